@@ -1,0 +1,152 @@
+"""Times gradwell and its peers in turns, and prints the ratios. `./run peers` starts it in the peers' environment."""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+PREFIX = Path(sys.prefix)
+ROUNDS = 3
+
+COMPILE = [os.environ.get("CXX", "g++"), "-std=c++20", "-O2"]
+GRADWELL_FLAGS = [f"-I{ROOT}/include"]
+# The peers need the environment's newer C++ runtime, which the system's linker does not know.
+PEER_FLAGS = [f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib", "-Wl,--allow-shlib-undefined"]
+TORCH_FLAGS = [f"-I{PREFIX}/include", f"-I{PREFIX}/include/torch/csrc/api/include", *PEER_FLAGS]
+TORCH_FLAGS += ["-ltorch", "-ltorch_cpu", "-lc10"]
+
+# Without a malloc that keeps its pages, PyTorch looks much slower than it is.
+PEER_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"}
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    target: float | None
+    text: str
+
+    @property
+    def is_matmul(self) -> bool:
+        return self.text.startswith("matmul")
+
+    def gigaflops(self, seconds: float) -> float:
+        return 2 * math.prod(int(size) for size in self.text.split()[2:]) / seconds / 1e9
+
+
+def read_workloads() -> list[Workload]:
+    lines = (HERE.parent / "workloads.txt").read_text().splitlines()
+    rows = [line.split(maxsplit=2) for line in lines if not line.startswith("#")]
+    return [Workload(name, float(target), text) for name, target, text in rows]
+
+
+def compile_program(source: Path, program: Path, flags: list[str]) -> float:
+    """Returns the seconds that it took."""
+    start = time.perf_counter()
+    subprocess.run(
+        [*COMPILE, str(source), "-o", str(program), *flags], check=True, env=os.environ | {"CCACHE_DISABLE": "1"}
+    )
+    return time.perf_counter() - start
+
+
+def build_sides(folder: Path) -> dict[str, list[str]]:
+    """The command of each side, built again if a source or the environment has changed."""
+    shared = [*HERE.parent.rglob("*.hpp"), PREFIX / "conda-meta"]
+    programs = {
+        "gradwell": ("time_gradwell.cpp", GRADWELL_FLAGS, list((ROOT / "include").rglob("*"))),
+        "libtorch": ("time_libtorch.cpp", TORCH_FLAGS, []),
+        "oneDNN": ("time_blas.cpp", ["-DONEDNN", *PEER_FLAGS, "-ldnnl"], []),
+        "OpenBLAS": ("time_blas.cpp", [*PEER_FLAGS, "-l:libopenblas.so.0"], []),
+    }
+    sides = {"PyTorch": [sys.executable, str(HERE / "time_pytorch.py")]}
+    for side, (source, flags, headers) in programs.items():
+        program = folder / f"time_{side}"
+        newest = max(path.stat().st_mtime for path in [HERE / source, *shared, *headers])
+        if not program.exists() or program.stat().st_mtime < newest:
+            print(f"building the {side} side", file=sys.stderr)
+            compile_program(HERE / source, program, flags)
+        sides[side] = [str(program)]
+    return sides
+
+
+def measure(workload: Workload, sides: dict[str, list[str]]) -> dict[str, float]:
+    """Each side's best median, in seconds."""
+    names = ["gradwell", "PyTorch", "libtorch", *(["oneDNN", "OpenBLAS"] if workload.is_matmul else [])]
+    # These would hold OpenBLAS to an older processor's kernels.
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    best = dict.fromkeys(names, math.inf)
+    for _ in range(ROUNDS):
+        for name in names:
+            settings = environment if name == "gradwell" else environment | PEER_SETTINGS
+            output = subprocess.check_output([*sides[name], workload.text], env=settings, text=True)
+            best[name] = min(best[name], float(output))
+    return best
+
+
+def show_time(seconds: float) -> str:
+    return f"{seconds * 1e3:.2f} ms" if seconds >= 2e-3 else f"{seconds * 1e6:.4g} µs"
+
+
+def compare_speed(workloads: list[Workload], folder: Path) -> None:
+    sides = build_sides(folder)
+    print(f"{'workload':<12}{'gradwell':>11}{'PyTorch':>11}{'libtorch':>11}{'ratio':>9}{'target':>9}")
+    for workload in workloads:
+        best = measure(workload, sides)
+        ratio = min(best["PyTorch"], best["libtorch"]) / best["gradwell"]
+        line = f"{workload.name:<12}"
+        line += "".join(f"{show_time(best[side]):>11}" for side in ("gradwell", "PyTorch", "libtorch"))
+        line += f"{ratio:>8.2f}x"
+        if workload.target is not None:
+            line += f"{workload.target:>8.2f}x" + ("" if ratio >= workload.target else "  short")
+        print(line, flush=True)
+        if workload.is_matmul:
+            rates = (f"{side} {workload.gigaflops(seconds):.1f}" for side, seconds in best.items())
+            print(f"  GFLOP/s: {', '.join(rates)}", flush=True)
+
+
+def compare_builds(folder: Path) -> None:
+    ours = theirs = math.inf
+    program = folder / "mnist_gradwell"
+    for _ in range(ROUNDS):
+        ours = min(ours, compile_program(ROOT / "tests/api/mnist.cpp", program, [*GRADWELL_FLAGS, "-lz"]))
+        theirs = min(theirs, compile_program(HERE / "mnist_libtorch.cpp", folder / "mnist_libtorch", TORCH_FLAGS))
+    subprocess.run(["strip", str(program)], check=True)
+    print(f"build of the MNIST program: gradwell {ours:.1f} s, libtorch {theirs:.1f} s, ratio {theirs / ours:.2f}x")
+    print(f"  target 2.00x; gradwell's stripped program is {program.stat().st_size / 1e6:.2f} MB")
+
+
+def main() -> None:
+    known = {workload.name: workload for workload in read_workloads()}
+    parser = argparse.ArgumentParser(prog="./run peers", description="Compare gradwell's speed with its peers'.")
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        default=[*known, "build"],
+        help=f'any of {", ".join(known)}, build, or a workload in quotes, such as "matmul none 300 200 100"',
+    )
+    asked = parser.parse_args().workloads
+    for name in asked:
+        if name not in known and name != "build" and len(name.split()) < 3:
+            parser.error(f"there is no workload named {name}")
+
+    folder = ROOT / "build" / "peers"
+    folder.mkdir(parents=True, exist_ok=True)
+    versions = (path.name.split("-")[:2] for path in sorted((PREFIX / "conda-meta").glob("*.json")))
+    print(", ".join(" ".join(pair) for pair in versions if pair[0] in ("libtorch", "onednn", "libopenblas", "mkl")))
+    timed = [known.get(name, Workload("custom", None, name)) for name in asked if name != "build"]
+    if timed:
+        compare_speed(timed, folder)
+    if "build" in asked:
+        compare_builds(folder)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"peers: {error}")

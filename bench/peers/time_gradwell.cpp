@@ -1,0 +1,4 @@
+#include "../iterations.hpp"
+#include "timer.hpp"
+
+int main(int argc, char** argv) { return bench::time_workload(argc, argv, bench::make_iteration); }

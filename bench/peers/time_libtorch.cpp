@@ -1,0 +1,76 @@
+// The workloads in libtorch, at its best: inference mode, the fused Adam kernel, and subnormals flushed.
+#include <torch/torch.h>
+
+#include <functional>
+
+#include "timer.hpp"
+
+namespace {
+
+torch::nn::Sequential make_model(const bench::Workload& workload) {
+  const std::vector<std::int64_t> widths = workload.widths();
+  torch::nn::Sequential model;
+  for (std::size_t i = 1; i < widths.size(); ++i) {
+    model->push_back(torch::nn::Linear(widths[i - 1], widths[i]));
+    if (i + 1 == widths.size()) break;
+    if (workload.activation == "tanh") {
+      model->push_back(torch::nn::Tanh());
+    } else if (workload.activation == "sigmoid") {
+      model->push_back(torch::nn::Sigmoid());
+    } else {
+      model->push_back(torch::nn::ReLU(torch::nn::ReLUOptions().inplace(true)));
+    }
+  }
+  return model;
+}
+
+// torch::optim::Adam has no fused form, so this calls the kernel as Python's does.
+std::function<void()> make_training_step(const bench::Workload& workload) {
+  const std::vector<std::int64_t>& n = workload.sizes;
+  auto model = make_model(workload);
+  const std::vector<torch::Tensor> parameters = model->parameters();
+  std::vector<torch::Tensor> means;
+  std::vector<torch::Tensor> squares;
+  for (const torch::Tensor& parameter : parameters) {
+    means.push_back(torch::zeros_like(parameter));
+    squares.push_back(torch::zeros_like(parameter));
+  }
+  const std::vector<torch::Tensor> steps(parameters.size(), torch::zeros({}));
+  return [=, x = torch::randn({n[0], n.at(1)}), y = torch::randint(n.back(), {n[0]})]() mutable {
+    for (const torch::Tensor& parameter : parameters) parameter.mutable_grad().reset();
+    torch::cross_entropy_loss(model->forward(x), y).backward();
+    const torch::NoGradGuard no_grad;
+    std::vector<torch::Tensor> gradients;
+    for (const torch::Tensor& parameter : parameters) gradients.push_back(parameter.grad());
+    steps[0].add_(1);
+    at::_fused_adam_(parameters, gradients, means, squares, {}, steps, 1e-3, 0.9, 0.999, 0, 1e-8, false, false);
+  };
+}
+
+std::function<void()> make_function(const bench::Workload& workload) {
+  const std::vector<std::int64_t>& n = workload.sizes;
+  if (workload.kind == "train") return make_training_step(workload);
+  if (workload.kind == "tape") {
+    return [length = n[0], x = torch::randn({n.at(1)}).requires_grad_(), w = torch::ones({n[1]}).requires_grad_()] {
+      torch::Tensor y = x;
+      for (std::int64_t i = 0; i < length; ++i) y = y * w;
+      y.sum().backward();
+    };
+  }
+  static const c10::InferenceMode inference;
+  if (workload.kind == "infer") {
+    return [model = make_model(workload), x = torch::randn({n[0], n.at(1)})]() mutable { model->forward(x); };
+  }
+  if (workload.kind == "matmul") {
+    return [a = torch::randn({n[0], n.at(1)}), b = torch::randn({n[1], n.at(2)})] { torch::matmul(a, b); };
+  }
+  if (workload.kind == "add") return [a = torch::randn({n[0]}), b = torch::randn({n[0]})] { a + b; };
+  throw std::invalid_argument("unknown workload kind: " + workload.kind);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  at::globalContext().setFlushDenormal(true);
+  return bench::time_workload(argc, argv, make_function);
+}

@@ -1,0 +1,44 @@
+// The main function of each C++ side of the comparison. time_pytorch.py does the same for PyTorch.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <iostream>
+#include <vector>
+
+#include "../workload.hpp"
+
+namespace bench {
+
+/// Warms up, then gives the median seconds of an iteration over about a second.
+template <class Iteration>
+double median_seconds(const Iteration& iteration) {
+  using Clock = std::chrono::steady_clock;
+  const auto since = [](Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); };
+  int warm_ups = 0;
+  for (const auto start = Clock::now(); warm_ups < 3 || since(start) < 0.3; ++warm_ups) iteration();
+
+  const int repeats = std::max(1, warm_ups / 3000);  // about 100 µs a sample, so reading the clock does not count
+  std::vector<double> samples;
+  for (const auto start = Clock::now(); samples.size() < 5 || since(start) < 1;) {
+    const auto sample_start = Clock::now();
+    for (int i = 0; i < repeats; ++i) iteration();
+    samples.push_back(since(sample_start) / repeats);
+  }
+  std::sort(samples.begin(), samples.end());
+  return samples[samples.size() / 2];
+}
+
+/// Prints the time of the workload that is the program's one argument.
+template <class MakeIteration>
+int time_workload(int argc, char** argv, const MakeIteration& make_iteration) try {
+  if (argc != 2) throw std::invalid_argument("expected one workload, such as \"matmul none 64 64 64\"");
+  std::cout << median_seconds(make_iteration(Workload(argv[1]))) << '\n';
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
+
+}  // namespace bench

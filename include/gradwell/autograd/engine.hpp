@@ -1,0 +1,228 @@
+// The backward pass.
+//
+// It first finds and checks every node that it will run, and touches no leaf until all have run, so a pass that
+// fails changes no gradient. All its state is its own, and it uses loops, never recursion.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include "gradwell/autograd/view_history.hpp"
+
+namespace gradwell::detail {
+
+/// Whether nothing else can see this tensor's memory, so that it may be changed or kept without a copy.
+inline bool is_exclusive(const AnyTensor& tensor) {
+  const TensorCore& core = core_of(tensor);
+  const Storage& storage = *core.view.storage;
+  const TensorCore* base = core.live_base();
+  return core.owners() == 1 && (base == nullptr || base->owners() == 1) &&
+         storage.owners() == (base == nullptr ? 1 : 2) && !storage.is_borrowed() && !core.requires_grad() &&
+         storage.count() == core.view.numel && (core.view.contiguous || is_dense(core.view));
+}
+
+/// If the tensor is exclusive, makes it an ordinary one that is no view.
+inline bool take_if_exclusive(const AnyTensor& tensor) {
+  if (!is_exclusive(tensor)) return false;
+  core_of(tensor).base = {};
+  core_of(tensor).node = {};
+  return true;
+}
+
+/// Numbers the distinct pointers that it is given, from 0.
+class PointerIndex {
+ public:
+  static constexpr std::size_t none = ~std::size_t{0};
+
+  [[nodiscard]] std::size_t find(const void* key) const { return entries_[place_of(key)].number; }
+
+  std::size_t insert(const void* key) {
+    if (2 * count_ >= entries_.size()) {
+      for (const Entry& entry : std::exchange(entries_, List<Entry>(4 * entries_.size()))) {
+        if (entry.key != nullptr) entries_[place_of(entry.key)] = entry;
+      }
+    }
+    Entry& entry = entries_[place_of(key)];
+    if (entry.key == nullptr) entry = {key, count_++};
+    return entry.number;
+  }
+
+ private:
+  struct Entry {
+    const void* key = nullptr;
+    std::size_t number = none;
+  };
+
+  [[nodiscard]] std::size_t place_of(const void* key) const {
+    const std::uint64_t mixed = reinterpret_cast<std::uintptr_t>(key) * std::uint64_t{0x9E3779B97F4A7C15};
+    std::size_t place = (mixed >> 32) & (entries_.size() - 1);
+    while (entries_[place].key != nullptr && entries_[place].key != key) place = (place + 1) & (entries_.size() - 1);
+    return place;
+  }
+
+  List<Entry> entries_ = List<Entry>(64);
+  std::size_t count_ = 0;
+};
+
+class BackwardPass {
+ public:
+  /// `roots` are the edges of the tensors to differentiate, and must outlive the pass.
+  BackwardPass(std::span<const Edge> roots, const BackwardOptions& options)
+      : roots_(roots), retain_(options.retain_graph || options.create_graph), mode_(options.create_graph) {
+    for (const Edge& root : roots) discover(root);
+    for (std::size_t i = 0; i < vertices_.size(); ++i) {
+      Node* node = vertices_[i].node;
+      if (node == nullptr) continue;
+      order_.push_back({node->number, i});
+      vertices_[i].first_target = targets_.size();
+      for (const Edge& edge : node->inputs) targets_.push_back(discover(edge));
+    }
+    std::sort(order_.begin(), order_.end(), [](const Turn& a, const Turn& b) { return a.number > b.number; });
+    gradients_.resize(slots_);
+  }
+
+  /// Adds the gradients to the `grad` of every leaf.
+  void accumulate(std::span<const AnyTensor> root_gradients) {
+    for (Vertex& vertex : vertices_) vertex.wanted = vertex.leaf != nullptr && vertex.leaf->is_trainable_leaf;
+    run(root_gradients);
+    // Whatever may fail for lack of memory comes before the first change.
+    for (const Vertex& vertex : vertices_) {
+      if (vertex.wanted) prepare_for_leaf(*vertex.leaf, gradients_[vertex.first_slot]);
+    }
+    for (const Vertex& vertex : vertices_) {
+      if (vertex.wanted) add_to_leaf(*vertex.leaf, gradients_[vertex.first_slot]);
+    }
+  }
+
+  [[nodiscard]] bool reaches(const Edge& edge) const { return index_.find(key_of(edge)) != PointerIndex::none; }
+
+  /// The gradient at each of `inputs`; undefined where none arrives.
+  List<AnyTensor> collect(std::span<const AnyTensor> root_gradients, std::span<const Edge> inputs) {
+    for (const Edge& input : inputs) {
+      if (reaches(input)) vertex_at(input).wanted = true;
+    }
+    run(root_gradients);
+    List<AnyTensor> results;
+    for (const Edge& input : inputs) results.push_back(reaches(input) ? slot(vertex_at(input), input) : AnyTensor{});
+    return results;
+  }
+
+ private:
+  /// A node or a leaf.
+  struct Vertex {
+    Node* node;
+    TensorCore* leaf;
+    std::size_t first_slot;        // in gradients_: one for each output
+    std::size_t first_target = 0;  // in targets_: the vertex of each input
+    bool wanted = false;           // its own gradient is a result
+    bool runs = false;             // a wanted vertex lies beyond it
+  };
+
+  struct Turn {
+    std::uint64_t number;
+    std::size_t vertex;
+  };
+
+  static const void* key_of(const Edge& edge) {
+    return edge.leaf ? static_cast<const void*>(edge.leaf.get()) : edge.producer.get();
+  }
+
+  Vertex& vertex_at(const Edge& edge) { return vertices_[index_.find(key_of(edge))]; }
+
+  AnyTensor& slot(const Vertex& vertex, const Edge& edge) {
+    return gradients_[vertex.first_slot + static_cast<std::size_t>(edge.output_index)];
+  }
+
+  std::size_t discover(const Edge& edge) {
+    if (!edge.is_live()) return PointerIndex::none;
+    const std::size_t number = index_.insert(key_of(edge));
+    if (number == vertices_.size()) {
+      vertices_.push_back({edge.node(), edge.leaf.get(), slots_});
+      slots_ += edge.leaf ? 1 : edge.node()->output_shapes.size();
+    }
+    return number;
+  }
+
+  [[nodiscard]] bool is_needed(std::size_t target) const {
+    return target != PointerIndex::none && (vertices_[target].wanted || vertices_[target].runs);
+  }
+
+  void run(std::span<const AnyTensor> root_gradients) {
+    for (auto turn = order_.rbegin(); turn != order_.rend(); ++turn) {
+      Vertex& vertex = vertices_[turn->vertex];
+      for (std::size_t i = 0; i < vertex.node->inputs.size() && !vertex.runs; ++i) {
+        vertex.runs = is_needed(targets_[vertex.first_target + i]);
+      }
+      if (vertex.runs) vertex.node->check_saved();
+    }
+    for (std::size_t i = 0; i < roots_.size(); ++i) deliver(vertex_at(roots_[i]), roots_[i], root_gradients[i]);
+    for (const Turn& turn : order_) {
+      if (vertices_[turn.vertex].runs) run_node(vertices_[turn.vertex]);
+    }
+  }
+
+  void run_node(const Vertex& vertex) {
+    Node& node = *vertex.node;
+    const std::span<AnyTensor> arrived(&gradients_[vertex.first_slot], node.output_shapes.size());
+    if (std::none_of(arrived.begin(), arrived.end(), [](const AnyTensor& tensor) { return tensor.defined(); })) return;
+
+    inputs_.resize(node.inputs.size());
+    for (std::size_t i = 0; i < inputs_.size(); ++i) inputs_[i].needed = is_needed(targets_[vertex.first_target + i]);
+    node.check_saved();  // again, since a user's derivative may have changed something
+    Backward pass(node, arrived, inputs_);
+    node.backward(pass);
+    if (!retain_) node.release_saved();
+    if (!vertex.wanted) std::fill(arrived.begin(), arrived.end(), AnyTensor{});
+
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      AnyTensor gradient = std::move(inputs_[i].gradient);
+      if (!inputs_[i].needed || !gradient.defined()) continue;
+      deliver(vertices_[targets_[vertex.first_target + i]], node.inputs[i], std::move(gradient));
+    }
+  }
+
+  void deliver(const Vertex& vertex, const Edge& edge, AnyTensor gradient) {
+    const ElementType& type = view_of(gradient).type();
+    if (sizes_of(gradient) != edge.shape()) gradient = type.sum_to(gradient, edge.shape());
+    AnyTensor& total = slot(vertex, edge);
+    total = total.defined() ? type.add(total, gradient, !is_grad_enabled() && is_exclusive(total)) : std::move(gradient);
+  }
+
+  /// A leaf's first gradient becomes its `grad`, so it must be nobody else's, and laid out like the leaf.
+  static void prepare_for_leaf(TensorCore& leaf, AnyTensor& gradient) {
+    if (!gradient.defined()) return;
+    const View& view = view_of(gradient);
+    check_same_device("backward", leaf.view, view);
+    const bool same_order = leaf.view.contiguous ? view.contiguous : same_steps(view, packed_like(leaf.view));
+    if (grad_of(leaf).defined() || (same_order && take_if_exclusive(gradient))) return;
+    gradient = copy_into(allocate_like("backward", view.type(), leaf.view), gradient);
+  }
+
+  static void add_to_leaf(TensorCore& leaf, AnyTensor& gradient) {
+    if (!gradient.defined()) return;
+    const std::lock_guard lock(leaf.lock);
+    if (leaf.grad) {
+      const AnyTensor total(leaf.grad);
+      gradient = leaf.view.type().add(total, gradient, !is_grad_enabled() && !total.requires_grad());
+    }
+    leaf.grad = Ref<TensorCore>::share(core_of(gradient));
+  }
+
+  std::span<const Edge> roots_;
+  bool retain_;
+  GradMode mode_;
+  PointerIndex index_;
+  List<Vertex> vertices_;
+  List<std::size_t> targets_;
+  List<Turn> order_;
+  std::size_t slots_ = 0;
+  List<AnyTensor> gradients_;
+  List<Backward::Input> inputs_;
+};
+
+}  // namespace gradwell::detail

@@ -1,0 +1,239 @@
+// Users' own differentiable functions:
+//
+//   struct Cube : gw::Function<Cube> {
+//     static Tensor<float> forward(gw::Context& context, const Tensor<float>& x) {
+//       context.save_for_backward({x});
+//       return x * x * x;
+//     }
+//     static Tensor<float> backward(gw::Context& context, const Tensor<float>& grad) {
+//       const auto x = context.saved<float>(0);
+//       return grad * 3 * x * x;
+//     }
+//   };
+//   Tensor<float> y = Cube::apply(x);
+#pragma once
+
+#include <any>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "gradwell/autograd/view_history.hpp"
+#include "gradwell/core/tensor_list.hpp"
+#include "gradwell/core/type_name.hpp"
+
+namespace gradwell {
+namespace detail {
+class FunctionNode;
+}
+
+/// Carries what a function's `forward` leaves for its `backward`.
+class Context {
+ public:
+  /// Backward throws if one of these has changed in place. Inputs and outputs keep their history, for higher orders.
+  void save_for_backward(const TensorList& tensors) {
+    for (const AnyTensor& tensor : tensors) to_save_.push_back(tensor);
+  }
+
+  template <class T>
+  [[nodiscard]] Tensor<T> saved(std::size_t index) const {
+    if (pass_ == nullptr) detail::fail({"Context::saved: saved tensors can be read only in backward"});
+    if (index >= saved_count_) detail::fail({"Context::saved: there is no tensor ", index, ": forward saved ", saved_count_});
+    return pass_->saved(index).as<T>();
+  }
+
+  /// Counts only the tensors among the arguments.
+  [[nodiscard]] bool needs_input_grad(std::size_t index) const {
+    if (index >= requires_grad_.size()) {
+      detail::fail({"Context::needs_input_grad: there is no tensor ", index, ": forward took ", requires_grad_.size()});
+    }
+    return pass_ != nullptr ? pass_->needs(index) : requires_grad_[index];
+  }
+
+  /// For values that are not tensors.
+  std::map<std::string, std::any> saved_data;
+
+ private:
+  friend class detail::FunctionNode;
+
+  std::vector<AnyTensor> to_save_;
+  std::size_t saved_count_ = 0;
+  std::vector<bool> requires_grad_;
+  const detail::Backward* pass_ = nullptr;
+};
+
+namespace detail {
+
+/// Calls `action` on a tensor, or on each tensor in a tuple, pair, array or vector. Other values are passed over.
+template <class Value, class Action>
+void for_each_tensor(Value& value, const Action& action) {
+  using Plain = std::remove_const_t<Value>;
+  if constexpr (std::derived_from<Plain, AnyTensor>) {
+    action(value);
+  } else if constexpr (requires { requires std::derived_from<std::remove_cvref_t<decltype(*value.begin())>, AnyTensor>; }) {
+    for (auto& tensor : value) action(tensor);
+  } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
+    std::apply([&](auto&... parts) { (for_each_tensor(parts, action), ...); }, value);
+  }
+}
+
+/// The part of a user's function that does not depend on its types.
+class FunctionNode : public Node {
+ public:
+  using Node::Node;
+
+  void add_input(const AnyTensor& tensor) {
+    arguments_.push_back(tensor);
+    input_kinds_.push_back(kind_of(tensor));
+    context_.requires_grad_.push_back(is_recording(tensor));
+  }
+
+  /// Replaces `tensor` with a handle of its own, to carry this node's history.
+  void add_output(AnyTensor& tensor) {
+    if (!tensor.defined()) fail({name, "::forward returned an undefined tensor"});
+    AnyTensor own = alias(view_of(tensor));
+    // A write to an output that shares memory with an input or another output would pass the other's history by.
+    const auto shares = [&](const AnyTensor& other) { return other.defined() && may_share_memory(view_of(other), view_of(own)); };
+    if (std::any_of(arguments_.begin(), arguments_.end(), shares) || std::any_of(results_.begin(), results_.end(), shares)) {
+      own = clone_of(own);
+    }
+    const auto is_output = [&](const AnyTensor& other) { return other.is_same(tensor); };
+    if (std::none_of(arguments_.begin(), arguments_.end(), is_output)) {
+      std::replace_if(context_.to_save_.begin(), context_.to_save_.end(), is_output, own);
+    }
+    output_kinds_.push_back(kind_of(own));
+    results_.push_back(own);
+    tensor = std::move(own);
+  }
+
+  /// Puts the node on the tape, if any input calls for it.
+  void finish() {
+    const std::vector<AnyTensor> arguments = std::exchange(arguments_, {});
+    const std::vector<AnyTensor> results = std::exchange(results_, {});
+    const std::vector<AnyTensor> to_save = std::exchange(context_.to_save_, {});
+    if (std::find(context_.requires_grad_.begin(), context_.requires_grad_.end(), true) == context_.requires_grad_.end()) return;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (kind_of(arguments[i]).version == input_kinds_[i].version) continue;
+      fail({name, "::forward changed its input ", i, " in place, which cannot be recorded: change a clone()"});
+    }
+    std::vector<MaybeTensor> outputs;
+    for (const AnyTensor& result : results) {
+      outputs.push_back(view_of(result).type().add != nullptr ? MaybeTensor(result) : MaybeTensor{});
+    }
+    context_.saved_count_ = to_save.size();
+    add_owner();
+    link_node(this, outputs, std::vector<MaybeTensor>(arguments.begin(), arguments.end()),
+              std::vector<MaybeTensor>(to_save.begin(), to_save.end()));
+  }
+
+  Context& context() { return context_; }
+
+ protected:
+  [[nodiscard]] Context context_for(const Backward& pass) const {
+    Context context = context_;
+    context.pass_ = &pass;
+    return context;
+  }
+
+  /// Zeros for an output that the result did not depend on.
+  [[nodiscard]] AnyTensor output_gradient(const Backward& pass, std::size_t index) const {
+    const Kind& kind = output_kinds_[index];
+    AnyTensor gradient = allocate(name, *kind.type, kind.shape, *kind.backend);
+    // A copy, since other nodes may hold the same tensor, and the user's backward may change it in place.
+    if (pass.grad(index).defined()) return copy_into(gradient, pass.grad(index));
+    clear(view_of(gradient));
+    return gradient;
+  }
+
+  void set_input_gradients(Backward& pass, const std::vector<AnyTensor>& gradients) const {
+    if (gradients.size() != inputs.size()) {
+      fail({name, "::backward returned ", gradients.size(), " gradients, but forward took ", inputs.size(), " tensors"});
+    }
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      if (!pass.needs(i) || !gradients[i].defined()) continue;
+      const Kind& kind = input_kinds_[i];
+      const View& view = view_of(gradients[i]);
+      if (view.type().dtype != kind.type->dtype || &view.backend() != kind.backend || !broadcasts_to(kind.shape, view.sizes)) {
+        fail({name, "::backward returned a ", view.type().dtype, " gradient of shape ", view.sizes, " on ",
+              view.backend().device(), " for input ", i, ", which is ", kind.type->dtype, " of shape ", kind.shape,
+              " on ", kind.backend->device()});
+      }
+      pass.set(i, gradients[i]);
+    }
+  }
+
+  [[nodiscard]] std::size_t output_count() const { return output_kinds_.size(); }
+
+ private:
+  struct Kind {
+    const ElementType* type = nullptr;
+    Backend* backend = nullptr;
+    Shape shape;
+    std::uint64_t version = 0;
+  };
+
+  static Kind kind_of(const AnyTensor& tensor) {
+    if (!tensor.defined()) return {};
+    const View& view = view_of(tensor);
+    return {&view.type(), &view.backend(), view.sizes, view.storage->version()};
+  }
+
+  Context context_;
+  std::vector<AnyTensor> arguments_;  // these two are held only until `finish`
+  std::vector<AnyTensor> results_;
+  std::vector<Kind> input_kinds_;
+  std::vector<Kind> output_kinds_;
+};
+
+template <class Definition, class Result>
+class TypedFunctionNode final : public FunctionNode {
+ public:
+  using FunctionNode::FunctionNode;
+
+  void backward(Backward& pass) override {
+    Result arrived;
+    if constexpr (requires { arrived.resize(0); }) arrived.resize(output_count());
+    std::size_t next = 0;
+    for_each_tensor(arrived, [&](AnyTensor& tensor) { tensor = output_gradient(pass, next++); });
+
+    Context context = context_for(pass);
+    const auto returned = Definition::backward(context, arrived);
+    std::vector<AnyTensor> gradients;
+    for_each_tensor(returned, [&](const AnyTensor& tensor) { gradients.push_back(tensor); });
+    set_input_gradients(pass, gradients);
+  }
+};
+
+}  // namespace detail
+
+/// `Definition::forward(context, arguments...)` runs with recording off, and returns a tensor, or a tuple, array or
+/// vector of them. `Definition::backward(context, gradients)` takes the same type, and returns one gradient for each
+/// tensor among the arguments, in any of those forms; an undefined one means none.
+template <class Definition>
+struct Function {
+  template <class... Arguments>
+  static auto apply(const Arguments&... arguments) {
+    using Result = std::remove_cvref_t<decltype(Definition::forward(std::declval<Context&>(), arguments...))>;
+    static const std::string& name = *new std::string(detail::type_name(typeid(Definition)));
+    auto* node = new detail::TypedFunctionNode<Definition, Result>(name.c_str());
+    const detail::Ref<detail::GraphObject> owner(node);
+    (detail::for_each_tensor(arguments, [&](const AnyTensor& tensor) { node->add_input(tensor); }), ...);
+
+    Result result;
+    {
+      const NoGrad no_grad;
+      result = Definition::forward(node->context(), arguments...);
+      detail::for_each_tensor(result, [&](AnyTensor& tensor) { node->add_output(tensor); });
+    }
+    node->finish();
+    return result;
+  }
+};
+
+}  // namespace gradwell

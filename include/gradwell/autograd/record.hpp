@@ -1,0 +1,109 @@
+// How an op puts itself on the tape:
+//
+//   if (is_recording(x)) {
+//     record("exp", y, {x}, {y}, [](Backward& pass) { pass.set(0, pass.grad<T>() * pass.saved<T>(0)); });
+//   }
+#pragma once
+
+#include <initializer_list>
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include "gradwell/autograd/node.hpp"
+
+namespace gradwell::detail {
+
+/// Refers to a tensor, or to none. Numbers give none, so that an op can treat them like its other operands.
+class MaybeTensor {
+ public:
+  MaybeTensor() = default;
+  MaybeTensor(const AnyTensor& tensor) : core_(core_if_defined(tensor)) {}
+  template <Scalar Number>
+  MaybeTensor(Number /*number*/) {}
+
+  [[nodiscard]] TensorCore* core() const { return core_; }
+  [[nodiscard]] bool requires_grad() const { return core_ != nullptr && core_->requires_grad(); }
+
+ private:
+  TensorCore* core_ = nullptr;
+};
+
+template <class... Inputs>
+bool is_recording(const Inputs&... inputs) {
+  return is_grad_enabled() && (MaybeTensor(inputs).requires_grad() || ...);
+}
+
+/// Saves `tensor` only if the gradient of `input`, which needs it, can be asked for.
+inline MaybeTensor for_gradient_of(MaybeTensor input, MaybeTensor tensor) {
+  return input.requires_grad() ? tensor : MaybeTensor{};
+}
+
+/// Gives a view a node that leads to its base's present history. Defined in view_history.hpp.
+inline void rebuild_view_node(TensorCore& view, TensorCore& base);
+
+inline Edge edge_of(TensorCore& core) {
+  if (core.is_trainable_leaf) return {{}, Ref<TensorCore>::share(core), 0};
+  TensorCore* base = core.live_base();
+  if (base == nullptr) return {core.node, {}, core.output_index};
+  if (!core.requires_grad()) return {};
+  if (core.made_without_grad) {
+    fail({"autograd: a view was taken under NoGrad, and a write to its base has since been recorded: take it again"});
+  }
+  const std::lock_guard lock(core.lock);
+  if (!core.node || core.history != base->history) rebuild_view_node(core, *base);
+  return {core.node, {}, 0};
+}
+
+template <class Derivative>
+class DerivativeNode final : public Node {
+ public:
+  DerivativeNode(const char* op, Derivative derivative) : Node(op), derivative_(std::move(derivative)) {}
+  void backward(Backward& pass) override { derivative_(pass); }
+
+ private:
+  Derivative derivative_;
+};
+
+/// Makes `fresh` the producer of `outputs`, and takes ownership of it.
+[[gnu::noinline]] inline void link_node(Node* fresh, std::span<const MaybeTensor> outputs,
+                                        std::span<const MaybeTensor> inputs, std::span<const MaybeTensor> saved) {
+  const Ref<GraphObject> owner(fresh);
+  Node& node = *fresh;
+  node.inputs.reserve(inputs.size());
+  for (const MaybeTensor& input : inputs) node.inputs.push_back(input.core() ? edge_of(*input.core()) : Edge{});
+  // Only now, since finding an edge may have made a node.
+  node.number = nodes_created.fetch_add(1, std::memory_order_relaxed);
+
+  const auto position = [](std::span<const MaybeTensor> tensors, const TensorCore* core) {
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (tensors[i].core() == core) return static_cast<int>(i);
+    }
+    return -1;
+  };
+  node.saved.reserve(saved.size());
+  for (const MaybeTensor& tensor : saved) {
+    const TensorCore* core = tensor.core();
+    node.saved.push_back(core == nullptr ? SavedTensor{}
+                                         : SavedTensor{alias(core->view), core->view.storage->version(),
+                                                       position(inputs, core), position(outputs, core)});
+  }
+
+  node.output_shapes.reserve(outputs.size());
+  for (const MaybeTensor& output : outputs) {
+    TensorCore* core = output.core();
+    node.output_shapes.push_back(core != nullptr ? core->view.sizes : Shape{});
+    if (core == nullptr) continue;
+    core->node = owner;
+    core->output_index = static_cast<int>(node.output_shapes.size()) - 1;
+  }
+}
+
+/// `derivative` takes a `Backward&`, and must not capture tensors: it gets them from `saved`, which is checked.
+template <class Derivative>
+void record(const char* op, MaybeTensor output, std::initializer_list<MaybeTensor> inputs,
+            std::initializer_list<MaybeTensor> saved, Derivative derivative) {
+  link_node(new DerivativeNode<Derivative>(op, std::move(derivative)), {&output, 1}, inputs, saved);
+}
+
+}  // namespace gradwell::detail

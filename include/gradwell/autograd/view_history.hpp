@@ -1,0 +1,159 @@
+// Gradients through views and through writes.
+//
+// A view remembers its base. A write through it gives the base a new node, and the base's other views rebuild
+// theirs when next used. Both kinds of node lay the gradient out exactly as the base is, so that the view's own
+// strides and offset pick its part. They are written with views and copies, and so can be differentiated again.
+#pragma once
+
+#include <mutex>
+#include <utility>
+
+#include "gradwell/autograd/record.hpp"
+#include "gradwell/cpu/kernels.hpp"
+
+namespace gradwell::detail {
+
+inline AnyTensor grad_of(TensorCore& leaf) {
+  const std::lock_guard lock(leaf.lock);
+  return AnyTensor(leaf.grad);
+}
+
+/// A view of `source`'s storage. If the caller records no node for it, one is built when first needed.
+[[gnu::noinline]] inline AnyTensor view_with(const char* op, const AnyTensor& source, const Layout& layout) {
+  TensorCore& core = core_of(source);
+  TensorCore* own_base = core.live_base();
+  TensorCore& base = own_base != nullptr ? *own_base : core;
+  Ref<TensorCore> view(new TensorCore(make_view(op, core.view.storage, layout)));
+  view->base = Ref<TensorCore>::share(base);
+  view->history = base.history;
+  view->made_without_grad = !is_grad_enabled() || (own_base != nullptr && core.made_without_grad);
+  return AnyTensor(std::move(view));
+}
+
+/// Sets every element to zero, off the tape.
+inline void clear(const View& view) {
+  launch("copy", &cpu::copy_kernel<>, {writes(view), immediate(std::int64_t{0})});
+}
+
+inline AnyTensor zeros_for(const AnyTensor& model) {
+  AnyTensor zeros = allocate_like("zeros", view_of(model).type(), view_of(model));
+  clear(view_of(zeros));
+  return zeros;
+}
+
+/// `source`, or a copy of it if writing `target` could change an element before it is read.
+inline AnyTensor safe_to_read(const AnyTensor& source, const View& target) {
+  const View& view = view_of(source);
+  if (!may_share_memory(view, target) || (view.address() == target.address() && same_steps(view, target))) {
+    return source;
+  }
+  AnyTensor copy = allocate_like("copy", view.type(), view);
+  launch("copy", &cpu::copy_kernel<>, {writes(copy), reads(view)});
+  return copy;
+}
+
+/// Throws unless `target` may be written. Returns whether the write must be recorded.
+inline bool check_write(const char* op, const AnyTensor& target, MaybeTensor source) {
+  const TensorCore& core = core_of(target);
+  if (!core.view.contiguous && overlaps_itself(core.view)) {
+    fail({op, ": the tensor of shape ", core.view.sizes, " and strides ", core.view.strides,
+          " shows one element in several places: clone() it before writing"});
+  }
+  if (!is_grad_enabled()) return false;
+  const TensorCore* base = core.live_base();
+  const TensorCore& owner = base != nullptr ? *base : core;
+  if (owner.is_trainable_leaf) {
+    fail({op, ": ", base != nullptr ? "a view of " : "", "a leaf that requires grad cannot be changed in place ",
+          "while gradients are recorded: hold a NoGrad, or change a clone()"});
+  }
+  if (!owner.requires_grad() && !source.requires_grad()) return false;
+  if (base != nullptr && core.made_without_grad) {
+    fail({op, ": this view was taken under NoGrad, so a write through it cannot be recorded: take it again"});
+  }
+  if (base != nullptr && overlaps_itself(base->view)) {
+    fail({op, ": this is a view of a tensor that shows one element in several places: clone() it before writing"});
+  }
+  return true;
+}
+
+/// Where a view lies in a tensor that is laid out like its base, but starts at offset 0.
+struct Placement {
+  Layout whole;
+  Layout part;
+
+  Placement(const Layout& base, const Layout& view) : whole(base), part(view) { part.offset -= base.offset; }
+};
+
+inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source);
+
+/// A gradient for the whole: `gradient` in the part, and zero elsewhere.
+inline AnyTensor spread_gradient(const char* op, AnyTensor gradient, Placement placement) {
+  const ElementType& type = view_of(gradient).type();
+  Layout& part = placement.part;
+  for (int dim = 0; dim < part.ndim(); ++dim) {
+    if (part.strides[dim] == 0 && part.sizes[dim] > 1) part.sizes[dim] = 1;
+  }
+  if (part.sizes != sizes_of(gradient)) gradient = type.sum_to(gradient, part.sizes);
+  AnyTensor whole = allocate_strided(op, type, placement.whole, view_of(gradient).backend());
+  clear(view_of(whole));
+  copy_into(view_with(op, whole, part), gradient);
+  return whole;
+}
+
+inline void rebuild_view_node(TensorCore& view, TensorCore& base) {
+  if (overlaps_itself(base.view)) {
+    fail({"autograd: a view was taken before its base required grad, and that base shows one element in several ",
+          "places: take the view again"});
+  }
+  record("view", handle_of(view), {handle_of(base)}, {}, [placement = Placement(base.view, view.view)](Backward& pass) {
+    pass.set(0, spread_gradient("view", pass.grad(), placement));
+  });
+  view.history = base.history;
+}
+
+/// Notes that all of `target` now holds `source`, or a constant. With `drops_old`, its old values get a zero
+/// gradient; without, `source` was computed from them, and carries their history.
+inline void record_write(const char* op, const AnyTensor& target, MaybeTensor source, bool drops_old) {
+  TensorCore& core = core_of(target);
+  TensorCore* base = core.live_base();
+  if (base == nullptr) {
+    record(op, target, {drops_old ? MaybeTensor(target) : MaybeTensor{}, source}, {}, [](Backward& pass) {
+      pass.set(1, pass.grad());
+      if (pass.needs(0)) pass.set(0, zeros_for(pass.grad()));
+    });
+    ++core.history;
+    return;
+  }
+  const AnyTensor whole = handle_of(*base);
+  record(op, whole, {whole, source}, {}, [op, placement = Placement(base->view, core.view)](Backward& pass) {
+    const View& arrived = view_of(pass.grad());
+    const AnyTensor rest = copy_into(allocate_strided(op, arrived.type(), placement.whole, arrived.backend()), pass.grad());
+    const AnyTensor part = view_with(op, rest, placement.part);
+    if (pass.needs(1)) pass.set(1, copy_into(allocate(op, arrived.type(), placement.part.sizes, arrived.backend()), part));
+    if (!pass.needs(0)) return;
+    clear(view_of(part));
+    if (is_recording(rest)) record_write(op, part, {}, true);
+    pass.set(0, rest);
+  });
+  ++base->history;
+}
+
+/// Copies `source`, which has the same type and device and broadcasts to `target`. Returns `target`.
+inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source) {
+  const bool records = check_write("copy_", target, source);
+  launch("copy", &cpu::copy_kernel<>, {writes(target), reads(safe_to_read(source, view_of(target)))});
+  if (records) record_write("copy_", target, source, true);
+  return target;
+}
+
+/// Keeps the order in memory.
+inline AnyTensor clone_of(const AnyTensor& source) {
+  return copy_into(allocate_like("clone", view_of(source).type(), view_of(source)), source);
+}
+
+inline AnyTensor contiguous_of(const AnyTensor& source) {
+  const View& view = view_of(source);
+  return view.contiguous ? source : copy_into(allocate("contiguous", view.type(), view.sizes, view.backend()), source);
+}
+
+}  // namespace gradwell::detail

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "gradwell/core/tensor_core.hpp"
+
+namespace gradwell {
+
+template <class T = float>
+class Tensor;
+
+struct BackwardOptions {
+  bool retain_graph = false;
+  bool create_graph = false;  ///< implies retain_graph
+};
+
+namespace detail {
+
+inline TensorCore* core_if_defined(const AnyTensor& tensor);
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_undefined() {
+  fail({"the tensor is undefined: it was never assigned, was moved from, or is a gradient that was not computed"});
+}
+
+}  // namespace detail
+
+/// A shared handle on a tensor whose element type is known at run time.
+class AnyTensor {
+ public:
+  AnyTensor() = default;
+  explicit AnyTensor(detail::Ref<detail::TensorCore> core) : core_(std::move(core)) {}
+
+  [[nodiscard]] bool defined() const { return static_cast<bool>(core_); }
+  /// Whether the two handles are one tensor.
+  [[nodiscard]] bool is_same(const AnyTensor& other) const { return core_.get() == other.core_.get(); }
+
+  [[nodiscard]] DType dtype() const { return view().type().dtype; }
+  [[nodiscard]] Device device() const { return view().backend().device(); }
+  [[nodiscard]] Shape shape() const { return view().sizes; }
+  [[nodiscard]] Shape strides() const { return view().strides; }
+  [[nodiscard]] std::int64_t ndim() const { return view().ndim(); }
+  [[nodiscard]] std::int64_t dim() const { return ndim(); }
+  [[nodiscard]] std::int64_t numel() const { return view().numel; }
+  [[nodiscard]] std::int64_t size(std::int64_t dim) const { return view().sizes[checked_dim("size", dim)]; }
+  [[nodiscard]] std::int64_t stride(std::int64_t dim) const { return view().strides[checked_dim("stride", dim)]; }
+  [[nodiscard]] std::int64_t element_size() const { return view().type().bytes; }
+  [[nodiscard]] bool is_contiguous() const { return view().contiguous; }
+  [[nodiscard]] bool is_floating_point() const { return detail::is_floating(dtype()); }
+
+  [[nodiscard]] bool requires_grad() const { return core().requires_grad(); }
+  [[nodiscard]] bool is_leaf() const { return core().is_trainable_leaf || !requires_grad(); }
+  // Defined in ops/methods.hpp, like all that compute.
+  inline AnyTensor requires_grad_(bool requires_grad = true) const;
+  /// Undefined until a backward pass reaches this leaf.
+  [[nodiscard]] inline AnyTensor grad() const;
+  /// `{}` clears the gradient.
+  inline void set_grad(const AnyTensor& gradient) const;
+  [[nodiscard]] inline AnyTensor detach() const;
+  [[nodiscard]] inline AnyTensor clone() const;
+  [[nodiscard]] inline AnyTensor to(Device device) const;
+
+  /// The same tensor; throws if it holds another type.
+  template <class T>
+  [[nodiscard]] Tensor<T> as() const;
+  /// Converts from any type.
+  template <class T>
+  [[nodiscard]] Tensor<T> cast() const;
+
+ private:
+  [[nodiscard]] detail::TensorCore& core() const {
+    if (!core_) detail::fail_undefined();
+    return *core_;
+  }
+  [[nodiscard]] const detail::View& view() const { return core().view; }
+
+  friend detail::TensorCore* detail::core_if_defined(const AnyTensor& tensor);
+
+  [[nodiscard]] int checked_dim(const char* op, std::int64_t dim) const {
+    if (ndim() == 0) detail::fail({op, ": a 0-d tensor has no dimension ", dim});
+    return detail::wrap_dim(op, dim, view().sizes);
+  }
+
+  detail::Ref<detail::TensorCore> core_;
+};
+
+namespace detail {
+
+inline TensorCore* core_if_defined(const AnyTensor& tensor) { return tensor.core_.get(); }
+
+inline TensorCore& core_of(const AnyTensor& tensor) {
+  TensorCore* core = core_if_defined(tensor);
+  if (core == nullptr) fail_undefined();
+  return *core;
+}
+
+inline const View& view_of(const AnyTensor& tensor) { return core_of(tensor).view; }
+inline const Shape& sizes_of(const AnyTensor& tensor) { return view_of(tensor).sizes; }
+inline AnyTensor handle_of(TensorCore& core) { return AnyTensor(Ref<TensorCore>::share(core)); }
+
+inline Operand reads(const AnyTensor& tensor) { return reads(view_of(tensor)); }
+inline Operand writes(const AnyTensor& tensor) { return writes(view_of(tensor)); }
+inline Operand updates(const AnyTensor& tensor) { return updates(view_of(tensor)); }
+inline Operand reads_if_defined(const AnyTensor& tensor) { return tensor.defined() ? reads(tensor) : Operand{}; }
+
+/// A tensor with no history that shows `view`.
+[[gnu::noinline]] inline AnyTensor alias(const View& view) { return AnyTensor(Ref<TensorCore>(new TensorCore(view))); }
+
+/// A new row-major tensor with unset elements.
+[[gnu::noinline]] inline AnyTensor allocate(const char* op, const ElementType& type, const Shape& sizes,
+                                            Backend& backend) {
+  Ref<TensorCore> core(new TensorCore);
+  View& view = core->view;
+  view.numel = count_elements(op, sizes);
+  view.sizes = sizes;
+  set_row_major_strides(sizes, view.strides);
+  view.storage = Ref<Storage>(new Storage(type, view.numel, backend));
+  return AnyTensor(std::move(core));
+}
+
+/// A new tensor with the strides of `layout`, gaps and all.
+inline AnyTensor allocate_strided(const char* op, const ElementType& type, Layout layout, Backend& backend) {
+  layout.offset = 0;
+  return alias(make_view(op, Ref<Storage>(new Storage(type, extent(layout), backend)), layout));
+}
+
+/// A new tensor with the shape, device and order in memory of `model`.
+inline AnyTensor allocate_like(const char* op, const ElementType& type, const View& model) {
+  if (model.contiguous) return allocate(op, type, model.sizes, model.backend());
+  return allocate_strided(op, type, packed_like(model), model.backend());
+}
+
+}  // namespace detail
+}  // namespace gradwell

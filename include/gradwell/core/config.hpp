@@ -1,0 +1,29 @@
+// What the library asks of the compiler.
+#pragma once
+
+#if !defined(__GNUC__) && !defined(__clang__)
+#error "gradwell needs GCC or Clang: its kernels are written with their vector extensions"
+#endif
+
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "gradwell needs IEEE arithmetic: remove -ffast-math, -Ofast, -ffinite-math-only and -funsafe-math-optimizations"
+#endif
+
+// Marks state that exists once in a process, even when its shared libraries hide their symbols.
+#if defined(_WIN32)
+#define GRADWELL_SHARED
+#else
+#define GRADWELL_SHARED __attribute__((visibility("default")))
+#endif
+
+#if defined(__unix__) || defined(__APPLE__)
+#define GRADWELL_POSIX 1
+#else
+#define GRADWELL_POSIX 0
+#endif
+
+#if defined(__x86_64__)
+#define GRADWELL_X86 1
+#else
+#define GRADWELL_X86 0
+#endif

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <charconv>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "gradwell/core/error.hpp"
+
+namespace gradwell {
+namespace detail {
+
+class Backend;
+
+/// How a GPU back end makes itself known. Nothing else in the library knows of CUDA.
+class GpuProvider {
+ public:
+  virtual ~GpuProvider() = default;
+  virtual int device_count() = 0;
+  virtual std::string why_no_device() = 0;
+  /// Lives until the process ends.
+  virtual Backend& backend(int index) = 0;
+};
+
+GRADWELL_SHARED inline constinit GpuProvider* gpu_provider = nullptr;
+
+}  // namespace detail
+
+/// The CPU or one GPU. A `Device` always names hardware that is there.
+class Device {
+ public:
+  constexpr Device() = default;
+
+  static constexpr Device cpu() { return {}; }
+
+  static Device cuda(int index = 0) {
+    if (detail::gpu_provider == nullptr) {
+      detail::fail({"Device::cuda: there is no GPU: this program was built without a CUDA back end"});
+    }
+    const int count = detail::gpu_provider->device_count();
+    if (count == 0) detail::fail({"Device::cuda: there is no GPU: ", detail::gpu_provider->why_no_device()});
+    if (index < 0 || index >= count) {
+      detail::fail({"Device::cuda: there is no GPU ", index, ": expected 0 to ", count - 1});
+    }
+    Device device;
+    device.gpu_ = index;
+    return device;
+  }
+
+  /// The first GPU if there is one, and the CPU otherwise.
+  static Device best() {
+    return detail::gpu_provider != nullptr && detail::gpu_provider->device_count() > 0 ? cuda() : cpu();
+  }
+
+  /// Takes "cpu", "cuda", "cuda:N" or "best".
+  static Device parse(std::string_view text) {
+    if (text == "cpu") return cpu();
+    if (text == "cuda") return cuda();
+    if (text == "best") return best();
+    if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
+      int index = 0;
+      const char* end = text.data() + text.size();
+      const auto parsed = std::from_chars(text.data() + prefix.size(), end, index);
+      if (parsed.ec == std::errc{} && parsed.ptr == end) return cuda(index);
+    }
+    detail::fail({"Device::parse: \"", text, "\" is not a device: expected cpu, cuda, cuda:N or best"});
+  }
+
+  [[nodiscard]] constexpr bool is_cpu() const { return gpu_ < 0; }
+  [[nodiscard]] constexpr bool is_cuda() const { return gpu_ >= 0; }
+  [[nodiscard]] constexpr int index() const { return is_cpu() ? 0 : gpu_; }
+
+  constexpr bool operator==(const Device&) const = default;
+
+  friend std::string to_string(Device device) { return device.is_cpu() ? "cpu" : detail::join({"cuda:", device.gpu_}); }
+  friend std::ostream& operator<<(std::ostream& stream, Device device) { return stream << to_string(device); }
+
+ private:
+  int gpu_ = -1;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,115 @@
+// Element types, at compile time and at run time.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <ostream>
+#include <string>
+#include <type_traits>
+
+#include "gradwell/core/half.hpp"
+
+// X(C++ type, DType enumerator)
+#define GRADWELL_FOR_FLOATS(X) X(float, float32) X(double, float64)
+#define GRADWELL_FOR_INTEGERS(X) \
+  X(std::uint8_t, uint8) X(std::int8_t, int8) X(std::int16_t, int16) X(std::int32_t, int32) X(std::int64_t, int64)
+#define GRADWELL_FOR_NUMBERS(X) GRADWELL_FOR_FLOATS(X) GRADWELL_FOR_INTEGERS(X)
+#define GRADWELL_FOR_ORDERED(X) GRADWELL_FOR_NUMBERS(X) X(bool, boolean)
+#define GRADWELL_FOR_ELEMENTS(X) GRADWELL_FOR_ORDERED(X) X(gradwell::bfloat16, bfloat16) X(gradwell::float16, float16)
+
+namespace gradwell {
+
+enum class DType : std::uint8_t { float32, float64, bfloat16, float16, boolean, uint8, int8, int16, int32, int64 };
+
+inline std::string to_string(DType dtype) {
+  constexpr std::array names{"float32", "float64", "bfloat16", "float16", "bool",
+                             "uint8",   "int8",    "int16",    "int32",   "int64"};
+  return names[static_cast<std::size_t>(dtype)];
+}
+
+inline std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
+
+namespace detail {
+
+template <class T>
+struct DTypeOf {
+  static_assert(sizeof(T) == 0,
+                "gradwell: a tensor holds float, double, bfloat16, float16, bool, uint8_t or int8_t to int64_t");
+};
+#define GRADWELL_DTYPE_OF(Type, name)           \
+  template <>                                   \
+  struct DTypeOf<Type> {                        \
+    static constexpr DType value = DType::name; \
+  };
+GRADWELL_FOR_ELEMENTS(GRADWELL_DTYPE_OF)
+#undef GRADWELL_DTYPE_OF
+
+template <class T>
+concept Half = std::same_as<T, bfloat16> || std::same_as<T, float16>;
+
+/// Any C++ number.
+template <class T>
+concept Scalar = std::is_arithmetic_v<T> || Half<T>;
+
+/// The result type of ops that give fractions: integers give float, as in PyTorch.
+template <class T>
+using Fractional = std::conditional_t<std::integral<T>, float, T>;
+
+/// The result type of a sum.
+template <class T>
+using Summed = std::conditional_t<std::integral<T>, std::int64_t, T>;
+
+constexpr bool is_floating(DType dtype) { return dtype <= DType::float16; }
+
+/// Calls `action` with a `std::type_identity` of the type that `dtype` stands for.
+template <class Action>
+decltype(auto) visit(DType dtype, const Action& action) {
+#define GRADWELL_VISIT(Type, name) \
+  if (dtype == DType::name) return action(std::type_identity<Type>{});
+  GRADWELL_FOR_ELEMENTS(GRADWELL_VISIT)
+#undef GRADWELL_VISIT
+  __builtin_unreachable();
+}
+
+/// A cast with no undefined case: towards an integer, NaN gives 0 and the value saturates at 64 bits, then wraps.
+template <class To, class From>
+constexpr To convert(From value) {
+  if constexpr (std::same_as<To, From>) {
+    return value;
+  } else if constexpr (Half<From>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (Half<To>) {
+    return To(static_cast<float>(value));
+  } else if constexpr (std::same_as<To, bool>) {
+    return value != 0;
+  } else if constexpr (std::integral<To> && std::floating_point<From>) {
+    using Limits = std::numeric_limits<std::int64_t>;
+    if (value > From(-0x1p63) && value < From(0x1p63)) return static_cast<To>(static_cast<std::int64_t>(value));
+    if (value > 0) return static_cast<To>(Limits::max());
+    return value < 0 ? static_cast<To>(Limits::min()) : To{0};
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Whether `value`, less its fraction, lies in T's range.
+template <class T, class S>
+constexpr bool fits(S value) {
+  if constexpr (!std::integral<T> || std::same_as<T, bool>) {
+    return true;
+  } else {
+    const auto wide = static_cast<long double>(value);
+    using Limits = std::numeric_limits<T>;
+    return wide > static_cast<long double>(Limits::min()) - 1 && wide < static_cast<long double>(Limits::max()) + 1;
+  }
+}
+
+}  // namespace detail
+
+template <class T>
+inline constexpr DType dtype_of = detail::DTypeOf<T>::value;
+
+}  // namespace gradwell

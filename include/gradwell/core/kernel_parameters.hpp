@@ -1,0 +1,107 @@
+// The contract between ops and back ends: each kernel's operands, in order, and its inline parameters.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace gradwell::detail {
+
+// Elementwise kernels (the formulas, "copy" and "cast"): output, inputs. Any strides; inputs are broadcast to the
+// output, and may be immediate.
+
+/// A formula's name as a template argument.
+struct FormulaName {
+  std::array<char, 32> text{};
+
+  consteval FormulaName(const char* name) {
+    for (std::size_t i = 0; name[i] != '\0'; ++i) text.at(i) = name[i];
+  }
+};
+
+enum class FormulaForm : std::uint8_t { values, predicate, masked };
+
+/// The three runs of a dense tensor around one dimension.
+struct Axis {
+  std::int64_t outer = 1;
+  std::int64_t length = 1;
+  std::int64_t inner = 1;
+};
+
+// "sum", "amax", "amin": output [outer, inner], input [outer, length, inner], both dense. Parameters: Axis.
+// "find_first": indices [outer, inner], input, values [outer, inner]. A NaN matches any value. Parameters: Axis.
+// "softmax", "log_softmax": output, input, both dense [outer, length, inner]. Parameters: Axis.
+enum class Reduce : std::uint8_t { sum, amax, amin };
+
+/// "matmul": contiguous output [..., m, n], left, right, optional contiguous bias [n]. The inputs have any strides,
+/// and their leading dimensions are broadcast.
+struct MatmulParameters {
+  bool transpose_left = false;
+  bool transpose_right = false;
+  bool relu = false;
+};
+
+/// All contiguous. `rows` [n, 2] holds each row's largest logit, and the log of its sum of shifted exponentials.
+/// "cross_entropy": loss ([n], or one value), rows, divisor [1], logits [n, classes], labels [n], optional weights.
+/// "cross_entropy_backward": output [n, classes], rows, divisor, logits, labels, optional weights, the loss's gradient.
+/// With that gradient absent, it gives the smoothed, weighted and divided labels.
+struct CrossEntropyParameters {
+  std::int64_t ignore_index = 0;
+  double smoothing = 0;
+  bool reduce = false;
+  bool mean = false;
+};
+
+/// "sequence": contiguous output. Element i is first + i * step, or is measured from `last` in the second half,
+/// so that both ends are exact. Integers use `IntegerSequence`.
+struct Sequence {
+  double first = 0;
+  double step = 0;
+  double last = 0;
+  bool has_last = false;
+};
+
+struct IntegerSequence {
+  std::int64_t first = 0;
+  std::int64_t step = 0;
+};
+
+// "take_rows": contiguous output [n, ...], source whose rows are contiguous, contiguous int64 indices [n].
+// "check_probabilities": a copy, which fails on a value outside 0 to 1. Contiguous output and input.
+
+/// "random": contiguous output, generator state (int64: seed, counter), which advances.
+enum class Distribution : std::uint8_t { uniform, normal, bernoulli };
+struct RandomParameters {
+  Distribution distribution = Distribution::uniform;
+  double first = 0;   ///< the low end, the mean, or the chance of a non-zero
+  double second = 0;  ///< the high end, the standard deviation, or that non-zero
+};
+
+/// "randint", "randperm": contiguous int64 output, generator state.
+struct RandomIntegers {
+  std::int64_t low = 0;
+  std::uint64_t count = 0;
+};
+
+/// "sgd", "adam", "rmsprop": for each parameter, `UpdateOperand::count` operands that are dense and share their
+/// strides (states may be absent; the step count is one int64), and last a tensor that holds the bytes of `UpdateSettings`.
+enum class UpdateRule : std::uint8_t { sgd, adam, rmsprop };
+
+struct UpdateOperand {
+  enum : std::size_t { parameter, gradient, step, state0, state1, state2, count };
+};
+
+/// These change from step to step, so they live in a tensor.
+struct UpdateSettings {
+  double lr = 0;
+  double weight_decay = 0;
+  double momentum = 0;      ///< Adam's first beta
+  double square_decay = 0;  ///< Adam's second beta, RMSprop's alpha
+  double eps = 0;
+  double dampening = 0;
+  bool decoupled_decay = false;
+  bool nesterov = false;
+  bool maximize = false;
+};
+
+}  // namespace gradwell::detail

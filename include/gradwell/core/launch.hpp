@@ -1,0 +1,105 @@
+// Every computation on tensor data is a Launch, and `run` is the one function that starts it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <span>
+#include <type_traits>
+
+#include "gradwell/core/storage.hpp"
+
+namespace gradwell::detail {
+
+/// A few bytes that hold any small, plain value.
+template <std::size_t capacity>
+class InlineBytes {
+ public:
+  InlineBytes() = default;
+  template <class T>
+  InlineBytes(const T& value) {
+    static_assert(sizeof(T) <= capacity && std::is_trivially_copyable_v<T>);
+    std::memcpy(bytes_.data(), &value, sizeof(T));
+  }
+
+  template <class T>
+  [[nodiscard]] T as() const {
+    T value;
+    std::memcpy(&value, bytes_.data(), sizeof(T));
+    return value;
+  }
+  [[nodiscard]] const std::byte* data() const { return bytes_.data(); }
+
+ private:
+  alignas(8) std::array<std::byte, capacity> bytes_{};
+};
+
+enum class Access : std::uint8_t { absent, immediate, read, write, update };
+
+/// A view, a number that stands for a whole tensor, or nothing.
+struct Operand {
+  Access access = Access::absent;
+  const View* view = nullptr;
+  InlineBytes<8> value = {};
+};
+
+inline Operand reads(const View& view) { return {Access::read, &view}; }
+inline Operand writes(const View& view) { return {Access::write, &view}; }
+inline Operand updates(const View& view) { return {Access::update, &view}; }
+template <Scalar T>
+Operand immediate(T value) {
+  return {Access::immediate, nullptr, value};
+}
+
+using CpuKernel = void (*)(const Launch&);
+using Parameters = InlineBytes<32>;
+
+struct Launch {
+  const char* op;                     ///< names the kernel, for back ends that look it up, and for errors
+  CpuKernel cpu_kernel;               ///< null for a transfer: contiguous operands, on two devices
+  std::span<const Operand> operands;  ///< the first is always a view, and is written
+  Parameters parameters = {};
+
+  [[nodiscard]] bool has(std::size_t index) const { return operands[index].access != Access::absent; }
+  [[nodiscard]] const View& view(std::size_t index) const { return *operands[index].view; }
+  /// Null for an absent operand.
+  template <class T>
+  [[nodiscard]] T* data(std::size_t index) const {
+    return has(index) ? view(index).data<T>() : nullptr;
+  }
+};
+
+inline void HostBackend::run(const Launch& launch) { launch.cpu_kernel(launch); }
+
+inline void check_same_device(const char* op, const View& left, const View& right) {
+  if (&left.backend() == &right.backend()) return;
+  fail({op, ": the tensors are on different devices, ", left.backend().device(), " and ", right.backend().device(),
+        ": move one with to(device)"});
+}
+
+[[gnu::noinline]] inline void run(const Launch& launch) {
+  const View& first = launch.view(0);
+  if (launch.cpu_kernel == nullptr) {
+    const View& source = launch.view(1);
+    Backend& gpu = first.backend().device().is_cpu() ? source.backend() : first.backend();
+    gpu.copy(first.address(), first.backend().device(), source.address(), source.backend().device(),
+             static_cast<std::size_t>(first.numel * first.type().bytes));
+  } else {
+    for (const Operand& operand : launch.operands) {
+      if (operand.view != nullptr) check_same_device(launch.op, first, *operand.view);
+    }
+    first.backend().run(launch);
+  }
+  for (const Operand& operand : launch.operands) {
+    if (operand.access >= Access::write) operand.view->storage->note_write();
+  }
+}
+
+inline void launch(const char* op, CpuKernel kernel, std::initializer_list<Operand> operands,
+                   const Parameters& parameters = {}) {
+  run({op, kernel, {operands.begin(), operands.size()}, parameters});
+}
+
+}  // namespace gradwell::detail

@@ -1,0 +1,100 @@
+// Tensor data, and views of it. Neither knows of gradients.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "gradwell/core/backend.hpp"
+#include "gradwell/core/dtype.hpp"
+#include "gradwell/core/layout.hpp"
+#include "gradwell/core/ref.hpp"
+
+namespace gradwell {
+
+class AnyTensor;
+
+namespace detail {
+
+/// What untyped code, such as the tape, needs of an element type. Fills and copies need only the size.
+struct ElementType {
+  DType dtype;
+  std::int64_t bytes;
+  // Differentiable, and null for the types that have no gradients.
+  AnyTensor (*add)(const AnyTensor& left, const AnyTensor& right, bool in_place);
+  AnyTensor (*sum_to)(const AnyTensor& tensor, const Shape& shape);
+};
+
+/// Defined with the ops that it points to.
+template <class T>
+const ElementType& element_type();
+
+class Storage : public Counted {
+ public:
+  Storage(const ElementType& type, std::int64_t count, Backend& backend)
+      : type_(type),
+        backend_(backend),
+        block_(count == 0 ? nullptr : backend.pool().allocate(static_cast<std::size_t>(count * type.bytes))),
+        data_(count == 0 ? nullptr : block_->address),
+        count_(count) {}
+
+  /// Borrows the user's memory.
+  Storage(const ElementType& type, std::int64_t count, Backend& backend, void* borrowed)
+      : type_(type), backend_(backend), data_(static_cast<std::byte*>(borrowed)), count_(count) {}
+
+  [[gnu::noinline]] static void destroy(Storage* storage) noexcept {
+    if (storage->block_ != nullptr) storage->backend_.pool().free(storage->block_);
+    delete storage;
+  }
+
+  [[nodiscard]] const ElementType& type() const { return type_; }
+  [[nodiscard]] Backend& backend() const { return backend_; }
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] std::int64_t count() const { return count_; }
+  [[nodiscard]] bool is_borrowed() const { return block_ == nullptr && data_ != nullptr; }
+
+  /// Counts writes, so that the tape can tell when a saved tensor has changed.
+  [[nodiscard]] std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  void note_write() { version_.store(version() + 1, std::memory_order_relaxed); }
+
+ private:
+  const ElementType& type_;
+  Backend& backend_;
+  Block* block_ = nullptr;
+  std::byte* data_;
+  std::int64_t count_;
+  std::atomic<std::uint64_t> version_{0};
+};
+
+struct View : Layout {
+  Ref<Storage> storage;
+  std::int64_t numel = 0;
+  bool contiguous = true;
+
+  [[nodiscard]] const ElementType& type() const { return storage->type(); }
+  [[nodiscard]] Backend& backend() const { return storage->backend(); }
+  [[nodiscard]] std::byte* address() const {
+    return numel == 0 ? nullptr : storage->data() + offset * storage->type().bytes;
+  }
+  template <class T>
+  [[nodiscard]] T* data() const {
+    return reinterpret_cast<T*>(address());
+  }
+};
+
+inline View make_view(const char* op, const Ref<Storage>& storage, const Layout& layout) {
+  const std::int64_t numel = count_elements(op, layout.sizes);
+  return {layout, storage, numel, is_row_major(layout)};
+}
+
+/// Whether the two views' stretches of memory meet. Addresses decide, since one buffer may be borrowed twice.
+inline bool may_share_memory(const View& left, const View& right) {
+  const auto begin = [](const View& view) { return reinterpret_cast<std::uintptr_t>(view.address()); };
+  const auto end = [&](const View& view) {
+    return begin(view) + static_cast<std::uintptr_t>((view.contiguous ? view.numel : extent(view)) * view.type().bytes);
+  };
+  return begin(left) < end(right) && begin(right) < end(left);
+}
+
+}  // namespace detail
+}  // namespace gradwell

@@ -1,0 +1,162 @@
+// The typed handle. Its methods are shorthand for the free functions, and are defined in ops/methods.hpp.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "gradwell/core/any_tensor.hpp"
+
+namespace gradwell {
+namespace detail {
+
+/// Marks a conversion from AnyTensor whose type is already known to be right.
+struct Unchecked {};
+
+/// `T`, or float when an integer tensor meets a fractional number, as in PyTorch.
+template <class T, class Number>
+using Promoted = std::conditional_t<std::integral<T> && !std::integral<Number>, float, T>;
+
+}  // namespace detail
+
+/// A shared handle: copies see the same elements, and `const` protects the handle, not them. `clone()` copies.
+template <class T>
+class Tensor : public AnyTensor {
+ public:
+  using value_type = T;
+
+  Tensor() = default;
+  Tensor(AnyTensor tensor, detail::Unchecked /*tag*/) : AnyTensor(std::move(tensor)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+  // Only a named handle can be assigned: `x[0] = y` would rebind a temporary and change nothing. Use copy_.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+
+  /// The first element. The others follow `strides()`.
+  T* data() { return detail::view_of(*this).template data<T>(); }
+  [[nodiscard]] const T* data() const { return detail::view_of(*this).template data<T>(); }
+  [[nodiscard]] T item() const;
+  /// In row-major order.
+  [[nodiscard]] std::vector<T> to_vector() const;
+
+  [[nodiscard]] Tensor reshape(const Shape& shape) const;
+  [[nodiscard]] Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1) const;
+  [[nodiscard]] Tensor squeeze() const;
+  [[nodiscard]] Tensor squeeze(const Dims& dims) const;
+  [[nodiscard]] Tensor unsqueeze(std::int64_t dim) const;
+  [[nodiscard]] Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
+  [[nodiscard]] Tensor t() const;
+  [[nodiscard]] Tensor permute(const Dims& dims) const;
+  [[nodiscard]] Tensor expand(const Shape& shape) const;
+  [[nodiscard]] Tensor slice(std::int64_t dim, std::int64_t start,
+                             std::int64_t end = std::numeric_limits<std::int64_t>::max(), std::int64_t step = 1) const;
+  [[nodiscard]] Tensor select(std::int64_t dim, std::int64_t index) const;
+  Tensor operator[](std::int64_t index) const { return select(0, index); }
+
+  [[nodiscard]] Tensor clone() const;
+  [[nodiscard]] Tensor contiguous() const;
+  [[nodiscard]] Tensor to(Device device) const;
+  [[nodiscard]] Tensor cpu() const { return to(Device::cpu()); }
+  template <class U>
+  [[nodiscard]] Tensor<U> cast() const;
+
+  // In place. Each returns this tensor. `Other` is a tensor of the same type or a number.
+  template <class U>
+  Tensor copy_(const Tensor<U>& source) const;
+  template <detail::Scalar Number>
+  Tensor fill_(Number value) const;
+  Tensor zero_() const { return fill_(0); }
+  Tensor uniform_(double from = 0, double to = 1) const;
+  Tensor normal_(double mean = 0, double std = 1) const;
+  template <class Other>
+  Tensor add_(const Other& other) const;
+  template <class Other>
+  Tensor sub_(const Other& other) const;
+  template <class Other>
+  Tensor mul_(const Other& other) const;
+  template <class Other>
+  Tensor div_(const Other& other) const;
+
+  [[nodiscard]] Tensor neg() const;
+  [[nodiscard]] Tensor abs() const;
+  [[nodiscard]] Tensor relu() const;
+  [[nodiscard]] Tensor<detail::Fractional<T>> exp() const;
+  [[nodiscard]] Tensor<detail::Fractional<T>> log() const;
+  [[nodiscard]] Tensor<detail::Fractional<T>> sqrt() const;
+  [[nodiscard]] Tensor<detail::Fractional<T>> sigmoid() const;
+  [[nodiscard]] Tensor<detail::Fractional<T>> tanh() const;
+  template <detail::Scalar Number>
+  [[nodiscard]] Tensor<detail::Promoted<T, Number>> pow(Number exponent) const;
+  [[nodiscard]] Tensor softmax(std::int64_t dim) const;
+  [[nodiscard]] Tensor log_softmax(std::int64_t dim) const;
+  [[nodiscard]] Tensor matmul(const Tensor& other) const;
+
+  [[nodiscard]] Tensor<detail::Summed<T>> sum(const Dims& dims = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor mean(const Dims& dims = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor amax(const Dims& dims = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor amin(const Dims& dims = {}, bool keepdim = false) const;
+  [[nodiscard]] Tensor<std::int64_t> argmax() const;
+  [[nodiscard]] Tensor<std::int64_t> argmax(std::int64_t dim, bool keepdim = false) const;
+  [[nodiscard]] Tensor<std::int64_t> argmin() const;
+  [[nodiscard]] Tensor<std::int64_t> argmin(std::int64_t dim, bool keepdim = false) const;
+
+  Tensor requires_grad_(bool requires_grad = true) const;
+  [[nodiscard]] Tensor grad() const;
+  [[nodiscard]] Tensor detach() const;
+  /// Adds this scalar's gradient to the `grad()` of each leaf that it depends on.
+  void backward(const BackwardOptions& options = {}) const;
+  /// For a tensor of any shape, given the gradient with respect to it.
+  template <std::same_as<Tensor> Gradient>
+  void backward(const Gradient& gradient, const BackwardOptions& options = {}) const;
+};
+
+namespace detail {
+
+template <class T>
+Tensor<T> typed(AnyTensor tensor) {
+  return {std::move(tensor), Unchecked{}};
+}
+
+/// A new row-major tensor with unset elements, on the device of `neighbour`.
+template <class T>
+Tensor<T> allocate_beside(const char* op, const AnyTensor& neighbour, const Shape& sizes) {
+  return typed<T>(allocate(op, element_type<T>(), sizes, view_of(neighbour).backend()));
+}
+
+// These turn misuse into one readable line of compiler output.
+template <class T, class U>
+constexpr void require_same_type() {
+  static_assert(std::same_as<T, U>, "gradwell: these tensors have different element types; convert one with cast<T>()");
+}
+
+template <class T>
+constexpr void require_floating() {
+  static_assert(std::floating_point<T>, "gradwell: this op needs float or double; convert with cast<float>()");
+}
+
+template <class T>
+constexpr void require_number() {
+  static_assert(std::floating_point<T> || Integer<T>,
+                "gradwell: this op does not take bool, bfloat16 or float16; convert with cast<T>()");
+}
+
+template <class T>
+constexpr void require_ordered() {
+  static_assert(!Half<T>, "gradwell: this op does not take bfloat16 or float16; convert with cast<float>()");
+}
+
+}  // namespace detail
+
+template <class T>
+Tensor<T> AnyTensor::as() const {
+  if (defined() && dtype() != dtype_of<T>) {
+    detail::fail({"as: the tensor holds ", dtype(), ", not ", dtype_of<T>, ": use cast to convert it"});
+  }
+  return detail::typed<T>(*this);
+}
+
+}  // namespace gradwell

@@ -1,0 +1,44 @@
+// The object that tensor handles share: a view of data, and its place on the tape.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "gradwell/core/launch.hpp"
+
+namespace gradwell::detail {
+
+struct TensorCore : Counted {
+  View view;
+
+  Ref<GraphObject> node;  ///< the tape node that made this tensor; null for leaves and constants
+  int output_index = 0;   ///< which of that node's outputs this is
+  bool is_trainable_leaf = false;
+  bool made_without_grad = false;  ///< a view taken under NoGrad, which never follows its base's history
+  SpinLock lock;                   ///< guards `grad`, and a view's `node`, which is rebuilt on reading
+  Ref<TensorCore> grad;
+
+  Ref<TensorCore> base;  ///< what this is a view of; never itself a view
+  /// In a base, counts changes to its place on the tape. In a view, the base's count when `node` was built.
+  std::uint64_t history = 0;
+
+  // Not defaulted: `new TensorCore()` would then clear the whole object first.
+  TensorCore() {}  // NOLINT(modernize-use-equals-default)
+  explicit TensorCore(const View& shown) : view(shown) {}  // NOLINT(modernize-pass-by-value)
+
+  [[gnu::noinline]] static void destroy(TensorCore* core) noexcept { delete core; }
+
+  /// Null for a tensor that is no view, or whose base has since moved to other storage.
+  [[nodiscard]] TensorCore* live_base() const {
+    return base && base->view.storage.get() == view.storage.get() ? base.get() : nullptr;
+  }
+
+  [[nodiscard]] bool requires_grad() const {
+    const TensorCore* root = live_base();
+    if (root == nullptr) return is_trainable_leaf || node;
+    if (made_without_grad) return root->node && history != root->history;  // using it then is an error
+    return root->is_trainable_leaf || root->node;
+  }
+};
+
+}  // namespace gradwell::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <concepts>
+#include <initializer_list>
+#include <vector>
+
+#include "gradwell/core/tensor.hpp"
+
+namespace gradwell {
+
+/// An argument that takes `{w, b}`, or a container of typed or untyped tensors.
+class TensorList {
+ public:
+  TensorList() = default;
+  TensorList(std::initializer_list<AnyTensor> tensors) : tensors_(tensors) {}
+  template <class Range>
+  requires std::derived_from<typename Range::value_type, AnyTensor> TensorList(const Range& tensors)
+      : tensors_(tensors.begin(), tensors.end()) {}
+
+  [[nodiscard]] std::size_t size() const { return tensors_.size(); }
+  [[nodiscard]] const AnyTensor* begin() const { return tensors_.data(); }
+  [[nodiscard]] const AnyTensor* end() const { return tensors_.data() + tensors_.size(); }
+  const AnyTensor& operator[](std::size_t index) const { return tensors_[index]; }
+
+ private:
+  detail::List<AnyTensor> tensors_;
+};
+
+}  // namespace gradwell

@@ -1,0 +1,98 @@
+// Everything the library keeps per thread.
+//
+// The state has no destructor, so reaching it costs one load and it stays usable while static objects are
+// destroyed. A separate guard frees its memory when the thread ends.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdlib>
+#include <new>
+#include <string_view>
+
+#include "gradwell/core/error.hpp"
+
+namespace gradwell::detail {
+
+class GraphObject;
+
+struct FreeObject {
+  FreeObject* next;
+};
+
+struct ThreadState {
+  static constexpr std::size_t size_classes = 32;
+
+  bool grad_enabled = true;
+  bool freeing_graph = false;
+  bool guarded = false;
+  unsigned pool_shard = 0;  // 0 until the thread first allocates
+  GraphObject* graph_to_free = nullptr;
+  std::size_t cache_room = 0;  // how many more bytes `free_objects` may hold
+  std::array<FreeObject*, size_classes> free_objects{};
+  std::byte* scratch = nullptr;
+  std::size_t scratch_bytes = 0;
+};
+
+GRADWELL_SHARED inline constinit thread_local ThreadState this_thread;
+
+inline constexpr std::align_val_t cache_line{64};
+
+/// GRADWELL_NO_CACHE=1 gives every allocation to the system, so that memory checkers see overruns and stale uses.
+inline bool caching_enabled() {
+  static const bool enabled = [] {
+    const char* value = std::getenv("GRADWELL_NO_CACHE");
+    return value == nullptr || std::string_view(value).empty() || std::string_view(value) == "0";
+  }();
+  return enabled;
+}
+
+inline void free_cached_objects() {
+  for (FreeObject*& list : this_thread.free_objects) {
+    while (FreeObject* object = list) {
+      list = object->next;
+      ::operator delete(object);
+    }
+  }
+}
+
+inline void free_scratch() {
+  ::operator delete(this_thread.scratch, cache_line);
+  this_thread.scratch = nullptr;
+  this_thread.scratch_bytes = 0;
+}
+
+/// Lets this thread keep memory, and arranges to free it when the thread ends.
+inline void guard_thread_state() {
+  struct Guard {
+    ~Guard() {
+      this_thread.cache_room = 0;
+      free_cached_objects();
+      free_scratch();
+    }
+  };
+  if (this_thread.guarded) return;
+  this_thread.guarded = true;
+  this_thread.cache_room = caching_enabled() ? std::size_t{16} << 20 : 0;
+  static thread_local Guard guard;
+}
+
+[[noreturn, gnu::cold]] inline void fail_host_allocation(std::size_t bytes) {
+  throw OutOfMemoryError(join({"out of memory on cpu: requested ", bytes, " bytes of working space"}));
+}
+
+/// Working space for the kernel that is running on this thread. It stays in this core's cache between kernels.
+template <class T>
+T* thread_scratch(std::size_t count) {
+  const std::size_t bytes = count * sizeof(T);
+  if (bytes > this_thread.scratch_bytes) {
+    guard_thread_state();
+    free_scratch();
+    this_thread.scratch = static_cast<std::byte*>(::operator new(bytes, cache_line, std::nothrow));
+    if (this_thread.scratch == nullptr) fail_host_allocation(bytes);
+    this_thread.scratch_bytes = bytes;
+  }
+  return reinterpret_cast<T*>(this_thread.scratch);
+}
+
+}  // namespace gradwell::detail

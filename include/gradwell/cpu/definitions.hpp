@@ -1,0 +1,11 @@
+// Every CPU kernel's definition.
+#pragma once
+
+#include "gradwell/cpu/elementwise.hpp"
+#include "gradwell/cpu/indexing.hpp"
+#include "gradwell/cpu/losses.hpp"
+#include "gradwell/cpu/matmul.hpp"
+#include "gradwell/cpu/random.hpp"
+#include "gradwell/cpu/reduce.hpp"
+#include "gradwell/cpu/softmax.hpp"
+#include "gradwell/cpu/update.hpp"

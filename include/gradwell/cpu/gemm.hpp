@@ -1,0 +1,209 @@
+// One matrix product on one thread: the choice of tile, and the blocking for the caches.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+#include "gradwell/core/shape.hpp"
+#include "gradwell/core/thread_state.hpp"
+#include "gradwell/cpu/vectors.hpp"
+
+namespace gradwell::detail::cpu {
+
+inline constexpr std::int64_t strip_rows = 6;
+inline constexpr int dot_columns = 4;
+
+template <class T>
+struct Matrix {
+  const T* data;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+
+  [[nodiscard]] const T* at(std::int64_t row, std::int64_t column) const {
+    return data + row * row_stride + column * column_stride;
+  }
+  [[nodiscard]] Matrix from(std::int64_t row, std::int64_t column) const {
+    return {at(row, column), row_stride, column_stride};
+  }
+  [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// C = A B, plus the bias and, with `accumulate`, the old C; then ReLU. A is rows × depth, and B depth × columns.
+template <class T>
+struct Product {
+  Matrix<T> a;
+  Matrix<T> b;
+  T* c;
+  std::int64_t c_step;
+  const T* bias;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  bool accumulate;
+  bool relu;
+
+  /// Narrows the product to at most `count` rows, columns or steps of depth, from `first` on.
+  [[nodiscard]] Product some_rows(std::int64_t first, std::int64_t count) const {
+    Product part = *this;
+    part.a.data = a.at(first, 0);
+    part.c += first * c_step;
+    part.rows = std::min(count, rows - first);
+    return part;
+  }
+  [[nodiscard]] Product some_columns(std::int64_t first, std::int64_t count) const {
+    Product part = *this;
+    part.b.data = b.at(0, first);
+    part.c += first;
+    if (bias != nullptr) part.bias += first;
+    part.columns = std::min(count, columns - first);
+    return part;
+  }
+  [[nodiscard]] Product some_depth(std::int64_t first, std::int64_t count) const {
+    Product part = *this;
+    part.a.data = a.at(0, first);
+    part.b.data = b.at(first, 0);
+    part.depth = std::min(count, depth - first);
+    part.accumulate = accumulate || first > 0;
+    if (first > 0) part.bias = nullptr;
+    part.relu = relu && first + count >= depth;
+    return part;
+  }
+};
+
+/// A product of at most `strip_rows` rows, whose B is cut into panels that are `panel_step` apart.
+template <class T>
+struct Strip : Product<T> {
+  std::int64_t panel_step;
+};
+
+template <class T>
+struct GemmLoops {
+  std::int64_t lanes;
+  std::int64_t tile_vectors;
+  std::array<void (*)(const Strip<T>&), 12> outer;  ///< for 2, 4 and 6 rows of 1 vector, then of 2, and so on
+  void (*pack)(T* panels, const Matrix<T>& b, std::int64_t depth, std::int64_t columns);
+  void (*dot)(const Product<T>&);
+
+  [[nodiscard]] std::int64_t tile_width() const { return lanes * tile_vectors; }
+};
+
+}  // namespace gradwell::detail::cpu
+
+#define GRADWELL_LOOPS "gradwell/cpu/loops/gemm.inl"
+#include "gradwell/cpu/isa/for_each.inl"
+
+namespace gradwell::detail::cpu {
+
+inline long tune(const char* n, long d) { const char* v = std::getenv(n); return v ? std::atol(v) : d; }
+#define TUNE(n, d) ([] { static const long v = tune(n, d); return v; }())
+
+/// The size of the fewest equal blocks, of at most about `limit`, that cover `count`.
+inline std::int64_t even_block(std::int64_t count, std::int64_t limit, std::int64_t step) {
+  return count <= limit ? count : round_up(divide_up(count, divide_up(count, limit)), step);
+}
+
+template <class T>
+class Gemm {
+ public:
+  explicit Gemm(const GemmLoops<T>& loops) : loops_(loops) {}
+
+  /// Dot tiles pay to add up their lanes, and outer tiles pay to transpose B. Few rows, or a long depth, favour dots.
+  [[nodiscard]] bool prefers_dots(const Product<T>& p) const {
+    if (p.a.column_stride != 1 || p.b.row_stride != 1 || p.depth < 4) return false;
+    if (p.columns <= dot_columns) return p.depth >= 2 * loops_.lanes || p.rows < strip_rows;
+    return p.rows < strip_rows || p.rows * loops_.lanes * TUNE("DOT", 1) <= p.depth;
+  }
+
+  void multiply(const Product<T>& p) const {
+    if (prefers_dots(p)) {
+      multiply_by_dots(p);
+    } else {
+      multiply_by_outer_products(p);
+    }
+  }
+
+ private:
+  static constexpr auto element_bytes = static_cast<std::int64_t>(sizeof(T));
+  static constexpr std::int64_t packed_strip_step = 8;
+  static constexpr std::int64_t max_depth = 1024;
+
+  /// Four columns of B stay in the first-level cache while a block of A's rows passes by from the second.
+  void multiply_by_dots(const Product<T>& p) const {
+    if (p.rows < strip_rows && p.depth <= 8192) return loops_.dot(p);
+    const std::int64_t depth = even_block(p.depth, (p.rows < strip_rows ? 32768 : TUNE("DK", 4096)) / element_bytes, loops_.lanes);
+    const std::int64_t rows = even_block(p.rows, level2_cache_bytes() / 2 / (depth * element_bytes), 12);
+    for (std::int64_t k = 0; k < p.depth; k += depth) {
+      for (std::int64_t row = 0; row < p.rows; row += rows) loops_.dot(p.some_depth(k, depth).some_rows(row, rows));
+    }
+  }
+
+  /// A strip of A stays in the first-level cache while a block of B's panels passes by from the second.
+  void multiply_by_outer_products(const Product<T>& p) const {
+    const std::int64_t width = loops_.tile_width();
+    // Packing pays only when many strips reuse it. Without it, short blocks keep the rows of B being read few.
+    const bool in_place = p.b.column_stride == 1 && (p.rows <= 2 * strip_rows || p.b.row_stride * p.depth * element_bytes <= TUNE("IP", 16384));
+    const bool streams = in_place && p.b.row_stride * p.depth * element_bytes > level2_cache_bytes() / 2 && p.columns > width;
+    const std::int64_t depth = even_block(p.depth, streams ? 16 : TUNE("KC", 1024) / element_bytes, 4);
+    const std::int64_t columns = even_block(p.columns, std::max(width, TUNE("NB", level2_cache_bytes() / 2) / (depth * element_bytes) / width * width), width);
+    T* const panels = thread_scratch<T>(static_cast<std::size_t>(depth * round_up(columns, width)));
+
+    for (std::int64_t column = 0; column < p.columns; column += columns) {
+      for (std::int64_t k = 0; k < p.depth; k += depth) {
+        const Product<T> block = p.some_columns(column, columns).some_depth(k, depth);
+        // Reading a part of a vector in place could pass the end of B, so such a panel is packed.
+        const std::int64_t ragged = block.columns % loops_.lanes == 0 ? 0 : block.columns % width;
+        const std::int64_t unpacked = in_place ? block.columns - ragged : 0;
+        if (unpacked > 0) multiply_strips({block.some_columns(0, unpacked), width});
+        if (unpacked == block.columns) continue;
+        Strip<T> packed{block.some_columns(unpacked, columns), width * block.depth};
+        loops_.pack(panels, packed.b, packed.depth, packed.columns);
+        packed.b = {panels, width, 1};
+        multiply_strips(packed);
+      }
+    }
+  }
+
+  void multiply_strips(const Strip<T>& block) const {
+    const std::int64_t width = loops_.tile_width();
+    const std::int64_t last_columns = (block.columns - 1) % width + 1;
+    const std::int64_t last_vectors = divide_up(last_columns, loops_.lanes);
+    const std::int64_t wide_columns = last_vectors == loops_.tile_vectors ? block.columns : block.columns - last_columns;
+    const bool packs_strip = block.a.column_stride != 1 && block.columns > TUNE("PA", 2) * width;
+    alignas(64) std::array<T, packed_strip_step * max_depth> packed_strip;
+
+    for (std::int64_t row = 0; row < block.rows; row += strip_rows) {
+      Strip<T> strip{block.some_rows(row, strip_rows), block.panel_step};
+      if (packs_strip) strip.a = pack_strip(packed_strip.data(), strip);
+      const auto run_tiles = [&](std::int64_t vectors) {
+        loops_.outer[static_cast<std::size_t>((vectors - 1) * 3 + (strip.rows - 1) / 2)](strip);
+      };
+      strip.columns = wide_columns;
+      if (wide_columns > 0) run_tiles(loops_.tile_vectors);
+      if (wide_columns == block.columns) continue;
+      strip.b.data += wide_columns / width * block.panel_step;
+      strip.c += wide_columns;
+      if (strip.bias != nullptr) strip.bias += wide_columns;
+      strip.columns = last_columns;
+      run_tiles(last_vectors);
+    }
+  }
+
+  /// A transposed strip has each column in another cache line, often of one set. This gathers them.
+  static Matrix<T> pack_strip(T* packed, const Strip<T>& strip) {
+    const Matrix<T> a = strip.a;
+    for (std::int64_t k = 0; k < strip.depth; ++k) {
+      if (a.row_stride == 1 && strip.rows == strip_rows) {
+        std::memcpy(packed + k * packed_strip_step, a.data + k * a.column_stride, strip_rows * sizeof(T));
+      } else {
+        for (std::int64_t row = 0; row < strip.rows; ++row) packed[k * packed_strip_step + row] = *a.at(row, k);
+      }
+    }
+    return {packed, 1, packed_strip_step};
+  }
+
+  const GemmLoops<T>& loops_;
+};
+
+}  // namespace gradwell::detail::cpu

@@ -1,0 +1,131 @@
+// Loads, stores and lane operations that read the same on every instruction set.
+
+template <class T>
+inline constexpr std::int64_t lanes = vector_bytes / sizeof(T);
+
+template <class V>
+using Bits = Vector<UnsignedLike<Lane<V>>, sizeof(V)>;
+
+template <class V, class Number>
+GRADWELL_INLINE V constant(Number value) {
+  return static_cast<Lane<V>>(value) - V{};  // subtracting zero keeps -0, so it compiles to a bare broadcast
+}
+
+template <class T>
+GRADWELL_INLINE Vec<T> splat(T value) {
+  return constant<Vec<T>>(value);
+}
+
+template <class Mask, class V>
+GRADWELL_INLINE V select(Mask mask, V if_set, V if_clear) {
+  return mask ? if_set : if_clear;
+}
+
+template <class T>
+GRADWELL_INLINE Vec<T> load(const T* address) {
+  Vec<T> v;
+  std::memcpy(&v, address, sizeof(v));
+  return v;
+}
+
+template <class T>
+GRADWELL_INLINE void store(T* address, Vec<T> v) {
+  std::memcpy(address, &v, sizeof(v));
+}
+
+/// With `count` elements left, which may be more than a vector holds.
+template <class T>
+GRADWELL_INLINE Vec<T> load(const T* address, std::int64_t count) {
+  return count >= lanes<T> ? load(address) : load_partial(address, count);
+}
+
+template <class T>
+GRADWELL_INLINE void store(T* address, Vec<T> v, std::int64_t count) {
+  if (count >= lanes<T>) {
+    store(address, v);
+  } else {
+    store_partial(address, v, count);
+  }
+}
+
+template <class T, std::size_t... index>
+GRADWELL_INLINE Vec<T> lane_numbers(std::index_sequence<index...> /*lanes*/) {
+  return Vec<T>{static_cast<T>(index)...};
+}
+
+template <class T>
+GRADWELL_INLINE Vec<T> lane_numbers() {
+  return lane_numbers<T>(std::make_index_sequence<vector_bytes / sizeof(T)>{});
+}
+
+/// Lanes past `count` hold `padding`.
+template <class T>
+GRADWELL_INLINE Vec<T> load(const T* address, std::int64_t count, T padding) {
+  if (count >= lanes<T>) return load(address);
+  return select(lane_numbers<T>() < static_cast<T>(count), load_partial(address, count), splat(padding));
+}
+
+/// Signed integers become unsigned, whose overflow wraps, as PyTorch's does.
+template <class V>
+GRADWELL_INLINE auto wrapping(V x) {
+  if constexpr (std::is_integral_v<Lane<V>>) {
+    return (Bits<V>)x;
+  } else {
+    return x;
+  }
+}
+
+template <class V>
+GRADWELL_INLINE V absolute(V x) {
+  if constexpr (std::is_floating_point_v<Lane<V>>) {
+    return (V)((Bits<V>)x & ~(Bits<V>)constant<V>(-0.0));
+  } else {
+    return select(x < 0, (V)-wrapping(x), x);
+  }
+}
+
+/// A NaN stays.
+template <class V>
+GRADWELL_INLINE V at_least(V x, int floor) {
+  return select(x < constant<V>(floor), constant<V>(floor), x);
+}
+
+// Ways to combine two vectors or two numbers.
+struct Add {
+  template <class V>
+  GRADWELL_INLINE static V combine(V a, V b) {
+    return a + b;
+  }
+};
+
+/// Ignores NaN: for kernels whose later steps bring it back.
+struct Larger {
+  template <class V>
+  GRADWELL_INLINE static V combine(V a, V b) {
+    return a > b ? a : b;
+  }
+};
+
+/// Combines the halves of `v` until one 16-byte piece is left.
+template <class Combiner, class V>
+GRADWELL_INLINE Vector<Lane<V>, 16> fold_pieces(V v) {
+  if constexpr (sizeof(V) == 16) {
+    return v;
+  } else {
+    Vector<Lane<V>, sizeof(V) / 2> halves[2];
+    std::memcpy(halves, &v, sizeof(v));
+    return fold_pieces<Combiner>(Combiner::combine(halves[0], halves[1]));
+  }
+}
+
+template <class Combiner, class V>
+GRADWELL_INLINE Lane<V> fold_lanes(V v) {
+  const auto piece = fold_pieces<Combiner>(v);
+  Lane<V> even = piece[0];
+  Lane<V> odd = piece[1];
+  GRADWELL_UNROLL for (std::size_t i = 2; i < 16 / sizeof(even); i += 2) {
+    even = Combiner::combine(even, Lane<V>{piece[i]});
+    odd = Combiner::combine(odd, Lane<V>{piece[i + 1]});
+  }
+  return Combiner::combine(even, odd);
+}

@@ -1,0 +1,93 @@
+// Philox on vectors, and the distributions made from its bits.
+
+/// Writes `random_block` uniform numbers from 0 up to 1. A float takes one word of the stream, and a double two.
+template <class T>
+GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t counter) {
+  using Words = Vec<std::uint64_t>;  // a word in the low half of each lane; the high half may hold anything
+  constexpr std::int64_t blocks = random_block * sizeof(T) / 16;
+  constexpr std::int64_t width = lanes<std::uint64_t>;
+  alignas(64) std::uint64_t bits[2 * blocks];
+  for (std::int64_t at = 0; at < blocks; at += 2 * width) {
+    Words words[2][4];  // two independent chains hide the multiplier's latency
+    GRADWELL_UNROLL for (int i = 0; i < 2; ++i) {
+      const Words counters = lane_numbers<std::uint64_t>() + (counter + static_cast<std::uint64_t>(at + i * width));
+      words[i][0] = counters;
+      words[i][1] = counters >> 32;
+      words[i][2] = words[i][3] = Words{};
+    }
+    Words key0 = splat(key);
+    Words key1 = splat(key >> 32);
+    for (int round = 0; round < Philox::rounds; ++round, key0 += Philox::key_step0, key1 += Philox::key_step1) {
+      GRADWELL_UNROLL for (auto& word : words) {
+        const Words product0 = multiply_low_halves(word[0], splat(Philox::multiplier0));
+        const Words product1 = multiply_low_halves(word[2], splat(Philox::multiplier1));
+        word[0] = (product1 >> 32) ^ word[1] ^ key0;
+        word[2] = (product0 >> 32) ^ word[3] ^ key1;
+        word[1] = product1;
+        word[3] = product0;
+      }
+    }
+    GRADWELL_UNROLL for (int i = 0; i < 2; ++i) {
+      const Words first = (words[i][0] & 0xFFFFFFFFU) | words[i][1] << 32;
+      const Words second = (words[i][2] & 0xFFFFFFFFU) | words[i][3] << 32;
+      GRADWELL_UNROLL for (std::int64_t lane = 0; lane < width; ++lane) {
+        bits[2 * (at + i * width + lane)] = first[lane];
+        bits[2 * (at + i * width + lane) + 1] = second[lane];
+      }
+    }
+  }
+  for (std::int64_t at = 0; at < random_block; at += lanes<T>) {
+    const auto raw = (Bits<Vec<T>>)load(bits + at * static_cast<std::int64_t>(sizeof(T)) / 8);
+    if constexpr (std::is_same_v<T, float>) {
+      store(values + at, __builtin_convertvector((Vec<std::int32_t>)(raw >> 8), Vec<T>) * 0x1p-24F);
+    } else {
+      store(values + at, (Vec<T>)(raw >> 12 | (Bits<Vec<T>>)splat(T{1})) - 1);
+    }
+  }
+}
+
+/// Box and Muller's method: each two neighbouring uniform numbers become two standard normal ones.
+template <class T>
+GRADWELL_LOOP void make_normal(T* values) {
+  constexpr std::int64_t pairs = random_block / 2;
+  alignas(64) T even[pairs];
+  alignas(64) T odd[pairs];
+  for (std::int64_t i = 0; i < pairs; ++i) {
+    even[i] = values[2 * i];
+    odd[i] = values[2 * i + 1];
+  }
+  for (std::int64_t at = 0; at < pairs; at += lanes<T>) {
+    const Vec<T> radius = square_root(-2 * logarithm(1 - load(even + at)));
+    const Vec<T> turns = load(odd + at);
+    store(even + at, radius * sine_of_turns(T(0.25) - turns));
+    store(odd + at, radius * sine_of_turns(turns));
+  }
+  for (std::int64_t i = 0; i < pairs; ++i) {
+    values[2 * i] = even[i];
+    values[2 * i + 1] = odd[i];
+  }
+}
+
+/// Writes up to `random_block` values.
+template <class T>
+GRADWELL_LOOP void draw_block(T* output, std::int64_t count, const RandomParameters& parameters, std::uint64_t key,
+                              std::uint64_t counter) {
+  alignas(64) T values[random_block];
+  uniform_block(values, key, counter);
+  const Distribution distribution = parameters.distribution;
+  if (distribution == Distribution::normal) make_normal(values);
+  const Vec<T> first = constant<Vec<T>>(parameters.first);
+  const Vec<T> second = constant<Vec<T>>(parameters.second);
+  for (std::int64_t at = 0; at < count; at += lanes<T>) {
+    Vec<T> value = load(values + at);
+    if (distribution == Distribution::uniform) {
+      value = multiply_add(value, second - first, first);
+      value = select(value < second, value, first);  // rounding may reach the excluded end
+    } else if (distribution == Distribution::normal) {
+      value = multiply_add(value, second, first);
+    } else {
+      value = select(value < first, second, Vec<T>{});
+    }
+    store(output + at, value, count - at);
+  }
+}

@@ -1,0 +1,84 @@
+// Sums and extremes along rows and down columns.
+//
+// Long runs are halved until they are short, so a sum's rounding error grows with the logarithm of its length:
+// one running float would stop growing at 2^24 ones.
+
+template <Reduce reduce>
+struct Reducer {
+  template <class V>
+  GRADWELL_INLINE static V combine(V a, V b) {
+    if constexpr (reduce == Reduce::sum) {
+      return static_cast<V>(a + b);
+    } else if constexpr (reduce == Reduce::amax) {
+      return b != b ? b : (a < b ? b : a);  // NOLINT(misc-redundant-expression): a NaN on either side stays
+    } else {
+      return b != b ? b : (a > b ? b : a);  // NOLINT(misc-redundant-expression)
+    }
+  }
+};
+
+template <Reduce reduce, class T>
+GRADWELL_LOOP T reduce_row(const T* input, std::int64_t length) {
+  using R = Reducer<reduce>;
+  constexpr std::int64_t width = 4 * lanes<T>;
+  if (length > 64 * width) {
+    const std::int64_t half = round_up(length / 2, width);
+    const T first = reduce_row<reduce>(input, half);
+    return R::combine(first, reduce_row<reduce>(input + half, length - half));
+  }
+  constexpr T neutral = neutral_element<reduce, T>();
+  Vec<T> totals[4] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
+  std::int64_t at = 0;
+  for (; at + width <= length; at += width) {
+    GRADWELL_UNROLL for (int i = 0; i < 4; ++i) totals[i] = R::combine(totals[i], load(input + at + i * lanes<T>));
+  }
+  Vec<T> total = R::combine(R::combine(totals[0], totals[1]), R::combine(totals[2], totals[3]));
+  for (; at < length; at += lanes<T>) total = R::combine(total, load(input + at, length - at, neutral));
+  return fold_lanes<R>(total);
+}
+
+/// Reduces `length` rows, `stride` apart, of at most `column_block` columns.
+template <Reduce reduce, class T>
+GRADWELL_LOOP void reduce_columns(T* output, const T* input, std::int64_t length, std::int64_t stride,
+                                  std::int64_t columns) {
+  using R = Reducer<reduce>;
+  alignas(64) T totals[column_block];
+  const bool halve = length > 128;
+  if (halve) {
+    reduce_columns<reduce>(output, input, length / 2, stride, columns);
+    reduce_columns<reduce>(totals, input + length / 2 * stride, length - length / 2, stride, columns);
+  } else {
+    for (std::int64_t at = 0; at < columns; at += lanes<T>) store(totals + at, splat(neutral_element<reduce, T>()));
+    // Eight rows at a time: few enough streams for the prefetcher, and few trips to the totals.
+    for (std::int64_t first = 0; first < length; first += 8) {
+      const std::int64_t last = std::min(length, first + 8);
+      for (std::int64_t at = 0; at < columns; at += lanes<T>) {
+        Vec<T> total = load(totals + at);
+        for (std::int64_t row = first; row < last; ++row) {
+          total = R::combine(total, load(input + row * stride + at, columns - at));
+        }
+        store(totals + at, total);
+      }
+    }
+  }
+  for (std::int64_t at = 0; at < columns; at += lanes<T>) {
+    const Vec<T> total = load(totals + at, columns - at);
+    store(output + at, halve ? R::combine(load(output + at, columns - at), total) : total, columns - at);
+  }
+}
+
+/// The first place in a row that holds `value` or a NaN. There is one.
+template <class T>
+GRADWELL_LOOP std::int64_t find_in_row(const T* input, std::int64_t length, T value) {
+  std::int64_t at = 0;
+  for (constexpr std::int64_t width = 4 * lanes<T>; at + width < length; at += width) {
+    Vec<T> found{};
+    GRADWELL_UNROLL for (int i = 0; i < 4; ++i) {
+      const Vec<T> x = load(input + at + i * lanes<T>);
+      found = select(x != x, splat(T{1}), select(x == value, splat(T{1}), found));  // NOLINT(misc-redundant-expression)
+    }
+    if (fold_lanes<Larger>((Vec<std::uint64_t>)found) != 0) break;
+  }
+  while (at + 1 < length && !matches(input[at], value)) ++at;
+  return at;
+}

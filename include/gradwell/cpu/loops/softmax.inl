@@ -1,0 +1,71 @@
+// Softmax along rows and down columns. The largest value is subtracted first, so nothing overflows.
+
+/// Also stores each exp(x - largest), unless `exponentials` is null.
+template <class T>
+GRADWELL_LOOP RowSummary<T> summarize_row(const T* input, std::int64_t length, T* exponentials) {
+  constexpr T lowest = -std::numeric_limits<T>::infinity();
+  Vec<T> largest_lanes = splat(lowest);
+  for (std::int64_t at = 0; at < length; at += lanes<T>) {
+    largest_lanes = Larger::combine(load(input + at, length - at, lowest), largest_lanes);
+  }
+  const T largest = fold_lanes<Larger>(largest_lanes);
+
+  double total = 0;
+  for (std::int64_t at = 0; at < length;) {
+    Vec<T> sums{};  // emptied into a double now and then, to keep long rows accurate
+    for (const std::int64_t end = std::min(length, at + 64 * lanes<T>); at < end; at += lanes<T>) {
+      const Vec<T> value = exponential(load(input + at, length - at, lowest) - largest);
+      if (exponentials != nullptr) store(exponentials + at, value, length - at);
+      sums += value;
+    }
+    total += fold_lanes<Add>(sums);
+  }
+  return {largest, static_cast<T>(total)};
+}
+
+template <class T, bool log>
+GRADWELL_LOOP void softmax_row(T* output, const T* input, std::int64_t length) {
+  const RowSummary<T> row = summarize_row(input, length, log ? nullptr : output);
+  const T factor = log ? std::log(row.total) : 1 / row.total;
+  for (std::int64_t at = 0; at < length; at += lanes<T>) {
+    const std::int64_t rest = length - at;
+    store(output + at, log ? load(input + at, rest) - row.largest - factor : load(output + at, rest) * factor, rest);
+  }
+}
+
+/// On `length` rows, `stride` apart, of at most `column_block` columns.
+template <class T, bool log>
+GRADWELL_LOOP void softmax_columns(T* output, const T* input, std::int64_t length, std::int64_t stride,
+                                   std::int64_t columns) {
+  alignas(64) T largest[column_block];
+  alignas(64) T factors[column_block];
+  reduce_columns<Reduce::amax>(largest, input, length, stride, columns);
+  for (std::int64_t row = 0; row < length * stride; row += stride) {
+    for (std::int64_t at = 0; at < columns; at += lanes<T>) {
+      const std::int64_t rest = columns - at;
+      store(output + row + at, exponential(load(input + row + at, rest) - load(largest + at, rest)), rest);
+    }
+  }
+  reduce_columns<Reduce::sum>(factors, output, length, stride, columns);
+  for (std::int64_t at = 0; at < columns; at += lanes<T>) {
+    const Vec<T> total = load(factors + at, columns - at);
+    store(factors + at, log ? logarithm(total) : 1 / total);
+  }
+  for (std::int64_t row = 0; row < length * stride; row += stride) {
+    for (std::int64_t at = 0; at < columns; at += lanes<T>) {
+      const std::int64_t rest = columns - at;
+      const Vec<T> factor = load(factors + at);
+      store(output + row + at,
+            log ? load(input + row + at, rest) - load(largest + at, rest) - factor : load(output + row + at, rest) * factor,
+            rest);
+    }
+  }
+}
+
+/// output = scale * softmax(input), given the row's largest value and the log of its total.
+template <class T>
+GRADWELL_LOOP void scaled_softmax_row(T* output, const T* input, std::int64_t length, T largest, T log_total, T scale) {
+  for (std::int64_t at = 0; at < length; at += lanes<T>) {
+    store(output + at, exponential(load(input + at, length - at, largest) - largest - log_total) * scale, length - at);
+  }
+}

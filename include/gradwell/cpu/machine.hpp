@@ -1,0 +1,133 @@
+// What this process may use of the machine: its instruction set, cores and cache.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "gradwell/core/error.hpp"
+
+#if defined(__linux__)
+#include <sched.h>
+#include <unistd.h>
+#endif
+
+namespace gradwell {
+namespace detail::cpu {
+
+enum class Isa : std::uint8_t { baseline, avx2, avx512 };
+
+inline constexpr std::array<const char*, 3> isa_names{"baseline", "avx2", "avx512"};
+
+inline Isa best_isa() {
+#if GRADWELL_X86
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  return avx512 ? Isa::avx512 : Isa::avx2;
+#else
+  return Isa::baseline;
+#endif
+}
+
+/// `forced` is the value of GRADWELL_ISA, or null.
+inline Isa choose_isa(const char* forced, Isa best) {
+  if (forced == nullptr || *forced == '\0') return best;
+  for (const Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512}) {
+    if (std::string_view(forced) != isa_names[static_cast<std::size_t>(isa)]) continue;
+    if (isa > best) fail({"GRADWELL_ISA: this processor does not support ", forced});
+    return isa;
+  }
+  fail({"GRADWELL_ISA: \"", forced, "\" is not an instruction set: expected baseline, avx2 or avx512"});
+}
+
+inline Isa active_isa() {
+  static const Isa isa = choose_isa(std::getenv("GRADWELL_ISA"), best_isa());
+  return isa;
+}
+
+/// Empty if the file cannot be read.
+inline std::string read_small_file(const std::string& path) {
+  std::FILE* file = std::fopen(path.c_str(), "r");
+  if (file == nullptr) return {};
+  std::string text(4096, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), file));
+  std::fclose(file);
+  return text;
+}
+
+/// The processors' worth of time that the control group in `folder` grants, rounded up; 0 if it sets no limit.
+inline long cpu_quota_of(const std::string& folder) {
+  std::string limit = read_small_file(folder + "/cpu.max");
+  if (limit.empty()) {
+    limit = read_small_file(folder + "/cpu.cfs_quota_us") + read_small_file(folder + "/cpu.cfs_period_us");
+  }
+  char* rest = nullptr;
+  const long quota = std::strtol(limit.c_str(), &rest, 10);
+  const long period = std::strtol(rest, nullptr, 10);
+  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+}
+
+/// The tightest quota on the groups listed in `membership` (as in /proc/self/cgroup) and their ancestors, or 0.
+inline long cgroup_cpu_limit(const std::string& membership, const std::string& root) {
+  long tightest = 0;
+  for (std::size_t start = 0, end = 0; start < membership.size(); start = end + 1) {
+    end = std::min(membership.find('\n', start), membership.size());
+    const std::string line = membership.substr(start, end - start);  // id:controllers:path
+    const std::size_t first = line.find(':');
+    const std::size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string controllers = join({",", line.substr(first + 1, second - first - 1), ","});
+    if (controllers != ",," && controllers.find(",cpu,") == std::string::npos) continue;
+    for (std::string path = line.substr(second + 1);; path.resize(path.rfind('/'))) {
+      const long quota = cpu_quota_of(join({root, controllers == ",," ? "" : "/cpu", path}));
+      if (quota > 0 && (tightest == 0 || quota < tightest)) tightest = quota;
+      if (path.find('/') == std::string::npos) break;
+    }
+  }
+  return tightest;
+}
+
+/// Physical cores, since two threads on one core share its vector units.
+inline int usable_cores() {
+  long cores = std::thread::hardware_concurrency();
+#if defined(__linux__)
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
+    cpu_set_t first_siblings;
+    CPU_ZERO(&first_siblings);
+    for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (!CPU_ISSET(cpu, &allowed)) continue;
+      const auto siblings = read_small_file(join({"/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"}));
+      CPU_SET(siblings.empty() ? cpu : std::strtoul(siblings.c_str(), nullptr, 10), &first_siblings);
+    }
+    cores = CPU_COUNT(&first_siblings);
+  }
+  const long quota = cgroup_cpu_limit(read_small_file("/proc/self/cgroup"), "/sys/fs/cgroup");
+  if (quota > 0) cores = std::min(cores, quota);
+#endif
+  return static_cast<int>(std::max(cores, 1L));
+}
+
+inline std::int64_t level2_cache_bytes() {
+  static const std::int64_t bytes = [] {
+    std::int64_t reported = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    return reported > 0 ? std::clamp<std::int64_t>(reported, 256 << 10, 2 << 20) : 512 << 10;
+  }();
+  return bytes;
+}
+
+}  // namespace detail::cpu
+
+/// The instruction set that the CPU kernels use: "baseline", "avx2" or "avx512".
+inline std::string cpu_isa() { return detail::cpu::isa_names[static_cast<std::size_t>(detail::cpu::active_isa())]; }
+
+}  // namespace gradwell

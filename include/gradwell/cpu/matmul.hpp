@@ -1,0 +1,138 @@
+// The matmul launch: batches, and the sharing of a product between threads.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+
+#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/core/launch.hpp"
+#include "gradwell/cpu/gemm.hpp"
+#include "gradwell/cpu/thread_pool.hpp"
+
+namespace gradwell::detail::cpu {
+
+/// Fewer multiplications than this are not worth another thread.
+#define matmul_grain TUNE("GRAIN", 65536)
+
+template <class T>
+Matrix<T> matrix_of(const View& view, bool transpose) {
+  // A size-1 dimension may have any stride, so it gets the one that the fast paths look for.
+  const auto stride = [&](int dim) { return view.sizes[dim] == 1 ? 1 : view.strides[dim]; };
+  const Matrix<T> matrix{view.data<T>(), stride(-2), stride(-1)};
+  return transpose ? matrix.transposed() : matrix;
+}
+
+/// Product `index` of the launch's batch.
+template <class T>
+Product<T> batch_item(const Launch& launch, Product<T> product, std::int64_t index) {
+  const View& output = launch.view(0);
+  product.c += index * product.rows * product.columns;
+  for (int dim = output.ndim() - 3; dim >= 0; index /= output.sizes[dim--]) {
+    product.a.data += index % output.sizes[dim] * broadcast_stride(launch.view(1), dim, output.ndim());
+    product.b.data += index % output.sizes[dim] * broadcast_stride(launch.view(2), dim, output.ndim());
+  }
+  return product;
+}
+
+/// For integers, whose products wrap, and for a depth of 0.
+template <class T>
+void multiply_plainly(const Product<T>& p) {
+  using Wide = std::conditional_t<std::integral<T>, std::uint64_t, T>;
+  for (std::int64_t row = 0; row < p.rows; ++row) {
+    for (std::int64_t column = 0; column < p.columns; ++column) {
+      auto sum = static_cast<Wide>(p.bias != nullptr ? p.bias[column] : 0);
+      for (std::int64_t k = 0; k < p.depth; ++k) {
+        sum += static_cast<Wide>(*p.a.at(row, k)) * static_cast<Wide>(*p.b.at(k, column));
+      }
+      p.c[row * p.c_step + column] = p.relu && static_cast<T>(sum) <= 0 ? T{0} : static_cast<T>(sum);
+    }
+  }
+}
+
+/// How many parts to cut the rows into, for `tasks` tasks that share nothing: each reads its rows of A, and packs
+/// its columns of B. This picks the cut with the least such work for the busiest thread.
+template <class T>
+int row_parts(const Product<T>& p, int tasks, std::int64_t column_step) {
+  int best = 1;
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
+  for (int parts = 1; parts <= tasks; ++parts) {
+    if (tasks % parts != 0) continue;
+    const std::int64_t rows = share_of(p.rows, 0, parts, 2).size();
+    const std::int64_t columns = share_of(p.columns, 0, tasks / parts, column_step).size();
+    std::int64_t cost = rows * columns + 4 * rows + 8 * columns;
+    // A transposed A makes a weight's gradient. Cutting its rows leaves each part with the thread that updates it.
+    if (p.a.column_stride != 1 && parts == tasks) cost -= cost / TUNE("AFF", 8);
+    if (cost < least) {
+      best = parts;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+template <class T>
+void multiply_in_parallel(Product<T> p, int tasks) {
+  const GemmLoops<T>& loops = GRADWELL_DISPATCH(gemm_loops<T>);
+  const Gemm<T> gemm(loops);
+  if (p.columns == 1 && p.rows > 1 && p.bias == nullptr) {
+    // A column is best computed as a row: C' = B' A'.
+    p = {p.b.transposed(), p.a.transposed(), p.c, p.rows, nullptr, 1, p.rows, p.depth, false, p.relu};
+  }
+  if (tasks == 1) return gemm.multiply(p);
+
+  const std::int64_t column_step = 64 / sizeof(T);  // so that threads do not share C's cache lines
+  const int down = row_parts(p, tasks, column_step);
+  parallel_tasks(tasks, [&](int task) {
+    const Range rows = share_of(p.rows, task % down, down, 2);
+    const Range columns = share_of(p.columns, task / down, tasks / down, column_step);
+    if (rows.size() == 0 || columns.size() == 0) return;
+    gemm.multiply(p.some_rows(rows.begin, rows.size()).some_columns(columns.begin, columns.size()));
+  });
+}
+
+template <class T>
+void matmul_kernel(const Launch& launch) {
+  const View& output = launch.view(0);
+  if (output.numel == 0) return;
+  const auto parameters = launch.parameters.as<MatmulParameters>();
+  const Product<T> first{.a = matrix_of<T>(launch.view(1), parameters.transpose_left),
+                         .b = matrix_of<T>(launch.view(2), parameters.transpose_right),
+                         .c = output.data<T>(),
+                         .c_step = output.sizes[-1],
+                         .bias = launch.data<T>(3),
+                         .rows = output.sizes[-2],
+                         .columns = output.sizes[-1],
+                         .depth = launch.view(1).sizes[parameters.transpose_left ? -2 : -1],
+                         .accumulate = false,
+                         .relu = parameters.relu};
+  if (first.depth == 0) {
+    Product<T> all = first;
+    all.rows = output.numel / first.columns;
+    return multiply_plainly(all);
+  }
+
+  // A product with few rows is bound by reading B, which costs about as much as four rows of arithmetic.
+  const std::int64_t work = std::min((first.rows + 4) * first.columns, matmul_grain * max_threads) *
+                            std::min(first.depth, matmul_grain * max_threads);
+  const auto multiply = [&](std::int64_t index, [[maybe_unused]] int tasks) {
+    if constexpr (std::floating_point<T>) {
+      multiply_in_parallel(batch_item(launch, first, index), tasks);
+    } else {
+      multiply_plainly(batch_item(launch, first, index));
+    }
+  };
+  const int tasks_each = task_count(work, matmul_grain);
+  if (output.ndim() == 2) return multiply(0, tasks_each);
+
+  // Whole products go to threads as far as they divide evenly. The rest are each shared.
+  const std::int64_t batch = output.numel / (first.rows * first.columns);
+  const std::int64_t whole = tasks_each == 1 ? batch : batch - batch % thread_pool.threads();
+  parallel_for(whole, matmul_grain / work, [&](Range items) {
+    for (std::int64_t index = items.begin; index < items.end; ++index) multiply(index, 1);
+  });
+  for (std::int64_t index = whole; index < batch; ++index) multiply(index, tasks_each);
+}
+
+}  // namespace gradwell::detail::cpu

@@ -1,0 +1,70 @@
+// Random numbers. Element i depends only on the seed, the counter and i, never on the number of threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/core/philox.hpp"
+#include "gradwell/cpu/strided.hpp"
+#include "gradwell/cpu/vectors.hpp"
+
+namespace gradwell::detail::cpu {
+
+inline constexpr std::int64_t random_block = 256;
+
+struct Counters {
+  std::uint64_t key;
+  std::uint64_t first;
+};
+
+/// Takes `count` counters from the generator. Several threads may be drawing from it at once.
+inline Counters reserve_counters(const View& generator, std::int64_t count) {
+  auto* state = generator.data<std::uint64_t>();
+  return {state[0], __atomic_fetch_add(state + 1, static_cast<std::uint64_t>(count), __ATOMIC_RELAXED)};
+}
+
+}  // namespace gradwell::detail::cpu
+
+#define GRADWELL_LOOPS "gradwell/cpu/loops/random.inl"
+#include "gradwell/cpu/isa/for_each.inl"
+
+namespace gradwell::detail::cpu {
+
+template <class T>
+void random_kernel(const Launch& launch) {
+  constexpr std::int64_t per_counter = 16 / sizeof(T);
+  T* output = launch.data<T>(0);
+  const std::int64_t count = launch.view(0).numel;
+  const auto parameters = launch.parameters.as<RandomParameters>();
+  const auto draw = GRADWELL_DISPATCH(draw_block<T>);
+  const Counters counters = reserve_counters(launch.view(1), divide_up(count, per_counter));
+  const auto fill = [&](Range range) {
+    for (std::int64_t at = range.begin; at < range.end; at += random_block) {
+      draw(output + at, std::min(random_block, range.end - at), parameters, counters.key,
+           counters.first + static_cast<std::uint64_t>(at / per_counter));
+    }
+  };
+  parallel_for(count, elementwise_grain / 4, fill, random_block);
+}
+
+template <bool permutation>
+void random_integers_kernel(const Launch& launch) {
+  auto* output = launch.data<std::int64_t>(0);
+  const std::int64_t count = launch.view(0).numel;
+  const Counters counters = reserve_counters(launch.view(1), count);
+  const Philox philox{counters.key};
+  if constexpr (permutation) {
+    philox.permutation(output, count, counters.first);
+  } else {
+    const auto bounds = launch.parameters.as<RandomIntegers>();
+    parallel_for(count, elementwise_grain / 16, [&](Range range) {
+      for (std::int64_t i = range.begin; i < range.end; ++i) {
+        const std::uint64_t draw = philox.below(bounds.count, counters.first + static_cast<std::uint64_t>(i));
+        output[i] = static_cast<std::int64_t>(static_cast<std::uint64_t>(bounds.low) + draw);
+      }
+    });
+  }
+}
+
+}  // namespace gradwell::detail::cpu

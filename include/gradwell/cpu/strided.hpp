@@ -1,0 +1,229 @@
+// Walks the operands of an elementwise launch, whatever their strides, and hands contiguous runs to a loop.
+//
+// Dimensions are sorted by the output's strides and merged. Operands that are still not contiguous are staged
+// through small buffers, a block at a time. So each op compiles one simple loop, and this file compiles once.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "gradwell/core/launch.hpp"
+#include "gradwell/cpu/thread_pool.hpp"
+
+namespace gradwell::detail::cpu {
+
+inline constexpr std::size_t max_elementwise_operands = 5;
+
+/// Fewer elements than this are not worth another thread.
+inline constexpr std::int64_t elementwise_grain = 16384;
+
+/// Contiguous elements. Operand 0 is the output.
+struct Run {
+  std::array<std::byte*, max_elementwise_operands> data;
+  std::int64_t count;
+  unsigned repeated;  ///< bit i: operand i is one element, used `count` times
+  bool streaming;     ///< the output is too large to cache, so it need not be read first
+};
+
+using Loop = void (*)(const Run&);
+
+/// In bytes: from one column to the next, and from one row to the next.
+struct Steps {
+  std::int64_t column;
+  std::int64_t row;
+};
+
+template <class Word>
+void copy_block_of(std::byte* to, Steps to_steps, const std::byte* from, Steps from_steps, std::int64_t rows,
+                   std::int64_t columns) {
+  constexpr std::int64_t size = sizeof(Word);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::byte* target = to + row * to_steps.row;
+    const std::byte* source = from + row * from_steps.row;
+    std::int64_t column = 0;
+    if (to_steps.column == size && from_steps.column == size && columns >= 8) {
+      std::memmove(target, source, static_cast<std::size_t>(columns * size));
+      continue;
+    }
+    if (to_steps.column == size && from_steps.column == 0) {
+      Word value;
+      std::memcpy(&value, source, size);
+      std::array<Word, 32 / sizeof(Word)> values;
+      values.fill(value);
+      for (; column + 32 / size <= columns; column += 32 / size) std::memcpy(target + column * size, &values, 32);
+    }
+    for (; column < columns; ++column) {
+      std::memcpy(target + column * to_steps.column, source + column * from_steps.column, size);
+    }
+  }
+}
+
+[[gnu::noinline]] inline void copy_block(std::int64_t element_bytes, std::byte* to, Steps to_steps,
+                                         const std::byte* from, Steps from_steps, std::int64_t rows,
+                                         std::int64_t columns) {
+  const auto copy = element_bytes == 4   ? &copy_block_of<std::uint32_t>
+                    : element_bytes == 8 ? &copy_block_of<std::uint64_t>
+                    : element_bytes == 2 ? &copy_block_of<std::uint16_t>
+                                         : &copy_block_of<std::uint8_t>;
+  copy(to, to_steps, from, from_steps, rows, columns);
+}
+
+inline std::byte* first_element(const Operand& operand) {
+  return operand.view != nullptr ? operand.view->address() : const_cast<std::byte*>(operand.value.data());
+}
+
+class StridedWalk {
+ public:
+  /// With no loop, it copies operand 1.
+  StridedWalk(const Launch& launch, Loop loop) : loop_(loop), operands_(launch.operands.size()) {
+    const View& output = launch.view(0);
+    for (std::size_t i = 0; i < operands_; ++i) {
+      data_[i] = first_element(launch.operands[i]);
+      bytes_[i] = (launch.operands[i].view != nullptr ? launch.view(i) : output).type().bytes;
+    }
+    for (const std::int64_t dim : memory_order(output)) add_dimension(launch, static_cast<int>(dim));
+    for (; ndim_ < 2; ++ndim_) sizes_[ndim_] = 1;
+    streaming_ = launch.operands[0].access == Access::write && output.numel * bytes_[0] >= streaming_bytes;
+    choose_blocks();
+  }
+
+  void run() const {
+    const std::int64_t across = divide_up(sizes_[0], block_columns_);
+    const std::int64_t down = divide_up(sizes_[1], block_rows_);
+    std::int64_t blocks = across * down;
+    for (std::size_t dim = 2; dim < ndim_; ++dim) blocks *= sizes_[dim];
+    parallel_for(blocks, elementwise_grain / (block_rows_ * block_columns_), [&](Range range) {
+      std::array<std::int64_t, max_dims> index{range.begin % across * block_columns_,
+                                               range.begin / across % down * block_rows_};
+      std::int64_t rest = range.begin / across / down;
+      for (std::size_t dim = 2; dim < ndim_; rest /= sizes_[dim++]) index[dim] = rest % sizes_[dim];
+      for (std::int64_t block = range.begin; block < range.end; ++block) {
+        run_block(index);
+        for (std::size_t dim = 0; dim < ndim_; ++dim) {
+          index[dim] += dim == 0 ? block_columns_ : dim == 1 ? block_rows_ : 1;
+          if (index[dim] < sizes_[dim]) break;
+          index[dim] = 0;
+        }
+      }
+    });
+  }
+
+ private:
+  static constexpr std::int64_t staged_elements = 1024;
+  static constexpr std::int64_t streaming_bytes = 16 << 20;
+
+  using PerOperand = std::array<std::int64_t, max_elementwise_operands>;
+
+  void add_dimension(const Launch& launch, int dim) {
+    const View& output = launch.view(0);
+    PerOperand strides{};
+    bool merges = ndim_ > 0;
+    for (std::size_t i = 0; i < operands_; ++i) {
+      if (launch.operands[i].view != nullptr) strides[i] = broadcast_stride(launch.view(i), dim, output.ndim()) * bytes_[i];
+      merges = merges && strides[i] == strides_[ndim_ - 1][i] * sizes_[ndim_ - 1];
+    }
+    if (merges) {
+      sizes_[ndim_ - 1] *= output.sizes[dim];
+    } else {
+      sizes_[ndim_] = output.sizes[dim];
+      strides_[ndim_++] = strides;
+    }
+  }
+
+  void choose_blocks() {
+    bool gaps = strides_[0][0] != bytes_[0];
+    bool transposed = false;
+    for (std::size_t i = 1; i < operands_ && !transposed; ++i) {
+      if (strides_[0][i] <= bytes_[i]) continue;
+      gaps = true;
+      // A transposed input is read in squares, along its own fastest dimension too, to use whole cache lines.
+      std::size_t fastest = 0;
+      for (std::size_t dim = 1; dim < ndim_; ++dim) {
+        if (strides_[dim][i] != 0 && strides_[dim][i] < strides_[fastest][i]) fastest = dim;
+      }
+      transposed = fastest != 0;
+      if (transposed) {
+        std::swap(sizes_[1], sizes_[fastest]);
+        std::swap(strides_[1], strides_[fastest]);
+      }
+    }
+    block_columns_ = std::min(sizes_[0], gaps ? staged_elements : elementwise_grain);
+    if (transposed) block_columns_ = std::min(sizes_[0], staged_elements / std::min<std::int64_t>(sizes_[1], 32));
+    if (transposed || sizes_[0] < 16) block_rows_ = std::min(sizes_[1], staged_elements / block_columns_);
+  }
+
+  void run_block(const std::array<std::int64_t, max_dims>& index) const {
+    const std::int64_t columns = std::min(block_columns_, sizes_[0] - index[0]);
+    const std::int64_t rows = std::min(block_rows_, sizes_[1] - index[1]);
+    Run run{data_, rows * columns, 0, streaming_};
+    for (std::size_t dim = 0; dim < ndim_; ++dim) {
+      for (std::size_t i = 0; i < operands_; ++i) run.data[i] += index[dim] * strides_[dim][i];
+    }
+    const auto steps = [&](std::size_t i) { return Steps{strides_[0][i], strides_[1][i]}; };
+    const auto packed = [&](std::size_t i) { return Steps{bytes_[i], bytes_[i] * columns}; };
+    if (loop_ == nullptr) {
+      copy_block(bytes_[0], run.data[0], steps(0), run.data[1], steps(1), rows, columns);
+      return;
+    }
+
+    alignas(64) std::array<std::array<std::byte, staged_elements * 8>, max_elementwise_operands> staging;
+    std::byte* const output = run.data[0];
+    for (std::size_t i = 0; i < operands_; ++i) {
+      const auto [column_step, row_step] = steps(i);
+      if (i > 0 && column_step == 0 && (rows == 1 || row_step == 0)) {
+        run.repeated |= 1U << i;
+      } else if (column_step != bytes_[i] || (rows > 1 && row_step != packed(i).row)) {
+        if (i > 0) copy_block(bytes_[i], staging[i].data(), packed(i), run.data[i], steps(i), rows, columns);
+        run.data[i] = staging[i].data();
+      }
+    }
+    run.streaming = streaming_ && run.data[0] == output && run.count >= staged_elements;
+    loop_(run);
+    if (run.data[0] != output) copy_block(bytes_[0], output, steps(0), run.data[0], packed(0), rows, columns);
+  }
+
+  Loop loop_;
+  std::size_t operands_;
+  std::size_t ndim_ = 0;
+  std::array<std::byte*, max_elementwise_operands> data_{};
+  PerOperand bytes_{};
+  std::array<std::int64_t, max_dims> sizes_{};  // the innermost comes first
+  std::array<PerOperand, max_dims> strides_{};  // in bytes
+  std::int64_t block_rows_ = 1;
+  std::int64_t block_columns_ = 1;
+  bool streaming_ = false;
+};
+
+[[gnu::noinline]] inline void walk_strided(const Launch& launch, Loop loop) { StridedWalk(launch, loop).run(); }
+
+/// With no loop, it copies operand 1.
+[[gnu::noinline]] inline void run_elementwise(const Launch& launch, Loop loop) {
+  const View& output = launch.view(0);
+  if (output.numel == 0) return;
+
+  // Small contiguous operands need no plan.
+  Run run{{output.address()}, output.numel, 0, false};
+  bool simple = output.contiguous && output.numel < 2 * elementwise_grain;
+  for (std::size_t i = 1; i < launch.operands.size() && simple; ++i) {
+    const View* input = launch.operands[i].view;
+    run.data[i] = first_element(launch.operands[i]);
+    if (input == nullptr || input->numel == 1) {
+      run.repeated |= 1U << i;
+    } else {
+      simple = input->contiguous && input->numel == output.numel;
+    }
+  }
+  if (!simple) {
+    walk_strided(launch, loop);
+  } else if (loop != nullptr) {
+    loop(run);
+  } else {
+    const std::int64_t bytes = output.type().bytes;
+    copy_block(bytes, run.data[0], {bytes, 0}, run.data[1], {run.repeated != 0 ? 0 : bytes, 0}, 1, run.count);
+  }
+}
+
+}  // namespace gradwell::detail::cpu

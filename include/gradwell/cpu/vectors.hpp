@@ -1,0 +1,24 @@
+// The vector operations of every instruction set, and the choice between the sets at run time.
+#pragma once
+
+#include "gradwell/cpu/isa/baseline.hpp"
+#include "gradwell/cpu/isa/float_format.hpp"
+#include "gradwell/cpu/machine.hpp"
+
+#if GRADWELL_X86
+#include "gradwell/cpu/isa/avx2.hpp"
+#include "gradwell/cpu/isa/avx512.hpp"
+#endif
+
+#define GRADWELL_LOOPS "gradwell/cpu/isa/basics.inl"
+#include "gradwell/cpu/isa/for_each.inl"
+#define GRADWELL_LOOPS "gradwell/cpu/isa/math.inl"
+#include "gradwell/cpu/isa/for_each.inl"
+
+// The named function or constant, from the active instruction set's namespace.
+#if GRADWELL_X86
+#define GRADWELL_DISPATCH(...) \
+  (active_isa() == Isa::avx512 ? avx512::__VA_ARGS__ : active_isa() == Isa::avx2 ? avx2::__VA_ARGS__ : baseline::__VA_ARGS__)
+#else
+#define GRADWELL_DISPATCH(...) (active_isa(), baseline::__VA_ARGS__)
+#endif

@@ -1,0 +1,27 @@
+// Tensors, autograd, layers, optimizers and data loading. Needs only the standard library.
+#pragma once
+
+// <windows.h> makes macros of these. They are set aside while the library is read.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
+#include "gradwell/autograd/function.hpp"
+#include "gradwell/core/memory.hpp"
+#include "gradwell/cpu/thread_pool.hpp"
+#include "gradwell/data/loader.hpp"
+#include "gradwell/data/metrics.hpp"
+#include "gradwell/data/progress_bar.hpp"
+#include "gradwell/nn/losses.hpp"
+#include "gradwell/nn/mlp.hpp"
+#include "gradwell/nn/summary.hpp"
+#include "gradwell/ops/gradcheck.hpp"
+#include "gradwell/ops/printing.hpp"
+#include "gradwell/optim/adam.hpp"
+#include "gradwell/optim/clip.hpp"
+#include "gradwell/optim/rmsprop.hpp"
+#include "gradwell/optim/sgd.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")

@@ -1,0 +1,15 @@
+// Files and data sets. Link with zlib (-lz).
+#pragma once
+
+// <windows.h> makes macros of these. They are set aside while the library is read.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
+#include "gradwell/gradwell.hpp"
+#include "gradwell/io/idx.hpp"
+#include "gradwell/io/mnist.hpp"
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")

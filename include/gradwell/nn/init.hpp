@@ -1,0 +1,136 @@
+// Ways to fill a weight. Each changes the tensor in place, off the tape, and returns it.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <string_view>
+
+#include "gradwell/ops/methods.hpp"
+
+namespace gradwell::nn::init {
+
+struct UniformOptions {
+  double a = 0;
+  double b = 1;
+};
+
+struct NormalOptions {
+  double mean = 0;
+  double std = 1;
+};
+
+struct XavierOptions {
+  double gain = 1;
+};
+
+struct KaimingOptions {
+  double a = 0;  ///< leaky ReLU's slope
+  std::string_view mode = "fan_in";
+  std::string_view nonlinearity = "leaky_relu";
+};
+
+/// `param` is leaky ReLU's slope.
+inline double calculate_gain(std::string_view nonlinearity, double param = 0.01) {
+  if (nonlinearity == "linear" || nonlinearity == "sigmoid" || nonlinearity.starts_with("conv")) return 1;
+  if (nonlinearity == "tanh") return 5.0 / 3;
+  if (nonlinearity == "relu") return std::numbers::sqrt2;
+  if (nonlinearity == "leaky_relu") return std::sqrt(2 / (1 + param * param));
+  if (nonlinearity == "selu") return 0.75;
+  detail::fail({"calculate_gain: \"", nonlinearity, "\" is not one of linear, conv2d, sigmoid, tanh, relu, leaky_relu, selu"});
+}
+
+}  // namespace gradwell::nn::init
+
+namespace gradwell::detail {
+
+/// How many elements a weight has for each index of `dim`: its fan-in for 0, and its fan-out for 1. At least 1.
+inline double fan_across(const char* op, const Shape& shape, int dim) {
+  if (shape.ndim() < 2) fail({op, ": a weight needs at least 2 dimensions, but has shape ", shape});
+  return static_cast<double>(std::max<std::int64_t>(reduced_count(shape, ~(1U << dim)), 1));
+}
+
+inline double xavier_deviation(const char* op, const Shape& shape, const nn::init::XavierOptions& options) {
+  return options.gain * std::sqrt(2 / (fan_across(op, shape, 0) + fan_across(op, shape, 1)));
+}
+
+inline double kaiming_deviation(const char* op, const Shape& shape, const nn::init::KaimingOptions& options) {
+  if (options.mode != "fan_in" && options.mode != "fan_out") {
+    fail({op, ": mode must be fan_in or fan_out, but is \"", options.mode, "\""});
+  }
+  const double fan = fan_across(op, shape, options.mode == "fan_in" ? 0 : 1);
+  return nn::init::calculate_gain(options.nonlinearity, options.a) / std::sqrt(fan);
+}
+
+}  // namespace gradwell::detail
+
+namespace gradwell::nn::init {
+
+template <class T, detail::Scalar Number>
+Tensor<T> constant_(const Tensor<T>& tensor, Number value) {
+  const NoGrad no_grad;
+  return tensor.fill_(value);
+}
+
+template <class T>
+Tensor<T> zeros_(const Tensor<T>& tensor) {
+  return constant_(tensor, 0);
+}
+
+template <class T>
+Tensor<T> ones_(const Tensor<T>& tensor) {
+  return constant_(tensor, 1);
+}
+
+template <class T>
+Tensor<T> eye_(const Tensor<T>& tensor) {
+  if (tensor.ndim() != 2) detail::fail({"eye_: expected 2 dimensions, got shape ", tensor.shape()});
+  const NoGrad no_grad;
+  return tensor.copy_(eye<T>(tensor.size(0), tensor.size(1), tensor.device()));
+}
+
+template <class T>
+Tensor<T> uniform_(const Tensor<T>& tensor, double a, double b) {
+  const NoGrad no_grad;
+  return tensor.uniform_(a, b);
+}
+
+template <class T>
+Tensor<T> uniform_(const Tensor<T>& tensor, const UniformOptions& options = {}) {
+  return uniform_(tensor, options.a, options.b);
+}
+
+template <class T>
+Tensor<T> normal_(const Tensor<T>& tensor, double mean, double std) {
+  const NoGrad no_grad;
+  return tensor.normal_(mean, std);
+}
+
+template <class T>
+Tensor<T> normal_(const Tensor<T>& tensor, const NormalOptions& options = {}) {
+  return normal_(tensor, options.mean, options.std);
+}
+
+template <class T>
+Tensor<T> xavier_uniform_(const Tensor<T>& tensor, const XavierOptions& options = {}) {
+  const double bound = std::numbers::sqrt3 * detail::xavier_deviation("xavier_uniform_", tensor.shape(), options);
+  return uniform_(tensor, -bound, bound);
+}
+
+template <class T>
+Tensor<T> xavier_normal_(const Tensor<T>& tensor, const XavierOptions& options = {}) {
+  return normal_(tensor, 0, detail::xavier_deviation("xavier_normal_", tensor.shape(), options));
+}
+
+template <class T>
+Tensor<T> kaiming_uniform_(const Tensor<T>& tensor, const KaimingOptions& options = {}) {
+  const double bound = std::numbers::sqrt3 * detail::kaiming_deviation("kaiming_uniform_", tensor.shape(), options);
+  return uniform_(tensor, -bound, bound);
+}
+
+template <class T>
+Tensor<T> kaiming_normal_(const Tensor<T>& tensor, const KaimingOptions& options = {}) {
+  return normal_(tensor, 0, detail::kaiming_deviation("kaiming_normal_", tensor.shape(), options));
+}
+
+}  // namespace gradwell::nn::init

@@ -1,0 +1,40 @@
+// The losses as modules. Their weights are buffers, so `to` and `state_dict` reach them.
+#pragma once
+
+#include <utility>
+
+#include "gradwell/nn/module.hpp"
+#include "gradwell/ops/cross_entropy.hpp"
+#include "gradwell/ops/losses.hpp"
+
+namespace gradwell::detail {
+
+template <class Options>
+void list_loss_weights(nn::Members& list, const Options& options) {
+  if constexpr (requires { options.weight; }) list.buffer("weight", options.weight);
+  if constexpr (requires { options.pos_weight; }) list.buffer("pos_weight", options.pos_weight);
+}
+
+}  // namespace gradwell::detail
+
+namespace gradwell::nn {
+
+#define GRADWELL_LOSS_MODULE(Name, Options, function)                                      \
+  struct Name : detail::CallableModule<Name> {                                             \
+    Name() = default;                                                                      \
+    explicit Name(Options settings) : options(std::move(settings)) {}                      \
+    template <class T, class U>                                                            \
+    [[nodiscard]] Tensor<T> forward(const Tensor<T>& input, const Tensor<U>& target) const { \
+      return function(input, target, options);                                             \
+    }                                                                                      \
+    void members(Members& list) override { detail::list_loss_weights(list, options); }     \
+    Options options;                                                                       \
+  };
+
+GRADWELL_LOSS_MODULE(MSELoss, MSELossOptions, mse_loss)
+GRADWELL_LOSS_MODULE(CrossEntropyLoss, CrossEntropyOptions, cross_entropy)
+GRADWELL_LOSS_MODULE(BCELoss, BCELossOptions, binary_cross_entropy)
+GRADWELL_LOSS_MODULE(BCEWithLogitsLoss, BCEWithLogitsLossOptions, binary_cross_entropy_with_logits)
+#undef GRADWELL_LOSS_MODULE
+
+}  // namespace gradwell::nn

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "gradwell/nn/containers.hpp"
+
+namespace gradwell::nn {
+
+enum class Activation : std::uint8_t { relu, tanh, sigmoid };
+
+struct MLPOptions {
+  Activation activation = Activation::relu;
+  double dropout = 0;  ///< above 0, a Dropout layer follows each activation
+  bool bias = true;
+};
+
+/// Linear layers of the given widths, input first, with an activation between each two.
+template <class T = float>
+class MLP : public Sequential<T> {
+ public:
+  explicit MLP(const std::vector<std::int64_t>& sizes, const MLPOptions& options = {}) {
+    if (sizes.size() < 2) detail::fail({"MLP: expected at least an input and an output size, got ", Shape(sizes)});
+    detail::check_dropout_probability(options.dropout);
+    for (std::size_t i = 1; i < sizes.size(); ++i) {
+      this->push_back(Linear<T>(sizes[i - 1], sizes[i], {.bias = options.bias}));
+      if (i + 1 == sizes.size()) break;
+      if (options.activation == Activation::relu) this->push_back(ReLU());
+      if (options.activation == Activation::tanh) this->push_back(Tanh());
+      if (options.activation == Activation::sigmoid) this->push_back(Sigmoid());
+      if (options.dropout > 0) this->push_back(Dropout(options.dropout));
+    }
+  }
+};
+
+}  // namespace gradwell::nn

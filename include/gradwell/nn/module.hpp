@@ -1,0 +1,223 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <typeinfo>
+#include <utility>
+#include <vector>
+
+#include "gradwell/core/state_dict.hpp"
+#include "gradwell/core/type_name.hpp"
+#include "gradwell/ops/methods.hpp"
+
+namespace gradwell::nn {
+
+class Module;
+
+/// What a module fills in to name its parts. Undefined tensors are left out.
+class Members {
+ public:
+  void module(std::string name, Module& module) { modules_.emplace_back(std::move(name), &module); }
+  void parameter(std::string name, const AnyTensor& tensor) {
+    if (tensor.defined()) parameters_.emplace_back(std::move(name), tensor);
+  }
+  /// Saved and moved with the module, and not trained.
+  void buffer(std::string name, const AnyTensor& tensor) {
+    if (tensor.defined()) buffers_.emplace_back(std::move(name), tensor);
+  }
+
+ private:
+  friend class Module;
+
+  std::vector<std::pair<std::string, Module*>> modules_;
+  std::vector<StateDict::Entry> parameters_;
+  std::vector<StateDict::Entry> buffers_;
+};
+
+struct LoadOptions {
+  bool strict = true;  ///< missing and unexpected keys are errors
+};
+
+struct IncompatibleKeys {
+  std::vector<std::string> missing_keys;
+  std::vector<std::string> unexpected_keys;
+};
+
+/// A move-only value, since a copy would silently share its weights.
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  Module(Module&&) noexcept = default;
+  Module& operator=(Module&&) noexcept = default;
+  virtual ~Module() = default;
+
+  /// Lists this module's submodules, parameters and buffers.
+  virtual void members(Members& /*list*/) {}
+
+  [[nodiscard]] virtual std::string name() const { return detail::type_name(typeid(*this)); }
+  /// The settings that printing shows after the name.
+  [[nodiscard]] virtual std::string extra_repr() const { return {}; }
+
+  [[nodiscard]] bool is_training() const { return training_; }
+  void train(bool mode = true) {
+    training_ = mode;
+    for (const auto& [name, child] : list_members().modules_) child->train(mode);
+  }
+  void eval() { train(false); }
+
+  [[nodiscard]] std::vector<std::pair<std::string, Module*>> named_children() const { return list_members().modules_; }
+
+  /// A tensor that several modules share appears once, under its first name.
+  [[nodiscard]] StateDict named_parameters() const { return collect({.parameters = true, .once = true}); }
+  [[nodiscard]] StateDict named_buffers() const { return collect({.buffers = true, .once = true}); }
+  [[nodiscard]] std::vector<AnyTensor> parameters() const { return values_of(named_parameters()); }
+  [[nodiscard]] std::vector<AnyTensor> buffers() const { return values_of(named_buffers()); }
+
+  /// The parameters as typed tensors; throws if one holds another type.
+  template <class T>
+  [[nodiscard]] std::vector<Tensor<T>> parameters() const {
+    std::vector<Tensor<T>> tensors;
+    for (const AnyTensor& tensor : parameters()) tensors.push_back(tensor.as<T>());
+    return tensors;
+  }
+
+  /// Parameters and buffers under every name they have. They share the module's data, and have no history.
+  [[nodiscard]] StateDict state_dict() const {
+    StateDict state;
+    for (const auto& [name, tensor] : collect({.parameters = true, .buffers = true})) state.set(name, tensor.detach());
+    return state;
+  }
+
+  /// Copies values in. The error lists every key at fault, and then nothing has changed.
+  IncompatibleKeys load_state_dict(const StateDict& state, const LoadOptions& options = {}) {
+    const StateDict own = state_dict();
+    IncompatibleKeys keys = check_keys(own, state, options);
+    std::set<const detail::Storage*> own_storage;
+    for (const auto& [name, tensor] : own) own_storage.insert(detail::view_of(tensor).storage.get());
+
+    const NoGrad no_grad;
+    std::vector<std::pair<AnyTensor, AnyTensor>> copies;
+    for (const auto& [name, target] : own) {
+      if (!state.contains(name)) continue;
+      (void)detail::check_write("load_state_dict", target, {});
+      const AnyTensor& source = state.at(name);
+      // One of the module's own tensors could be overwritten before it is read.
+      copies.emplace_back(target, own_storage.contains(detail::view_of(source).storage.get()) ? source.clone() : source);
+    }
+    for (const auto& [target, source] : copies) detail::assign(target, source);
+    return keys;
+  }
+
+  /// Moves parameters, their gradients and buffers in place, so optimizers and other handles follow.
+  void to(Device device) {
+    const NoGrad no_grad;
+    std::vector<std::pair<AnyTensor, AnyTensor>> moves;
+    for (const auto& [name, tensor] : collect({.parameters = true, .buffers = true, .once = true})) {
+      for (const AnyTensor& part : {tensor, tensor.grad()}) {
+        if (part.defined() && part.device() != device) moves.emplace_back(part, part.to(device));
+      }
+    }
+    for (const auto& [tensor, moved] : moves) {
+      detail::core_of(tensor).view = detail::view_of(moved);
+      detail::core_of(tensor).base = {};
+    }
+  }
+
+  void zero_grad() {
+    for (const AnyTensor& parameter : parameters()) parameter.set_grad({});
+  }
+
+  void requires_grad_(bool requires_grad = true) {
+    for (const AnyTensor& parameter : parameters()) parameter.requires_grad_(requires_grad);
+  }
+  /// Also drops the gradients, so that no optimizer applies a stale one.
+  void freeze() {
+    requires_grad_(false);
+    zero_grad();
+  }
+  void unfreeze() { requires_grad_(true); }
+
+ private:
+  struct Selection {
+    bool parameters = false;
+    bool buffers = false;
+    bool once = false;
+  };
+
+  [[nodiscard]] Members list_members() const {
+    Members list;
+    const_cast<Module*>(this)->members(list);  // listing changes nothing
+    return list;
+  }
+
+  [[nodiscard]] StateDict collect(const Selection& selection) const {
+    StateDict found;
+    std::set<const detail::TensorCore*> seen;
+    collect_into(found, seen, "", selection);
+    return found;
+  }
+
+  void collect_into(StateDict& found, std::set<const detail::TensorCore*>& seen, const std::string& prefix,
+                    const Selection& selection) const {
+    const Members list = list_members();
+    const auto add = [&](const std::vector<StateDict::Entry>& entries) {
+      for (const auto& [key, tensor] : entries) {
+        if (!seen.insert(&detail::core_of(tensor)).second && selection.once) continue;
+        if (found.contains(prefix + key)) detail::fail({"Module: two members are named \"", prefix, key, "\""});
+        found.set(prefix + key, tensor);
+      }
+    };
+    if (selection.parameters) add(list.parameters_);
+    if (selection.buffers) add(list.buffers_);
+    for (const auto& [key, child] : list.modules_) {
+      child->collect_into(found, seen, key.empty() ? prefix : prefix + key + ".", selection);
+    }
+  }
+
+  static std::vector<AnyTensor> values_of(const StateDict& named) {
+    std::vector<AnyTensor> tensors;
+    for (const auto& [name, tensor] : named) tensors.push_back(tensor);
+    return tensors;
+  }
+
+  static IncompatibleKeys check_keys(const StateDict& own, const StateDict& given, const LoadOptions& options) {
+    IncompatibleKeys keys;
+    std::string faults;
+    for (const auto& [name, tensor] : own) {
+      if (!given.contains(name)) {
+        keys.missing_keys.push_back(name);
+        if (options.strict) faults += detail::join({"\n  \"", name, "\" is missing"});
+      } else if (const AnyTensor& source = given.at(name); source.shape() != tensor.shape() || source.dtype() != tensor.dtype()) {
+        faults += detail::join({"\n  \"", name, "\" is ", source.dtype(), " ", source.shape(), ", but the module's is ",
+                                tensor.dtype(), " ", tensor.shape()});
+      }
+    }
+    for (const auto& [name, tensor] : given) {
+      if (own.contains(name)) continue;
+      keys.unexpected_keys.push_back(name);
+      if (options.strict) faults += detail::join({"\n  \"", name, "\" is unexpected"});
+    }
+    if (!faults.empty()) detail::fail({"load_state_dict: the state does not fit the module:", faults});
+    return keys;
+  }
+
+  bool training_ = true;
+};
+
+}  // namespace gradwell::nn
+
+namespace gradwell::detail {
+
+/// A module that can be called like a function.
+template <class Derived>
+class CallableModule : public nn::Module {
+ public:
+  template <class... Arguments>
+  auto operator()(const Arguments&... arguments) const {
+    return static_cast<const Derived&>(*this).forward(arguments...);
+  }
+};
+
+}  // namespace gradwell::detail

@@ -1,0 +1,71 @@
+// Layers with no weights, which therefore take any element type.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "gradwell/nn/module.hpp"
+
+namespace gradwell {
+namespace nn {
+
+#define GRADWELL_FUNCTION_MODULE(Name, expression)             \
+  struct Name : detail::CallableModule<Name> {                 \
+    template <class T>                                         \
+    [[nodiscard]] auto forward(const Tensor<T>& input) const { \
+      return expression;                                       \
+    }                                                          \
+  };
+
+GRADWELL_FUNCTION_MODULE(Identity, input)
+GRADWELL_FUNCTION_MODULE(ReLU, relu(input))
+GRADWELL_FUNCTION_MODULE(Sigmoid, sigmoid(input))
+GRADWELL_FUNCTION_MODULE(Tanh, tanh(input))
+#undef GRADWELL_FUNCTION_MODULE
+
+#define GRADWELL_DIM_MODULE(Name, function)                                                        \
+  struct Name : detail::CallableModule<Name> {                                                     \
+    explicit Name(std::int64_t along) : dim(along) {}                                              \
+    template <class T>                                                                             \
+    [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {                                \
+      return function(input, dim);                                                                 \
+    }                                                                                              \
+    [[nodiscard]] std::string extra_repr() const override { return detail::join({"dim=", dim}); } \
+    std::int64_t dim;                                                                              \
+  };
+
+GRADWELL_DIM_MODULE(Softmax, softmax)
+GRADWELL_DIM_MODULE(LogSoftmax, log_softmax)
+#undef GRADWELL_DIM_MODULE
+
+struct Dropout : detail::CallableModule<Dropout> {
+  Dropout() = default;
+  explicit Dropout(double probability) : p(probability) { detail::check_dropout_probability(p); }
+
+  template <class T>
+  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {
+    return dropout(input, p, {.training = is_training()});
+  }
+  [[nodiscard]] std::string extra_repr() const override { return detail::join({"p=", p}); }
+
+  double p = 0.5;
+};
+
+struct Flatten : detail::CallableModule<Flatten> {
+  Flatten() = default;
+  explicit Flatten(std::int64_t start, std::int64_t end = -1) : start_dim(start), end_dim(end) {}
+
+  template <class T>
+  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {
+    return flatten(input, start_dim, end_dim);
+  }
+  [[nodiscard]] std::string extra_repr() const override {
+    return detail::join({"start_dim=", start_dim, ", end_dim=", end_dim});
+  }
+
+  std::int64_t start_dim = 1;
+  std::int64_t end_dim = -1;
+};
+
+}  // namespace nn
+}  // namespace gradwell

@@ -1,0 +1,80 @@
+// Copies: to new memory, to another type, to another device, and to the host.
+#pragma once
+
+#include <concepts>
+#include <vector>
+
+#include "gradwell/ops/formula.hpp"
+
+namespace gradwell {
+namespace detail {
+
+inline AnyTensor transfer(const AnyTensor& source, Backend& backend) {
+  Backend& home = view_of(source).backend();
+  if (&home == &backend) return source;
+  const AnyTensor dense = contiguous_of(source);
+  AnyTensor result = allocate("to", view_of(source).type(), sizes_of(source), backend);
+  if (result.numel() > 0) launch("transfer", nullptr, {writes(result), reads(dense)});
+  if (is_recording(dense)) {
+    record("to", result, {dense}, {}, [home = &home](Backward& pass) { pass.set(0, transfer(pass.grad(), *home)); });
+  }
+  return result;
+}
+
+/// The values in host memory, in row-major order. Every read of tensor data outside a kernel comes through here.
+inline AnyTensor on_host(const AnyTensor& tensor) {
+  const NoGrad no_grad;
+  return contiguous_of(transfer(tensor, host_backend()));
+}
+
+/// Copies `source` into `target`, across devices if need be. The types are equal.
+inline void assign(const AnyTensor& target, const AnyTensor& source) {
+  if (!broadcasts_to(sizes_of(source), sizes_of(target))) {
+    fail({"copy_: the source's shape ", sizes_of(source), " does not broadcast to ", sizes_of(target)});
+  }
+  copy_into(target, transfer(source, view_of(target).backend()));
+}
+
+inline void fill_with(const AnyTensor& target, const Operand& value) {
+  const bool records = check_write("fill_", target, {});
+  launch("copy", &cpu::copy_kernel<>, {writes(target), value});
+  if (records) record_write("fill_", target, {}, true);
+}
+
+}  // namespace detail
+
+template <class T>
+Tensor<T> clone(const Tensor<T>& input) {
+  return detail::typed<T>(detail::clone_of(input));
+}
+
+/// The tensor itself if it is in row-major order, and a copy that is otherwise.
+template <class T>
+Tensor<T> contiguous(const Tensor<T>& input) {
+  return detail::typed<T>(detail::contiguous_of(input));
+}
+
+/// Shares the data, and has no history.
+template <class T>
+Tensor<T> detach(const Tensor<T>& input) {
+  return detail::typed<T>(detail::alias(detail::view_of(input)));
+}
+
+/// The tensor itself if it already has that type. Gradients pass between floating types.
+template <class To, class From>
+Tensor<To> cast(const Tensor<From>& input) {
+  using namespace detail;
+  if constexpr (std::same_as<To, From>) {
+    return input;
+  } else {
+    auto result = typed<To>(launch_elementwise("cast", &cpu::cast_kernel<To, From>, element_type<To>(), {reads(input)}));
+    if constexpr (is_floating(dtype_of<To>) && is_floating(dtype_of<From>)) {
+      if (is_recording(input)) {
+        record("cast", result, {input}, {}, [](Backward& pass) { pass.set(0, cast<From>(pass.grad<To>())); });
+      }
+    }
+    return result;
+  }
+}
+
+}  // namespace gradwell

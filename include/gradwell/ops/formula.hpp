@@ -1,0 +1,67 @@
+// Launches an elementwise formula on broadcast operands. Recording is up to the op.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <initializer_list>
+#include <type_traits>
+
+#include "gradwell/autograd/view_history.hpp"
+
+namespace gradwell::detail {
+
+/// Refers to a tensor of T, or holds a number.
+template <class T>
+class Term : public MaybeTensor {
+ public:
+  Term(const AnyTensor& tensor) : MaybeTensor(tensor) {
+    if (core() == nullptr) fail_undefined();
+  }
+  Term(T number) : number_(number) {}
+  /// For derivatives: the saved tensor, or the number that stood in its place.
+  Term(const AnyTensor& saved, T number) : MaybeTensor(saved), number_(number) {}
+
+  [[nodiscard]] Operand operand() const { return core() != nullptr ? reads(core()->view) : immediate(number_); }
+  [[nodiscard]] T number() const { return number_; }
+
+ private:
+  T number_{};
+};
+
+/// The result has the order in memory of the first input that has its shape.
+[[gnu::noinline]] inline AnyTensor launch_elementwise(const char* op, CpuKernel kernel, const ElementType& type,
+                                                      std::initializer_list<Operand> inputs) {
+  std::array<Operand, 5> operands;
+  std::size_t count = 1;
+  const View* model = nullptr;
+  const Shape* sizes = nullptr;
+  Shape broadcast;
+  for (const Operand& input : inputs) {
+    operands[count++] = input;
+    if (input.view == nullptr || (sizes != nullptr && *sizes == input.view->sizes)) continue;
+    if (sizes != nullptr) broadcast = broadcast_shapes(op, *sizes, input.view->sizes);
+    if (sizes == nullptr || broadcast == input.view->sizes) model = input.view;
+    sizes = sizes == nullptr ? &model->sizes : &broadcast;
+  }
+  if (model == nullptr) fail_undefined();
+  AnyTensor output = sizes == &model->sizes || *sizes == model->sizes ? allocate_like(op, type, *model)
+                                                                      : allocate(op, type, *sizes, model->backend());
+  operands[0] = writes(output);
+  run({op, kernel, {operands.data(), count}});
+  return output;
+}
+
+template <FormulaName name, class T, class Result = T, class... Inputs>
+Tensor<Result> formula(const Inputs&... inputs) {
+  return typed<Result>(launch_elementwise(name.text.data(), &cpu::formula_kernel<name, T>, element_type<Result>(),
+                                          {Term<T>(inputs).operand()...}));
+}
+
+/// A user's number as an element. One that an integer type cannot hold is an error.
+template <class T, Scalar Number>
+T element_from(const char* op, Number number) {
+  if (!fits<T>(number)) fail({op, ": ", +number, " does not fit in ", dtype_of<T>});
+  return convert<T>(number);
+}
+
+}  // namespace gradwell::detail

@@ -1,0 +1,118 @@
+// Tensors made from the user's own values: copied, or borrowed.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <type_traits>
+#include <vector>
+
+#include "gradwell/ops/copy.hpp"
+#include "gradwell/ops/views.hpp"
+
+namespace gradwell {
+namespace detail {
+
+/// A number, or braces nested to any depth. It refers to the braces, so it serves only as an argument.
+template <class T>
+class NestedValues {
+ public:
+  template <Scalar Number>
+  NestedValues(Number number) : number_(element_from<T>("tensor", number)) {}
+  NestedValues(std::initializer_list<NestedValues> items) : items_(std::data(items)), count_(std::ssize(items)) {}
+
+  /// Going by the first item at each depth.
+  [[nodiscard]] Shape shape() const {
+    Shape shape;
+    for (const NestedValues* list = this; list != nullptr && list->count_ >= 0; list = list->count_ > 0 ? list->items_ : nullptr) {
+      shape.push_back(list->count_);
+    }
+    return shape;
+  }
+
+  void write(T*& next, const Shape& shape, int depth = 0) const {
+    if (count_ != (depth < shape.ndim() ? shape[depth] : -1)) {
+      fail({"tensor: the nested lists are uneven: the first ones give shape ", shape});
+    }
+    if (count_ < 0) *next++ = number_;
+    for (std::int64_t i = 0; i < count_; ++i) items_[i].write(next, shape, depth + 1);
+  }
+
+ private:
+  T number_{};
+  const NestedValues* items_ = nullptr;
+  std::int64_t count_ = -1;  // for a number
+};
+
+/// `write(T*)` fills in the `count` values on the host.
+template <class T, class Write>
+Tensor<T> from_host(std::int64_t count, const Shape& shape, Device device, const Write& write) {
+  if (count_elements("tensor", shape) != count) {
+    fail({"tensor: shape ", shape, " needs ", count_elements("tensor", shape), " values, but got ", count});
+  }
+  auto host = typed<T>(allocate("tensor", element_type<T>(), shape, host_backend()));
+  write(host.data());
+  return typed<T>(transfer(host, backend_of(device)));
+}
+
+/// So that `{}` in its place means a shape.
+template <class D>
+concept DeviceArgument = std::same_as<D, Device>;
+
+}  // namespace detail
+
+template <class T = float>
+Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values, const Shape& shape, Device device = {}) {
+  const Shape nesting = values.shape();
+  return detail::from_host<T>(detail::count_elements("tensor", nesting), shape, device,
+                              [&](T* next) { values.write(next, nesting); });
+}
+
+/// From a number, a braced list or nested ones.
+template <class T = float, detail::DeviceArgument D = Device>
+Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values, D device = {}) {
+  return tensor<T>(values, values.shape(), device);
+}
+
+/// The element type is the vector's, unless one is named.
+template <class Named = void, detail::Scalar Number>
+auto tensor(const std::vector<Number>& values, const Shape& shape, Device device = {}) {
+  using T = std::conditional_t<std::is_void_v<Named>, Number, Named>;
+  return detail::from_host<T>(std::ssize(values), shape, device, [&](T* next) {
+    for (const Number value : values) *next++ = detail::element_from<T>("tensor", value);
+  });
+}
+
+template <class Named = void, detail::Scalar Number, detail::DeviceArgument D = Device>
+auto tensor(const std::vector<Number>& values, D device = {}) {
+  return tensor<Named>(values, Shape{values.size()}, device);
+}
+
+/// Uses `data` without copying it. The memory stays the caller's, and must outlive the tensor and its views.
+template <class T>
+Tensor<T> from_blob(T* data, const Shape& shape, const Shape& strides, Device device = {}) {
+  using namespace detail;
+  static_assert(!std::is_const_v<T>, "gradwell: from_blob needs writable memory; copy constant data with tensor()");
+  const std::int64_t count = count_elements("from_blob", shape);
+  bool valid = strides.ndim() == shape.ndim();
+  for (int dim = 0; valid && dim < shape.ndim(); ++dim) {
+    valid = strides[dim] >= 0 && strides[dim] <= (std::int64_t{1} << 56) / std::max<std::int64_t>(shape[dim], 1);
+  }
+  if (!valid) fail({"from_blob: strides ", strides, " do not suit shape ", shape, ": expected one for each size, none negative or huge"});
+  if (data == nullptr && count > 0) fail({"from_blob: the pointer is null, but shape ", shape, " has elements"});
+  if (reinterpret_cast<std::uintptr_t>(data) % alignof(T) != 0) {
+    fail({"from_blob: the pointer is not aligned to the ", alignof(T), " bytes of ", dtype_of<T>});
+  }
+  const Layout layout{shape, strides, 0};
+  const Ref<Storage> storage(new Storage(element_type<T>(), extent(layout), backend_of(device), data));
+  return typed<T>(alias(make_view("from_blob", storage, layout)));
+}
+
+template <class T, detail::DeviceArgument D = Device>
+Tensor<T> from_blob(T* data, const Shape& shape, D device = {}) {
+  (void)detail::count_elements("from_blob", shape);
+  return from_blob(data, shape, detail::row_major(shape).strides, device);
+}
+
+}  // namespace gradwell

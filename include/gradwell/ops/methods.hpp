@@ -1,0 +1,136 @@
+// The methods of Tensor and AnyTensor.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "gradwell/autograd/backward.hpp"
+#include "gradwell/ops/element_type.hpp"
+#include "gradwell/ops/matmul.hpp"
+#include "gradwell/ops/random.hpp"
+#include "gradwell/ops/softmax.hpp"
+
+namespace gradwell {
+
+inline AnyTensor AnyTensor::requires_grad_(bool requires_grad) const {
+  detail::TensorCore& self = core();
+  if (requires_grad == self.requires_grad()) return *this;
+  if (!is_floating_point()) detail::fail({"requires_grad_: only floating tensors have gradients, not ", dtype(), " ones"});
+  if (!is_leaf()) detail::fail({"requires_grad_: this tensor is the result of an op, not a leaf: use detach()"});
+  self.is_trainable_leaf = requires_grad;
+  self.base = {};  // a view that becomes a leaf starts a history of its own
+  self.node = {};
+  ++self.history;
+  return *this;
+}
+
+inline AnyTensor AnyTensor::grad() const { return detail::grad_of(core()); }
+
+inline void AnyTensor::set_grad(const AnyTensor& gradient) const {
+  using namespace detail;
+  Ref<TensorCore> replacement;
+  if (gradient.defined()) {
+    check_gradient_fits("set_grad", gradient, *this);
+    if (gradient.is_same(*this)) fail({"set_grad: a tensor cannot be its own gradient"});
+    // Backward adds into it, which an expanded tensor cannot take.
+    replacement = Ref<TensorCore>::share(core_of(overlaps_itself(view_of(gradient)) ? gradient.clone() : gradient));
+  }
+  const std::lock_guard lock(core().lock);
+  std::swap(core().grad, replacement);
+}
+
+inline AnyTensor AnyTensor::detach() const { return detail::alias(view()); }
+inline AnyTensor AnyTensor::clone() const { return detail::clone_of(*this); }
+inline AnyTensor AnyTensor::to(Device device) const { return detail::transfer(*this, detail::backend_of(device)); }
+
+template <class T>
+Tensor<T> AnyTensor::cast() const {
+  return detail::visit(dtype(), [this]<class From>(std::type_identity<From>) { return gradwell::cast<T>(as<From>()); });
+}
+
+template <class T>
+T Tensor<T>::item() const {
+  if (numel() != 1) detail::fail({"item: the tensor has shape ", shape(), ", not one element"});
+  return *detail::view_of(detail::on_host(*this)).template data<T>();
+}
+
+template <class T>
+std::vector<T> Tensor<T>::to_vector() const {
+  const auto host = detail::typed<T>(detail::on_host(*this));
+  return std::vector<T>(host.data(), host.data() + host.numel());
+}
+
+template <class T>
+template <class U>
+Tensor<T> Tensor<T>::copy_(const Tensor<U>& source) const {
+  detail::require_same_type<T, U>();
+  detail::assign(*this, source);
+  return *this;
+}
+
+template <class T>
+template <detail::Scalar Number>
+Tensor<T> Tensor<T>::fill_(Number value) const {
+  detail::fill_with(*this, detail::immediate(detail::element_from<T>("fill_", value)));
+  return *this;
+}
+
+template <class T>
+void Tensor<T>::backward(const BackwardOptions& options) const {
+  detail::run_backward(*this, {}, options);
+}
+
+template <class T>
+template <std::same_as<Tensor<T>> Gradient>
+void Tensor<T>::backward(const Gradient& gradient, const BackwardOptions& options) const {
+  if (!gradient.defined()) detail::fail_undefined();
+  detail::run_backward(*this, gradient, options);
+}
+
+// The rest only forward, and read best as a table.
+// clang-format off
+template <class T> Tensor<T> Tensor<T>::requires_grad_(bool requires_grad) const { return detail::typed<T>(AnyTensor::requires_grad_(requires_grad)); }
+template <class T> Tensor<T> Tensor<T>::grad() const { return detail::typed<T>(AnyTensor::grad()); }
+template <class T> Tensor<T> Tensor<T>::to(Device device) const { return detail::typed<T>(AnyTensor::to(device)); }
+template <class T> Tensor<T> Tensor<T>::detach() const { return gradwell::detach(*this); }
+template <class T> Tensor<T> Tensor<T>::clone() const { return gradwell::clone(*this); }
+template <class T> Tensor<T> Tensor<T>::contiguous() const { return gradwell::contiguous(*this); }
+template <class T> template <class U> Tensor<U> Tensor<T>::cast() const { return gradwell::cast<U>(*this); }
+
+template <class T> Tensor<T> Tensor<T>::reshape(const Shape& shape) const { return gradwell::reshape(*this, shape); }
+template <class T> Tensor<T> Tensor<T>::flatten(std::int64_t start_dim, std::int64_t end_dim) const { return gradwell::flatten(*this, start_dim, end_dim); }
+template <class T> Tensor<T> Tensor<T>::squeeze() const { return gradwell::squeeze(*this); }
+template <class T> Tensor<T> Tensor<T>::squeeze(const Dims& dims) const { return gradwell::squeeze(*this, dims); }
+template <class T> Tensor<T> Tensor<T>::unsqueeze(std::int64_t dim) const { return gradwell::unsqueeze(*this, dim); }
+template <class T> Tensor<T> Tensor<T>::transpose(std::int64_t dim0, std::int64_t dim1) const { return gradwell::transpose(*this, dim0, dim1); }
+template <class T> Tensor<T> Tensor<T>::t() const { return gradwell::t(*this); }
+template <class T> Tensor<T> Tensor<T>::permute(const Dims& dims) const { return gradwell::permute(*this, dims); }
+template <class T> Tensor<T> Tensor<T>::expand(const Shape& shape) const { return gradwell::expand(*this, shape); }
+template <class T> Tensor<T> Tensor<T>::slice(std::int64_t dim, std::int64_t start, std::int64_t end, std::int64_t step) const { return gradwell::slice(*this, dim, start, end, step); }
+template <class T> Tensor<T> Tensor<T>::select(std::int64_t dim, std::int64_t index) const { return gradwell::select(*this, dim, index); }
+
+template <class T> Tensor<T> Tensor<T>::neg() const { return gradwell::neg(*this); }
+template <class T> Tensor<T> Tensor<T>::abs() const { return gradwell::abs(*this); }
+template <class T> Tensor<T> Tensor<T>::relu() const { return gradwell::relu(*this); }
+template <class T> Tensor<detail::Fractional<T>> Tensor<T>::exp() const { return gradwell::exp(*this); }
+template <class T> Tensor<detail::Fractional<T>> Tensor<T>::log() const { return gradwell::log(*this); }
+template <class T> Tensor<detail::Fractional<T>> Tensor<T>::sqrt() const { return gradwell::sqrt(*this); }
+template <class T> Tensor<detail::Fractional<T>> Tensor<T>::sigmoid() const { return gradwell::sigmoid(*this); }
+template <class T> Tensor<detail::Fractional<T>> Tensor<T>::tanh() const { return gradwell::tanh(*this); }
+template <class T> template <detail::Scalar Number> Tensor<detail::Promoted<T, Number>> Tensor<T>::pow(Number exponent) const { return gradwell::pow(*this, exponent); }
+template <class T> Tensor<T> Tensor<T>::softmax(std::int64_t dim) const { return gradwell::softmax(*this, dim); }
+template <class T> Tensor<T> Tensor<T>::log_softmax(std::int64_t dim) const { return gradwell::log_softmax(*this, dim); }
+template <class T> Tensor<T> Tensor<T>::matmul(const Tensor& other) const { return gradwell::matmul(*this, other); }
+
+template <class T> Tensor<detail::Summed<T>> Tensor<T>::sum(const Dims& dims, bool keepdim) const { return gradwell::sum(*this, dims, keepdim); }
+template <class T> Tensor<T> Tensor<T>::mean(const Dims& dims, bool keepdim) const { return gradwell::mean(*this, dims, keepdim); }
+template <class T> Tensor<T> Tensor<T>::amax(const Dims& dims, bool keepdim) const { return gradwell::amax(*this, dims, keepdim); }
+template <class T> Tensor<T> Tensor<T>::amin(const Dims& dims, bool keepdim) const { return gradwell::amin(*this, dims, keepdim); }
+template <class T> Tensor<std::int64_t> Tensor<T>::argmax() const { return gradwell::argmax(*this); }
+template <class T> Tensor<std::int64_t> Tensor<T>::argmax(std::int64_t dim, bool keepdim) const { return gradwell::argmax(*this, dim, keepdim); }
+template <class T> Tensor<std::int64_t> Tensor<T>::argmin() const { return gradwell::argmin(*this); }
+template <class T> Tensor<std::int64_t> Tensor<T>::argmin(std::int64_t dim, bool keepdim) const { return gradwell::argmin(*this, dim, keepdim); }
+// clang-format on
+
+}  // namespace gradwell

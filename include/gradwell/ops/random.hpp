@@ -1,0 +1,159 @@
+// Random tensors, and dropout. Each device has one Philox generator, whose seed and counter live in a tensor.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "gradwell/ops/arithmetic.hpp"
+#include "gradwell/ops/factories.hpp"
+#include "gradwell/ops/from_values.hpp"
+
+namespace gradwell {
+namespace detail {
+
+class Generators {
+ public:
+  const AnyTensor& on(Device device) {
+    if (device.is_cpu()) return host_;
+    const std::lock_guard lock(mutex_);
+    AnyTensor& state = gpus_[device.index()];
+    if (!state.defined()) state = tensor<std::int64_t>({host_state_[0], 0}, device);
+    return state;
+  }
+
+  void seed(std::uint64_t seed) {
+    const std::lock_guard lock(mutex_);
+    host_state_ = {static_cast<std::int64_t>(seed), 0};
+    for (const auto& [index, state] : gpus_) assign(state, host_);
+  }
+
+ private:
+  std::array<std::int64_t, 2> host_state_{};  // outside the pool, where it would pin a segment for good
+  AnyTensor host_ = from_blob(host_state_.data(), {2});
+  std::mutex mutex_;
+  std::map<int, AnyTensor> gpus_;
+};
+
+GRADWELL_SHARED inline Generators& generators() {
+  static auto* const instance = new Generators;
+  return *instance;
+}
+
+template <class T>
+Tensor<T> draw(const char* op, const Shape& shape, Device device, const RandomParameters& parameters) {
+  require_floating<T>();
+  Tensor<T> result = allocate_on<T>(op, shape, device);
+  launch("random", &cpu::random_kernel<T>, {writes(result), updates(generators().on(device))}, parameters);
+  return result;
+}
+
+/// Values are drawn in row-major order, whatever the target's strides.
+template <class T>
+void draw_into(const char* op, const Tensor<T>& target, const RandomParameters& parameters) {
+  require_floating<T>();
+  if (check_write(op, target, {}) || !target.is_contiguous()) {
+    copy_into(target, draw<T>(op, target.shape(), target.device(), parameters));
+  } else {
+    launch("random", &cpu::random_kernel<T>, {writes(target), updates(generators().on(target.device()))}, parameters);
+  }
+}
+
+inline void check_dropout_probability(double p) {
+  if (!(p >= 0 && p <= 1)) fail({"dropout: p must lie from 0 to 1, but is ", p});
+}
+
+}  // namespace detail
+
+/// Restarts every device's generator. The seed is 0 until this is called.
+inline void manual_seed(std::uint64_t seed) { detail::generators().seed(seed); }
+
+/// Uniform from 0 up to, and not including, 1.
+template <class T = float>
+Tensor<T> rand(const Shape& shape, Device device = {}) {
+  return detail::draw<T>("rand", shape, device, {detail::Distribution::uniform, 0, 1});
+}
+
+template <class T = float>
+Tensor<T> randn(const Shape& shape, Device device = {}) {
+  return detail::draw<T>("randn", shape, device, {detail::Distribution::normal, 0, 1});
+}
+
+/// From `low` up to, and not including, `high`.
+template <class T = std::int64_t>
+Tensor<T> randint(std::int64_t low, std::int64_t high, const Shape& shape, Device device = {}) {
+  using namespace detail;
+  if (low >= high) fail({"randint: low must be less than high, but they are ", low, " and ", high});
+  if (!fits<T>(low) || !fits<T>(high - 1)) fail({"randint: ", low, " to ", high - 1, " does not fit in ", dtype_of<T>});
+  const auto result = allocate_on<std::int64_t>("randint", shape, device);
+  launch("randint", &cpu::random_integers_kernel<false>, {writes(result), updates(generators().on(device))},
+         RandomIntegers{low, static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low)});
+  return cast<T>(result);
+}
+
+template <class T = std::int64_t>
+Tensor<T> randint(std::int64_t high, const Shape& shape, Device device = {}) {
+  return randint<T>(0, high, shape, device);
+}
+
+template <class T = std::int64_t>
+Tensor<T> randperm(std::int64_t count, Device device = {}) {
+  using namespace detail;
+  if (count > 0 && !fits<T>(count - 1)) fail({"randperm: ", count - 1, " does not fit in ", dtype_of<T>});
+  const auto result = allocate_on<std::int64_t>("randperm", {count}, device);
+  launch("randperm", &cpu::random_integers_kernel<true>, {writes(result), updates(generators().on(device))});
+  return cast<T>(result);
+}
+
+template <class T>
+Tensor<T> rand_like(const Tensor<T>& input) {
+  return empty_like(input).uniform_();
+}
+
+template <class T>
+Tensor<T> randn_like(const Tensor<T>& input) {
+  return empty_like(input).normal_();
+}
+
+template <class T>
+Tensor<T> randint_like(const Tensor<T>& input, std::int64_t low, std::int64_t high) {
+  return empty_like(input).copy_(randint<T>(low, high, input.shape(), input.device()));
+}
+
+template <class T>
+Tensor<T> randint_like(const Tensor<T>& input, std::int64_t high) {
+  return randint_like(input, 0, high);
+}
+
+template <class T>
+Tensor<T> Tensor<T>::uniform_(double from, double to) const {
+  if (!(from <= to) || !std::isfinite(static_cast<T>(to - from))) {
+    detail::fail({"uniform_: expected a finite range with from <= to, got ", from, " and ", to});
+  }
+  detail::draw_into("uniform_", *this, {detail::Distribution::uniform, from, to});
+  return *this;
+}
+
+template <class T>
+Tensor<T> Tensor<T>::normal_(double mean, double std) const {
+  if (!(std >= 0)) detail::fail({"normal_: std must be 0 or more, but is ", std});
+  detail::draw_into("normal_", *this, {detail::Distribution::normal, mean, std});
+  return *this;
+}
+
+struct DropoutOptions {
+  bool training = true;
+};
+
+/// Zeroes each element with chance `p`, and scales the others by 1 / (1 - p).
+template <class T>
+Tensor<T> dropout(const Tensor<T>& input, double p = 0.5, const DropoutOptions& options = {}) {
+  using namespace detail;
+  check_dropout_probability(p);
+  if (!options.training || p == 0) return input;
+  return input * draw<T>("dropout", input.shape(), input.device(), {Distribution::bernoulli, 1 - p, p < 1 ? 1 / (1 - p) : 0});
+}
+
+}  // namespace gradwell

@@ -1,0 +1,133 @@
+// Functions of one tensor, element by element. Those that give fractions turn integers into float.
+#pragma once
+
+#include <concepts>
+
+#include "gradwell/ops/arithmetic.hpp"
+
+namespace gradwell {
+namespace detail {
+
+enum class Saves : bool { input, output };
+
+/// `derivative(grad, saved)` gives the input's gradient.
+template <FormulaName name, class T, class Derivative>
+Tensor<T> unary_op(const Tensor<T>& input, Saves saves, Derivative derivative) {
+  require_number<T>();
+  Tensor<T> result = formula<name, T>(input);
+  if constexpr (std::floating_point<T>) {
+    if (!is_recording(input)) return result;
+    record(name.text.data(), result, {input}, {saves == Saves::input ? input : result},
+           [derivative](Backward& pass) { pass.set(0, derivative(pass.grad<T>(), pass.saved<T>(0))); });
+  }
+  return result;
+}
+
+template <FormulaName name, class T, class Derivative>
+Tensor<Fractional<T>> fractional_op(const Tensor<T>& input, Saves saves, Derivative derivative) {
+  return unary_op<name, Fractional<T>>(coerce<Fractional<T>>(name.text.data(), input), saves, derivative);
+}
+
+template <class T>
+Tensor<T> sign_of(const Tensor<T>& input) {
+  return unary_op<"sign">(input, Saves::input, [](const auto& grad, const auto& /*x*/) { return zeros_for(grad); });
+}
+
+/// `grad` where `output` is positive, and zero elsewhere.
+template <class T>
+Tensor<T> relu_backward(const Tensor<T>& grad, const Tensor<T>& output) {
+  Tensor<T> result = formula<"relu_backward", T>(grad, output);
+  if (!is_recording(grad, output)) return result;
+  record("relu_backward", result, {grad, output}, {output}, [](Backward& pass) {
+    if (pass.needs(0)) pass.set(0, relu_backward(pass.grad<T>(), pass.saved<T>(0)));
+    if (pass.needs(1)) pass.set(1, zeros_for(pass.grad()));
+  });
+  return result;
+}
+
+}  // namespace detail
+
+template <class T>
+Tensor<T> abs(const Tensor<T>& input) {
+  return detail::unary_op<"abs">(input, detail::Saves::input,
+                                 [](const auto& grad, const auto& x) { return grad * detail::sign_of(x); });
+}
+
+template <class T>
+Tensor<T> relu(const Tensor<T>& input) {
+  return detail::unary_op<"relu">(input, detail::Saves::output,
+                                  [](const auto& grad, const auto& y) { return detail::relu_backward(grad, y); });
+}
+
+template <class T>
+Tensor<detail::Fractional<T>> exp(const Tensor<T>& input) {
+  return detail::fractional_op<"exp">(input, detail::Saves::output,
+                                      [](const auto& grad, const auto& y) { return grad * y; });
+}
+
+template <class T>
+Tensor<detail::Fractional<T>> log(const Tensor<T>& input) {
+  return detail::fractional_op<"log">(input, detail::Saves::input,
+                                      [](const auto& grad, const auto& x) { return grad / x; });
+}
+
+template <class T>
+Tensor<detail::Fractional<T>> sqrt(const Tensor<T>& input) {
+  return detail::fractional_op<"sqrt">(input, detail::Saves::output,
+                                       [](const auto& grad, const auto& y) { return grad / (2 * y); });
+}
+
+template <class T>
+Tensor<detail::Fractional<T>> sigmoid(const Tensor<T>& input) {
+  return detail::fractional_op<"sigmoid">(input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
+    return is_grad_enabled() ? grad * (1 - y) * y : detail::formula<"sigmoid_backward", F>(grad, y);
+  });
+}
+
+template <class T>
+Tensor<detail::Fractional<T>> tanh(const Tensor<T>& input) {
+  return detail::fractional_op<"tanh">(input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
+    return is_grad_enabled() ? grad * (1 - y * y) : detail::formula<"tanh_backward", F>(grad, y);
+  });
+}
+
+namespace detail {
+
+template <class T>
+Tensor<T> power_values(const Tensor<T>& x, T exponent) {
+  const NoGrad no_grad;
+  if (exponent == 1) return clone(x);
+  if (exponent == 2) return x * x;
+  if (exponent == 3) return (x * x).mul_(x);
+  if constexpr (std::floating_point<T>) {
+    if (exponent == T(0.5)) return sqrt(x);
+    if (exponent == T(-0.5)) return 1 / sqrt(x);
+    if (exponent == -1) return 1 / x;
+    if (exponent == -2) return 1 / (x * x);
+  }
+  return formula<"pow", T>(x, exponent);
+}
+
+}  // namespace detail
+
+template <class T, detail::Scalar Number>
+Tensor<detail::Promoted<T, Number>> pow(const Tensor<T>& input, Number exponent) {
+  using namespace detail;
+  using R = Promoted<T, Number>;
+  require_number<R>();
+  const R power = element_from<R>("pow", exponent);
+  if constexpr (std::signed_integral<R>) {
+    if (power < 0) fail({"pow: an integer tensor cannot take the negative exponent ", power, ": cast it to float"});
+  }
+  Tensor<R> result = power_values<R>(coerce<R>("pow", input), power);
+  if constexpr (std::floating_point<T>) {
+    if (!is_recording(input)) return result;
+    record("pow", result, {input}, {input}, [power](Backward& pass) {
+      // The general form would give 0 * inf at x = 0.
+      pass.set(0, power == 0 ? zeros_for(pass.grad()) : pass.grad<T>() * (power * pow(pass.saved<T>(0), power - 1)));
+    });
+  }
+  return result;
+}
+
+}  // namespace gradwell

@@ -1,0 +1,226 @@
+// Ops that show a tensor's elements in another arrangement, without copying them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "gradwell/autograd/view_history.hpp"
+
+namespace gradwell {
+namespace detail {
+
+/// `shape` has the input's number of elements. Copies if no strides can show it.
+inline AnyTensor reshaped(const char* op, const AnyTensor& input, const Shape& shape) {
+  Layout layout{shape, {}, 0};
+  if (!find_strides(view_of(input), layout)) return reshaped(op, contiguous_of(input), shape);
+  AnyTensor result = view_with(op, input, layout);
+  if (is_recording(input)) {
+    record(op, result, {input}, {}, [op](Backward& pass) { pass.set(0, reshaped(op, pass.grad(), pass.input_shape(0))); });
+  }
+  return result;
+}
+
+inline Shape infer_shape(const Shape& asked, const View& view) {
+  Shape shape = asked;
+  auto* const unknown = std::find(shape.begin(), shape.end(), -1);
+  if (std::count(shape.begin(), shape.end(), -1) > 1) fail({"reshape: only one size may be -1, but got ", asked});
+  if (std::any_of(shape.begin(), shape.end(), [](std::int64_t size) { return size < -1; })) {
+    fail({"reshape: shape ", asked, " has a negative size"});
+  }
+  if (unknown != shape.end()) {
+    *unknown = 1;
+    const std::int64_t known = count_elements("reshape", shape);
+    if (known == 0) fail({"reshape: the -1 in ", asked, " could be any size, since another size is 0"});
+    *unknown = view.numel / known;
+  }
+  if (count_elements("reshape", shape) != view.numel) {
+    fail({"reshape: shape ", asked, " does not fit the ", view.numel, " elements of shape ", view.sizes});
+  }
+  return shape;
+}
+
+inline Shape without_dims(const Shape& shape, DimSet dims) {
+  Shape rest;
+  for (int dim = 0; dim < shape.ndim(); ++dim) {
+    if (!contains(dims, dim)) rest.push_back(shape[dim]);
+  }
+  return rest;
+}
+
+inline AnyTensor squeezed(const AnyTensor& input, DimSet dims) {
+  const Shape& sizes = sizes_of(input);
+  for (int dim = 0; dim < sizes.ndim(); ++dim) {
+    if (sizes[dim] != 1) dims &= ~(1U << dim);
+  }
+  return reshaped("squeeze", input, without_dims(sizes, dims));
+}
+
+inline AnyTensor flattened(const AnyTensor& input, std::int64_t start_dim, std::int64_t end_dim) {
+  const Shape& sizes = sizes_of(input);
+  const int first = wrap_dim("flatten", start_dim, sizes);
+  const int last = wrap_dim("flatten", end_dim, sizes);
+  if (first > last) fail({"flatten: start_dim ", start_dim, " comes after end_dim ", end_dim, " for shape ", sizes});
+  Shape shape = sizes.empty() ? Shape{1} : sizes;
+  for (int dim = last; dim > first; --dim) {
+    shape[first] *= shape[dim];
+    shape.erase(dim);
+  }
+  return reshaped("flatten", input, shape);
+}
+
+inline AnyTensor permuted(const char* op, const AnyTensor& input, const Dims& dims) {
+  const View& view = view_of(input);
+  if (dims.ndim() != view.ndim()) fail({op, ": ", dims, " must name each dimension of shape ", view.sizes, " once"});
+  (void)dim_set(op, dims, view.sizes);
+  Layout layout{{}, {}, view.offset};
+  Dims inverse = dims;
+  for (int dim = 0; dim < view.ndim(); ++dim) {
+    layout.push_back(view.sizes[dims[dim]], view.strides[dims[dim]]);
+    inverse[dims[dim]] = dim;
+  }
+  AnyTensor result = view_with(op, input, layout);
+  if (is_recording(input)) {
+    record(op, result, {input}, {}, [op, inverse](Backward& pass) { pass.set(0, permuted(op, pass.grad(), inverse)); });
+  }
+  return result;
+}
+
+inline Dims identity_order(int ndim) {
+  Dims dims;
+  for (int dim = 0; dim < ndim; ++dim) dims.push_back(dim);
+  return dims;
+}
+
+inline AnyTensor transposed(const AnyTensor& input, std::int64_t dim0, std::int64_t dim1) {
+  const Shape& sizes = sizes_of(input);
+  const int first = wrap_dim("transpose", dim0, sizes);
+  const int second = wrap_dim("transpose", dim1, sizes);
+  Dims dims = identity_order(sizes.ndim());
+  if (first != second) std::swap(dims[first], dims[second]);
+  return permuted("transpose", input, dims);
+}
+
+inline AnyTensor expanded(const AnyTensor& input, const Shape& shape) {
+  const View& view = view_of(input);
+  Layout layout{shape, shape, view.offset};
+  for (int dim = -1; dim >= -std::min(view.ndim(), shape.ndim()); --dim) {
+    if (shape[dim] == -1) layout.sizes[dim] = view.sizes[dim];
+  }
+  if (!broadcasts_to(view.sizes, layout.sizes)) {
+    fail({"expand: shape ", view.sizes, " cannot become ", shape, ": only sizes of 1 can grow"});
+  }
+  for (int dim = 0; dim < shape.ndim(); ++dim) layout.strides[dim] = broadcast_stride(view, dim, shape.ndim());
+  AnyTensor result = view_with("expand", input, layout);
+  if (is_recording(input)) record("expand", result, {input}, {}, [](Backward& pass) { pass.set(0, pass.grad()); });
+  return result;
+}
+
+/// `length` indices of one dimension, from `start` on. With `drops_dim`, the one index `start`.
+struct Cut {
+  int dim;
+  std::int64_t start;
+  std::int64_t length;
+  std::int64_t step;
+  bool drops_dim;
+
+  [[nodiscard]] Layout of(Layout layout) const {
+    layout.offset += start * layout.strides[dim];
+    layout.sizes[dim] = length;
+    if (length > 1) layout.strides[dim] *= step;
+    if (drops_dim) layout.erase(dim);
+    return layout;
+  }
+};
+
+inline AnyTensor cut_out(const char* op, const AnyTensor& input, const Cut& cut) {
+  AnyTensor result = view_with(op, input, cut.of(view_of(input)));
+  if (is_recording(input)) {
+    record(op, result, {input}, {}, [op, cut](Backward& pass) {
+      const Layout whole = row_major(pass.input_shape(0));
+      pass.set(0, spread_gradient(op, pass.grad(), {whole, cut.of(whole)}));
+    });
+  }
+  return result;
+}
+
+inline int dim_to_cut(const char* op, std::int64_t dim, const Shape& sizes) {
+  if (sizes.empty()) fail({op, ": a 0-d tensor has no dimension to index: read it with item()"});
+  return wrap_dim(op, dim, sizes);
+}
+
+}  // namespace detail
+
+/// One size may be -1. The result is a view where the strides allow it, and a copy otherwise.
+template <class T>
+Tensor<T> reshape(const Tensor<T>& input, const Shape& shape) {
+  return detail::typed<T>(detail::reshaped("reshape", input, detail::infer_shape(shape, detail::view_of(input))));
+}
+
+template <class T>
+Tensor<T> flatten(const Tensor<T>& input, std::int64_t start_dim = 0, std::int64_t end_dim = -1) {
+  return detail::typed<T>(detail::flattened(input, start_dim, end_dim));
+}
+
+template <class T>
+Tensor<T> squeeze(const Tensor<T>& input) {
+  return detail::typed<T>(detail::squeezed(input, detail::first_dims(detail::max_dims)));
+}
+
+template <class T>
+Tensor<T> squeeze(const Tensor<T>& input, const Dims& dims) {
+  return detail::typed<T>(detail::squeezed(input, detail::dim_set("squeeze", dims, input.shape())));
+}
+
+template <class T>
+Tensor<T> unsqueeze(const Tensor<T>& input, std::int64_t dim) {
+  Shape shape = input.shape();
+  shape.insert(detail::wrap_dim("unsqueeze", dim, shape.ndim() + 1, shape), 1);
+  return detail::typed<T>(detail::reshaped("unsqueeze", input, shape));
+}
+
+template <class T>
+Tensor<T> permute(const Tensor<T>& input, const Dims& dims) {
+  return detail::typed<T>(detail::permuted("permute", input, dims));
+}
+
+template <class T>
+Tensor<T> transpose(const Tensor<T>& input, std::int64_t dim0, std::int64_t dim1) {
+  return detail::typed<T>(detail::transposed(input, dim0, dim1));
+}
+
+template <class T>
+Tensor<T> t(const Tensor<T>& input) {
+  if (input.ndim() > 2) detail::fail({"t: expected at most 2 dimensions, got shape ", input.shape(), ": use transpose"});
+  return transpose(input, 0, -1);
+}
+
+/// A size of -1 keeps the present one.
+template <class T>
+Tensor<T> expand(const Tensor<T>& input, const Shape& shape) {
+  return detail::typed<T>(detail::expanded(input, shape));
+}
+
+/// Python's `start:end:step` along `dim`: negative bounds count from the end, and bounds are clipped.
+template <class T>
+Tensor<T> slice(const Tensor<T>& input, std::int64_t dim, std::int64_t start,
+                std::int64_t end = std::numeric_limits<std::int64_t>::max(), std::int64_t step = 1) {
+  const int axis = detail::dim_to_cut("slice", dim, detail::sizes_of(input));
+  if (step < 1) detail::fail({"slice: the step must be 1 or more, but is ", step});
+  const std::int64_t size = input.size(axis);
+  const auto clip = [size](std::int64_t at) { return std::clamp<std::int64_t>(at < 0 ? at + size : at, 0, size); };
+  const std::int64_t length = clip(end) > clip(start) ? (clip(end) - clip(start) - 1) / step + 1 : 0;
+  return detail::typed<T>(detail::cut_out("slice", input, {axis, clip(start), length, step, false}));
+}
+
+template <class T>
+Tensor<T> select(const Tensor<T>& input, std::int64_t dim, std::int64_t index) {
+  const int axis = detail::dim_to_cut("select", dim, detail::sizes_of(input));
+  const std::int64_t size = input.size(axis);
+  if (index < -size || index >= size) {
+    detail::fail({"select: index ", index, " is out of range for dimension ", axis, " of shape ", input.shape()});
+  }
+  return detail::typed<T>(detail::cut_out("select", input, {axis, index < 0 ? index + size : index, 1, 1, true}));
+}
+
+}  // namespace gradwell

@@ -1,0 +1,95 @@
+// Adam, which adds weight decay to the gradient, and AdamW, which applies it to the weight.
+#pragma once
+
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "gradwell/optim/optimizer.hpp"
+
+namespace gradwell {
+namespace optim {
+
+struct AdamOptions {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  std::pair<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+struct AdamGroup {
+  TensorList params = {};
+  std::optional<double> lr = {};
+  std::optional<std::pair<double, double>> betas = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> amsgrad = {};
+  std::optional<bool> maximize = {};
+};
+
+}  // namespace optim
+
+namespace detail {
+
+template <bool decoupled>
+struct AdamRule {
+  using Options = std::conditional_t<decoupled, optim::AdamWOptions, optim::AdamOptions>;
+  using Group = optim::AdamGroup;
+  static constexpr const char* name = decoupled ? "AdamW" : "Adam";
+  static constexpr const char* op = "adam";
+  static constexpr UpdateRule update = UpdateRule::adam;
+
+  static Options merge(const Group& group, const Options& defaults) {
+    return {group.lr.value_or(defaults.lr),
+            group.betas.value_or(defaults.betas),
+            group.eps.value_or(defaults.eps),
+            group.weight_decay.value_or(defaults.weight_decay),
+            group.amsgrad.value_or(defaults.amsgrad),
+            group.maximize.value_or(defaults.maximize)};
+  }
+
+  static UpdatePlan plan(const Options& options) {
+    check_not_negative(name, "lr", options.lr);
+    check_not_negative(name, "eps", options.eps);
+    check_not_negative(name, "weight_decay", options.weight_decay);
+    for (const double beta : {options.betas.first, options.betas.second}) {
+      if (!(beta >= 0 && beta < 1)) fail({name, ": betas must be at least 0 and below 1, but one is ", beta});
+    }
+    return {{.lr = options.lr,
+             .weight_decay = options.weight_decay,
+             .momentum = options.betas.first,
+             .square_decay = options.betas.second,
+             .eps = options.eps,
+             .decoupled_decay = decoupled,
+             .maximize = options.maximize},
+            {true, true, options.amsgrad}};
+  }
+};
+
+}  // namespace detail
+
+namespace optim {
+
+class Adam : public detail::OptimizerFor<detail::AdamRule<false>> {
+ public:
+  using OptimizerFor::OptimizerFor;
+};
+
+class AdamW : public detail::OptimizerFor<detail::AdamRule<true>> {
+ public:
+  using OptimizerFor::OptimizerFor;
+};
+
+}  // namespace optim
+}  // namespace gradwell

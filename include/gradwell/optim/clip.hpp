@@ -1,0 +1,92 @@
+// Gradient clipping.
+#pragma once
+
+#include <cmath>
+#include <set>
+#include <vector>
+
+#include "gradwell/optim/parameter_group.hpp"
+
+namespace gradwell {
+namespace optim {
+
+struct ClipOptions {
+  double norm_type = 2;  ///< above 0; may be infinity
+  bool error_if_nonfinite = false;
+};
+
+}  // namespace optim
+
+namespace detail {
+
+/// Calls `action` on each distinct gradient, as a typed tensor.
+template <class Action>
+void for_each_gradient(const char* op, const TensorList& parameters, const Action& action) {
+  List<AnyTensor> gradients;
+  std::set<const TensorCore*, std::less<>, CachedAllocator<const TensorCore*>> seen;
+  for (const AnyTensor& parameter : parameters) {
+    const AnyTensor gradient = parameter.grad();
+    if (!gradient.defined() || gradient.numel() == 0 || !seen.insert(&core_of(gradient)).second) continue;
+    if (gradient.element_size() < 4) fail({op, ": expected float32 or float64 gradients, got ", gradient.dtype()});
+    gradients.push_back(gradient);
+  }
+  for (const AnyTensor& gradient : gradients) {
+    if (gradient.dtype() == DType::float32) {
+      action(typed<float>(gradient));
+    } else {
+      action(typed<double>(gradient));
+    }
+  }
+}
+
+}  // namespace detail
+
+namespace optim {
+
+/// Scales the gradients so that their joint norm is at most `max_norm`. Returns the norm that they had.
+template <class T = float>
+Tensor<T> clip_grad_norm_(const TensorList& parameters, double max_norm, const ClipOptions& options = {}) {
+  const char* op = "clip_grad_norm_";
+  const double order = options.norm_type;
+  detail::check_not_negative(op, "max_norm", max_norm);
+  if (!(order > 0)) detail::fail({op, ": norm_type must be above 0, but is ", order});
+  const NoGrad no_grad;
+
+  using Wide = std::conditional_t<sizeof(T) != 0, double, T>;  // dependent, so only programs that clip compile this
+  Tensor<Wide> total;
+  detail::for_each_gradient(op, parameters, [&](const auto& gradient) {
+    const auto own = std::isinf(order) ? amax(abs(gradient)) : sum(pow(order == 2 ? gradient : abs(gradient), order));
+    if (!total.defined()) total = zeros<Wide>({}, gradient.device());
+    const Tensor<Wide> part = cast<Wide>(own).to(total.device());
+    total = std::isinf(order) ? where(part <= total, total, where(total == total, part, total)) : total + part;
+  });
+  if (!total.defined()) return zeros<T>({});
+  if (!std::isinf(order)) total = pow(total, 1 / order);
+  if (options.error_if_nonfinite && !std::isfinite(total.item())) detail::fail({op, ": the gradients' norm is ", total.item()});
+
+  const Tensor<Wide> ratio = max_norm / (total + 1e-6);
+  const Tensor<Wide> scale = where(ratio > 1, 1, ratio);
+  detail::for_each_gradient(op, parameters, [&]<class G>(const Tensor<G>& gradient) { gradient *= cast<G>(scale).to(gradient.device()); });
+  return cast<T>(total);
+}
+
+/// Limits each element of the gradients to ±`clip_value`.
+template <detail::Scalar Number>
+void clip_grad_value_(const TensorList& parameters, Number clip_value) {
+  const auto limit = static_cast<double>(clip_value);
+  detail::check_not_negative("clip_grad_value_", "clip_value", limit);
+  const NoGrad no_grad;
+  detail::for_each_gradient("clip_grad_value_", parameters, [&](const auto& gradient) {
+    gradient.copy_(where(gradient > limit, limit, where(gradient < -limit, -limit, gradient)));
+  });
+}
+
+}  // namespace optim
+
+// Where PyTorch keeps them.
+namespace nn::utils {
+using optim::clip_grad_norm_;   // NOLINT(misc-unused-using-decls)
+using optim::clip_grad_value_;  // NOLINT(misc-unused-using-decls)
+}  // namespace nn::utils
+
+}  // namespace gradwell

@@ -1,0 +1,150 @@
+// The interface that all optimizers share.
+#pragma once
+
+#include <cstddef>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "gradwell/optim/parameter_group.hpp"
+
+namespace gradwell::optim {
+
+struct ZeroGradOptions {
+  bool set_to_none = true;
+};
+
+class Optimizer {
+ public:
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  Optimizer(Optimizer&&) noexcept = default;
+  Optimizer& operator=(Optimizer&&) noexcept = default;
+  virtual ~Optimizer() = default;
+
+  /// Updates each parameter that has a gradient.
+  void step() {
+    using namespace detail;
+    const NoGrad no_grad;
+    ParameterGroup::Step step;
+    for (ParameterGroup& group : groups_) group.prepare(kernels_.op, step);
+    for (const ParameterGroup::Batch& batch : step.batches) {
+      run({kernels_.op, batch.first->dtype() == DType::float32 ? kernels_.for_float : kernels_.for_double, batch.operands});
+    }
+    for (const auto& [parameter, updated] : step.write_back) copy_into(parameter, updated);
+  }
+
+  void zero_grad(const ZeroGradOptions& options = {}) {
+    for (const detail::ParameterGroup& group : groups_) {
+      for (const AnyTensor& parameter : group.parameters()) {
+        const AnyTensor gradient = options.set_to_none ? AnyTensor{} : parameter.grad();
+        if (gradient.defined()) detail::clear(detail::view_of(gradient));
+        parameter.set_grad(gradient.defined() && gradient.requires_grad() ? gradient.detach() : gradient);
+      }
+    }
+  }
+
+  [[nodiscard]] std::size_t num_param_groups() const { return groups_.size(); }
+  [[nodiscard]] const std::vector<AnyTensor>& parameters(std::size_t group = 0) const {
+    return groups_[checked(group)].parameters();
+  }
+
+  [[nodiscard]] double lr(std::size_t group = 0) const { return groups_[checked(group)].plan().settings.lr; }
+  /// For every group.
+  void set_lr(double lr) {
+    for (std::size_t group = 0; group < groups_.size(); ++group) set_lr(lr, group);
+  }
+  void set_lr(double lr, std::size_t group) {
+    detail::check_not_negative(name_, "lr", lr);
+    detail::UpdatePlan plan = groups_[checked(group)].plan();
+    plan.settings.lr = lr;
+    set_plan(group, plan);
+  }
+
+ protected:
+  Optimizer(const char* name, const detail::UpdateKernels& kernels) : name_(name), kernels_(kernels) {}
+
+  /// A tensor that is listed twice, as a shared weight may be, is updated once.
+  void add_group(const TensorList& given, const detail::UpdatePlan& plan) {
+    std::set<const detail::TensorCore*> elsewhere;
+    for (const detail::ParameterGroup& group : groups_) {
+      for (const AnyTensor& parameter : group.parameters()) elsewhere.insert(&detail::core_of(parameter));
+    }
+    std::set<const detail::TensorCore*> seen;
+    std::vector<AnyTensor> parameters;
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      const AnyTensor& tensor = given[i];
+      const auto check = [&](bool holds, const char* fault) {
+        if (!holds) detail::fail({name_, ": parameter ", i, " (", tensor.dtype(), " ", tensor.shape(), ") ", fault});
+      };
+      check(tensor.dtype() == DType::float32 || tensor.dtype() == DType::float64, "is not float32 or float64");
+      check(tensor.is_leaf(), "is the result of an op, not a leaf: call requires_grad_() last");
+      check(!elsewhere.contains(&detail::core_of(tensor)), "is already in another group");
+      if (seen.insert(&detail::core_of(tensor)).second) parameters.push_back(tensor);
+    }
+    groups_.emplace_back(std::move(parameters), plan);
+  }
+
+  void set_plan(std::size_t group, const detail::UpdatePlan& plan) { groups_[checked(group)].set_plan(plan); }
+
+  [[nodiscard]] std::size_t checked(std::size_t group) const {
+    if (group >= groups_.size()) detail::fail({name_, ": there is no group ", group, " among ", groups_.size()});
+    return group;
+  }
+
+ private:
+  const char* name_;
+  detail::UpdateKernels kernels_;
+  std::vector<detail::ParameterGroup> groups_;
+};
+
+}  // namespace gradwell::optim
+
+namespace gradwell::detail {
+
+/// An optimizer made from a `Rule`, which gives its name, kernel, `Options` and `Group`, `plan(options)`, and
+/// `merge(group, defaults)`.
+template <class Rule>
+class OptimizerFor : public optim::Optimizer {
+ public:
+  using Options = typename Rule::Options;
+  using Group = typename Rule::Group;
+
+  explicit OptimizerFor(const TensorList& parameters, const Options& options = {})
+      : OptimizerFor(std::vector<Group>{Group{.params = parameters}}, options) {}
+
+  /// An option that a group leaves out comes from `defaults`.
+  explicit OptimizerFor(const std::vector<Group>& groups, const Options& defaults = {})
+      : Optimizer(Rule::name, {Rule::op, &cpu::update_kernel<Rule::update, float>, &cpu::update_kernel<Rule::update, double>}),
+        defaults_(defaults) {
+    std::size_t count = 0;
+    for (const Group& group : groups) {
+      add_param_group(group);
+      count += group.params.size();
+    }
+    if (count == 0) fail({Rule::name, ": there are no parameters: does the module list them in members()?"});
+  }
+
+  void add_param_group(const Group& group) {
+    const Options options = Rule::merge(group, defaults_);
+    add_group(group.params, Rule::plan(options));
+    options_.push_back(options);
+  }
+
+  [[nodiscard]] Options options(std::size_t group = 0) const {
+    Options current = options_[checked(group)];
+    current.lr = lr(group);
+    return current;
+  }
+
+  void set_options(const Options& options, std::size_t group = 0) {
+    set_plan(group, Rule::plan(options));
+    options_[group] = options;
+  }
+
+ private:
+  Options defaults_;
+  std::vector<Options> options_;
+};
+
+}  // namespace gradwell::detail

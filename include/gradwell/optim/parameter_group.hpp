@@ -1,0 +1,135 @@
+// Parameters that share their options, with their optimizer state, turned into the operands of a launch.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "gradwell/ops/methods.hpp"
+
+namespace gradwell::detail {
+
+/// A group's options, in the kernels' terms.
+struct UpdatePlan {
+  UpdateSettings settings;
+  std::array<bool, 3> uses_state{};
+};
+
+struct UpdateKernels {
+  const char* op;
+  CpuKernel for_float;
+  CpuKernel for_double;
+};
+
+inline void check_not_negative(const char* op, const char* option, double value) {
+  if (!(value >= 0)) fail({op, ": ", option, " must be 0 or more, but is ", value});
+}
+
+class ParameterGroup {
+ public:
+  ParameterGroup(std::vector<AnyTensor> parameters, const UpdatePlan& plan)
+      : parameters_(std::move(parameters)), states_(parameters_.size()), plan_(plan) {}
+
+  [[nodiscard]] const std::vector<AnyTensor>& parameters() const { return parameters_; }
+  [[nodiscard]] const UpdatePlan& plan() const { return plan_; }
+
+  void set_plan(const UpdatePlan& plan) {
+    plan_ = plan;
+    for (const AnyTensor& settings : settings_) assign(settings, host_settings());
+  }
+
+  /// One launch for each type and device among the parameters that have gradients.
+  struct Batch {
+    const AnyTensor* first;
+    List<Operand> operands = {};
+  };
+
+  /// Everything a step launches. Making it may allocate, and changes no parameter.
+  struct Step {
+    List<Batch> batches;
+    List<AnyTensor> held;
+    List<std::pair<AnyTensor, AnyTensor>> write_back;  // parameters with gaps, and the copies that stood in for them
+  };
+
+  void prepare(const char* op, Step& step) {
+    const std::size_t first_batch = step.batches.size();
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      const AnyTensor gradient = parameters_[i].grad();
+      if (!gradient.defined()) continue;
+      AnyTensor parameter = parameters_[i];
+      check_same_device(op, view_of(parameter), view_of(gradient));
+      if (!parameter.is_contiguous() && !is_dense(view_of(parameter))) {
+        (void)check_write(op, parameter, {});
+        parameter = step.write_back.emplace_back(parameter, parameter.clone()).second;
+      }
+      const View& view = view_of(parameter);
+      List<Operand>& operands = batch_for(step, first_batch, parameters_[i]).operands;
+      operands.push_back(updates(view));
+      operands.push_back(reads(step.held.emplace_back(laid_out_like(gradient, view))));
+      add_state(states_[i], view, operands);
+    }
+    for (std::size_t i = first_batch; i < step.batches.size(); ++i) {
+      step.batches[i].operands.push_back(reads(settings_on(view_of(*step.batches[i].first).backend())));
+    }
+  }
+
+ private:
+  struct State {
+    AnyTensor step;
+    std::array<AnyTensor, 3> tensors;
+  };
+
+  Batch& batch_for(Step& step, std::size_t first_batch, const AnyTensor& parameter) const {
+    for (std::size_t i = first_batch; i < step.batches.size(); ++i) {
+      const AnyTensor& first = *step.batches[i].first;
+      if (first.dtype() == parameter.dtype() && first.device() == parameter.device()) return step.batches[i];
+    }
+    step.batches.push_back({&parameter});
+    step.batches.back().operands.reserve(parameters_.size() * UpdateOperand::count + 1);
+    return step.batches.back();
+  }
+
+  static AnyTensor laid_out_like(const AnyTensor& tensor, const View& model) {
+    AnyTensor moved = transfer(tensor, model.backend());
+    if (same_steps(view_of(moved), model)) return moved;
+    return copy_into(allocate_like("step", model.type(), model), moved);
+  }
+
+  /// State is made at a parameter's first step, and follows it to another device.
+  void add_state(State& state, const View& parameter, List<Operand>& operands) const {
+    const bool has_state = plan_.uses_state != std::array<bool, 3>{};
+    if (has_state && !state.step.defined()) {
+      state.step = zeros_for(allocate("step", element_type<std::int64_t>(), {}, parameter.backend()));
+    }
+    if (has_state) state.step = transfer(state.step, parameter.backend());
+    operands.push_back(has_state ? updates(state.step) : Operand{});
+    for (std::size_t i = 0; i < state.tensors.size(); ++i) {
+      AnyTensor& tensor = state.tensors[i];
+      if (plan_.uses_state[i]) tensor = tensor.defined() ? laid_out_like(tensor, parameter) : zeros_for(alias(parameter));
+      operands.push_back(plan_.uses_state[i] ? updates(tensor) : Operand{});
+    }
+  }
+
+  /// As bytes, which need no arithmetic compiled for them.
+  [[nodiscard]] AnyTensor host_settings() const {
+    AnyTensor settings = allocate("step", element_type<std::uint8_t>(), {sizeof(UpdateSettings)}, host_backend());
+    std::memcpy(view_of(settings).address(), &plan_.settings, sizeof(UpdateSettings));
+    return settings;
+  }
+
+  const AnyTensor& settings_on(Backend& backend) {
+    for (const AnyTensor& settings : settings_) {
+      if (&view_of(settings).backend() == &backend) return settings;
+    }
+    return settings_.emplace_back(transfer(host_settings(), backend));
+  }
+
+  std::vector<AnyTensor> parameters_;
+  std::vector<State> states_;
+  UpdatePlan plan_;
+  std::vector<AnyTensor> settings_;  // one for each device
+};
+
+}  // namespace gradwell::detail
