@@ -23,7 +23,9 @@ void run(benchmark::State& state, const bench::Workload& workload) {
 }
 
 void add(const std::string& name, const std::string& workload) {
-  benchmark::RegisterBenchmark(name.c_str(), run, bench::Workload(workload))->UseRealTime()->Unit(benchmark::kMicrosecond);
+  benchmark::RegisterBenchmark(name.c_str(), run, bench::Workload(workload))
+      ->UseRealTime()
+      ->Unit(benchmark::kMicrosecond);
 }
 
 void add_all() {

@@ -11,7 +11,8 @@ int main(int argc, char** argv) {
   const MNIST test(argv[1], MNIST::Mode::kTest);
   const auto loader = torch::data::make_data_loader(MNIST(argv[1]).map(torch::data::transforms::Stack<>()), 64);
 
-  nn::Sequential model(nn::Flatten(), nn::Linear(784, 128), nn::ReLU(), nn::Linear(128, 64), nn::ReLU(), nn::Linear(64, 10));
+  nn::Sequential model(nn::Flatten(), nn::Linear(784, 128), nn::ReLU(), nn::Linear(128, 64), nn::ReLU(),
+                       nn::Linear(64, 10));
   torch::optim::Adam optimizer(model->parameters(), 1e-3);
   for (int epoch = 0; epoch < 10; ++epoch) {
     for (const auto& batch : *loader) {

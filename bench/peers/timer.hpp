@@ -15,7 +15,9 @@ namespace bench {
 template <class Iteration>
 double median_seconds(const Iteration& iteration) {
   using Clock = std::chrono::steady_clock;
-  const auto since = [](Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); };
+  const auto since = [](Clock::time_point start) {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  };
   int warm_ups = 0;
   for (const auto start = Clock::now(); warm_ups < 3 || since(start) < 0.3; ++warm_ups) iteration();
 

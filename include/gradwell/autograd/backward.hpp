@@ -47,7 +47,8 @@ inline AnyTensor root_gradient(const char* op, const AnyTensor& output, const An
     fail({op, ": the tensor has shape ", view.sizes, ", not one element: reduce it, or pass its gradient"});
   }
   AnyTensor one = allocate(op, view.type(), view.sizes, view.backend());
-  const Operand value = visit(view.type().dtype, []<class T>(std::type_identity<T>) { return immediate(convert<T>(1)); });
+  const Operand value =
+      visit(view.type().dtype, []<class T>(std::type_identity<T>) { return immediate(convert<T>(1)); });
   launch("copy", &cpu::copy_kernel<>, {writes(one), value});
   return one;
 }
@@ -61,7 +62,8 @@ inline void run_backward(const AnyTensor& output, const AnyTensor& gradient, con
 }  // namespace detail
 
 /// The gradient of the outputs' sum with respect to each input. No `grad()` changes.
-inline std::vector<AnyTensor> grad(const TensorList& outputs, const TensorList& inputs, const GradOptions& options = {}) {
+inline std::vector<AnyTensor> grad(const TensorList& outputs, const TensorList& inputs,
+                                   const GradOptions& options = {}) {
   using namespace detail;
   const TensorList& given = options.grad_outputs;
   if (given.size() != 0 && given.size() != outputs.size()) {

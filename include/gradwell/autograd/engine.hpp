@@ -5,7 +5,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "gradwell/autograd/view_history.hpp"
+#include "gradwell/core/pointer_index.hpp"
 
 namespace gradwell::detail {
 
@@ -34,41 +34,6 @@ inline bool take_if_exclusive(const AnyTensor& tensor) {
   return true;
 }
 
-/// Numbers the distinct pointers that it is given, from 0.
-class PointerIndex {
- public:
-  static constexpr std::size_t none = ~std::size_t{0};
-
-  [[nodiscard]] std::size_t find(const void* key) const { return entries_[place_of(key)].number; }
-
-  std::size_t insert(const void* key) {
-    if (2 * count_ >= entries_.size()) {
-      for (const Entry& entry : std::exchange(entries_, List<Entry>(4 * entries_.size()))) {
-        if (entry.key != nullptr) entries_[place_of(entry.key)] = entry;
-      }
-    }
-    Entry& entry = entries_[place_of(key)];
-    if (entry.key == nullptr) entry = {key, count_++};
-    return entry.number;
-  }
-
- private:
-  struct Entry {
-    const void* key = nullptr;
-    std::size_t number = none;
-  };
-
-  [[nodiscard]] std::size_t place_of(const void* key) const {
-    const std::uint64_t mixed = reinterpret_cast<std::uintptr_t>(key) * std::uint64_t{0x9E3779B97F4A7C15};
-    std::size_t place = (mixed >> 32) & (entries_.size() - 1);
-    while (entries_[place].key != nullptr && entries_[place].key != key) place = (place + 1) & (entries_.size() - 1);
-    return place;
-  }
-
-  List<Entry> entries_ = List<Entry>(64);
-  std::size_t count_ = 0;
-};
-
 class BackwardPass {
  public:
   /// `roots` are the edges of the tensors to differentiate, and must outlive the pass.
@@ -78,12 +43,21 @@ class BackwardPass {
     for (std::size_t i = 0; i < vertices_.size(); ++i) {
       Node* node = vertices_[i].node;
       if (node == nullptr) continue;
-      order_.push_back({node->number, i});
       vertices_[i].first_target = targets_.size();
       for (const Edge& edge : node->inputs) targets_.push_back(discover(edge));
     }
-    std::sort(order_.begin(), order_.end(), [](const Turn& a, const Turn& b) { return a.number > b.number; });
-    gradients_.resize(slots_);
+    order_.reserve(vertices_.size());
+    for (Vertex& vertex : vertices_) {
+      if (vertex.node != nullptr) order_.push_back(&vertex);
+    }
+    // A chain is found in order, and needs no sorting.
+    const auto later = [](const Vertex* a, const Vertex* b) { return a->node->number > b->node->number; };
+    if (!std::is_sorted(order_.begin(), order_.end(), later)) {
+      std::make_heap(order_.begin(), order_.end(), later);
+      std::sort_heap(order_.begin(), order_.end(), later);
+    }
+    gradients_.reserve(slots_);
+    while (gradients_.size() < slots_) gradients_.push_back({});
   }
 
   /// Adds the gradients to the `grad` of every leaf.
@@ -99,7 +73,7 @@ class BackwardPass {
     }
   }
 
-  [[nodiscard]] bool reaches(const Edge& edge) const { return index_.find(key_of(edge)) != PointerIndex::none; }
+  [[nodiscard]] bool reaches(const Edge& edge) const { return index_.contains(key_of(edge)); }
 
   /// The gradient at each of `inputs`; undefined where none arrives.
   List<AnyTensor> collect(std::span<const AnyTensor> root_gradients, std::span<const Edge> inputs) {
@@ -123,11 +97,6 @@ class BackwardPass {
     bool runs = false;             // a wanted vertex lies beyond it
   };
 
-  struct Turn {
-    std::uint64_t number;
-    std::size_t vertex;
-  };
-
   static const void* key_of(const Edge& edge) {
     return edge.leaf ? static_cast<const void*>(edge.leaf.get()) : edge.producer.get();
   }
@@ -138,7 +107,7 @@ class BackwardPass {
     return gradients_[vertex.first_slot + static_cast<std::size_t>(edge.output_index)];
   }
 
-  std::size_t discover(const Edge& edge) {
+  [[gnu::noinline]] std::size_t discover(const Edge& edge) {
     if (!edge.is_live()) return PointerIndex::none;
     const std::size_t number = index_.insert(key_of(edge));
     if (number == vertices_.size()) {
@@ -153,16 +122,16 @@ class BackwardPass {
   }
 
   void run(std::span<const AnyTensor> root_gradients) {
-    for (auto turn = order_.rbegin(); turn != order_.rend(); ++turn) {
-      Vertex& vertex = vertices_[turn->vertex];
+    for (std::size_t turn = order_.size(); turn-- > 0;) {
+      Vertex& vertex = *order_[turn];
       for (std::size_t i = 0; i < vertex.node->inputs.size() && !vertex.runs; ++i) {
         vertex.runs = is_needed(targets_[vertex.first_target + i]);
       }
       if (vertex.runs) vertex.node->check_saved();
     }
     for (std::size_t i = 0; i < roots_.size(); ++i) deliver(vertex_at(roots_[i]), roots_[i], root_gradients[i]);
-    for (const Turn& turn : order_) {
-      if (vertices_[turn.vertex].runs) run_node(vertices_[turn.vertex]);
+    for (const Vertex* vertex : order_) {
+      if (vertex->runs) run_node(*vertex);
     }
   }
 
@@ -171,17 +140,18 @@ class BackwardPass {
     const std::span<AnyTensor> arrived(&gradients_[vertex.first_slot], node.output_shapes.size());
     if (std::none_of(arrived.begin(), arrived.end(), [](const AnyTensor& tensor) { return tensor.defined(); })) return;
 
-    inputs_.resize(node.inputs.size());
-    for (std::size_t i = 0; i < inputs_.size(); ++i) inputs_[i].needed = is_needed(targets_[vertex.first_target + i]);
+    BoundedList<Backward::Input, 4> inputs(node.inputs.size());
+    for (std::size_t i = 0; i < node.inputs.size(); ++i)
+      inputs.push_back({is_needed(targets_[vertex.first_target + i]), {}});
     node.check_saved();  // again, since a user's derivative may have changed something
-    Backward pass(node, arrived, inputs_);
+    Backward pass(node, arrived, inputs);
     node.backward(pass);
     if (!retain_) node.release_saved();
     if (!vertex.wanted) std::fill(arrived.begin(), arrived.end(), AnyTensor{});
 
-    for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      AnyTensor gradient = std::move(inputs_[i].gradient);
-      if (!inputs_[i].needed || !gradient.defined()) continue;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      AnyTensor gradient = std::move(inputs[i].gradient);
+      if (!inputs[i].needed || !gradient.defined()) continue;
       deliver(vertices_[targets_[vertex.first_target + i]], node.inputs[i], std::move(gradient));
     }
   }
@@ -190,7 +160,8 @@ class BackwardPass {
     const ElementType& type = view_of(gradient).type();
     if (sizes_of(gradient) != edge.shape()) gradient = type.sum_to(gradient, edge.shape());
     AnyTensor& total = slot(vertex, edge);
-    total = total.defined() ? type.add(total, gradient, !is_grad_enabled() && is_exclusive(total)) : std::move(gradient);
+    total =
+        total.defined() ? type.add(total, gradient, !is_grad_enabled() && is_exclusive(total)) : std::move(gradient);
   }
 
   /// A leaf's first gradient becomes its `grad`, so it must be nobody else's, and laid out like the leaf.
@@ -219,10 +190,9 @@ class BackwardPass {
   PointerIndex index_;
   List<Vertex> vertices_;
   List<std::size_t> targets_;
-  List<Turn> order_;
+  BoundedList<Vertex*, 1> order_;
   std::size_t slots_ = 0;
-  List<AnyTensor> gradients_;
-  List<Backward::Input> inputs_;
+  BoundedList<AnyTensor, 1> gradients_;
 };
 
 }  // namespace gradwell::detail

@@ -44,7 +44,8 @@ class Context {
   template <class T>
   [[nodiscard]] Tensor<T> saved(std::size_t index) const {
     if (pass_ == nullptr) detail::fail({"Context::saved: saved tensors can be read only in backward"});
-    if (index >= saved_count_) detail::fail({"Context::saved: there is no tensor ", index, ": forward saved ", saved_count_});
+    if (index >= saved_count_)
+      detail::fail({"Context::saved: there is no tensor ", index, ": forward saved ", saved_count_});
     return pass_->saved(index).as<T>();
   }
 
@@ -76,7 +77,9 @@ void for_each_tensor(Value& value, const Action& action) {
   using Plain = std::remove_const_t<Value>;
   if constexpr (std::derived_from<Plain, AnyTensor>) {
     action(value);
-  } else if constexpr (requires { requires std::derived_from<std::remove_cvref_t<decltype(*value.begin())>, AnyTensor>; }) {
+  } else if constexpr (requires {
+                         requires std::derived_from<std::remove_cvref_t<decltype(*value.begin())>, AnyTensor>;
+                       }) {
     for (auto& tensor : value) action(tensor);
   } else if constexpr (requires { std::tuple_size<Plain>::value; }) {
     std::apply([&](auto&... parts) { (for_each_tensor(parts, action), ...); }, value);
@@ -99,8 +102,11 @@ class FunctionNode : public Node {
     if (!tensor.defined()) fail({name, "::forward returned an undefined tensor"});
     AnyTensor own = alias(view_of(tensor));
     // A write to an output that shares memory with an input or another output would pass the other's history by.
-    const auto shares = [&](const AnyTensor& other) { return other.defined() && may_share_memory(view_of(other), view_of(own)); };
-    if (std::any_of(arguments_.begin(), arguments_.end(), shares) || std::any_of(results_.begin(), results_.end(), shares)) {
+    const auto shares = [&](const AnyTensor& other) {
+      return other.defined() && may_share_memory(view_of(other), view_of(own));
+    };
+    if (std::any_of(arguments_.begin(), arguments_.end(), shares) ||
+        std::any_of(results_.begin(), results_.end(), shares)) {
       own = clone_of(own);
     }
     const auto is_output = [&](const AnyTensor& other) { return other.is_same(tensor); };
@@ -117,7 +123,9 @@ class FunctionNode : public Node {
     const std::vector<AnyTensor> arguments = std::exchange(arguments_, {});
     const std::vector<AnyTensor> results = std::exchange(results_, {});
     const std::vector<AnyTensor> to_save = std::exchange(context_.to_save_, {});
-    if (std::find(context_.requires_grad_.begin(), context_.requires_grad_.end(), true) == context_.requires_grad_.end()) return;
+    if (std::find(context_.requires_grad_.begin(), context_.requires_grad_.end(), true) ==
+        context_.requires_grad_.end())
+      return;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       if (kind_of(arguments[i]).version == input_kinds_[i].version) continue;
       fail({name, "::forward changed its input ", i, " in place, which cannot be recorded: change a clone()"});
@@ -153,13 +161,15 @@ class FunctionNode : public Node {
 
   void set_input_gradients(Backward& pass, const std::vector<AnyTensor>& gradients) const {
     if (gradients.size() != inputs.size()) {
-      fail({name, "::backward returned ", gradients.size(), " gradients, but forward took ", inputs.size(), " tensors"});
+      fail(
+          {name, "::backward returned ", gradients.size(), " gradients, but forward took ", inputs.size(), " tensors"});
     }
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (!pass.needs(i) || !gradients[i].defined()) continue;
       const Kind& kind = input_kinds_[i];
       const View& view = view_of(gradients[i]);
-      if (view.type().dtype != kind.type->dtype || &view.backend() != kind.backend || !broadcasts_to(kind.shape, view.sizes)) {
+      if (view.type().dtype != kind.type->dtype || &view.backend() != kind.backend ||
+          !broadcasts_to(kind.shape, view.sizes)) {
         fail({name, "::backward returned a ", view.type().dtype, " gradient of shape ", view.sizes, " on ",
               view.backend().device(), " for input ", i, ", which is ", kind.type->dtype, " of shape ", kind.shape,
               " on ", kind.backend->device()});

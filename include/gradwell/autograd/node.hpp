@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "gradwell/autograd/grad_mode.hpp"
+#include "gradwell/core/bounded_list.hpp"
 #include "gradwell/core/tensor.hpp"
 
 namespace gradwell::detail {
@@ -26,8 +27,9 @@ struct Edge {
   [[nodiscard]] inline const Shape& shape() const;
 };
 
-/// A tensor that a derivative needs. It is kept without its history, which could lead back to the node that holds
-/// it and so never be freed. If it is one of the node's inputs or outputs, that history is restored on demand.
+/// A tensor that a derivative needs. Unless it is a leaf, it is kept without its history, which could lead back to
+/// the node that holds it and so never be freed. If it is one of the node's inputs or outputs, that history is restored
+/// on demand.
 struct SavedTensor {
   AnyTensor values;
   std::uint64_t version = 0;
@@ -39,7 +41,8 @@ GRADWELL_SHARED inline constinit std::atomic<std::uint64_t> nodes_created{0};
 
 class Node : public GraphObject {
  public:
-  explicit Node(const char* op) : name(op) {}
+  [[gnu::noinline]] explicit Node(const char* op) : name(op) {}
+  [[gnu::noinline]] ~Node() override = default;
 
   /// Gives `pass` the gradient of each input that it needs.
   virtual void backward(Backward& pass) = 0;
@@ -69,10 +72,10 @@ class Node : public GraphObject {
   const char* name;
   /// Greater than that of every node it depends on, so falling order is a valid order for backward.
   std::uint64_t number = 0;
-  List<Edge> inputs;
-  List<SavedTensor> saved;
-  List<Shape> output_shapes;
   bool released = false;
+  BoundedList<Edge, 2> inputs;
+  BoundedList<SavedTensor, 2> saved;
+  BoundedList<Shape, 1> output_shapes;
 };
 
 inline Node* Edge::node() const { return static_cast<Node*>(producer.get()); }

@@ -83,10 +83,11 @@ class DerivativeNode final : public Node {
   };
   node.saved.reserve(saved.size());
   for (const MaybeTensor& tensor : saved) {
-    const TensorCore* core = tensor.core();
-    node.saved.push_back(core == nullptr ? SavedTensor{}
-                                         : SavedTensor{alias(core->view), core->view.storage->version(),
-                                                       position(inputs, core), position(outputs, core)});
+    SavedTensor& slot = node.saved.push_back({});
+    TensorCore* core = tensor.core();
+    if (core == nullptr) continue;
+    slot = {{}, core->view.storage->version(), position(inputs, core), position(outputs, core)};
+    slot.values = core->is_trainable_leaf && slot.input >= 0 ? handle_of(*core) : alias(core->view);
   }
 
   node.output_shapes.reserve(outputs.size());

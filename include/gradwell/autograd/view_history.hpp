@@ -13,7 +13,7 @@
 
 namespace gradwell::detail {
 
-inline AnyTensor grad_of(TensorCore& leaf) {
+[[gnu::noinline]] inline AnyTensor grad_of(TensorCore& leaf) {
   const std::lock_guard lock(leaf.lock);
   return AnyTensor(leaf.grad);
 }
@@ -31,18 +31,16 @@ inline AnyTensor grad_of(TensorCore& leaf) {
 }
 
 /// Sets every element to zero, off the tape.
-inline void clear(const View& view) {
-  launch("copy", &cpu::copy_kernel<>, {writes(view), immediate(std::int64_t{0})});
-}
+inline void clear(const View& view) { launch("copy", &cpu::copy_kernel<>, {writes(view), immediate(std::int64_t{0})}); }
 
-inline AnyTensor zeros_for(const AnyTensor& model) {
+[[gnu::noinline]] inline AnyTensor zeros_for(const AnyTensor& model) {
   AnyTensor zeros = allocate_like("zeros", view_of(model).type(), view_of(model));
   clear(view_of(zeros));
   return zeros;
 }
 
 /// `source`, or a copy of it if writing `target` could change an element before it is read.
-inline AnyTensor safe_to_read(const AnyTensor& source, const View& target) {
+[[gnu::noinline]] inline AnyTensor safe_to_read(const AnyTensor& source, const View& target) {
   const View& view = view_of(source);
   if (!may_share_memory(view, target) || (view.address() == target.address() && same_steps(view, target))) {
     return source;
@@ -53,7 +51,7 @@ inline AnyTensor safe_to_read(const AnyTensor& source, const View& target) {
 }
 
 /// Throws unless `target` may be written. Returns whether the write must be recorded.
-inline bool check_write(const char* op, const AnyTensor& target, MaybeTensor source) {
+[[gnu::noinline]] inline bool check_write(const char* op, const AnyTensor& target, MaybeTensor source) {
   const TensorCore& core = core_of(target);
   if (!core.view.contiguous && overlaps_itself(core.view)) {
     fail({op, ": the tensor of shape ", core.view.sizes, " and strides ", core.view.strides,
@@ -87,7 +85,7 @@ struct Placement {
 inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source);
 
 /// A gradient for the whole: `gradient` in the part, and zero elsewhere.
-inline AnyTensor spread_gradient(const char* op, AnyTensor gradient, Placement placement) {
+[[gnu::noinline]] inline AnyTensor spread_gradient(const char* op, AnyTensor gradient, Placement placement) {
   const ElementType& type = view_of(gradient).type();
   Layout& part = placement.part;
   for (int dim = 0; dim < part.ndim(); ++dim) {
@@ -113,7 +111,8 @@ inline void rebuild_view_node(TensorCore& view, TensorCore& base) {
 
 /// Notes that all of `target` now holds `source`, or a constant. With `drops_old`, its old values get a zero
 /// gradient; without, `source` was computed from them, and carries their history.
-inline void record_write(const char* op, const AnyTensor& target, MaybeTensor source, bool drops_old) {
+[[gnu::noinline]] inline void record_write(const char* op, const AnyTensor& target, MaybeTensor source,
+                                           bool drops_old) {
   TensorCore& core = core_of(target);
   TensorCore* base = core.live_base();
   if (base == nullptr) {
@@ -127,9 +126,11 @@ inline void record_write(const char* op, const AnyTensor& target, MaybeTensor so
   const AnyTensor whole = handle_of(*base);
   record(op, whole, {whole, source}, {}, [op, placement = Placement(base->view, core.view)](Backward& pass) {
     const View& arrived = view_of(pass.grad());
-    const AnyTensor rest = copy_into(allocate_strided(op, arrived.type(), placement.whole, arrived.backend()), pass.grad());
+    const AnyTensor rest =
+        copy_into(allocate_strided(op, arrived.type(), placement.whole, arrived.backend()), pass.grad());
     const AnyTensor part = view_with(op, rest, placement.part);
-    if (pass.needs(1)) pass.set(1, copy_into(allocate(op, arrived.type(), placement.part.sizes, arrived.backend()), part));
+    if (pass.needs(1))
+      pass.set(1, copy_into(allocate(op, arrived.type(), placement.part.sizes, arrived.backend()), part));
     if (!pass.needs(0)) return;
     clear(view_of(part));
     if (is_recording(rest)) record_write(op, part, {}, true);
@@ -147,11 +148,11 @@ inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source) {
 }
 
 /// Keeps the order in memory.
-inline AnyTensor clone_of(const AnyTensor& source) {
+[[gnu::noinline]] inline AnyTensor clone_of(const AnyTensor& source) {
   return copy_into(allocate_like("clone", view_of(source).type(), view_of(source)), source);
 }
 
-inline AnyTensor contiguous_of(const AnyTensor& source) {
+[[gnu::noinline]] inline AnyTensor contiguous_of(const AnyTensor& source) {
   const View& view = view_of(source);
   return view.contiguous ? source : copy_into(allocate("contiguous", view.type(), view.sizes, view.backend()), source);
 }

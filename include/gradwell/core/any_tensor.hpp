@@ -119,13 +119,14 @@ inline Operand reads_if_defined(const AnyTensor& tensor) { return tensor.defined
 }
 
 /// A new tensor with the strides of `layout`, gaps and all.
-inline AnyTensor allocate_strided(const char* op, const ElementType& type, Layout layout, Backend& backend) {
+[[gnu::noinline]] inline AnyTensor allocate_strided(const char* op, const ElementType& type, Layout layout,
+                                                    Backend& backend) {
   layout.offset = 0;
   return alias(make_view(op, Ref<Storage>(new Storage(type, extent(layout), backend)), layout));
 }
 
 /// A new tensor with the shape, device and order in memory of `model`.
-inline AnyTensor allocate_like(const char* op, const ElementType& type, const View& model) {
+[[gnu::noinline]] inline AnyTensor allocate_like(const char* op, const ElementType& type, const View& model) {
   if (model.contiguous) return allocate(op, type, model.sizes, model.backend());
   return allocate_strided(op, type, packed_like(model), model.backend());
 }

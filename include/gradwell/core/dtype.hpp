@@ -12,13 +12,15 @@
 
 #include "gradwell/core/half.hpp"
 
-// X(C++ type, DType enumerator)
-#define GRADWELL_FOR_FLOATS(X) X(float, float32) X(double, float64)
-#define GRADWELL_FOR_INTEGERS(X) \
-  X(std::uint8_t, uint8) X(std::int8_t, int8) X(std::int16_t, int16) X(std::int32_t, int32) X(std::int64_t, int64)
-#define GRADWELL_FOR_NUMBERS(X) GRADWELL_FOR_FLOATS(X) GRADWELL_FOR_INTEGERS(X)
-#define GRADWELL_FOR_ORDERED(X) GRADWELL_FOR_NUMBERS(X) X(bool, boolean)
-#define GRADWELL_FOR_ELEMENTS(X) GRADWELL_FOR_ORDERED(X) X(gradwell::bfloat16, bfloat16) X(gradwell::float16, float16)
+// Each calls X(C++ type, DType enumerator, extra).
+#define GRADWELL_FOR_FLOATS(X, extra) X(float, float32, extra) X(double, float64, extra)
+#define GRADWELL_FOR_NUMBERS(X, extra) \
+  GRADWELL_FOR_FLOATS(X, extra)        \
+  X(std::uint8_t, uint8, extra)        \
+  X(std::int8_t, int8, extra) X(std::int16_t, int16, extra) X(std::int32_t, int32, extra) X(std::int64_t, int64, extra)
+#define GRADWELL_FOR_ORDERED(X, extra) GRADWELL_FOR_NUMBERS(X, extra) X(bool, boolean, extra)
+#define GRADWELL_FOR_ELEMENTS(X, extra) \
+  GRADWELL_FOR_ORDERED(X, extra) X(gradwell::bfloat16, bfloat16, extra) X(gradwell::float16, float16, extra)
 
 namespace gradwell {
 
@@ -39,12 +41,12 @@ struct DTypeOf {
   static_assert(sizeof(T) == 0,
                 "gradwell: a tensor holds float, double, bfloat16, float16, bool, uint8_t or int8_t to int64_t");
 };
-#define GRADWELL_DTYPE_OF(Type, name)           \
+#define GRADWELL_DTYPE_OF(Type, name, ...)      \
   template <>                                   \
   struct DTypeOf<Type> {                        \
     static constexpr DType value = DType::name; \
   };
-GRADWELL_FOR_ELEMENTS(GRADWELL_DTYPE_OF)
+GRADWELL_FOR_ELEMENTS(GRADWELL_DTYPE_OF, )
 #undef GRADWELL_DTYPE_OF
 
 template <class T>
@@ -67,9 +69,9 @@ constexpr bool is_floating(DType dtype) { return dtype <= DType::float16; }
 /// Calls `action` with a `std::type_identity` of the type that `dtype` stands for.
 template <class Action>
 decltype(auto) visit(DType dtype, const Action& action) {
-#define GRADWELL_VISIT(Type, name) \
+#define GRADWELL_VISIT(Type, name, ...) \
   if (dtype == DType::name) return action(std::type_identity<Type>{});
-  GRADWELL_FOR_ELEMENTS(GRADWELL_VISIT)
+  GRADWELL_FOR_ELEMENTS(GRADWELL_VISIT, )
 #undef GRADWELL_VISIT
   __builtin_unreachable();
 }

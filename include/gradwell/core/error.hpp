@@ -37,10 +37,12 @@ class MessagePart {
   void append_to(std::string& message) const { append_(message, value_); }
 
  private:
-  static void append_literal(std::string& message, const void* text) { message += static_cast<const char*>(text); }
+  [[gnu::cold]] static void append_literal(std::string& message, const void* text) {
+    message += static_cast<const char*>(text);
+  }
 
   template <class T>
-  static void append_value(std::string& message, const void* erased) {
+  [[gnu::cold]] static void append_value(std::string& message, const void* erased) {
     const T& value = *static_cast<const T*>(erased);
     if constexpr (std::same_as<T, bool>) {
       message += value ? "true" : "false";

@@ -69,10 +69,14 @@ struct IntegerSequence {
 // "take_rows": contiguous output [n, ...], source whose rows are contiguous, contiguous int64 indices [n].
 // "check_probabilities": a copy, which fails on a value outside 0 to 1. Contiguous output and input.
 
-/// "random": contiguous output, generator state (int64: seed, counter), which advances.
+/// "uniform", "normal", "bernoulli": contiguous output, generator state (int64: seed, counter), which advances.
 enum class Distribution : std::uint8_t { uniform, normal, bernoulli };
+
+constexpr const char* op_of(Distribution distribution) {
+  return std::array{"uniform", "normal", "bernoulli"}[static_cast<std::size_t>(distribution)];
+}
+
 struct RandomParameters {
-  Distribution distribution = Distribution::uniform;
   double first = 0;   ///< the low end, the mean, or the chance of a non-zero
   double second = 0;  ///< the high end, the standard deviation, or that non-zero
 };
@@ -84,7 +88,8 @@ struct RandomIntegers {
 };
 
 /// "sgd", "adam", "rmsprop": for each parameter, `UpdateOperand::count` operands that are dense and share their
-/// strides (states may be absent; the step count is one int64), and last a tensor that holds the bytes of `UpdateSettings`.
+/// strides (states may be absent; the step count is one int64), and last a tensor that holds the bytes of
+/// `UpdateSettings`.
 enum class UpdateRule : std::uint8_t { sgd, adam, rmsprop };
 
 struct UpdateOperand {

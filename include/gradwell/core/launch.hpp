@@ -73,10 +73,12 @@ struct Launch {
 
 inline void HostBackend::run(const Launch& launch) { launch.cpu_kernel(launch); }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_devices(const char* op, Device left, Device right) {
+  fail({op, ": the tensors are on different devices, ", left, " and ", right, ": move one with to(device)"});
+}
+
 inline void check_same_device(const char* op, const View& left, const View& right) {
-  if (&left.backend() == &right.backend()) return;
-  fail({op, ": the tensors are on different devices, ", left.backend().device(), " and ", right.backend().device(),
-        ": move one with to(device)"});
+  if (&left.backend() != &right.backend()) fail_devices(op, left.backend().device(), right.backend().device());
 }
 
 [[gnu::noinline]] inline void run(const Launch& launch) {
@@ -97,8 +99,8 @@ inline void check_same_device(const char* op, const View& left, const View& righ
   }
 }
 
-inline void launch(const char* op, CpuKernel kernel, std::initializer_list<Operand> operands,
-                   const Parameters& parameters = {}) {
+[[gnu::noinline]] inline void launch(const char* op, CpuKernel kernel, std::initializer_list<Operand> operands,
+                                     const Parameters& parameters = {}) {
   run({op, kernel, {operands.begin(), operands.size()}, parameters});
 }
 

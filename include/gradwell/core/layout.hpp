@@ -37,13 +37,13 @@ inline void set_row_major_strides(const Shape& sizes, Shape& strides) {
   }
 }
 
-inline Layout row_major(const Shape& sizes) {
+[[gnu::noinline]] inline Layout row_major(const Shape& sizes) {
   Layout layout{sizes, {}, 0};
   set_row_major_strides(sizes, layout.strides);
   return layout;
 }
 
-inline bool is_row_major(const Layout& layout) {
+[[gnu::noinline]] inline bool is_row_major(const Layout& layout) {
   std::int64_t expected = 1;
   bool matches = true;
   for (int dim = layout.ndim() - 1; dim >= 0; --dim) {
@@ -54,7 +54,7 @@ inline bool is_row_major(const Layout& layout) {
 }
 
 /// The dimensions longer than 1, from the smallest stride to the largest.
-inline Dims memory_order(const Layout& layout) {
+[[gnu::noinline]] inline Dims memory_order(const Layout& layout) {
   Dims order;
   for (int dim = layout.ndim() - 1; dim >= 0; --dim) {
     if (layout.sizes[dim] == 1) continue;
@@ -66,7 +66,7 @@ inline Dims memory_order(const Layout& layout) {
 }
 
 /// How many elements lie from the first to the last, gaps included.
-inline std::int64_t extent(const Layout& layout) {
+[[gnu::noinline]] inline std::int64_t extent(const Layout& layout) {
   std::int64_t last = 0;
   for (int dim = 0; dim < layout.ndim(); ++dim) {
     if (layout.sizes[dim] == 0) return 0;
@@ -76,7 +76,7 @@ inline std::int64_t extent(const Layout& layout) {
 }
 
 /// Whether two indices may name one element, as after `expand`.
-inline bool overlaps_itself(const Layout& layout) {
+[[gnu::noinline]] inline bool overlaps_itself(const Layout& layout) {
   if (extent(layout) == 0) return false;
   std::int64_t covered = 1;
   for (const std::int64_t dim : memory_order(layout)) {
@@ -87,7 +87,7 @@ inline bool overlaps_itself(const Layout& layout) {
 }
 
 /// A layout with no gaps that keeps the dimensions' order in memory.
-inline Layout packed_like(const Layout& layout) {
+[[gnu::noinline]] inline Layout packed_like(const Layout& layout) {
   Layout packed = row_major(layout.sizes);
   if (is_row_major(layout) || overlaps_itself(layout)) return packed;
   std::int64_t stride = 1;
@@ -99,7 +99,7 @@ inline Layout packed_like(const Layout& layout) {
 }
 
 /// Whether the layouts have the same sizes and step through memory alike.
-inline bool same_steps(const Layout& left, const Layout& right) {
+[[gnu::noinline]] inline bool same_steps(const Layout& left, const Layout& right) {
   if (left.sizes != right.sizes) return false;
   for (int dim = 0; dim < left.ndim(); ++dim) {
     if (left.sizes[dim] > 1 && left.strides[dim] != right.strides[dim]) return false;
@@ -108,7 +108,9 @@ inline bool same_steps(const Layout& left, const Layout& right) {
 }
 
 /// Whether the elements fill one stretch of memory, in any order.
-inline bool is_dense(const Layout& layout) { return is_row_major(layout) || same_steps(layout, packed_like(layout)); }
+[[gnu::noinline]] inline bool is_dense(const Layout& layout) {
+  return is_row_major(layout) || same_steps(layout, packed_like(layout));
+}
 
 /// The stride of `layout` along `dim` of a shape with `ndim` dimensions that it is broadcast to.
 inline std::int64_t broadcast_stride(const Layout& layout, int dim, int ndim) {
@@ -117,7 +119,7 @@ inline std::int64_t broadcast_stride(const Layout& layout, int dim, int ndim) {
 }
 
 /// Gives `reshaped`, whose sizes are set, the strides that show the elements of `layout`. False if none do.
-inline bool find_strides(const Layout& layout, Layout& reshaped) {
+[[gnu::noinline]] inline bool find_strides(const Layout& layout, Layout& reshaped) {
   reshaped.offset = layout.offset;
   set_row_major_strides(reshaped.sizes, reshaped.strides);
   if (is_row_major(layout)) return true;

@@ -20,14 +20,14 @@ constexpr std::size_t object_class_bytes(std::size_t size_class) {
   return size_class <= 16 ? size_class * 64 : std::size_t{1} << (size_class - 6);
 }
 
-[[gnu::noinline]] inline void* allocate_new_object(std::size_t bytes) {
+[[gnu::cold]] inline void* allocate_new_object(std::size_t bytes) {
   guard_thread_state();
   void* object = ::operator new(bytes, std::nothrow);
   if (object == nullptr) fail_host_allocation(bytes);
   return object;
 }
 
-inline void* allocate_object(std::size_t bytes) {
+[[gnu::noinline]] inline void* allocate_object(std::size_t bytes) {
   const std::size_t size_class = object_class(bytes);
   if (size_class >= ThreadState::size_classes) return allocate_new_object(bytes);
   FreeObject* object = this_thread.free_objects[size_class];
@@ -37,7 +37,7 @@ inline void* allocate_object(std::size_t bytes) {
   return object;
 }
 
-inline void free_object(void* object, std::size_t bytes) noexcept {
+[[gnu::noinline]] inline void free_object(void* object, std::size_t bytes) noexcept {
   const std::size_t size_class = object_class(bytes);
   if (size_class >= ThreadState::size_classes || object_class_bytes(size_class) > this_thread.cache_room) {
     ::operator delete(object);

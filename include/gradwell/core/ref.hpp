@@ -39,7 +39,7 @@ class Ref {
     return *this;
   }
   ~Ref() {
-    if (object_ != nullptr && object_->drop_owner()) T::destroy(object_);
+    if (object_ != nullptr) release(object_);
   }
 
   static Ref share(T& object) {
@@ -53,6 +53,11 @@ class Ref {
   explicit operator bool() const { return object_ != nullptr; }
 
  private:
+  // Out of line: handles end in so many places that inlining this would slow every build.
+  [[gnu::noinline]] static void release(T* object) noexcept {
+    if (object->drop_owner()) T::destroy(object);
+  }
+
   T* object_ = nullptr;
 };
 
@@ -61,7 +66,7 @@ class GraphObject : public Counted {
  public:
   virtual ~GraphObject() = default;
 
-  [[gnu::noinline]] static void destroy(GraphObject* object) noexcept {
+  static void destroy(GraphObject* object) noexcept {
     object->next_to_free_ = std::exchange(this_thread.graph_to_free, object);
     if (std::exchange(this_thread.freeing_graph, true)) return;
     while (GraphObject* next = this_thread.graph_to_free) {

@@ -27,11 +27,13 @@ class Shape {
   using iterator = std::int64_t*;
   using const_iterator = const std::int64_t*;
 
-  constexpr Shape() = default;
+  Shape() {}  // NOLINT(modernize-use-equals-default): `Shape{}` would then clear the unused places
 
   /// Any mix of integer types, so `{items.size(), 3}` needs no cast.
   template <detail::Integer... Values>
-  constexpr Shape(Values... values) : values_{static_cast<std::int64_t>(values)...}, size_(sizeof...(Values)) {}
+  Shape(Values... values) {
+    (push_back(static_cast<std::int64_t>(values)), ...);
+  }
 
   template <std::input_iterator Iterator>
   Shape(Iterator first, Iterator last) {
@@ -58,7 +60,7 @@ class Shape {
   std::int64_t& operator[](std::int64_t index) { return values_[position(index)]; }
 
   void push_back(std::int64_t value) {
-    if (size_ == detail::max_dims) detail::fail({"a tensor has at most ", detail::max_dims, " dimensions"});
+    if (size_ == detail::max_dims) fail_full();
     values_[static_cast<std::size_t>(size_++)] = value;
   }
 
@@ -81,7 +83,7 @@ class Shape {
     return true;
   }
 
-  friend std::string to_string(const Shape& shape) {
+  [[gnu::cold]] friend std::string to_string(const Shape& shape) {
     std::string text = "[";
     for (const std::int64_t value : shape) text += detail::join({text.size() > 1 ? ", " : "", value});
     return text + "]";
@@ -96,12 +98,19 @@ class Shape {
     return wrapped;
   }
 
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail_full() {
+    detail::fail({"a tensor has at most ", detail::max_dims, " dimensions"});
+  }
+
   [[noreturn, gnu::cold, gnu::noinline]] void fail_index(std::int64_t index) const {
     detail::fail({"Shape: index ", index, " is out of range for ", *this});
   }
 
-  std::array<std::int64_t, detail::max_dims> values_{};
   int size_ = 0;
+  // Clearing the unused places would be a fifth of a small op's cost. In a union they may be copied while unset.
+  union {
+    std::array<std::int64_t, detail::max_dims> values_;
+  };
 };
 
 /// One dimension or a list of them. Negative ones count from the end.
@@ -113,7 +122,7 @@ constexpr std::int64_t divide_up(std::int64_t value, std::int64_t divisor) { ret
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) { return divide_up(value, step) * step; }
 
 /// The product of the sizes. Empty shapes are checked too, since their strides are products of the other sizes.
-inline std::int64_t count_elements(const char* op, const Shape& shape) {
+[[gnu::noinline]] inline std::int64_t count_elements(const char* op, const Shape& shape) {
   constexpr std::int64_t limit = std::int64_t{1} << 59;  // leaves room for 8-byte elements and for rounding
   std::int64_t count = 1;
   bool empty = false;
@@ -128,7 +137,7 @@ inline std::int64_t count_elements(const char* op, const Shape& shape) {
 }
 
 /// Checks `dim` against `ndim` dimensions and makes it non-negative. A 0-d tensor takes 0 and -1, as in PyTorch.
-inline int wrap_dim(const char* op, std::int64_t dim, int ndim, const Shape& shape) {
+[[gnu::noinline]] inline int wrap_dim(const char* op, std::int64_t dim, int ndim, const Shape& shape) {
   const int count = ndim == 0 ? 1 : ndim;
   if (dim < -count || dim >= count) {
     fail({op, ": dimension ", dim, " is out of range for shape ", shape, ": expected ", -count, " to ", count - 1});
@@ -146,7 +155,7 @@ using DimSet = unsigned;
 constexpr bool contains(DimSet dims, int dim) { return ((dims >> dim) & 1U) != 0; }
 constexpr DimSet first_dims(int count) { return (1U << count) - 1; }
 
-inline DimSet dim_set(const char* op, const Dims& dims, const Shape& shape) {
+[[gnu::noinline]] inline DimSet dim_set(const char* op, const Dims& dims, const Shape& shape) {
   DimSet set = 0;
   for (const std::int64_t given : dims) {
     const int dim = wrap_dim(op, given, shape);
@@ -156,7 +165,7 @@ inline DimSet dim_set(const char* op, const Dims& dims, const Shape& shape) {
   return set & first_dims(shape.ndim());
 }
 
-inline Shape broadcast_shapes(const char* op, const Shape& left, const Shape& right) {
+[[gnu::noinline]] inline Shape broadcast_shapes(const char* op, const Shape& left, const Shape& right) {
   Shape result = left.ndim() >= right.ndim() ? left : right;
   for (int dim = -1; dim >= -left.ndim() && dim >= -right.ndim(); --dim) {
     if (left[dim] != right[dim] && left[dim] != 1 && right[dim] != 1) {
@@ -168,7 +177,7 @@ inline Shape broadcast_shapes(const char* op, const Shape& left, const Shape& ri
   return result;
 }
 
-inline bool broadcasts_to(const Shape& from, const Shape& to) {
+[[gnu::noinline]] inline bool broadcasts_to(const Shape& from, const Shape& to) {
   if (from.ndim() > to.ndim()) return false;
   for (int dim = -1; dim >= -from.ndim(); --dim) {
     if (from[dim] != 1 && from[dim] != to[dim]) return false;

@@ -42,7 +42,7 @@ class Storage : public Counted {
   Storage(const ElementType& type, std::int64_t count, Backend& backend, void* borrowed)
       : type_(type), backend_(backend), data_(static_cast<std::byte*>(borrowed)), count_(count) {}
 
-  [[gnu::noinline]] static void destroy(Storage* storage) noexcept {
+  static void destroy(Storage* storage) noexcept {
     if (storage->block_ != nullptr) storage->backend_.pool().free(storage->block_);
     delete storage;
   }
@@ -82,7 +82,7 @@ struct View : Layout {
   }
 };
 
-inline View make_view(const char* op, const Ref<Storage>& storage, const Layout& layout) {
+[[gnu::noinline]] inline View make_view(const char* op, const Ref<Storage>& storage, const Layout& layout) {
   const std::int64_t numel = count_elements(op, layout.sizes);
   return {layout, storage, numel, is_row_major(layout)};
 }

@@ -23,17 +23,17 @@ struct TensorCore : Counted {
   std::uint64_t history = 0;
 
   // Not defaulted: `new TensorCore()` would then clear the whole object first.
-  TensorCore() {}  // NOLINT(modernize-use-equals-default)
+  TensorCore() {}                                          // NOLINT(modernize-use-equals-default)
   explicit TensorCore(const View& shown) : view(shown) {}  // NOLINT(modernize-pass-by-value)
 
-  [[gnu::noinline]] static void destroy(TensorCore* core) noexcept { delete core; }
+  static void destroy(TensorCore* core) noexcept { delete core; }
 
   /// Null for a tensor that is no view, or whose base has since moved to other storage.
   [[nodiscard]] TensorCore* live_base() const {
     return base && base->view.storage.get() == view.storage.get() ? base.get() : nullptr;
   }
 
-  [[nodiscard]] bool requires_grad() const {
+  [[gnu::noinline]] [[nodiscard]] bool requires_grad() const {
     const TensorCore* root = live_base();
     if (root == nullptr) return is_trainable_leaf || node;
     if (made_without_grad) return root->node && history != root->history;  // using it then is an error

@@ -13,9 +13,8 @@ class TensorList {
  public:
   TensorList() = default;
   TensorList(std::initializer_list<AnyTensor> tensors) : tensors_(tensors) {}
-  template <class Range>
-  requires std::derived_from<typename Range::value_type, AnyTensor> TensorList(const Range& tensors)
-      : tensors_(tensors.begin(), tensors.end()) {}
+  template <class Range, std::derived_from<AnyTensor> = typename Range::value_type>
+  TensorList(const Range& tensors) : tensors_(tensors.begin(), tensors.end()) {}
 
   [[nodiscard]] std::size_t size() const { return tensors_.size(); }
   [[nodiscard]] const AnyTensor* begin() const { return tensors_.data(); }

@@ -11,7 +11,7 @@
 namespace gradwell::detail {
 
 /// A class's name for messages and summaries, without its namespaces and template arguments.
-inline std::string type_name(const std::type_info& type) {
+[[gnu::cold]] inline std::string type_name(const std::type_info& type) {
   std::string full = type.name();
 #if __has_include(<cxxabi.h>)
   if (char* readable = abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr)) {

@@ -78,6 +78,20 @@ struct Strip : Product<T> {
   std::int64_t panel_step;
 };
 
+/// Stores the dot products of the last columns, when there are fewer than `dot_columns`.
+template <class T>
+[[gnu::noinline]] void store_short_dots(const Product<T>& p, const T* sums, std::int64_t row, std::int64_t rows,
+                                        std::int64_t column) {
+  for (std::int64_t j = column; j < p.columns; ++j) {
+    const T bias = p.bias != nullptr ? p.bias[j] : 0;
+    for (std::int64_t r = 0; r < rows; ++r) {
+      T& c = p.c[(row + r) * p.c_step + j];
+      const T value = sums[r * dot_columns + j - column] + bias + (p.accumulate ? c : 0);
+      c = p.relu && value <= 0 ? 0 : value;
+    }
+  }
+}
+
 template <class T>
 struct GemmLoops {
   std::int64_t lanes;
@@ -96,9 +110,6 @@ struct GemmLoops {
 
 namespace gradwell::detail::cpu {
 
-inline long tune(const char* n, long d) { const char* v = std::getenv(n); return v ? std::atol(v) : d; }
-#define TUNE(n, d) ([] { static const long v = tune(n, d); return v; }())
-
 /// The size of the fewest equal blocks, of at most about `limit`, that cover `count`.
 inline std::int64_t even_block(std::int64_t count, std::int64_t limit, std::int64_t step) {
   return count <= limit ? count : round_up(divide_up(count, divide_up(count, limit)), step);
@@ -113,7 +124,9 @@ class Gemm {
   [[nodiscard]] bool prefers_dots(const Product<T>& p) const {
     if (p.a.column_stride != 1 || p.b.row_stride != 1 || p.depth < 4) return false;
     if (p.columns <= dot_columns) return p.depth >= 2 * loops_.lanes || p.rows < strip_rows;
-    return p.rows < strip_rows || p.rows * loops_.lanes * TUNE("DOT", 1) <= p.depth;
+    // Rows that do not start on a vector's boundary make many loads straddle two cache lines.
+    const bool aligned = (p.a.row_stride | p.b.column_stride) % loops_.lanes == 0;
+    return p.rows < strip_rows || p.rows * loops_.lanes * (aligned ? 1 : 3) <= p.depth;
   }
 
   void multiply(const Product<T>& p) const {
@@ -127,12 +140,14 @@ class Gemm {
  private:
   static constexpr auto element_bytes = static_cast<std::int64_t>(sizeof(T));
   static constexpr std::int64_t packed_strip_step = 8;
-  static constexpr std::int64_t max_depth = 1024;
+  static constexpr std::int64_t max_depth = 1024 / element_bytes;
+  static constexpr std::int64_t level1_cache_bytes = 32 << 10;
 
   /// Four columns of B stay in the first-level cache while a block of A's rows passes by from the second.
   void multiply_by_dots(const Product<T>& p) const {
-    if (p.rows < strip_rows && p.depth <= 8192) return loops_.dot(p);
-    const std::int64_t depth = even_block(p.depth, (p.rows < strip_rows ? 32768 : TUNE("DK", 4096)) / element_bytes, loops_.lanes);
+    const std::int64_t depth_bytes = p.rows < strip_rows ? level1_cache_bytes : level1_cache_bytes / 2 / dot_columns;
+    if (p.rows < strip_rows && p.depth * element_bytes <= depth_bytes) return loops_.dot(p);
+    const std::int64_t depth = even_block(p.depth, depth_bytes / element_bytes, loops_.lanes);
     const std::int64_t rows = even_block(p.rows, level2_cache_bytes() / 2 / (depth * element_bytes), 12);
     for (std::int64_t k = 0; k < p.depth; k += depth) {
       for (std::int64_t row = 0; row < p.rows; row += rows) loops_.dot(p.some_depth(k, depth).some_rows(row, rows));
@@ -142,11 +157,14 @@ class Gemm {
   /// A strip of A stays in the first-level cache while a block of B's panels passes by from the second.
   void multiply_by_outer_products(const Product<T>& p) const {
     const std::int64_t width = loops_.tile_width();
-    // Packing pays only when many strips reuse it. Without it, short blocks keep the rows of B being read few.
-    const bool in_place = p.b.column_stride == 1 && (p.rows <= 2 * strip_rows || p.b.row_stride * p.depth * element_bytes <= TUNE("IP", 16384));
-    const bool streams = in_place && p.b.row_stride * p.depth * element_bytes > level2_cache_bytes() / 2 && p.columns > width;
-    const std::int64_t depth = even_block(p.depth, streams ? 16 : TUNE("KC", 1024) / element_bytes, 4);
-    const std::int64_t columns = even_block(p.columns, std::max(width, TUNE("NB", level2_cache_bytes() / 2) / (depth * element_bytes) / width * width), width);
+    const std::int64_t block_bytes = level2_cache_bytes() / 2;
+    const std::int64_t b_bytes = p.b.row_stride * p.depth * element_bytes;
+    // Packing pays only when B is large and many strips reuse it. Without it, short blocks keep a large B's
+    // rows few enough for the prefetcher to follow.
+    const bool in_place = p.b.column_stride == 1 && (p.rows <= 2 * strip_rows || b_bytes <= level1_cache_bytes);
+    const bool streams = in_place && b_bytes > block_bytes && p.columns > width;
+    const std::int64_t depth = even_block(p.depth, streams ? 16 : max_depth, 4);
+    const std::int64_t columns = even_block(p.columns, block_bytes / (depth * element_bytes) / width * width, width);
     T* const panels = thread_scratch<T>(static_cast<std::size_t>(depth * round_up(columns, width)));
 
     for (std::int64_t column = 0; column < p.columns; column += columns) {
@@ -169,8 +187,9 @@ class Gemm {
     const std::int64_t width = loops_.tile_width();
     const std::int64_t last_columns = (block.columns - 1) % width + 1;
     const std::int64_t last_vectors = divide_up(last_columns, loops_.lanes);
-    const std::int64_t wide_columns = last_vectors == loops_.tile_vectors ? block.columns : block.columns - last_columns;
-    const bool packs_strip = block.a.column_stride != 1 && block.columns > TUNE("PA", 2) * width;
+    const std::int64_t wide_columns =
+        last_vectors == loops_.tile_vectors ? block.columns : block.columns - last_columns;
+    const bool packs_strip = block.a.column_stride != 1 && block.columns > 2 * width;
     alignas(64) std::array<T, packed_strip_step * max_depth> packed_strip;
 
     for (std::int64_t row = 0; row < block.rows; row += strip_rows) {

@@ -36,7 +36,7 @@ void cross_entropy_backward_kernel(const Launch& launch);
 template <class T>
 void check_probabilities_kernel(const Launch& launch);
 
-template <class T>
+template <Distribution distribution, class T>
 void random_kernel(const Launch& launch);
 template <bool permutation>
 void random_integers_kernel(const Launch& launch);

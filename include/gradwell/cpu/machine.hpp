@@ -24,7 +24,7 @@ enum class Isa : std::uint8_t { baseline, avx2, avx512 };
 
 inline constexpr std::array<const char*, 3> isa_names{"baseline", "avx2", "avx512"};
 
-inline Isa best_isa() {
+[[gnu::cold]] inline Isa best_isa() {
 #if GRADWELL_X86
   __builtin_cpu_init();
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::baseline;
@@ -37,7 +37,7 @@ inline Isa best_isa() {
 }
 
 /// `forced` is the value of GRADWELL_ISA, or null.
-inline Isa choose_isa(const char* forced, Isa best) {
+[[gnu::cold]] inline Isa choose_isa(const char* forced, Isa best) {
   if (forced == nullptr || *forced == '\0') return best;
   for (const Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512}) {
     if (std::string_view(forced) != isa_names[static_cast<std::size_t>(isa)]) continue;
@@ -47,13 +47,13 @@ inline Isa choose_isa(const char* forced, Isa best) {
   fail({"GRADWELL_ISA: \"", forced, "\" is not an instruction set: expected baseline, avx2 or avx512"});
 }
 
-inline Isa active_isa() {
+[[gnu::noinline]] inline Isa active_isa() {
   static const Isa isa = choose_isa(std::getenv("GRADWELL_ISA"), best_isa());
   return isa;
 }
 
 /// Empty if the file cannot be read.
-inline std::string read_small_file(const std::string& path) {
+[[gnu::cold]] inline std::string read_small_file(const std::string& path) {
   std::FILE* file = std::fopen(path.c_str(), "r");
   if (file == nullptr) return {};
   std::string text(4096, '\0');
@@ -63,7 +63,7 @@ inline std::string read_small_file(const std::string& path) {
 }
 
 /// The processors' worth of time that the control group in `folder` grants, rounded up; 0 if it sets no limit.
-inline long cpu_quota_of(const std::string& folder) {
+[[gnu::cold]] inline long cpu_quota_of(const std::string& folder) {
   std::string limit = read_small_file(folder + "/cpu.max");
   if (limit.empty()) {
     limit = read_small_file(folder + "/cpu.cfs_quota_us") + read_small_file(folder + "/cpu.cfs_period_us");
@@ -75,7 +75,7 @@ inline long cpu_quota_of(const std::string& folder) {
 }
 
 /// The tightest quota on the groups listed in `membership` (as in /proc/self/cgroup) and their ancestors, or 0.
-inline long cgroup_cpu_limit(const std::string& membership, const std::string& root) {
+[[gnu::cold]] inline long cgroup_cpu_limit(const std::string& membership, const std::string& root) {
   long tightest = 0;
   for (std::size_t start = 0, end = 0; start < membership.size(); start = end + 1) {
     end = std::min(membership.find('\n', start), membership.size());
@@ -95,7 +95,7 @@ inline long cgroup_cpu_limit(const std::string& membership, const std::string& r
 }
 
 /// Physical cores, since two threads on one core share its vector units.
-inline int usable_cores() {
+[[gnu::cold]] inline int usable_cores() {
   long cores = std::thread::hardware_concurrency();
 #if defined(__linux__)
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
@@ -103,7 +103,8 @@ inline int usable_cores() {
     CPU_ZERO(&first_siblings);
     for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
       if (!CPU_ISSET(cpu, &allowed)) continue;
-      const auto siblings = read_small_file(join({"/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"}));
+      const auto siblings =
+          read_small_file(join({"/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"}));
       CPU_SET(siblings.empty() ? cpu : std::strtoul(siblings.c_str(), nullptr, 10), &first_siblings);
     }
     cores = CPU_COUNT(&first_siblings);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <limits>
@@ -14,7 +15,7 @@
 namespace gradwell::detail::cpu {
 
 /// Fewer multiplications than this are not worth another thread.
-#define matmul_grain TUNE("GRAIN", 65536)
+inline constexpr std::int64_t matmul_grain = 65536;
 
 template <class T>
 Matrix<T> matrix_of(const View& view, bool transpose) {
@@ -63,7 +64,7 @@ int row_parts(const Product<T>& p, int tasks, std::int64_t column_step) {
     const std::int64_t columns = share_of(p.columns, 0, tasks / parts, column_step).size();
     std::int64_t cost = rows * columns + 4 * rows + 8 * columns;
     // A transposed A makes a weight's gradient. Cutting its rows leaves each part with the thread that updates it.
-    if (p.a.column_stride != 1 && parts == tasks) cost -= cost / TUNE("AFF", 8);
+    if (p.a.column_stride != 1 && parts == tasks) cost -= cost / 8;
     if (cost < least) {
       best = parts;
       least = cost;
@@ -74,7 +75,7 @@ int row_parts(const Product<T>& p, int tasks, std::int64_t column_step) {
 
 template <class T>
 void multiply_in_parallel(Product<T> p, int tasks) {
-  const GemmLoops<T>& loops = GRADWELL_DISPATCH(gemm_loops<T>);
+  const GemmLoops<T>& loops = *GRADWELL_DISPATCH(gemm_loops<T>);
   const Gemm<T> gemm(loops);
   if (p.columns == 1 && p.rows > 1 && p.bias == nullptr) {
     // A column is best computed as a row: C' = B' A'.
@@ -82,13 +83,19 @@ void multiply_in_parallel(Product<T> p, int tasks) {
   }
   if (tasks == 1) return gemm.multiply(p);
 
-  const std::int64_t column_step = 64 / sizeof(T);  // so that threads do not share C's cache lines
-  const int down = row_parts(p, tasks, column_step);
-  parallel_tasks(tasks, [&](int task) {
-    const Range rows = share_of(p.rows, task % down, down, 2);
-    const Range columns = share_of(p.columns, task / down, tasks / down, column_step);
-    if (rows.size() == 0 || columns.size() == 0) return;
-    gemm.multiply(p.some_rows(rows.begin, rows.size()).some_columns(columns.begin, columns.size()));
+  // A large product gets spare pieces, for the threads that finish first: cores are not always equally fast.
+  const int pieces = tasks * static_cast<int>(std::clamp<std::int64_t>(p.rows * p.columns / tasks / (1 << 17), 1, 8));
+  const std::int64_t column_step =
+      pieces > tasks ? loops.tile_width() : 64 / sizeof(T);  // no cache line of C is shared
+  const int down = row_parts(p, pieces, column_step);
+  std::atomic<int> next_spare{tasks};
+  parallel_tasks(tasks, [=, &next_spare](int piece) {
+    for (; piece<pieces; piece = pieces> tasks ? next_spare++ : pieces) {
+      const Range rows = share_of(p.rows, piece % down, down, 2);
+      const Range columns = share_of(p.columns, piece / down, pieces / down, column_step);
+      if (rows.size() == 0 || columns.size() == 0) continue;
+      gemm.multiply(p.some_rows(rows.begin, rows.size()).some_columns(columns.begin, columns.size()));
+    }
   });
 }
 

@@ -31,13 +31,13 @@ inline Counters reserve_counters(const View& generator, std::int64_t count) {
 
 namespace gradwell::detail::cpu {
 
-template <class T>
+template <Distribution distribution, class T>
 void random_kernel(const Launch& launch) {
   constexpr std::int64_t per_counter = 16 / sizeof(T);
   T* output = launch.data<T>(0);
   const std::int64_t count = launch.view(0).numel;
   const auto parameters = launch.parameters.as<RandomParameters>();
-  const auto draw = GRADWELL_DISPATCH(draw_block<T>);
+  const auto draw = GRADWELL_DISPATCH(draw_block<distribution, T>);
   const Counters counters = reserve_counters(launch.view(1), divide_up(count, per_counter));
   const auto fill = [&](Range range) {
     for (std::int64_t at = range.begin; at < range.end; at += random_block) {

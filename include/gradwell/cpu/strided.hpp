@@ -122,7 +122,8 @@ class StridedWalk {
     PerOperand strides{};
     bool merges = ndim_ > 0;
     for (std::size_t i = 0; i < operands_; ++i) {
-      if (launch.operands[i].view != nullptr) strides[i] = broadcast_stride(launch.view(i), dim, output.ndim()) * bytes_[i];
+      if (launch.operands[i].view != nullptr)
+        strides[i] = broadcast_stride(launch.view(i), dim, output.ndim()) * bytes_[i];
       merges = merges && strides[i] == strides_[ndim_ - 1][i] * sizes_[ndim_ - 1];
     }
     if (merges) {

@@ -61,7 +61,8 @@ class alignas(128) Worker {
   /// Runs the posted task, unless another thread has begun it.
   void try_to_run() {
     State expected = State::posted;
-    if (state_.load(std::memory_order_relaxed) != expected || !state_.compare_exchange_strong(expected, State::running)) {
+    if (state_.load(std::memory_order_relaxed) != expected ||
+        !state_.compare_exchange_strong(expected, State::running)) {
       return;
     }
     error_ = job_.attempt(task_);
@@ -125,6 +126,7 @@ class ThreadPool {
 
   /// Runs tasks 0 to `tasks` - 1, and rethrows the first failure once all have ended.
   [[gnu::noinline]] void run(int tasks, const Job& job) {
+    if (tasks == 1) return job.function(job.context, 0);
     watch_for_fork();
     const std::unique_lock lock(busy_, std::try_to_lock);
     const int helpers = lock.owns_lock() ? start_workers(tasks - 1) : 0;
@@ -140,7 +142,7 @@ class ThreadPool {
   }
 
  private:
-  static int default_threads() {
+  [[gnu::cold]] static int default_threads() {
     for (const char* name : {"GRADWELL_NUM_THREADS", "OMP_NUM_THREADS"}) {
       const char* text = std::getenv(name);
       const long count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
@@ -196,12 +198,7 @@ inline int task_count(std::int64_t work, std::int64_t grain) {
 
 template <class Body>
 void parallel_tasks(int tasks, const Body& body) {
-  const Job job{[](const void* context, int task) { (*static_cast<const Body*>(context))(task); }, &body};
-  if (tasks == 1) {
-    job.function(job.context, 0);
-  } else {
-    thread_pool.run(tasks, job);
-  }
+  thread_pool.run(tasks, {[](const void* context, int task) { (*static_cast<const Body*>(context))(task); }, &body});
 }
 
 struct Range {
@@ -212,20 +209,28 @@ struct Range {
 };
 
 /// Part `part` of `parts` near-equal parts of 0 to `count`, cut at multiples of `step`.
-inline Range share_of(std::int64_t count, int part, int parts, std::int64_t step = 1) {
+[[gnu::noinline]] inline Range share_of(std::int64_t count, int part, int parts, std::int64_t step = 1) {
   if (parts == 1) return {0, count};
   const std::int64_t steps = divide_up(count, step);
-  const auto edge = [&](std::int64_t i) { return std::min(count, (steps / parts * i + std::min(steps % parts, i)) * step); };
+  const auto edge = [&](std::int64_t i) {
+    return std::min(count, (steps / parts * i + std::min(steps % parts, i)) * step);
+  };
   return {edge(part), edge(part + 1)};
+}
+
+[[gnu::noinline]] inline void share_out(std::int64_t count, std::int64_t grain, std::int64_t step,
+                                        void (*function)(const void*, Range), const void* context) {
+  const int tasks = task_count(count, std::max<std::int64_t>(grain, 1));
+  parallel_tasks(tasks, [=](int task) {
+    if (const Range range = share_of(count, task, tasks, step); range.size() > 0) function(context, range);
+  });
 }
 
 /// Calls `body(range)` on parts of 0 to `count`, each of at least about `grain` items.
 template <class Body>
 void parallel_for(std::int64_t count, std::int64_t grain, const Body& body, std::int64_t step = 1) {
-  const int tasks = task_count(count, std::max<std::int64_t>(grain, 1));
-  parallel_tasks(tasks, [&](int task) {
-    if (const Range range = share_of(count, task, tasks, step); range.size() > 0) body(range);
-  });
+  share_out(
+      count, grain, step, [](const void* context, Range range) { (*static_cast<const Body*>(context))(range); }, &body);
 }
 
 }  // namespace detail::cpu

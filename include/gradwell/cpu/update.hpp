@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "gradwell/core/bounded_list.hpp"
 #include "gradwell/cpu/reduce.hpp"
 
 namespace gradwell::detail::cpu {
@@ -55,19 +56,42 @@ Update<T> begin_update(const Launch& launch, std::size_t first, const UpdateSett
 
 namespace gradwell::detail::cpu {
 
+/// The last elements, if they do not fill a cache line, go through padded copies.
+template <class T>
+void update_range(void (*update_lines)(const Update<T>&, Range), const Update<T>& update, Range range) {
+  constexpr std::int64_t line = 64 / sizeof(T);
+  const std::int64_t tail = range.end - range.size() % line;
+  update_lines(update, {range.begin, tail});
+  if (tail == range.end) return;
+
+  const auto bytes = static_cast<std::size_t>(range.end - tail) * sizeof(T);
+  std::array<std::array<T, line>, 5> copies{};
+  Update<T> padded = update;
+  padded.gradient = static_cast<T*>(std::memcpy(copies[4].data(), update.gradient + tail, bytes));
+  const std::array originals{update.states[0], update.states[1], update.states[2], update.parameter};
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (originals[i] == nullptr) continue;
+    (i < 3 ? padded.states[i] : padded.parameter) =
+        static_cast<T*>(std::memcpy(copies[i].data(), originals[i] + tail, bytes));
+  }
+  update_lines(padded, {0, line});
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    if (originals[i] != nullptr) std::memcpy(originals[i] + tail, copies[i].data(), bytes);
+  }
+}
+
 template <UpdateRule rule, class T>
 void update_kernel(const Launch& launch) {
   constexpr std::int64_t grain = elementwise_grain / 8;
   const std::size_t last = launch.operands.size() - 1;
   UpdateSettings settings;
   std::memcpy(static_cast<void*>(&settings), launch.view(last).address(), sizeof(settings));
-  const auto apply = GRADWELL_DISPATCH(update_range<rule, T>);
+  const auto lines = GRADWELL_DISPATCH(update_lines<rule, T>);
 
-  List<Update<T>> all;
-  all.reserve(last / UpdateOperand::count);
+  BoundedList<Update<T>, 8> all(last / UpdateOperand::count);
   std::int64_t elements = 0;
   for (std::size_t first = 0; first < last; first += UpdateOperand::count) {
-    elements += all.emplace_back(begin_update<rule, T>(launch, first, settings)).count;
+    elements += all.push_back(begin_update<rule, T>(launch, first, settings)).count;
   }
 
   // A thread takes the same rows of each weight that it took in the matmuls. Small tensors go round in turn.
@@ -77,7 +101,7 @@ void update_kernel(const Launch& launch) {
     for (const Update<T>& update : all) {
       const int parts = static_cast<int>(std::clamp<std::int64_t>(update.count / grain, 1, tasks));
       const int part = parts == tasks ? task : (task + tasks - turn) % tasks;
-      if (part < parts) apply(update, share_of(update.count, part, parts, 16));
+      if (part < parts) update_range(lines, update, share_of(update.count, part, parts, 16));
       turn = (turn + parts) % tasks;
     }
   });

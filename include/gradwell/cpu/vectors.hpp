@@ -15,10 +15,19 @@
 #define GRADWELL_LOOPS "gradwell/cpu/isa/math.inl"
 #include "gradwell/cpu/isa/for_each.inl"
 
-// The named function or constant, from the active instruction set's namespace.
+namespace gradwell::detail::cpu {
+
+template <class T>
+T* for_active_isa(T* for_baseline, T* for_avx2, T* for_avx512) {
+  const Isa isa = active_isa();
+  return isa == Isa::avx512 ? for_avx512 : isa == Isa::avx2 ? for_avx2 : for_baseline;
+}
+
+}  // namespace gradwell::detail::cpu
+
+// The address of the named function or constant, from the active instruction set's namespace.
 #if GRADWELL_X86
-#define GRADWELL_DISPATCH(...) \
-  (active_isa() == Isa::avx512 ? avx512::__VA_ARGS__ : active_isa() == Isa::avx2 ? avx2::__VA_ARGS__ : baseline::__VA_ARGS__)
+#define GRADWELL_DISPATCH(...) for_active_isa(&baseline::__VA_ARGS__, &avx2::__VA_ARGS__, &avx512::__VA_ARGS__)
 #else
-#define GRADWELL_DISPATCH(...) (active_isa(), baseline::__VA_ARGS__)
+#define GRADWELL_DISPATCH(...) for_active_isa(&baseline::__VA_ARGS__, &baseline::__VA_ARGS__, &baseline::__VA_ARGS__)
 #endif

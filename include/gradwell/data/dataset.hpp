@@ -36,7 +36,8 @@ struct TensorDataset {
 
   [[nodiscard]] std::int64_t size() const {
     if (inputs.ndim() == 0 || targets.ndim() == 0 || inputs.size(0) != targets.size(0)) {
-      detail::fail({"TensorDataset: inputs ", inputs.shape(), " and targets ", targets.shape(), " must have the same first size"});
+      detail::fail({"TensorDataset: inputs ", inputs.shape(), " and targets ", targets.shape(),
+                    " must have the same first size"});
     }
     return inputs.size(0);
   }
@@ -79,8 +80,9 @@ inline AnyTensor take_rows(const AnyTensor& source, Indices indices) {
   if (!is_row_major(one_row) || is_recording(source)) {
     return stack_items(indices, [&](std::size_t i) { return cut_out("select", source, {0, indices[i], 1, 1, true}); });
   }
-  const Tensor<std::int64_t> rows = from_host<std::int64_t>(
-      std::ssize(indices), {indices.size()}, source.device(), [&](std::int64_t* to) { std::copy(indices.begin(), indices.end(), to); });
+  const Tensor<std::int64_t> rows =
+      from_host<std::int64_t>(std::ssize(indices), {indices.size()}, source.device(),
+                              [&](std::int64_t* to) { std::copy(indices.begin(), indices.end(), to); });
   Shape shape = view.sizes;
   shape[0] = rows.numel();
   AnyTensor batch = allocate("DataLoader", view.type(), shape, view.backend());
@@ -88,7 +90,9 @@ inline AnyTensor take_rows(const AnyTensor& source, Indices indices) {
   return batch;
 }
 
-inline AnyTensor placed(const AnyTensor& batch, std::optional<Device> device) { return device ? batch.to(*device) : batch; }
+inline AnyTensor placed(const AnyTensor& batch, std::optional<Device> device) {
+  return device ? batch.to(*device) : batch;
+}
 
 template <class Dataset>
 auto get_item(Dataset& dataset, std::int64_t index) {
@@ -101,8 +105,10 @@ auto get_item(Dataset& dataset, std::int64_t index) {
 }
 
 template <class Input, class Target>
-data::Example<Input, Target> take_batch(const data::TensorDataset<Input, Target>& dataset, Indices indices, std::optional<Device> device) {
-  return {typed<Input>(placed(take_rows(dataset.inputs, indices), device)), typed<Target>(placed(take_rows(dataset.targets, indices), device))};
+data::Example<Input, Target> take_batch(const data::TensorDataset<Input, Target>& dataset, Indices indices,
+                                        std::optional<Device> device) {
+  return {typed<Input>(placed(take_rows(dataset.inputs, indices), device)),
+          typed<Target>(placed(take_rows(dataset.targets, indices), device))};
 }
 
 template <class Dataset>

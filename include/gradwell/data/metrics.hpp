@@ -17,7 +17,8 @@ double accuracy(const Tensor<T>& predictions, const Tensor<std::int64_t>& target
   }
   if (!labels.defined()) {
     if (shape.ndim() < 2 || detail::without_dims(shape, 1U << 1) != targets.shape()) {
-      detail::fail({"accuracy: predictions ", shape, " do not fit targets ", targets.shape(), ": expected [n, classes] and [n]"});
+      detail::fail({"accuracy: predictions ", shape, " do not fit targets ", targets.shape(),
+                    ": expected [n, classes] and [n]"});
     }
     labels = argmax(predictions, 1);
   }

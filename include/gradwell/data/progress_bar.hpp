@@ -76,12 +76,14 @@ class ProgressBar {
 
   [[nodiscard]] std::string line(Clock::time_point now) const {
     constexpr std::size_t width = 24;
-    const double share = total_ == 0 ? 1 : std::clamp(static_cast<double>(done_) / static_cast<double>(total_), 0.0, 1.0);
+    const double share =
+        total_ == 0 ? 1 : std::clamp(static_cast<double>(done_) / static_cast<double>(total_), 0.0, 1.0);
     const auto filled = static_cast<std::size_t>(share * width);
     const double elapsed = std::chrono::duration<double>(now - start_).count();
     const auto seconds_left = static_cast<std::int64_t>(share > 0 ? std::min(elapsed / share - elapsed, 1e9) : 0);
     return detail::join({options_.description, options_.description.empty() ? "[" : " [", std::string(filled, '#'),
-                         std::string(width - filled, '.'), "] ", done_, "/", total_, ", ", seconds_left, " s left ", postfix_});
+                         std::string(width - filled, '.'), "] ", done_, "/", total_, ", ", seconds_left, " s left ",
+                         postfix_});
   }
 
   void write(std::string_view text) const {

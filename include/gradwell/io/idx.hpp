@@ -17,12 +17,18 @@ namespace detail {
 /// Reads an IDX header. The type is left to the caller, so a program compiles only for the types that it accepts.
 class IdxFile {
  public:
-  explicit IdxFile(const std::filesystem::path& path) : file_(path) {
+  [[gnu::cold]] explicit IdxFile(const std::filesystem::path& path) : file_(path) {
     std::array<std::uint8_t, 4> magic{};
-    if (file_.read(magic.data(), magic.size()) < magic.size()) fail({name(), ": the file is too short to be an IDX file"});
-    constexpr std::array<std::pair<std::uint8_t, DType>, 6> codes{{{0x08, DType::uint8}, {0x09, DType::int8}, {0x0B, DType::int16},
-                                                                   {0x0C, DType::int32}, {0x0D, DType::float32}, {0x0E, DType::float64}}};
-    const auto* code = std::find_if(codes.begin(), codes.end(), [&](const auto& entry) { return entry.first == magic[2]; });
+    if (file_.read(magic.data(), magic.size()) < magic.size())
+      fail({name(), ": the file is too short to be an IDX file"});
+    constexpr std::array<std::pair<std::uint8_t, DType>, 6> codes{{{0x08, DType::uint8},
+                                                                   {0x09, DType::int8},
+                                                                   {0x0B, DType::int16},
+                                                                   {0x0C, DType::int32},
+                                                                   {0x0D, DType::float32},
+                                                                   {0x0E, DType::float64}}};
+    const auto* code =
+        std::find_if(codes.begin(), codes.end(), [&](const auto& entry) { return entry.first == magic[2]; });
     if (magic[0] != 0 || magic[1] != 0 || code == codes.end()) {
       fail({name(), ": this is not an IDX file: it starts with bytes ", Shape(magic), ", not 0, 0 and a type code"});
     }
@@ -30,7 +36,8 @@ class IdxFile {
     dtype_ = code->second;
     for (int dim = 0; dim < magic[3]; ++dim) {
       std::array<std::uint8_t, 4> size{};
-      if (file_.read(size.data(), size.size()) < size.size()) fail({name(), ": the file is cut short inside its header"});
+      if (file_.read(size.data(), size.size()) < size.size())
+        fail({name(), ": the file is cut short inside its header"});
       shape_.push_back(std::int64_t{size[0]} << 24 | size[1] << 16 | size[2] << 8 | size[3]);
     }
   }
@@ -69,10 +76,11 @@ class IdxFile {
 namespace data {
 
 /// Reads an IDX file, gzipped or not, with the shape and type that it stores.
-template <class Path>
-requires std::constructible_from<std::filesystem::path, Path> AnyTensor read_idx(const Path& path) {
+template <std::convertible_to<std::filesystem::path> Path>
+AnyTensor read_idx(const Path& path) {
   detail::IdxFile file{std::filesystem::path(path)};
-  return detail::visit(file.dtype(), [&]<class T>(std::type_identity<T>) { return file.read(detail::element_type<T>()); });
+  return detail::visit(file.dtype(),
+                       [&]<class T>(std::type_identity<T>) { return file.read(detail::element_type<T>()); });
 }
 
 }  // namespace data

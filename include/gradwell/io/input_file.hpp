@@ -18,7 +18,7 @@ namespace gradwell::detail {
 
 class InputFile {
  public:
-  explicit InputFile(const std::filesystem::path& path) : name_(path.string()) {
+  [[gnu::cold]] explicit InputFile(const std::filesystem::path& path) : name_(path.string()) {
     std::error_code error;
     stored_bytes_ = std::filesystem::file_size(path, error);
     if (!error) file_.reset(gzopen(name_.c_str(), "rb"));

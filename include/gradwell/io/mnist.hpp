@@ -19,7 +19,8 @@ enum class Split : std::uint8_t { train, test };
 namespace detail {
 
 /// Looks under each name and in each place that the usual downloads and unpackers leave the file.
-inline std::filesystem::path find_mnist_file(const std::filesystem::path& folder, const std::string& stem, int ndim) {
+[[gnu::cold]] inline std::filesystem::path find_mnist_file(const std::filesystem::path& folder, const std::string& stem,
+                                                           int ndim) {
   std::error_code error;
   if (!std::filesystem::is_directory(folder, error)) fail({"mnist: \"", folder.string(), "\" is not a folder"});
   const std::string dashed = join({stem, "-idx", ndim, "-ubyte"});
@@ -33,11 +34,12 @@ inline std::filesystem::path find_mnist_file(const std::filesystem::path& folder
   fail({"mnist: \"", folder.string(), "\" has no ", dashed, " or ", dotted, ", with or without .gz"});
 }
 
-inline Tensor<std::uint8_t> read_mnist_bytes(const std::filesystem::path& path, const char* content, int ndim) {
+[[gnu::cold]] inline Tensor<std::uint8_t> read_mnist_bytes(const std::filesystem::path& path, const char* content,
+                                                           int ndim) {
   IdxFile file(path);
   if (file.dtype() != DType::uint8 || file.shape().ndim() != ndim) {
-    fail({file.name(), ": it holds ", file.dtype(), " of shape ", file.shape(), ", but ", content, " are uint8 with ", ndim,
-          ndim == 1 ? " dimension" : " dimensions"});
+    fail({file.name(), ": it holds ", file.dtype(), " of shape ", file.shape(), ", but ", content, " are uint8 with ",
+          ndim, ndim == 1 ? " dimension" : " dimensions"});
   }
   return typed<std::uint8_t>(file.read(element_type<std::uint8_t>()));
 }
@@ -55,8 +57,8 @@ TensorDataset<T, std::int64_t> mnist(const std::filesystem::path& folder, Split 
   const Tensor<std::uint8_t> images = detail::read_mnist_bytes(images_path, "images", 3);
   const Tensor<std::uint8_t> labels = detail::read_mnist_bytes(labels_path, "labels", 1);
   if (images.size(0) != labels.size(0)) {
-    detail::fail({"mnist: ", images_path.string(), " has ", images.size(0), " images, but ", labels_path.string(), " has ",
-                  labels.size(0), " labels"});
+    detail::fail({"mnist: ", images_path.string(), " has ", images.size(0), " images, but ", labels_path.string(),
+                  " has ", labels.size(0), " labels"});
   }
   return {cast<T>(unsqueeze(images, 1)).div_(255), cast<std::int64_t>(labels)};
 }

@@ -25,10 +25,12 @@ class AnyModule final : public detail::CallableModule<AnyModule<T>> {
   using value_type = T;
 
   template <detail::OwnedModule M>
-  requires(!std::same_as<M, AnyModule>) AnyModule(M&& module)  // NOLINT(bugprone-forwarding-reference-overload)
+  AnyModule(M&& module)  // NOLINT(bugprone-forwarding-reference-overload)
       : module_(std::make_unique<M>(std::forward<M>(module))),
-        forward_([](Module& erased, const Tensor<T>& input) -> Tensor<T> { return static_cast<M&>(erased).forward(input); }) {
-    Module::operator=(mode_of(*module_));
+        forward_([](Module& erased, const Tensor<T>& input) -> Tensor<T> {
+          return static_cast<M&>(erased).forward(input);
+        }) {
+    this->training_ = module_->is_training();
   }
 
   [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const { return forward_(*module_, input); }
@@ -48,12 +50,6 @@ class AnyModule final : public detail::CallableModule<AnyModule<T>> {
   [[nodiscard]] std::string extra_repr() const override { return module_->extra_repr(); }
 
  private:
-  static Module mode_of(const Module& module) {
-    Module bare;
-    bare.train(module.is_training());
-    return bare;
-  }
-
   std::unique_ptr<Module> module_;
   Tensor<T> (*forward_)(Module&, const Tensor<T>&);
 };

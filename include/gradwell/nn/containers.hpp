@@ -42,7 +42,7 @@ class ModuleList : public Module {
     (push_back(std::forward<Modules>(modules)), ...);
   }
 
-  void push_back(Element module) { items_.push_back(std::move(module)); }
+  [[gnu::noinline]] void push_back(Element module) { items_.push_back(std::move(module)); }
 
   [[nodiscard]] std::size_t size() const { return items_.size(); }
   [[nodiscard]] bool empty() const { return items_.empty(); }
@@ -62,13 +62,14 @@ class ModuleList : public Module {
   }
 
   void members(Members& list) override {
-    for (std::size_t i = 0; i < items_.size(); ++i) list.module(std::to_string(i), items_[i]);
+    for (std::size_t i = 0; i < items_.size(); ++i) list.module(detail::join({i}), items_[i]);
   }
 
  private:
   [[nodiscard]] std::size_t position(std::int64_t index) const {
     const auto count = static_cast<std::int64_t>(items_.size());
-    if (index < -count || index >= count) detail::fail({name(), ": index ", index, " is out of range for ", count, " modules"});
+    if (index < -count || index >= count)
+      detail::fail({name(), ": index ", index, " is out of range for ", count, " modules"});
     return static_cast<std::size_t>(index < 0 ? index + count : index);
   }
 

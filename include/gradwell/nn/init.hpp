@@ -37,7 +37,8 @@ inline double calculate_gain(std::string_view nonlinearity, double param = 0.01)
   if (nonlinearity == "relu") return std::numbers::sqrt2;
   if (nonlinearity == "leaky_relu") return std::sqrt(2 / (1 + param * param));
   if (nonlinearity == "selu") return 0.75;
-  detail::fail({"calculate_gain: \"", nonlinearity, "\" is not one of linear, conv2d, sigmoid, tanh, relu, leaky_relu, selu"});
+  detail::fail(
+      {"calculate_gain: \"", nonlinearity, "\" is not one of linear, conv2d, sigmoid, tanh, relu, leaky_relu, selu"});
 }
 
 }  // namespace gradwell::nn::init

@@ -19,16 +19,16 @@ void list_loss_weights(nn::Members& list, const Options& options) {
 
 namespace gradwell::nn {
 
-#define GRADWELL_LOSS_MODULE(Name, Options, function)                                      \
-  struct Name : detail::CallableModule<Name> {                                             \
-    Name() = default;                                                                      \
-    explicit Name(Options settings) : options(std::move(settings)) {}                      \
-    template <class T, class U>                                                            \
+#define GRADWELL_LOSS_MODULE(Name, Options, function)                                        \
+  struct Name : detail::CallableModule<Name> {                                               \
+    Name() = default;                                                                        \
+    explicit Name(Options settings) : options(std::move(settings)) {}                        \
+    template <class T, class U>                                                              \
     [[nodiscard]] Tensor<T> forward(const Tensor<T>& input, const Tensor<U>& target) const { \
-      return function(input, target, options);                                             \
-    }                                                                                      \
-    void members(Members& list) override { detail::list_loss_weights(list, options); }     \
-    Options options;                                                                       \
+      return function(input, target, options);                                               \
+    }                                                                                        \
+    void members(Members& list) override { detail::list_loss_weights(list, options); }       \
+    Options options;                                                                         \
   };
 
 GRADWELL_LOSS_MODULE(MSELoss, MSELossOptions, mse_loss)

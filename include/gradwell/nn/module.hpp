@@ -1,7 +1,7 @@
 #pragma once
 
-#include <set>
 #include <string>
+#include <string_view>
 #include <typeinfo>
 #include <utility>
 #include <vector>
@@ -17,21 +17,26 @@ class Module;
 /// What a module fills in to name its parts. Undefined tensors are left out.
 class Members {
  public:
-  void module(std::string name, Module& module) { modules_.emplace_back(std::move(name), &module); }
-  void parameter(std::string name, const AnyTensor& tensor) {
-    if (tensor.defined()) parameters_.emplace_back(std::move(name), tensor);
-  }
+  void module(std::string_view name, Module& module) { add(name, &module, {}, false); }
+  void parameter(std::string_view name, const AnyTensor& tensor) { add(name, nullptr, tensor, false); }
   /// Saved and moved with the module, and not trained.
-  void buffer(std::string name, const AnyTensor& tensor) {
-    if (tensor.defined()) buffers_.emplace_back(std::move(name), tensor);
-  }
+  void buffer(std::string_view name, const AnyTensor& tensor) { add(name, nullptr, tensor, true); }
 
  private:
   friend class Module;
 
-  std::vector<std::pair<std::string, Module*>> modules_;
-  std::vector<StateDict::Entry> parameters_;
-  std::vector<StateDict::Entry> buffers_;
+  struct Entry {
+    std::string name;
+    Module* module;
+    AnyTensor tensor;
+    bool is_buffer;
+  };
+
+  [[gnu::noinline]] void add(std::string_view name, Module* module, const AnyTensor& tensor, bool is_buffer) {
+    entries_.push_back({std::string(name), module, tensor, is_buffer});
+  }
+
+  std::vector<Entry> entries_;
 };
 
 struct LoadOptions {
@@ -61,19 +66,27 @@ class Module {
   [[nodiscard]] virtual std::string extra_repr() const { return {}; }
 
   [[nodiscard]] bool is_training() const { return training_; }
-  void train(bool mode = true) {
+  [[gnu::noinline]] void train(bool mode = true) {
     training_ = mode;
-    for (const auto& [name, child] : list_members().modules_) child->train(mode);
+    for (const Members::Entry& entry : list_members()) {
+      if (entry.module != nullptr) entry.module->train(mode);
+    }
   }
   void eval() { train(false); }
 
-  [[nodiscard]] std::vector<std::pair<std::string, Module*>> named_children() const { return list_members().modules_; }
+  [[nodiscard]] std::vector<std::pair<std::string, Module*>> named_children() const {
+    std::vector<std::pair<std::string, Module*>> children;
+    for (const Members::Entry& entry : list_members()) {
+      if (entry.module != nullptr) children.emplace_back(entry.name, entry.module);
+    }
+    return children;
+  }
 
   /// A tensor that several modules share appears once, under its first name.
-  [[nodiscard]] StateDict named_parameters() const { return collect({.parameters = true, .once = true}); }
-  [[nodiscard]] StateDict named_buffers() const { return collect({.buffers = true, .once = true}); }
-  [[nodiscard]] std::vector<AnyTensor> parameters() const { return values_of(named_parameters()); }
-  [[nodiscard]] std::vector<AnyTensor> buffers() const { return values_of(named_buffers()); }
+  [[nodiscard]] StateDict named_parameters() const { return named({.parameters = true, .once = true}); }
+  [[nodiscard]] StateDict named_buffers() const { return named({.buffers = true, .once = true}); }
+  [[nodiscard]] std::vector<AnyTensor> parameters() const { return unnamed({.parameters = true, .once = true}); }
+  [[nodiscard]] std::vector<AnyTensor> buffers() const { return unnamed({.buffers = true, .once = true}); }
 
   /// The parameters as typed tensors; throws if one holds another type.
   template <class T>
@@ -86,7 +99,7 @@ class Module {
   /// Parameters and buffers under every name they have. They share the module's data, and have no history.
   [[nodiscard]] StateDict state_dict() const {
     StateDict state;
-    for (const auto& [name, tensor] : collect({.parameters = true, .buffers = true})) state.set(name, tensor.detach());
+    for (const auto& [name, tensor] : named({.parameters = true, .buffers = true})) state.set(name, tensor.detach());
     return state;
   }
 
@@ -94,8 +107,8 @@ class Module {
   IncompatibleKeys load_state_dict(const StateDict& state, const LoadOptions& options = {}) {
     const StateDict own = state_dict();
     IncompatibleKeys keys = check_keys(own, state, options);
-    std::set<const detail::Storage*> own_storage;
-    for (const auto& [name, tensor] : own) own_storage.insert(detail::view_of(tensor).storage.get());
+    detail::PointerIndex own_storage;
+    for (const auto& [name, tensor] : own) own_storage.add(detail::view_of(tensor).storage.get());
 
     const NoGrad no_grad;
     std::vector<std::pair<AnyTensor, AnyTensor>> copies;
@@ -104,7 +117,8 @@ class Module {
       (void)detail::check_write("load_state_dict", target, {});
       const AnyTensor& source = state.at(name);
       // One of the module's own tensors could be overwritten before it is read.
-      copies.emplace_back(target, own_storage.contains(detail::view_of(source).storage.get()) ? source.clone() : source);
+      copies.emplace_back(target,
+                          own_storage.contains(detail::view_of(source).storage.get()) ? source.clone() : source);
     }
     for (const auto& [target, source] : copies) detail::assign(target, source);
     return keys;
@@ -113,12 +127,14 @@ class Module {
   /// Moves parameters, their gradients and buffers in place, so optimizers and other handles follow.
   void to(Device device) {
     const NoGrad no_grad;
-    std::vector<std::pair<AnyTensor, AnyTensor>> moves;
-    for (const auto& [name, tensor] : collect({.parameters = true, .buffers = true, .once = true})) {
+    const std::vector<AnyTensor> tensors = unnamed({.parameters = true, .buffers = true, .once = true});
+    detail::BoundedList<std::pair<AnyTensor, AnyTensor>, 1> moves(2 * tensors.size());
+    for (const AnyTensor& tensor : tensors) {
       for (const AnyTensor& part : {tensor, tensor.grad()}) {
-        if (part.defined() && part.device() != device) moves.emplace_back(part, part.to(device));
+        if (part.defined() && part.device() != device) moves.push_back({part, part.to(device)});
       }
     }
+    // Only now, so that running out of memory leaves the module where it was.
     for (const auto& [tensor, moved] : moves) {
       detail::core_of(tensor).view = detail::view_of(moved);
       detail::core_of(tensor).base = {};
@@ -140,45 +156,55 @@ class Module {
   void unfreeze() { requires_grad_(true); }
 
  private:
+  template <class T>
+  friend class AnyModule;
+
   struct Selection {
     bool parameters = false;
     bool buffers = false;
     bool once = false;
   };
 
-  [[nodiscard]] Members list_members() const {
+  [[nodiscard]] std::vector<Members::Entry> list_members() const {
     Members list;
     const_cast<Module*>(this)->members(list);  // listing changes nothing
-    return list;
+    return std::move(list.entries_);
   }
 
-  [[nodiscard]] StateDict collect(const Selection& selection) const {
-    StateDict found;
-    std::set<const detail::TensorCore*> seen;
-    collect_into(found, seen, "", selection);
-    return found;
-  }
-
-  void collect_into(StateDict& found, std::set<const detail::TensorCore*>& seen, const std::string& prefix,
-                    const Selection& selection) const {
-    const Members list = list_members();
-    const auto add = [&](const std::vector<StateDict::Entry>& entries) {
-      for (const auto& [key, tensor] : entries) {
-        if (!seen.insert(&detail::core_of(tensor)).second && selection.once) continue;
-        if (found.contains(prefix + key)) detail::fail({"Module: two members are named \"", prefix, key, "\""});
-        found.set(prefix + key, tensor);
+  /// Calls `found(name, tensor)` in PyTorch's order: parameters, buffers, then submodules.
+  template <class Found>
+  [[gnu::cold]] void walk(const Selection& selection, const std::string& prefix, detail::PointerIndex& seen,
+                          const Found& found) const {
+    const std::vector<Members::Entry> entries = list_members();
+    for (const bool buffers : {false, true}) {
+      for (const Members::Entry& entry : entries) {
+        if (!entry.tensor.defined() || entry.is_buffer != buffers ||
+            !(buffers ? selection.buffers : selection.parameters))
+          continue;
+        if (seen.add(&detail::core_of(entry.tensor)) || !selection.once)
+          found(detail::join({prefix, entry.name}), entry.tensor);
       }
-    };
-    if (selection.parameters) add(list.parameters_);
-    if (selection.buffers) add(list.buffers_);
-    for (const auto& [key, child] : list.modules_) {
-      child->collect_into(found, seen, key.empty() ? prefix : prefix + key + ".", selection);
+    }
+    for (const Members::Entry& entry : entries) {
+      if (entry.module == nullptr) continue;
+      entry.module->walk(selection, detail::join({prefix, entry.name, entry.name.empty() ? "" : "."}), seen, found);
     }
   }
 
-  static std::vector<AnyTensor> values_of(const StateDict& named) {
+  [[nodiscard]] StateDict named(const Selection& selection) const {
+    StateDict tensors;
+    detail::PointerIndex seen;
+    walk(selection, "", seen, [&](const std::string& key, const AnyTensor& tensor) {
+      if (tensors.contains(key)) detail::fail({"Module: two members are named \"", key, "\""});
+      tensors.set(key, tensor);
+    });
+    return tensors;
+  }
+
+  [[nodiscard]] std::vector<AnyTensor> unnamed(const Selection& selection) const {
     std::vector<AnyTensor> tensors;
-    for (const auto& [name, tensor] : named) tensors.push_back(tensor);
+    detail::PointerIndex seen;
+    walk(selection, "", seen, [&](const std::string& /*key*/, const AnyTensor& tensor) { tensors.push_back(tensor); });
     return tensors;
   }
 
@@ -189,7 +215,8 @@ class Module {
       if (!given.contains(name)) {
         keys.missing_keys.push_back(name);
         if (options.strict) faults += detail::join({"\n  \"", name, "\" is missing"});
-      } else if (const AnyTensor& source = given.at(name); source.shape() != tensor.shape() || source.dtype() != tensor.dtype()) {
+      } else if (const AnyTensor& source = given.at(name);
+                 source.shape() != tensor.shape() || source.dtype() != tensor.dtype()) {
         faults += detail::join({"\n  \"", name, "\" is ", source.dtype(), " ", source.shape(), ", but the module's is ",
                                 tensor.dtype(), " ", tensor.shape()});
       }

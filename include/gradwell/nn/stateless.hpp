@@ -23,15 +23,15 @@ GRADWELL_FUNCTION_MODULE(Sigmoid, sigmoid(input))
 GRADWELL_FUNCTION_MODULE(Tanh, tanh(input))
 #undef GRADWELL_FUNCTION_MODULE
 
-#define GRADWELL_DIM_MODULE(Name, function)                                                        \
-  struct Name : detail::CallableModule<Name> {                                                     \
-    explicit Name(std::int64_t along) : dim(along) {}                                              \
-    template <class T>                                                                             \
-    [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {                                \
-      return function(input, dim);                                                                 \
-    }                                                                                              \
+#define GRADWELL_DIM_MODULE(Name, function)                                                       \
+  struct Name : detail::CallableModule<Name> {                                                    \
+    explicit Name(std::int64_t along) : dim(along) {}                                             \
+    template <class T>                                                                            \
+    [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {                               \
+      return function(input, dim);                                                                \
+    }                                                                                             \
     [[nodiscard]] std::string extra_repr() const override { return detail::join({"dim=", dim}); } \
-    std::int64_t dim;                                                                              \
+    std::int64_t dim;                                                                             \
   };
 
 GRADWELL_DIM_MODULE(Softmax, softmax)

@@ -35,7 +35,8 @@ inline std::string with_separators(std::int64_t count) {
 
 inline std::int64_t count_parameters(const nn::Module& module, bool trainable_only) {
   std::int64_t count = 0;
-  for (const AnyTensor& tensor : module.parameters()) count += tensor.requires_grad() || !trainable_only ? tensor.numel() : 0;
+  for (const AnyTensor& tensor : module.parameters())
+    count += tensor.requires_grad() || !trainable_only ? tensor.numel() : 0;
   return count;
 }
 

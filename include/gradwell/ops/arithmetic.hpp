@@ -13,7 +13,8 @@ Tensor<T> neg(const Tensor<T>& input) {
   require_number<T>();
   Tensor<T> result = formula<"neg", T>(input);
   if constexpr (std::floating_point<T>) {
-    if (is_recording(input)) record("neg", result, {input}, {}, [](Backward& pass) { pass.set(0, neg(pass.grad<T>())); });
+    if (is_recording(input))
+      record("neg", result, {input}, {}, [](Backward& pass) { pass.set(0, neg(pass.grad<T>())); });
   }
   return result;
 }
@@ -100,11 +101,13 @@ void update_in_place(const char* op, const Tensor<T>& self, const Other& other, 
 
   if (!check_write(op, self, tensor)) {
     if (tensor.defined()) tensor = safe_to_read(tensor, view);
-    launch(name.text.data(), &cpu::formula_kernel<name, T>, {updates(view), reads(view), Term<T>(tensor, number).operand()});
+    launch(name.text.data(), &cpu::formula_kernel<name, T>,
+           {updates(view), reads(view), Term<T>(tensor, number).operand()});
     return;
   }
   // What the derivative saves must survive the write.
-  if (saves_operands && tensor.defined() && view_of(tensor).storage.get() == view.storage.get()) tensor = clone_of(tensor);
+  if (saves_operands && tensor.defined() && view_of(tensor).storage.get() == view.storage.get())
+    tensor = clone_of(tensor);
   const AnyTensor old = saves_operands && is_recording(tensor) ? clone_of(self) : AnyTensor(self);
   const Tensor<T> result = compute(old, {tensor, number});
   launch("copy", &cpu::copy_kernel<>, {writes(view), reads(result)});
@@ -142,21 +145,21 @@ auto div(const Left& left, const Right& right) {
   return detail::divide_terms<T>(detail::coerce<T>("div", left), detail::coerce<T>("div", right));
 }
 
-#define GRADWELL_ARITHMETIC(symbol, name, compute, saves_operands)                                 \
-  template <class Left, class Right>                                                               \
-  requires detail::BinaryOperands<Left, Right>                                                     \
-  auto operator symbol(const Left& left, const Right& right) { return name(left, right); }         \
-                                                                                                   \
-  template <class T>                                                                               \
-  template <class Other>                                                                           \
-  Tensor<T> Tensor<T>::name##_(const Other& other) const {                                         \
+#define GRADWELL_ARITHMETIC(symbol, name, compute, saves_operands)                                \
+  template <class Left, class Right>                                                              \
+  requires detail::BinaryOperands<Left, Right>                                                    \
+  auto operator symbol(const Left& left, const Right& right) { return name(left, right); }        \
+                                                                                                  \
+  template <class T>                                                                              \
+  template <class Other>                                                                          \
+  Tensor<T> Tensor<T>::name##_(const Other& other) const {                                        \
     detail::update_in_place<#name>(#name "_", *this, other, &detail::compute<T>, saves_operands); \
-    return *this;                                                                                  \
-  }                                                                                                \
-                                                                                                   \
-  template <class T, detail::TensorOrScalar Other>                                                 \
-  Tensor<T> operator symbol##=(const Tensor<T>& self, const Other& other) {                        \
-    return self.name##_(other);                                                                    \
+    return *this;                                                                                 \
+  }                                                                                               \
+                                                                                                  \
+  template <class T, detail::TensorOrScalar Other>                                                \
+  Tensor<T> operator symbol##=(const Tensor<T>& self, const Other& other) {                       \
+    return self.name##_(other);                                                                   \
   }
 
 GRADWELL_ARITHMETIC(+, add, add_terms, false)

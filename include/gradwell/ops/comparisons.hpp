@@ -40,8 +40,8 @@ Tensor<bool> compare(const Left& left, const Right& right) {
 template <class T>
 Tensor<T> choose(const Tensor<bool>& condition, Term<T> a, Term<T> b) {
   require_ordered<T>();
-  auto result = typed<T>(launch_elementwise("where", &cpu::formula_kernel<"where", T>, element_type<T>(),
-                                            {reads(condition), a.operand(), b.operand()}));
+  Tensor<T> result =
+      elementwise<T>("where", &cpu::formula_kernel<"where", T>, reads(condition), a.operand(), b.operand());
   if constexpr (std::floating_point<T>) {
     if (!is_recording(a, b)) return result;
     record("where", result, {a, b}, {condition}, [](Backward& pass) {
@@ -54,18 +54,15 @@ Tensor<T> choose(const Tensor<bool>& condition, Term<T> a, Term<T> b) {
 
 }  // namespace detail
 
-#define GRADWELL_COMPARISON(symbol, name)                             \
-  template <class Left, class Right>                                  \
-  requires detail::BinaryOperands<Left, Right>                        \
-  Tensor<bool> name(const Left& left, const Right& right) {           \
-    return detail::compare<#name>(left, right);                       \
-  }                                                                   \
-                                                                      \
-  template <class Left, class Right>                                  \
-  requires detail::BinaryOperands<Left, Right>                        \
-  Tensor<bool> operator symbol(const Left& left, const Right& right) { \
-    return name(left, right);                                         \
-  }
+#define GRADWELL_COMPARISON(symbol, name)                                                                \
+  template <class Left, class Right>                                                                     \
+  requires detail::BinaryOperands<Left, Right> Tensor<bool> name(const Left& left, const Right& right) { \
+    return detail::compare<#name>(left, right);                                                          \
+  }                                                                                                      \
+                                                                                                         \
+  template <class Left, class Right>                                                                     \
+  requires detail::BinaryOperands<Left, Right> Tensor<bool>                                              \
+  operator symbol(const Left& left, const Right& right) { return name(left, right); }
 
 GRADWELL_COMPARISON(==, eq)
 GRADWELL_COMPARISON(!=, ne)
@@ -85,7 +82,7 @@ auto where(const Tensor<bool>& condition, const Left& input, const Right& other)
   if constexpr (BinaryOperands<Left, Right>) {
     return choose_as(Common<Left, Right>{});
   } else {
-    return choose_as(std::conditional_t<std::integral<Left> && std::integral<Right>, std::int64_t, float>{});
+    return choose_as(std::conditional_t < std::integral<Left> && std::integral<Right>, std::int64_t, float > {});
   }
 }
 

@@ -9,7 +9,7 @@
 namespace gradwell {
 namespace detail {
 
-inline AnyTensor transfer(const AnyTensor& source, Backend& backend) {
+[[gnu::noinline]] inline AnyTensor transfer(const AnyTensor& source, Backend& backend) {
   Backend& home = view_of(source).backend();
   if (&home == &backend) return source;
   const AnyTensor dense = contiguous_of(source);
@@ -22,20 +22,20 @@ inline AnyTensor transfer(const AnyTensor& source, Backend& backend) {
 }
 
 /// The values in host memory, in row-major order. Every read of tensor data outside a kernel comes through here.
-inline AnyTensor on_host(const AnyTensor& tensor) {
+[[gnu::noinline]] inline AnyTensor on_host(const AnyTensor& tensor) {
   const NoGrad no_grad;
   return contiguous_of(transfer(tensor, host_backend()));
 }
 
 /// Copies `source` into `target`, across devices if need be. The types are equal.
-inline void assign(const AnyTensor& target, const AnyTensor& source) {
+[[gnu::noinline]] inline void assign(const AnyTensor& target, const AnyTensor& source) {
   if (!broadcasts_to(sizes_of(source), sizes_of(target))) {
     fail({"copy_: the source's shape ", sizes_of(source), " does not broadcast to ", sizes_of(target)});
   }
   copy_into(target, transfer(source, view_of(target).backend()));
 }
 
-inline void fill_with(const AnyTensor& target, const Operand& value) {
+[[gnu::noinline]] inline void fill_with(const AnyTensor& target, const Operand& value) {
   const bool records = check_write("fill_", target, {});
   launch("copy", &cpu::copy_kernel<>, {writes(target), value});
   if (records) record_write("fill_", target, {}, true);
@@ -67,7 +67,7 @@ Tensor<To> cast(const Tensor<From>& input) {
   if constexpr (std::same_as<To, From>) {
     return input;
   } else {
-    auto result = typed<To>(launch_elementwise("cast", &cpu::cast_kernel<To, From>, element_type<To>(), {reads(input)}));
+    Tensor<To> result = elementwise<To>("cast", &cpu::cast_kernel<To, From>, reads(input));
     if constexpr (is_floating(dtype_of<To>) && is_floating(dtype_of<From>)) {
       if (is_recording(input)) {
         record("cast", result, {input}, {}, [](Backward& pass) { pass.set(0, cast<From>(pass.grad<To>())); });

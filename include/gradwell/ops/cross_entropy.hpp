@@ -41,7 +41,8 @@ Tensor<T> fused_cross_entropy(const AnyTensor& logits, const AnyTensor& labels, 
   const auto summaries = allocate_beside<T>(op, logits, {rows, 2});
   const auto divisor = allocate_beside<T>(op, logits, {1});
   launch(op, &cpu::cross_entropy_kernel<T>,
-         {writes(loss), writes(summaries), writes(divisor), reads(logits), reads(labels), reads_if_defined(weight)}, how);
+         {writes(loss), writes(summaries), writes(divisor), reads(logits), reads(labels), reads_if_defined(weight)},
+         how);
   if (!is_recording(logits)) return loss;
 
   record(op, loss, {logits}, {summaries, divisor, logits, labels, weight}, [how](Backward& pass) {
@@ -82,7 +83,8 @@ Tensor<T> label_cross_entropy(const Tensor<T>& input, const AnyTensor& labels, c
 }
 
 template <class T>
-Tensor<T> probability_cross_entropy(const Tensor<T>& input, const Tensor<T>& target, const CrossEntropyOptions& options) {
+Tensor<T> probability_cross_entropy(const Tensor<T>& input, const Tensor<T>& target,
+                                    const CrossEntropyOptions& options) {
   const Shape& sizes = sizes_of(input);
   const int class_dim = check_cross_entropy(sizes, options);
   if (sizes_of(target) != sizes) {
@@ -91,7 +93,8 @@ Tensor<T> probability_cross_entropy(const Tensor<T>& input, const Tensor<T>& tar
   }
   if (options.ignore_index >= 0) fail({"cross_entropy: ignore_index needs class labels, not probabilities"});
   const double smoothing = options.label_smoothing;
-  Tensor<T> weighted = smoothing > 0 ? target * (1 - smoothing) + smoothing / static_cast<double>(sizes[class_dim]) : target;
+  Tensor<T> weighted =
+      smoothing > 0 ? target * (1 - smoothing) + smoothing / static_cast<double>(sizes[class_dim]) : target;
   if (options.weight.defined()) {
     const Tensor<T> weight = loss_weight<T>("cross_entropy", "weight", options.weight);
     weighted = weighted * reshape(weight, with_ones(sizes, ~(1U << class_dim)));

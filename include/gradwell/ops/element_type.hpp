@@ -11,7 +11,7 @@ template <class T>
 AnyTensor add_untyped(const AnyTensor& left, const AnyTensor& right, bool in_place) {
   if constexpr (Half<T>) {
     const Tensor<T> total = cast<T>(cast<float>(typed<T>(left)) + cast<float>(typed<T>(right)));
-    return in_place ? copy_into(left, total) : total;
+    return in_place ? copy_into(left, total) : AnyTensor(total);
   } else {
     return in_place ? typed<T>(left).add_(typed<T>(right)) : add_terms<T>(left, right);
   }

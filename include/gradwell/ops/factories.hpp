@@ -100,16 +100,20 @@ Tensor<T> arange(Start start, End end, Step step, Device device = {}) {
   using Wide = std::conditional_t<whole, __int128_t, double>;
   const Wide span = static_cast<Wide>(end) - static_cast<Wide>(start);
   const auto stride = static_cast<Wide>(step);
-  check(std::isfinite(static_cast<double>(span)) && ((stride > 0 && span >= 0) || (stride < 0 && span <= 0)), "never arrives");
+  check(std::isfinite(static_cast<double>(span)) && ((stride > 0 && span >= 0) || (stride < 0 && span <= 0)),
+        "never arrives");
   check(span / stride < static_cast<Wide>(0x1p59), "has too many elements");
   auto count = static_cast<std::int64_t>(span / stride);
   if (whole ? count * stride != span : count < span / stride) ++count;
 
   if constexpr (std::integral<T>) {
     check(static_cast<Wide>(convert<std::int64_t>(start)) == static_cast<Wide>(start) &&
-              static_cast<Wide>(convert<std::int64_t>(step)) == stride, "does not give integers");
-    check(count == 0 || (fits<T>(start) && fits<T>(static_cast<Wide>(start) + (count - 1) * stride)), "leaves the element type's range");
-    return sequence<T>("arange", count, IntegerSequence{convert<std::int64_t>(start), convert<std::int64_t>(step)}, device);
+              static_cast<Wide>(convert<std::int64_t>(step)) == stride,
+          "does not give integers");
+    check(count == 0 || (fits<T>(start) && fits<T>(static_cast<Wide>(start) + (count - 1) * stride)),
+          "leaves the element type's range");
+    return sequence<T>("arange", count, IntegerSequence{convert<std::int64_t>(start), convert<std::int64_t>(step)},
+                       device);
   } else {
     return sequence<T>("arange", count, Sequence{static_cast<double>(start), static_cast<double>(step)}, device);
   }

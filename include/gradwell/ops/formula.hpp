@@ -3,7 +3,7 @@
 
 #include <array>
 #include <concepts>
-#include <initializer_list>
+#include <span>
 #include <type_traits>
 
 #include "gradwell/autograd/view_history.hpp"
@@ -28,16 +28,13 @@ class Term : public MaybeTensor {
   T number_{};
 };
 
-/// The result has the order in memory of the first input that has its shape.
+/// Operand 0 is set here, to the result. That has the order in memory of the first input that has its shape.
 [[gnu::noinline]] inline AnyTensor launch_elementwise(const char* op, CpuKernel kernel, const ElementType& type,
-                                                      std::initializer_list<Operand> inputs) {
-  std::array<Operand, 5> operands;
-  std::size_t count = 1;
+                                                      std::span<Operand> operands) {
   const View* model = nullptr;
   const Shape* sizes = nullptr;
   Shape broadcast;
-  for (const Operand& input : inputs) {
-    operands[count++] = input;
+  for (const Operand& input : operands.subspan(1)) {
     if (input.view == nullptr || (sizes != nullptr && *sizes == input.view->sizes)) continue;
     if (sizes != nullptr) broadcast = broadcast_shapes(op, *sizes, input.view->sizes);
     if (sizes == nullptr || broadcast == input.view->sizes) model = input.view;
@@ -47,14 +44,19 @@ class Term : public MaybeTensor {
   AnyTensor output = sizes == &model->sizes || *sizes == model->sizes ? allocate_like(op, type, *model)
                                                                       : allocate(op, type, *sizes, model->backend());
   operands[0] = writes(output);
-  run({op, kernel, {operands.data(), count}});
+  run({op, kernel, operands});
   return output;
+}
+
+template <class Result, std::same_as<Operand>... Inputs>
+Tensor<Result> elementwise(const char* op, CpuKernel kernel, const Inputs&... inputs) {
+  std::array operands{Operand{}, inputs...};
+  return typed<Result>(launch_elementwise(op, kernel, element_type<Result>(), operands));
 }
 
 template <FormulaName name, class T, class Result = T, class... Inputs>
 Tensor<Result> formula(const Inputs&... inputs) {
-  return typed<Result>(launch_elementwise(name.text.data(), &cpu::formula_kernel<name, T>, element_type<Result>(),
-                                          {Term<T>(inputs).operand()...}));
+  return elementwise<Result>(name.text.data(), &cpu::formula_kernel<name, T>, Term<T>(inputs).operand()...);
 }
 
 /// A user's number as an element. One that an integer type cannot hold is an error.

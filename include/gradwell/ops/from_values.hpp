@@ -25,7 +25,8 @@ class NestedValues {
   /// Going by the first item at each depth.
   [[nodiscard]] Shape shape() const {
     Shape shape;
-    for (const NestedValues* list = this; list != nullptr && list->count_ >= 0; list = list->count_ > 0 ? list->items_ : nullptr) {
+    for (const NestedValues* list = this; list != nullptr && list->count_ >= 0;
+         list = list->count_ > 0 ? list->items_ : nullptr) {
       shape.push_back(list->count_);
     }
     return shape;
@@ -56,6 +57,9 @@ Tensor<T> from_host(std::int64_t count, const Shape& shape, Device device, const
   return typed<T>(transfer(host, backend_of(device)));
 }
 
+template <class Named, class Deduced>
+using NamedOr = std::conditional_t<std::is_void_v<Named>, Deduced, Named>;
+
 /// So that `{}` in its place means a shape.
 template <class D>
 concept DeviceArgument = std::same_as<D, Device>;
@@ -69,24 +73,34 @@ Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values, co
                               [&](T* next) { values.write(next, nesting); });
 }
 
-/// From a number, a braced list or nested ones.
-template <class T = float, detail::DeviceArgument D = Device>
-Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values, D device = {}) {
+template <class T = float, detail::DeviceArgument D>
+Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values, D device) {
   return tensor<T>(values, values.shape(), device);
+}
+
+/// From a number, a braced list or nested ones.
+template <class T = float>
+Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values) {
+  return tensor<T>(values, Device::cpu());
 }
 
 /// The element type is the vector's, unless one is named.
 template <class Named = void, detail::Scalar Number>
 auto tensor(const std::vector<Number>& values, const Shape& shape, Device device = {}) {
-  using T = std::conditional_t<std::is_void_v<Named>, Number, Named>;
+  using T = detail::NamedOr<Named, Number>;
   return detail::from_host<T>(std::ssize(values), shape, device, [&](T* next) {
     for (const Number value : values) *next++ = detail::element_from<T>("tensor", value);
   });
 }
 
-template <class Named = void, detail::Scalar Number, detail::DeviceArgument D = Device>
-auto tensor(const std::vector<Number>& values, D device = {}) {
-  return tensor<Named>(values, Shape{values.size()}, device);
+template <class Named = void, detail::Scalar Number, detail::DeviceArgument D>
+auto tensor(const std::vector<Number>& values, D device) {
+  return tensor<detail::NamedOr<Named, Number>>(values, Shape{values.size()}, device);
+}
+
+template <class Named = void, detail::Scalar Number>
+auto tensor(const std::vector<Number>& values) {
+  return tensor<detail::NamedOr<Named, Number>>(values, Device::cpu());
 }
 
 /// Uses `data` without copying it. The memory stays the caller's, and must outlive the tensor and its views.
@@ -99,7 +113,9 @@ Tensor<T> from_blob(T* data, const Shape& shape, const Shape& strides, Device de
   for (int dim = 0; valid && dim < shape.ndim(); ++dim) {
     valid = strides[dim] >= 0 && strides[dim] <= (std::int64_t{1} << 56) / std::max<std::int64_t>(shape[dim], 1);
   }
-  if (!valid) fail({"from_blob: strides ", strides, " do not suit shape ", shape, ": expected one for each size, none negative or huge"});
+  if (!valid)
+    fail({"from_blob: strides ", strides, " do not suit shape ", shape,
+          ": expected one for each size, none negative or huge"});
   if (data == nullptr && count > 0) fail({"from_blob: the pointer is null, but shape ", shape, " has elements"});
   if (reinterpret_cast<std::uintptr_t>(data) % alignof(T) != 0) {
     fail({"from_blob: the pointer is not aligned to the ", alignof(T), " bytes of ", dtype_of<T>});

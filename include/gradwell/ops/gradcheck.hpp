@@ -30,7 +30,7 @@ using ListFunction = std::function<Tensor<T>(const std::vector<Tensor<T>>&)>;
 /// Lets `function` take the inputs as one vector, or as up to six arguments.
 template <class T, std::size_t count = 1, class Callable>
 Tensor<T> call_with(const Callable& function, const std::vector<Tensor<T>>& inputs) {
-  return [&]<std::size_t... index>(std::index_sequence<index...>) -> Tensor<T> {
+  return [&]<std::size_t... index>(std::index_sequence<index...>)->Tensor<T> {
     if constexpr (requires { function(inputs[index]...); }) {
       if (inputs.size() != count) fail({"gradcheck: the function takes ", count, " tensors, but got ", inputs.size()});
       return function(inputs[index]...);
@@ -76,7 +76,8 @@ template <class T>
 Tensor<T> gradient_or_zeros(const Tensor<T>& output, const Tensor<T>& input, const Tensor<T>& seed, bool create_graph) {
   Tensor<T> gradient;
   if (output.requires_grad()) {
-    gradient = grad(output, input, {.grad_outputs = {seed}, .retain_graph = true, .create_graph = create_graph, .allow_unused = true});
+    gradient = grad(output, input,
+                    {.grad_outputs = {seed}, .retain_graph = true, .create_graph = create_graph, .allow_unused = true});
   }
   return gradient.defined() ? gradient : zeros_like(input);
 }
@@ -101,13 +102,14 @@ std::string find_mismatch(const ListFunction<T>& function, const std::vector<Ten
     element.fill_(middle - options.eps);
     const std::vector<T> below = function(inputs).to_vector();
     element.fill_(middle);
-    if (above.size() != analytical.size() || below.size() != analytical.size()) return "the output's shape is not fixed";
+    if (above.size() != analytical.size() || below.size() != analytical.size())
+      return "the output's shape is not fixed";
     for (std::size_t row = 0; row < analytical.size(); ++row) {
       const T numerical = (above[row] - below[row]) / (2 * options.eps);
       const T claimed = analytical[row][static_cast<std::size_t>(column)];
       if (std::abs(claimed - numerical) <= options.atol + options.rtol * std::abs(numerical)) continue;
-      return join({"the derivative of output element ", row, " by element ", column, " of input ", which, " is ", claimed,
-                   ", but finite differences give ", numerical});
+      return join({"the derivative of output element ", row, " by element ", column, " of input ", which, " is ",
+                   claimed, ", but finite differences give ", numerical});
     }
   }
   return {};
@@ -126,7 +128,8 @@ bool check_jacobians(const std::string& op, const ListFunction<T>& function, con
 }
 
 template <class T>
-bool check_second_derivatives(const ListFunction<T>& function, std::vector<Tensor<T>> inputs, const GradcheckOptions& options) {
+bool check_second_derivatives(const ListFunction<T>& function, std::vector<Tensor<T>> inputs,
+                              const GradcheckOptions& options) {
   // The output's gradient becomes one more input. Its values are fixed, to leave the user's random stream alone.
   const Tensor<T> output = function(inputs);
   inputs.push_back(linspace<T>(0.5, 1.5, output.numel(), output.device()).reshape(output.shape()).requires_grad_());
@@ -147,16 +150,18 @@ bool check_second_derivatives(const ListFunction<T>& function, std::vector<Tenso
 template <class Callable, class T = double>
 bool gradcheck(const Callable& function, const TensorList& inputs, const GradcheckOptions& options = {}) {
   const EnableGrad enable_grad;
-  return detail::check_jacobians<T>("gradcheck", [&](const std::vector<Tensor<T>>& x) { return detail::call_with<T>(function, x); },
-                                    detail::gradcheck_inputs<T>(inputs), options);
+  return detail::check_jacobians<T>(
+      "gradcheck", [&](const std::vector<Tensor<T>>& x) { return detail::call_with<T>(function, x); },
+      detail::gradcheck_inputs<T>(inputs), options);
 }
 
 /// The same for second derivatives.
 template <class Callable, class T = double>
 bool gradgradcheck(const Callable& function, const TensorList& inputs, const GradcheckOptions& options = {}) {
   const EnableGrad enable_grad;
-  return detail::check_second_derivatives<T>([&](const std::vector<Tensor<T>>& x) { return detail::call_with<T>(function, x); },
-                                             detail::gradcheck_inputs<T>(inputs), options);
+  return detail::check_second_derivatives<T>(
+      [&](const std::vector<Tensor<T>>& x) { return detail::call_with<T>(function, x); },
+      detail::gradcheck_inputs<T>(inputs), options);
 }
 
 }  // namespace gradwell

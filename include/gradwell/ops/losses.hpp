@@ -80,7 +80,8 @@ Tensor<T> binary_cross_entropy(const Tensor<T>& input, const Tensor<U>& target, 
   const char* op = "binary_cross_entropy";
   check_same_shape(op, input, target);
   const Tensor<T> weight = element_weight<T>(op, "weight", options.weight, input);
-  const Tensor<T> losses = formula<"binary_cross_entropy", T>(checked_probabilities(input), checked_probabilities(target));
+  const Tensor<T> losses =
+      formula<"binary_cross_entropy", T>(checked_probabilities(input), checked_probabilities(target));
   if (is_recording(input, target)) {
     record(op, losses, {input, target}, {input, target}, [](Backward& pass) {
       const Tensor<T> p = pass.saved<T>(0);

@@ -16,7 +16,8 @@ Tensor<T> product(const AnyTensor& left, const AnyTensor& right, MatmulParameter
   const Shape& a = sizes_of(left);
   const Shape& b = sizes_of(right);
   Shape shape;
-  if (a.ndim() > 2 || b.ndim() > 2) shape = broadcast_shapes("matmul", {a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
+  if (a.ndim() > 2 || b.ndim() > 2)
+    shape = broadcast_shapes("matmul", {a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   shape.push_back(a[how.transpose_left ? -1 : -2]);
   shape.push_back(b[how.transpose_right ? -2 : -1]);
   auto result = allocate_beside<T>("matmul", left, shape);
@@ -44,7 +45,8 @@ Tensor<T> product(const AnyTensor& left, const AnyTensor& right, MatmulParameter
 
 /// Multiplies the last dimension of `input` by one matrix, with all the others as the rows of a single product.
 template <class T>
-Tensor<T> product_of_rows(const AnyTensor& input, const AnyTensor& matrix, MatmulParameters how, const AnyTensor& bias) {
+Tensor<T> product_of_rows(const AnyTensor& input, const AnyTensor& matrix, MatmulParameters how,
+                          const AnyTensor& bias) {
   if (input.ndim() == 2) return product<T>(input, matrix, how, bias);
   Shape shape = sizes_of(input);
   const std::int64_t rows = count_elements("matmul", {shape.begin(), shape.end() - 1});
@@ -56,7 +58,8 @@ Tensor<T> product_of_rows(const AnyTensor& input, const AnyTensor& matrix, Matmu
 inline void check_matmul(const Shape& a, const Shape& b) {
   if (a.empty() || b.empty()) fail({"matmul: ", a, " and ", b, " do not fit: each needs at least one dimension"});
   const std::int64_t rows = b[b.ndim() == 1 ? -1 : -2];
-  if (a.back() != rows) fail({"matmul: ", a, " and ", b, " do not fit: ", a.back(), " columns against ", rows, " rows"});
+  if (a.back() != rows)
+    fail({"matmul: ", a, " and ", b, " do not fit: ", a.back(), " columns against ", rows, " rows"});
   for (int dim = -3; dim >= -a.ndim() && dim >= -b.ndim(); --dim) {
     if (a[dim] == b[dim] || a[dim] == 1 || b[dim] == 1) continue;
     fail({"matmul: ", a, " and ", b, " do not fit: batch size ", a[dim], " against ", b[dim]});

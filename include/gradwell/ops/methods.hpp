@@ -16,7 +16,8 @@ namespace gradwell {
 inline AnyTensor AnyTensor::requires_grad_(bool requires_grad) const {
   detail::TensorCore& self = core();
   if (requires_grad == self.requires_grad()) return *this;
-  if (!is_floating_point()) detail::fail({"requires_grad_: only floating tensors have gradients, not ", dtype(), " ones"});
+  if (!is_floating_point())
+    detail::fail({"requires_grad_: only floating tensors have gradients, not ", dtype(), " ones"});
   if (!is_leaf()) detail::fail({"requires_grad_: this tensor is the result of an op, not a leaf: use detach()"});
   self.is_trainable_leaf = requires_grad;
   self.base = {};  // a view that becomes a leaf starts a history of its own

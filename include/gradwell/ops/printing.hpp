@@ -101,7 +101,8 @@ class TensorPrinter {
     text_ += '[';
     for (const std::int64_t index : shown_indices(dim)) {
       if (count > 0) text_ += ',';
-      if (count > 0 && count % per_line == 0) text_.append(std::max<std::size_t>(inner_dims, 1), '\n').append(indent, ' ');
+      if (count > 0 && count % per_line == 0)
+        text_.append(std::max<std::size_t>(inner_dims, 1), '\n').append(indent, ' ');
       if (count++ > 0) text_ += ' ';
       if (index == ellipsis) {
         text_ += inner_dims > 0 ? "..." : " ...";

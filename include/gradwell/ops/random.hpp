@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <map>
 #include <mutex>
+#include <vector>
 
 #include "gradwell/ops/arithmetic.hpp"
 #include "gradwell/ops/factories.hpp"
@@ -16,25 +16,37 @@ namespace detail {
 
 class Generators {
  public:
-  const AnyTensor& on(Device device) {
+  [[gnu::cold]] Generators() {
+    const ElementType& type = element_type<std::int64_t>();
+    host_ = alias(make_view("manual_seed", Ref<Storage>(new Storage(type, 2, host_backend(), host_state_.data())),
+                            row_major({2})));
+  }
+
+  [[gnu::noinline]] AnyTensor on(Device device) {
     if (device.is_cpu()) return host_;
     const std::lock_guard lock(mutex_);
-    AnyTensor& state = gpus_[device.index()];
-    if (!state.defined()) state = tensor<std::int64_t>({host_state_[0], 0}, device);
+    for (const AnyTensor& state : gpus_) {
+      if (state.device() == device) return state;
+    }
+    const AnyTensor fresh = allocate("manual_seed", view_of(host_).type(), {2}, host_backend());
+    view_of(fresh).data<std::uint64_t>()[0] = host_state_[0];
+    view_of(fresh).data<std::uint64_t>()[1] = 0;
+    const AnyTensor state = transfer(fresh, backend_of(device));
+    gpus_.push_back(state);
     return state;
   }
 
   void seed(std::uint64_t seed) {
     const std::lock_guard lock(mutex_);
-    host_state_ = {static_cast<std::int64_t>(seed), 0};
-    for (const auto& [index, state] : gpus_) assign(state, host_);
+    host_state_ = {seed, 0};
+    for (const AnyTensor& state : gpus_) assign(state, host_);
   }
 
  private:
-  std::array<std::int64_t, 2> host_state_{};  // outside the pool, where it would pin a segment for good
-  AnyTensor host_ = from_blob(host_state_.data(), {2});
+  std::array<std::uint64_t, 2> host_state_{};  // outside the pool, where it would pin a segment for good
+  AnyTensor host_;
   std::mutex mutex_;
-  std::map<int, AnyTensor> gpus_;
+  std::vector<AnyTensor> gpus_;
 };
 
 GRADWELL_SHARED inline Generators& generators() {
@@ -42,22 +54,24 @@ GRADWELL_SHARED inline Generators& generators() {
   return *instance;
 }
 
-template <class T>
+template <Distribution distribution, class T>
 Tensor<T> draw(const char* op, const Shape& shape, Device device, const RandomParameters& parameters) {
   require_floating<T>();
   Tensor<T> result = allocate_on<T>(op, shape, device);
-  launch("random", &cpu::random_kernel<T>, {writes(result), updates(generators().on(device))}, parameters);
+  launch(op_of(distribution), &cpu::random_kernel<distribution, T>, {writes(result), updates(generators().on(device))},
+         parameters);
   return result;
 }
 
 /// Values are drawn in row-major order, whatever the target's strides.
-template <class T>
+template <Distribution distribution, class T>
 void draw_into(const char* op, const Tensor<T>& target, const RandomParameters& parameters) {
   require_floating<T>();
   if (check_write(op, target, {}) || !target.is_contiguous()) {
-    copy_into(target, draw<T>(op, target.shape(), target.device(), parameters));
+    copy_into(target, draw<distribution, T>(op, target.shape(), target.device(), parameters));
   } else {
-    launch("random", &cpu::random_kernel<T>, {writes(target), updates(generators().on(target.device()))}, parameters);
+    launch(op_of(distribution), &cpu::random_kernel<distribution, T>,
+           {writes(target), updates(generators().on(target.device()))}, parameters);
   }
 }
 
@@ -73,12 +87,12 @@ inline void manual_seed(std::uint64_t seed) { detail::generators().seed(seed); }
 /// Uniform from 0 up to, and not including, 1.
 template <class T = float>
 Tensor<T> rand(const Shape& shape, Device device = {}) {
-  return detail::draw<T>("rand", shape, device, {detail::Distribution::uniform, 0, 1});
+  return detail::draw<detail::Distribution::uniform, T>("rand", shape, device, {0, 1});
 }
 
 template <class T = float>
 Tensor<T> randn(const Shape& shape, Device device = {}) {
-  return detail::draw<T>("randn", shape, device, {detail::Distribution::normal, 0, 1});
+  return detail::draw<detail::Distribution::normal, T>("randn", shape, device, {0, 1});
 }
 
 /// From `low` up to, and not including, `high`.
@@ -132,14 +146,14 @@ Tensor<T> Tensor<T>::uniform_(double from, double to) const {
   if (!(from <= to) || !std::isfinite(static_cast<T>(to - from))) {
     detail::fail({"uniform_: expected a finite range with from <= to, got ", from, " and ", to});
   }
-  detail::draw_into("uniform_", *this, {detail::Distribution::uniform, from, to});
+  detail::draw_into<detail::Distribution::uniform>("uniform_", *this, {from, to});
   return *this;
 }
 
 template <class T>
 Tensor<T> Tensor<T>::normal_(double mean, double std) const {
   if (!(std >= 0)) detail::fail({"normal_: std must be 0 or more, but is ", std});
-  detail::draw_into("normal_", *this, {detail::Distribution::normal, mean, std});
+  detail::draw_into<detail::Distribution::normal>("normal_", *this, {mean, std});
   return *this;
 }
 
@@ -153,7 +167,8 @@ Tensor<T> dropout(const Tensor<T>& input, double p = 0.5, const DropoutOptions& 
   using namespace detail;
   check_dropout_probability(p);
   if (!options.training || p == 0) return input;
-  return input * draw<T>("dropout", input.shape(), input.device(), {Distribution::bernoulli, 1 - p, p < 1 ? 1 / (1 - p) : 0});
+  return input *
+         draw<Distribution::bernoulli, T>("dropout", input.shape(), input.device(), {1 - p, p < 1 ? 1 / (1 - p) : 0});
 }
 
 }  // namespace gradwell

@@ -15,7 +15,7 @@ inline DimSet dims_to_reduce(const char* op, const Dims& dims, const Shape& shap
   return dims.empty() ? first_dims(shape.ndim()) : dim_set(op, dims, shape);
 }
 
-inline Shape with_ones(Shape shape, DimSet dims) {
+[[gnu::noinline]] inline Shape with_ones(Shape shape, DimSet dims) {
   for (int dim = 0; dim < shape.ndim(); ++dim) {
     if (contains(dims, dim)) shape[dim] = 1;
   }

@@ -79,16 +79,18 @@ Tensor<detail::Fractional<T>> sqrt(const Tensor<T>& input) {
 
 template <class T>
 Tensor<detail::Fractional<T>> sigmoid(const Tensor<T>& input) {
-  return detail::fractional_op<"sigmoid">(input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
-    return is_grad_enabled() ? grad * (1 - y) * y : detail::formula<"sigmoid_backward", F>(grad, y);
-  });
+  return detail::fractional_op<"sigmoid">(
+      input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
+        return is_grad_enabled() ? grad * (1 - y) * y : detail::formula<"sigmoid_backward", F>(grad, y);
+      });
 }
 
 template <class T>
 Tensor<detail::Fractional<T>> tanh(const Tensor<T>& input) {
-  return detail::fractional_op<"tanh">(input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
-    return is_grad_enabled() ? grad * (1 - y * y) : detail::formula<"tanh_backward", F>(grad, y);
-  });
+  return detail::fractional_op<"tanh">(
+      input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
+        return is_grad_enabled() ? grad * (1 - y * y) : detail::formula<"tanh_backward", F>(grad, y);
+      });
 }
 
 namespace detail {

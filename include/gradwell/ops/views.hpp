@@ -11,12 +11,13 @@ namespace gradwell {
 namespace detail {
 
 /// `shape` has the input's number of elements. Copies if no strides can show it.
-inline AnyTensor reshaped(const char* op, const AnyTensor& input, const Shape& shape) {
+[[gnu::noinline]] inline AnyTensor reshaped(const char* op, const AnyTensor& input, const Shape& shape) {
   Layout layout{shape, {}, 0};
   if (!find_strides(view_of(input), layout)) return reshaped(op, contiguous_of(input), shape);
   AnyTensor result = view_with(op, input, layout);
   if (is_recording(input)) {
-    record(op, result, {input}, {}, [op](Backward& pass) { pass.set(0, reshaped(op, pass.grad(), pass.input_shape(0))); });
+    record(op, result, {input}, {},
+           [op](Backward& pass) { pass.set(0, reshaped(op, pass.grad(), pass.input_shape(0))); });
   }
   return result;
 }
@@ -40,7 +41,7 @@ inline Shape infer_shape(const Shape& asked, const View& view) {
   return shape;
 }
 
-inline Shape without_dims(const Shape& shape, DimSet dims) {
+[[gnu::noinline]] inline Shape without_dims(const Shape& shape, DimSet dims) {
   Shape rest;
   for (int dim = 0; dim < shape.ndim(); ++dim) {
     if (!contains(dims, dim)) rest.push_back(shape[dim]);
@@ -69,7 +70,7 @@ inline AnyTensor flattened(const AnyTensor& input, std::int64_t start_dim, std::
   return reshaped("flatten", input, shape);
 }
 
-inline AnyTensor permuted(const char* op, const AnyTensor& input, const Dims& dims) {
+[[gnu::noinline]] inline AnyTensor permuted(const char* op, const AnyTensor& input, const Dims& dims) {
   const View& view = view_of(input);
   if (dims.ndim() != view.ndim()) fail({op, ": ", dims, " must name each dimension of shape ", view.sizes, " once"});
   (void)dim_set(op, dims, view.sizes);
@@ -101,7 +102,7 @@ inline AnyTensor transposed(const AnyTensor& input, std::int64_t dim0, std::int6
   return permuted("transpose", input, dims);
 }
 
-inline AnyTensor expanded(const AnyTensor& input, const Shape& shape) {
+[[gnu::noinline]] inline AnyTensor expanded(const AnyTensor& input, const Shape& shape) {
   const View& view = view_of(input);
   Layout layout{shape, shape, view.offset};
   for (int dim = -1; dim >= -std::min(view.ndim(), shape.ndim()); --dim) {
@@ -133,7 +134,7 @@ struct Cut {
   }
 };
 
-inline AnyTensor cut_out(const char* op, const AnyTensor& input, const Cut& cut) {
+[[gnu::noinline]] inline AnyTensor cut_out(const char* op, const AnyTensor& input, const Cut& cut) {
   AnyTensor result = view_with(op, input, cut.of(view_of(input)));
   if (is_recording(input)) {
     record(op, result, {input}, {}, [op, cut](Backward& pass) {
@@ -191,7 +192,8 @@ Tensor<T> transpose(const Tensor<T>& input, std::int64_t dim0, std::int64_t dim1
 
 template <class T>
 Tensor<T> t(const Tensor<T>& input) {
-  if (input.ndim() > 2) detail::fail({"t: expected at most 2 dimensions, got shape ", input.shape(), ": use transpose"});
+  if (input.ndim() > 2)
+    detail::fail({"t: expected at most 2 dimensions, got shape ", input.shape(), ": use transpose"});
   return transpose(input, 0, -1);
 }
 

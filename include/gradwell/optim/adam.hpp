@@ -51,12 +51,9 @@ struct AdamRule {
   static constexpr UpdateRule update = UpdateRule::adam;
 
   static Options merge(const Group& group, const Options& defaults) {
-    return {group.lr.value_or(defaults.lr),
-            group.betas.value_or(defaults.betas),
-            group.eps.value_or(defaults.eps),
-            group.weight_decay.value_or(defaults.weight_decay),
-            group.amsgrad.value_or(defaults.amsgrad),
-            group.maximize.value_or(defaults.maximize)};
+    return {group.lr.value_or(defaults.lr),           group.betas.value_or(defaults.betas),
+            group.eps.value_or(defaults.eps),         group.weight_decay.value_or(defaults.weight_decay),
+            group.amsgrad.value_or(defaults.amsgrad), group.maximize.value_or(defaults.maximize)};
   }
 
   static UpdatePlan plan(const Options& options) {

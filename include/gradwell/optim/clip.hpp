@@ -2,8 +2,7 @@
 #pragma once
 
 #include <cmath>
-#include <set>
-#include <vector>
+#include <type_traits>
 
 #include "gradwell/optim/parameter_group.hpp"
 
@@ -23,10 +22,10 @@ namespace detail {
 template <class Action>
 void for_each_gradient(const char* op, const TensorList& parameters, const Action& action) {
   List<AnyTensor> gradients;
-  std::set<const TensorCore*, std::less<>, CachedAllocator<const TensorCore*>> seen;
+  PointerIndex seen;
   for (const AnyTensor& parameter : parameters) {
     const AnyTensor gradient = parameter.grad();
-    if (!gradient.defined() || gradient.numel() == 0 || !seen.insert(&core_of(gradient)).second) continue;
+    if (!gradient.defined() || gradient.numel() == 0 || !seen.add(&core_of(gradient))) continue;
     if (gradient.element_size() < 4) fail({op, ": expected float32 or float64 gradients, got ", gradient.dtype()});
     gradients.push_back(gradient);
   }
@@ -62,11 +61,13 @@ Tensor<T> clip_grad_norm_(const TensorList& parameters, double max_norm, const C
   });
   if (!total.defined()) return zeros<T>({});
   if (!std::isinf(order)) total = pow(total, 1 / order);
-  if (options.error_if_nonfinite && !std::isfinite(total.item())) detail::fail({op, ": the gradients' norm is ", total.item()});
+  if (options.error_if_nonfinite && !std::isfinite(total.item()))
+    detail::fail({op, ": the gradients' norm is ", total.item()});
 
   const Tensor<Wide> ratio = max_norm / (total + 1e-6);
   const Tensor<Wide> scale = where(ratio > 1, 1, ratio);
-  detail::for_each_gradient(op, parameters, [&]<class G>(const Tensor<G>& gradient) { gradient *= cast<G>(scale).to(gradient.device()); });
+  detail::for_each_gradient(
+      op, parameters, [&]<class G>(const Tensor<G>& gradient) { gradient *= cast<G>(scale).to(gradient.device()); });
   return cast<T>(total);
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -29,7 +28,8 @@ class Optimizer {
     ParameterGroup::Step step;
     for (ParameterGroup& group : groups_) group.prepare(kernels_.op, step);
     for (const ParameterGroup::Batch& batch : step.batches) {
-      run({kernels_.op, batch.first->dtype() == DType::float32 ? kernels_.for_float : kernels_.for_double, batch.operands});
+      run({kernels_.op, batch.first->dtype() == DType::float32 ? kernels_.for_float : kernels_.for_double,
+           batch.operands});
     }
     for (const auto& [parameter, updated] : step.write_back) copy_into(parameter, updated);
   }
@@ -65,12 +65,12 @@ class Optimizer {
   Optimizer(const char* name, const detail::UpdateKernels& kernels) : name_(name), kernels_(kernels) {}
 
   /// A tensor that is listed twice, as a shared weight may be, is updated once.
-  void add_group(const TensorList& given, const detail::UpdatePlan& plan) {
-    std::set<const detail::TensorCore*> elsewhere;
+  [[gnu::cold]] void add_group(const TensorList& given, const detail::UpdatePlan& plan) {
+    detail::PointerIndex elsewhere;
     for (const detail::ParameterGroup& group : groups_) {
-      for (const AnyTensor& parameter : group.parameters()) elsewhere.insert(&detail::core_of(parameter));
+      for (const AnyTensor& parameter : group.parameters()) elsewhere.add(&detail::core_of(parameter));
     }
-    std::set<const detail::TensorCore*> seen;
+    detail::PointerIndex seen;
     std::vector<AnyTensor> parameters;
     for (std::size_t i = 0; i < given.size(); ++i) {
       const AnyTensor& tensor = given[i];
@@ -80,7 +80,7 @@ class Optimizer {
       check(tensor.dtype() == DType::float32 || tensor.dtype() == DType::float64, "is not float32 or float64");
       check(tensor.is_leaf(), "is the result of an op, not a leaf: call requires_grad_() last");
       check(!elsewhere.contains(&detail::core_of(tensor)), "is already in another group");
-      if (seen.insert(&detail::core_of(tensor)).second) parameters.push_back(tensor);
+      if (seen.add(&detail::core_of(tensor))) parameters.push_back(tensor);
     }
     groups_.emplace_back(std::move(parameters), plan);
   }
@@ -110,12 +110,13 @@ class OptimizerFor : public optim::Optimizer {
   using Options = typename Rule::Options;
   using Group = typename Rule::Group;
 
-  explicit OptimizerFor(const TensorList& parameters, const Options& options = {})
+  [[gnu::cold]] explicit OptimizerFor(const TensorList& parameters, const Options& options = {})
       : OptimizerFor(std::vector<Group>{Group{.params = parameters}}, options) {}
 
   /// An option that a group leaves out comes from `defaults`.
-  explicit OptimizerFor(const std::vector<Group>& groups, const Options& defaults = {})
-      : Optimizer(Rule::name, {Rule::op, &cpu::update_kernel<Rule::update, float>, &cpu::update_kernel<Rule::update, double>}),
+  [[gnu::cold]] explicit OptimizerFor(const std::vector<Group>& groups, const Options& defaults = {})
+      : Optimizer(Rule::name,
+                  {Rule::op, &cpu::update_kernel<Rule::update, float>, &cpu::update_kernel<Rule::update, double>}),
         defaults_(defaults) {
     std::size_t count = 0;
     for (const Group& group : groups) {
@@ -125,7 +126,7 @@ class OptimizerFor : public optim::Optimizer {
     if (count == 0) fail({Rule::name, ": there are no parameters: does the module list them in members()?"});
   }
 
-  void add_param_group(const Group& group) {
+  [[gnu::cold]] void add_param_group(const Group& group) {
     const Options options = Rule::merge(group, defaults_);
     add_group(group.params, Rule::plan(options));
     options_.push_back(options);

@@ -107,7 +107,8 @@ class ParameterGroup {
     operands.push_back(has_state ? updates(state.step) : Operand{});
     for (std::size_t i = 0; i < state.tensors.size(); ++i) {
       AnyTensor& tensor = state.tensors[i];
-      if (plan_.uses_state[i]) tensor = tensor.defined() ? laid_out_like(tensor, parameter) : zeros_for(alias(parameter));
+      if (plan_.uses_state[i])
+        tensor = tensor.defined() ? laid_out_like(tensor, parameter) : zeros_for(alias(parameter));
       operands.push_back(plan_.uses_state[i] ? updates(tensor) : Operand{});
     }
   }

@@ -51,7 +51,8 @@ struct SGDRule {
     check_not_negative(name, "momentum", options.momentum);
     check_not_negative(name, "weight_decay", options.weight_decay);
     if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
-      fail({"SGD: nesterov needs momentum and no dampening, but they are ", options.momentum, " and ", options.dampening});
+      fail({"SGD: nesterov needs momentum and no dampening, but they are ", options.momentum, " and ",
+            options.dampening});
     }
     return {{.lr = options.lr,
              .weight_decay = options.weight_decay,

@@ -25,7 +25,8 @@ GRADWELL_INLINE Vec<double> square_root(Vec<double> x) { return _mm256_sqrt_pd(x
 template <class T>
 GRADWELL_INLINE Vec<T> load_partial(const T* address, std::int64_t count) {
   if constexpr (sizeof(T) >= 4) {
-    const Vec<int> wanted = Vec<int>{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count) * static_cast<int>(sizeof(T) / 4);
+    const Vec<int> wanted =
+        Vec<int>{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count) * static_cast<int>(sizeof(T) / 4);
     return (Vec<T>)_mm256_maskload_epi32(reinterpret_cast<const int*>(address), (__m256i)wanted);
   } else {
     Vec<T> v{};

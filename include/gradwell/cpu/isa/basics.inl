@@ -23,14 +23,12 @@ GRADWELL_INLINE V select(Mask mask, V if_set, V if_clear) {
 
 template <class T>
 GRADWELL_INLINE Vec<T> load(const T* address) {
-  Vec<T> v;
-  std::memcpy(&v, address, sizeof(v));
-  return v;
+  return reinterpret_cast<const Unaligned<Vec<T>>*>(address)->vector;
 }
 
 template <class T>
 GRADWELL_INLINE void store(T* address, Vec<T> v) {
-  std::memcpy(address, &v, sizeof(v));
+  reinterpret_cast<Unaligned<Vec<T>>*>(address)->vector = v;
 }
 
 /// With `count` elements left, which may be more than a vector holds.
@@ -123,7 +121,8 @@ GRADWELL_INLINE Lane<V> fold_lanes(V v) {
   const auto piece = fold_pieces<Combiner>(v);
   Lane<V> even = piece[0];
   Lane<V> odd = piece[1];
-  GRADWELL_UNROLL for (std::size_t i = 2; i < 16 / sizeof(even); i += 2) {
+  GRADWELL_UNROLL
+  for (std::size_t i = 2; i < 16 / sizeof(even); i += 2) {
     even = Combiner::combine(even, Lane<V>{piece[i]});
     odd = Combiner::combine(odd, Lane<V>{piece[i + 1]});
   }

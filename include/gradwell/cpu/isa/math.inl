@@ -4,7 +4,8 @@
 template <class V, std::size_t terms>
 GRADWELL_INLINE V polynomial(V x, const std::array<double, terms>& coefficients) {
   V sum = constant<V>(coefficients[terms - 1]);
-  GRADWELL_UNROLL for (std::size_t i = terms - 1; i > 0; --i) {
+  GRADWELL_UNROLL
+  for (std::size_t i = terms - 1; i > 0; --i) {
     sum = multiply_add(sum, x, constant<V>(coefficients[i - 1]));
   }
   return sum;
@@ -46,9 +47,9 @@ GRADWELL_INLINE V logarithm(V x) {
   const auto lowest = (Bits<V>)constant<V>(std::numbers::sqrt2 / 2);
   const Bits<V> bits = (Bits<V>)normal + ((Bits<V>)constant<V>(1) - lowest);
   const V f = (V)((bits & Format::mantissa_mask) + lowest) - 1;
-  const V n = (V)((bits >> Format::mantissa) + (Bits<V>)constant<V>(Format::rounder)) -
-              select(subnormal, constant<V>(Format::rounder + Format::bias + 64),
-                     constant<V>(Format::rounder + Format::bias));
+  const V n =
+      (V)((bits >> Format::mantissa) + (Bits<V>)constant<V>(Format::rounder)) -
+      select(subnormal, constant<V>(Format::rounder + Format::bias + 64), constant<V>(Format::rounder + Format::bias));
 
   // log(1 + f) = 2 atanh(s), written so that its leading term is the exact f.
   const V s = f / (f + 2);

@@ -21,10 +21,11 @@
 
 #define GRADWELL_AVX2 __attribute__((target("avx2,fma")))
 #define GRADWELL_AVX512 __attribute__((target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")))
-#define GRADWELL_LOOP GRADWELL_TARGET inline
+#define GRADWELL_LOOP GRADWELL_TARGET __attribute__((noinline))
 #define GRADWELL_INLINE GRADWELL_TARGET __attribute__((always_inline)) inline
 // For loops over a register tile, which -O2 alone would leave in memory.
-#define GRADWELL_UNROLL _Pragma("GCC unroll 16")
+#define GRADWELL_UNROLL _Pragma("GCC unroll 24")
+#define GRADWELL_UNROLL_BY_4 _Pragma("GCC unroll 4")
 
 namespace gradwell::detail::cpu {
 
@@ -37,6 +38,11 @@ template <class T, std::size_t bytes>
 using Vector = typename VectorOf<T, bytes>::type;
 
 template <class V>
+struct __attribute__((packed, may_alias)) Unaligned {
+  V vector;
+};
+
+template <class V>
 using Lane = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
 
 /// bool is computed on as bytes.
@@ -44,9 +50,8 @@ template <class T>
 using LaneFor = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
 
 template <class T>
-using UnsignedLike =
-    typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
-                                std::conditional<sizeof(T) == 4, std::uint32_t, std::uint64_t>>::type;
+using UnsignedLike = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                                 std::conditional<sizeof(T) == 4, std::uint32_t, std::uint64_t>>::type;
 
 /// Copies fewer than `limit` bytes, a power of two, without calling memcpy.
 template <std::size_t limit, std::size_t unit>
@@ -54,7 +59,8 @@ __attribute__((always_inline)) inline void copy_few(void* to, const void* from, 
   if constexpr (limit > unit) {
     constexpr std::size_t half = limit / 2;
     if ((bytes & half) != 0) std::memcpy(to, from, half);
-    copy_few<half, unit>(static_cast<char*>(to) + (bytes & half), static_cast<const char*>(from) + (bytes & half), bytes);
+    copy_few<half, unit>(static_cast<char*>(to) + (bytes & half), static_cast<const char*>(from) + (bytes & half),
+                         bytes);
   }
 }
 

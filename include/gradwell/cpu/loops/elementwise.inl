@@ -38,7 +38,8 @@ struct Reader {
     } else {
       Vec<T> widened{};
       if (count >= lanes<T>) {
-        GRADWELL_UNROLL for (std::int64_t i = 0; i < lanes<T>; ++i) widened[i] = address[i];
+        GRADWELL_UNROLL
+        for (std::int64_t i = 0; i < lanes<T>; ++i) widened[i] = address[i];
       } else {
         for (std::int64_t i = 0; i < count; ++i) widened[i] = address[i];
       }
@@ -48,12 +49,14 @@ struct Reader {
 };
 
 template <class T, class Result>
-GRADWELL_INLINE void write_result(std::byte* output, std::int64_t at, Result result, std::int64_t count, FormulaValues /*form*/) {
+GRADWELL_INLINE void write_result(std::byte* output, std::int64_t at, Result result, std::int64_t count,
+                                  FormulaValues /*form*/) {
   store(reinterpret_cast<T*>(output) + at, result, count);
 }
 
 template <class T, class Result>
-GRADWELL_INLINE void write_result(std::byte* output, std::int64_t at, Result result, std::int64_t count, FormulaTruths /*form*/) {
+GRADWELL_INLINE void write_result(std::byte* output, std::int64_t at, Result result, std::int64_t count,
+                                  FormulaTruths /*form*/) {
   const auto bytes = __builtin_convertvector(-result, Vector<std::uint8_t, lanes<T>>);
   if (count >= lanes<T>) {
     std::memcpy(output + at, &bytes, sizeof(bytes));
@@ -89,8 +92,9 @@ GRADWELL_INLINE void apply_to_run(const Run& run, Readers... readers) {
 template <class F, class T, std::size_t... input>
 GRADWELL_INLINE void apply_to_inputs(const Run& run, std::index_sequence<input...> /*inputs*/) {
   Vec<T> locals[sizeof...(input)];
-  apply_to_run<F, T>(run, Reader<T, std::conditional_t<F::form == FormulaForm::masked && input == 0, std::uint8_t, T>>::start(
-                              run, input + 1, locals[input])...);
+  apply_to_run<F, T>(
+      run, Reader<T, std::conditional_t<F::form == FormulaForm::masked && input == 0, std::uint8_t, T>>::start(
+               run, input + 1, locals[input])...);
 }
 
 template <FormulaName name, class T>

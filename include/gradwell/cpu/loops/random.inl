@@ -9,7 +9,8 @@ GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t cou
   alignas(64) std::uint64_t bits[2 * blocks];
   for (std::int64_t at = 0; at < blocks; at += 2 * width) {
     Words words[2][4];  // two independent chains hide the multiplier's latency
-    GRADWELL_UNROLL for (int i = 0; i < 2; ++i) {
+    GRADWELL_UNROLL
+    for (int i = 0; i < 2; ++i) {
       const Words counters = lane_numbers<std::uint64_t>() + (counter + static_cast<std::uint64_t>(at + i * width));
       words[i][0] = counters;
       words[i][1] = counters >> 32;
@@ -18,7 +19,8 @@ GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t cou
     Words key0 = splat(key);
     Words key1 = splat(key >> 32);
     for (int round = 0; round < Philox::rounds; ++round, key0 += Philox::key_step0, key1 += Philox::key_step1) {
-      GRADWELL_UNROLL for (auto& word : words) {
+      GRADWELL_UNROLL
+      for (auto& word : words) {
         const Words product0 = multiply_low_halves(word[0], splat(Philox::multiplier0));
         const Words product1 = multiply_low_halves(word[2], splat(Philox::multiplier1));
         word[0] = (product1 >> 32) ^ word[1] ^ key0;
@@ -27,10 +29,12 @@ GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t cou
         word[3] = product0;
       }
     }
-    GRADWELL_UNROLL for (int i = 0; i < 2; ++i) {
+    GRADWELL_UNROLL
+    for (int i = 0; i < 2; ++i) {
       const Words first = (words[i][0] & 0xFFFFFFFFU) | words[i][1] << 32;
       const Words second = (words[i][2] & 0xFFFFFFFFU) | words[i][3] << 32;
-      GRADWELL_UNROLL for (std::int64_t lane = 0; lane < width; ++lane) {
+      GRADWELL_UNROLL
+      for (std::int64_t lane = 0; lane < width; ++lane) {
         bits[2 * (at + i * width + lane)] = first[lane];
         bits[2 * (at + i * width + lane) + 1] = second[lane];
       }
@@ -69,21 +73,20 @@ GRADWELL_LOOP void make_normal(T* values) {
 }
 
 /// Writes up to `random_block` values.
-template <class T>
+template <Distribution distribution, class T>
 GRADWELL_LOOP void draw_block(T* output, std::int64_t count, const RandomParameters& parameters, std::uint64_t key,
                               std::uint64_t counter) {
   alignas(64) T values[random_block];
   uniform_block(values, key, counter);
-  const Distribution distribution = parameters.distribution;
-  if (distribution == Distribution::normal) make_normal(values);
+  if constexpr (distribution == Distribution::normal) make_normal(values);
   const Vec<T> first = constant<Vec<T>>(parameters.first);
   const Vec<T> second = constant<Vec<T>>(parameters.second);
   for (std::int64_t at = 0; at < count; at += lanes<T>) {
     Vec<T> value = load(values + at);
-    if (distribution == Distribution::uniform) {
+    if constexpr (distribution == Distribution::uniform) {
       value = multiply_add(value, second - first, first);
       value = select(value < second, value, first);  // rounding may reach the excluded end
-    } else if (distribution == Distribution::normal) {
+    } else if constexpr (distribution == Distribution::normal) {
       value = multiply_add(value, second, first);
     } else {
       value = select(value < first, second, Vec<T>{});

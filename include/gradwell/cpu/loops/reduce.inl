@@ -30,7 +30,8 @@ GRADWELL_LOOP T reduce_row(const T* input, std::int64_t length) {
   Vec<T> totals[4] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
   std::int64_t at = 0;
   for (; at + width <= length; at += width) {
-    GRADWELL_UNROLL for (int i = 0; i < 4; ++i) totals[i] = R::combine(totals[i], load(input + at + i * lanes<T>));
+    GRADWELL_UNROLL
+    for (int i = 0; i < 4; ++i) totals[i] = R::combine(totals[i], load(input + at + i * lanes<T>));
   }
   Vec<T> total = R::combine(R::combine(totals[0], totals[1]), R::combine(totals[2], totals[3]));
   for (; at < length; at += lanes<T>) total = R::combine(total, load(input + at, length - at, neutral));
@@ -73,7 +74,8 @@ GRADWELL_LOOP std::int64_t find_in_row(const T* input, std::int64_t length, T va
   std::int64_t at = 0;
   for (constexpr std::int64_t width = 4 * lanes<T>; at + width < length; at += width) {
     Vec<T> found{};
-    GRADWELL_UNROLL for (int i = 0; i < 4; ++i) {
+    GRADWELL_UNROLL
+    for (int i = 0; i < 4; ++i) {
       const Vec<T> x = load(input + at + i * lanes<T>);
       found = select(x != x, splat(T{1}), select(x == value, splat(T{1}), found));  // NOLINT(misc-redundant-expression)
     }

@@ -56,7 +56,8 @@ GRADWELL_LOOP void softmax_columns(T* output, const T* input, std::int64_t lengt
       const std::int64_t rest = columns - at;
       const Vec<T> factor = load(factors + at);
       store(output + row + at,
-            log ? load(input + row + at, rest) - load(largest + at, rest) - factor : load(output + row + at, rest) * factor,
+            log ? load(input + row + at, rest) - load(largest + at, rest) - factor
+                : load(output + row + at, rest) * factor,
             rest);
     }
   }

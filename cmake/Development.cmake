@@ -1,0 +1,21 @@
+# Settings for building gradwell's own programs. None of them reaches a project that uses the library.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+endif()
+# Speed is measured as a user would build: -O2, with no -march.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+add_compile_options(-Wall -Wextra $<$<BOOL:${GRADWELL_WERROR}>:-Werror>)
+if(GRADWELL_SANITIZE)
+  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${GRADWELL_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${GRADWELL_SANITIZE})
+endif()
+
+find_program(GRADWELL_CCACHE ccache)
+if(GRADWELL_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${GRADWELL_CCACHE}")
+endif()

@@ -1,0 +1,10 @@
+gradwell_require(CLI11 https://github.com/CLIUtils/CLI11.git v2.4.2)
+
+# CLI11 is slow to compile, so it is compiled once.
+add_library(example_options STATIC options.cpp)
+target_link_libraries(example_options PRIVATE CLI11::CLI11 PUBLIC gradwell::precompiled)
+
+foreach(example IN ITEMS mnist regression)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE example_options gradwell::io)
+endforeach()

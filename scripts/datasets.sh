@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2154
+# Puts data where the examples look for it. Source packages.sh first, with $root set.
+
+# Whether an example's arguments leave the data to be found.
+lacks_data_option() {
+  local argument
+  for argument in "$@"; do
+    case $argument in --data | --data=* | -h | --help) return 1 ;; esac
+  done
+}
+
+has_files() { [[ -n $(ls -A "$1" 2>/dev/null) ]]; }
+
+sha256_of_input() { if has_command sha256sum; then sha256sum; else shasum -a 256; fi | cut -d ' ' -f 1; }
+
+# download_file NAME SHA256 FOLDER MIRROR...: the checksum is of the unpacked bytes, since mirrors compress differently.
+download_file() {
+  local name=$1 checksum=$2 folder=$3 mirror
+  shift 3
+  for mirror in "$@"; do
+    echo "run: downloading $mirror/$name" >&2
+    curl --fail --silent --show-error --location --connect-timeout 10 --speed-limit 1000 --speed-time 30 \
+      --output "$folder/$name" "$mirror/$name" || continue
+    [[ $(gzip -dcf "$folder/$name" | sha256_of_input) == "$checksum" ]] && return
+    echo "run: $mirror/$name has the wrong checksum" >&2
+  done
+  return 1
+}
+
+# download_dataset MANIFEST FOLDER: the folder appears whole, or not at all.
+download_dataset() {
+  local manifest=$1 folder=$2 mirrors partial kind name checksum
+  read -r -d '' -a mirrors < <(sed -n 's/^mirror //p' "$manifest") || true
+  mkdir -p "$(dirname "$folder")" || return 1
+  partial=$(mktemp -d "$folder.partial.XXXXXX") || return 1
+  while read -r kind name checksum; do
+    [[ $kind == file ]] || continue
+    download_file "$name" "$checksum" "$partial" "${mirrors[@]}" && continue
+    rm -rf "$partial"
+    return 1
+  done <"$manifest"
+  rmdir "$folder" 2>/dev/null || true
+  [[ -e $folder ]] || mv "$partial" "$folder"
+  rm -rf "$partial"
+}
+
+# The cache, else a download into it, else Debian's Fashion-MNIST.
+provide_mnist() {
+  local folder=$cache_folder/mnist
+  has_files "$folder" && return
+  if [[ ${GRADWELL_OFFLINE:-0} == 0 ]]; then
+    install_missing curl && download_dataset "${GRADWELL_MNIST_MANIFEST:-$root/scripts/mnist.manifest}" "$folder" && return
+    echo "run: MNIST could not be downloaded, so Fashion-MNIST stands in" >&2
+  fi
+  has_files "${GRADWELL_FASHION_MNIST:-/usr/share/datasets/fashion-mnist}" && return
+  [[ -z ${GRADWELL_FASHION_MNIST:-} ]] && apt_install dataset-fashion-mnist && return
+  echo "run: there is no data: pass --data DIR, put MNIST in $folder, or install dataset-fashion-mnist" >&2
+  return 1
+}

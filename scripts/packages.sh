@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Finds and installs the packages that ./run and .ci/run need.
+
+cache_folder=${XDG_CACHE_HOME:-${HOME:-.}/.cache}/gradwell
+
+jobs_to_run() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}"; }
+
+has_command() { command -v "$1" >/dev/null; }
+has_header() { "${CXX:-c++}" -std=c++20 -E -x c++ - <<<"#if !__has_include(<$1>)
+#error
+#endif" >/dev/null 2>&1; }
+
+# Prints the Debian package for each named thing that is missing.
+missing_packages() {
+  local thing
+  for thing in "$@"; do
+    case $thing in
+      compiler) has_command "${CXX:-c++}" || echo g++ ;;
+      build_tool) has_command ninja || has_command make || echo ninja-build ;;
+      python) has_command python3 || echo python3 ;;
+      zlib) has_header zlib.h || echo zlib1g-dev ;;
+      cli11) has_header CLI/CLI.hpp || echo libcli11-dev ;;
+      gtest) has_header gtest/gtest.h || echo libgtest-dev ;;
+      benchmark) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
+      *) has_command "$thing" || echo "$thing" ;;
+    esac
+  done
+}
+
+# Fails where there is no apt-get, or no right to use it.
+apt_install() {
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  has_command apt-get || return 1
+  if [[ $EUID -ne 0 ]]; then
+    has_command sudo || return 1
+    as_root=(sudo "${as_root[@]}")
+  fi
+  echo "run: installing Debian's $*" >&2
+  "${as_root[@]}" apt-get update -qq >&2 || true # stale lists may still serve
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$@" >&2
+}
+
+install_missing() {
+  local missing
+  read -r -d '' -a missing < <(missing_packages "$@") || true
+  [[ ${#missing[@]} -eq 0 ]] || apt_install "${missing[@]}"
+}
+
+need_packages() {
+  install_missing "$@" && return
+  echo "run: please install these (Debian's names): $(missing_packages "$@" | xargs)" >&2
+  exit 1
+}
+
+# For libraries that CMake can fetch instead.
+want_packages() {
+  install_missing "$@" || echo "run: CMake will find or fetch these: $(missing_packages "$@" | xargs)" >&2
+}
+
+# conda_environment NAME PACKAGE...: prints the folder of an environment in the cache, made on first use.
+conda_environment() {
+  local prefix=$cache_folder/$1 tool
+  shift
+  if [[ $(cat "$prefix/.packages" 2>/dev/null) != "$*" ]]; then
+    tool=$(command -v micromamba || command -v mamba || command -v conda) || {
+      echo "run: this needs micromamba or conda, to install from conda-forge: $*" >&2
+      return 1
+    }
+    echo "run: installing from conda-forge into $prefix: $*" >&2
+    rm -rf "$prefix"
+    "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || return 1
+    echo "$*" >"$prefix/.packages"
+  fi
+  echo "$prefix"
+}

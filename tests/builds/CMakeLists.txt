@@ -1,0 +1,41 @@
+# Tests of how programs are built with the library. These use it header-only.
+add_executable(api_core ../api/core.cpp)
+add_executable(api_mnist ../api/mnist.cpp)
+target_link_libraries(api_core PRIVATE gradwell::gradwell)
+target_link_libraries(api_mnist PRIVATE gradwell::io)
+add_test(NAME api_core COMMAND api_core)
+
+add_library(hidden_library SHARED hidden_library.cpp)
+add_executable(mixed_builds mixed_builds.cpp other_flags.cpp)
+target_link_libraries(hidden_library PRIVATE gradwell::gradwell)
+target_link_libraries(mixed_builds PRIVATE gradwell::gradwell hidden_library)
+set_target_properties(hidden_library mixed_builds PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(hidden_library PRIVATE -O0)
+include(CheckCXXSourceRuns)
+check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"avx2\"); }" GRADWELL_HOST_HAS_AVX2)
+set_source_files_properties(other_flags.cpp PROPERTIES COMPILE_OPTIONS "-UNDEBUG;$<$<BOOL:${GRADWELL_HOST_HAS_AVX2}>:-mavx2>")
+add_test(NAME mixed_builds COMMAND mixed_builds)
+
+function(must_not_compile name flag message)
+  add_test(NAME refuses_${name}
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DGRADWELL_PRECOMPILED ${flag}
+                   "-I${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}/must_not_compile.cpp")
+  set_tests_properties(refuses_${name} PROPERTIES PASS_REGULAR_EXPRESSION "error[^\n]*${message}")
+endfunction()
+must_not_compile(fast_math -ffast-math "gradwell needs IEEE arithmetic")
+must_not_compile(mixed_types -DMIXED_TYPES "different element types")
+must_not_compile(module_copy -DMODULE_COPY "deleted")
+
+foreach(way IN ITEMS find_package add_subdirectory fetch_content archive)
+  add_test(NAME consumer_${way}
+           COMMAND ${CMAKE_COMMAND} -DWAY=${way} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${way}"
+                   "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}"
+                   -P "${PROJECT_SOURCE_DIR}/tests/consumer/check.cmake")
+  set_tests_properties(consumer_${way} PROPERTIES LABELS packaging)
+endforeach()
+set_tests_properties(consumer_find_package PROPERTIES COST 100)
+
+if(GRADWELL_BUILD_EXAMPLES)
+  add_test(NAME programs COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tests/scripts/programs_test.py")
+  set_tests_properties(programs PROPERTIES ENVIRONMENT "GRADWELL_BUILD=${PROJECT_BINARY_DIR}")
+endif()

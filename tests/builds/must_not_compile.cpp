@@ -1,0 +1,13 @@
+// Each flag that CMakeLists.txt passes must make this fail, with a message that says why.
+#include <gradwell/gradwell.hpp>
+
+int main() {
+  const auto x = gradwell::ones({2});
+  const gradwell::nn::Linear layer(2, 2);
+#ifdef MIXED_TYPES
+  x + gradwell::ones<double>({2});
+#endif
+#ifdef MODULE_COPY
+  const auto copy = layer;
+#endif
+}

@@ -1,0 +1,89 @@
+// Moving between devices, against a stand-in back end that runs the CPU's kernels on memory of its own.
+#include <cstring>
+
+#include "support/checks.hpp"
+
+namespace {
+
+namespace detail = gw::detail;
+using gw::Device;
+
+class StandIn final : public detail::Backend {
+ public:
+  StandIn() : Backend(Device::cuda(), 256) {}
+  void* allocate(std::size_t bytes) override { return ::operator new (bytes, std::align_val_t{256}); }
+  void free(void* address, std::size_t /*bytes*/) noexcept override {
+    ::operator delete (address, std::align_val_t{256});
+  }
+  void run(const detail::Launch& launch) override { launch.cpu_kernel(launch); }
+  void copy(void* to, Device to_device, const void* from, Device /*from_device*/, std::size_t bytes) override {
+    downloads += to_device.is_cpu() ? 1 : 0;
+    std::memcpy(to, from, bytes);
+  }
+
+  int downloads = 0;
+};
+
+class WithSecondDevice : public testing::Test, public detail::GpuProvider {
+ protected:
+  void SetUp() override { detail::gpu_provider = this; }
+  void TearDown() override { detail::gpu_provider = nullptr; }
+  int device_count() override { return 1; }
+  std::string why_no_device() override { return {}; }
+  StandIn& backend(int /*index*/) override {
+    static auto* const only = new StandIn;
+    return *only;
+  }
+};
+
+TEST(Devices, WithNoBackEnd) {
+  EXPECT_EQ(Device::best(), Device::cpu());
+  EXPECT_EQ(Device::parse("cpu"), Device::cpu());
+  EXPECT_FAILS("built without a CUDA back end", Device::parse("cuda:0"));
+  for (const char* text : {"gpu", "cuda:", "cuda:1x", ""}) EXPECT_FAILS("is not a device", Device::parse(text));
+}
+
+TEST_F(WithSecondDevice, TensorsAndGradientsCross) {
+  EXPECT_EQ(to_string(Device::best()), "cuda:0");
+  EXPECT_FAILS("no GPU 1", Device::cuda(1));
+  const auto x = leaf({{1, 2}, {3, 4}});
+  const auto there = x.t().to(Device::cuda());
+  EXPECT_FAILS("add: the tensors are on different devices, cuda:0 and cpu", there + x);
+  (there * gw::arange(2, Device::cuda())).sum().backward();
+  EXPECT_EQ(x.grad().device(), Device::cpu());
+  EXPECT_HOLDS(x.grad(), {0, 0, 1, 1});
+  EXPECT_HOLDS(gw::zeros({2, 2}).copy_(there), {1, 3, 2, 4});
+}
+
+TEST_F(WithSecondDevice, AnOptimizerFollowsItsModel) {
+  const auto train = [&](Device device) {
+    gw::manual_seed(1);
+    nn::MLP model({3, 8, 2});
+    gw::optim::Adam optimizer(model.parameters(), {.lr = 0.1});
+    const gw::data::TensorDataset items(gw::randn({20, 3}), gw::randint(2, {20}));
+    const int downloads = backend(0).downloads;
+    for (const Device place : {Device::cpu(), device}) {
+      model.to(place);
+      for (auto [x, y] : gw::data::DataLoader(items, {.batch_size = 5, .device = place})) {
+        gw::cross_entropy(model(x), y).backward();
+        gw::optim::clip_grad_norm_(model.parameters(), 1);
+        optimizer.set_lr(optimizer.lr() / 2);
+        optimizer.step();
+      }
+    }
+    EXPECT_EQ(backend(0).downloads, downloads);
+    EXPECT_EQ(model.parameters()[0].device(), device);
+    return model.parameters<float>()[0].to_vector();
+  };
+  EXPECT_EQ(train(Device::cuda()), train(Device::cpu()));
+}
+
+TEST_F(WithSecondDevice, EachDeviceHasItsOwnCounter) {
+  for (const int seed : {5, 6}) {
+    gw::manual_seed(seed);
+    const auto here = gw::rand({9});
+    EXPECT_EQ(gw::rand({9}, Device::cuda()).to_vector(), here.to_vector());
+  }
+}
+
+}  // namespace

@@ -1,0 +1,178 @@
+// Kernels at the edges: special values, rounding, integers and sizes. Figures with seven digits are PyTorch's.
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <random>
+
+#include "support/checks.hpp"
+
+namespace {
+
+/// Against the C library's long double, on every binade and densely near 1, with both signs.
+template <class T>
+void expect_within_4_ulp(Tensor<T> (*op)(const Tensor<T>&), long double (*exact)(long double)) {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> inputs{0, Limits::infinity(), Limits::quiet_NaN(), Limits::max(), 1};
+  std::mt19937_64 engine(1);
+  std::uniform_real_distribution<T> fraction(1, 2);
+  for (int exponent = Limits::min_exponent - Limits::digits; exponent < Limits::max_exponent; ++exponent) {
+    for (int i = 0; i < (std::abs(exponent) < 11 ? 2000 : 4); ++i)
+      inputs.push_back(std::ldexp(fraction(engine), exponent));
+  }
+  for (std::size_t i = inputs.size(); i-- > 0;) inputs.push_back(-inputs[i]);
+  std::vector<double> expected(inputs.size());
+  std::transform(inputs.begin(), inputs.end(), expected.begin(), [&](T x) { return static_cast<T>(exact(x)); });
+  EXPECT_TRUE(
+      all_close(values_of(op(gw::tensor(inputs))), expected, 4.0 * Limits::epsilon() / 2, 2.0 * Limits::denorm_min()));
+}
+
+template <class T>
+void check_math() {
+  expect_within_4_ulp<T>(&gw::exp<T>, [](long double x) { return std::exp(x); });
+  expect_within_4_ulp<T>(&gw::log<T>, [](long double x) { return std::log(x); });
+  expect_within_4_ulp<T>(&gw::tanh<T>, [](long double x) { return std::tanh(x); });
+  expect_within_4_ulp<T>(&gw::sigmoid<T>, [](long double x) { return 1 / (1 + std::exp(-x)); });
+}
+
+TEST(Math, FloatFunctionsAreAccurate) { check_math<float>(); }
+TEST(Math, DoubleFunctionsAreAccurate) { check_math<double>(); }
+
+TEST(Math, SumsKeepGrowing) {
+  const auto ones = gw::ones({(1 << 24) + 64});
+  EXPECT_HOLDS(ones.sum(), {(1 << 24) + 64}, 0);
+  EXPECT_HOLDS((ones * 0.1).reshape({-1, 2}).mean(0), {0.1, 0.1});
+}
+
+TEST(Math, LargeResultsAreWrittenWhole) {
+  const auto x = gw::arange(5'000'003);
+  EXPECT_EQ(((x + x) != gw::arange(0, 10'000'006, 2)).sum().item(), 0);
+}
+
+TEST(SpecialValues, NaNIsKeptWhereverItStands) {
+  for (const int length : {37, 300}) {
+    for (const int place : {0, 17, length - 1}) {
+      const auto x = gw::ones({length});
+      x[place].fill_(not_a_number);
+      EXPECT_HOLDS(x.relu(), values_of(x));
+      for (const auto& input : {x, x.unsqueeze(1).expand({-1, 2}).contiguous()}) {
+        EXPECT_HOLDS(input.amax(0).sum(), {not_a_number});
+        EXPECT_HOLDS(input.amin(0).sum(), {not_a_number});
+        EXPECT_EQ(input.argmax(0).amax().item(), place);
+        EXPECT_EQ(input.argmin(0).amin().item(), place);
+        EXPECT_HOLDS(input.softmax(0)[5].sum(), {not_a_number});
+      }
+    }
+  }
+  nn::Sequential fused{nn::Linear(1, 1), nn::ReLU()};
+  EXPECT_HOLDS(fused(gw::full({1, 1}, not_a_number)), {not_a_number});
+}
+
+TEST(SpecialValues, MaskedLogits) {
+  const auto logits = leaf({-inf, 0, 0});
+  EXPECT_HOLDS(logits.softmax(0), {0, 0.5, 0.5});
+  const auto loss = gw::cross_entropy(logits, gw::tensor<std::int64_t>(1));
+  loss.backward();
+  EXPECT_HOLDS(loss, {0.6931472});
+  EXPECT_HOLDS(logits.grad(), {0, -0.5, 0.5});
+
+  const auto wide = gw::full({1, 5000}, -inf);
+  wide.slice(1, 4998).zero_();
+  EXPECT_HOLDS(gw::cross_entropy(wide, gw::tensor<std::int64_t>({4999})), {0.6931472});
+  EXPECT_HOLDS(gw::tensor({1e30, 1e30, -1e30}).log_softmax(0), {-0.6931472, -0.6931472, -2e30});
+}
+
+TEST(SpecialValues, BinaryCrossEntropyStaysFinite) {
+  const auto logits = leaf({40, -40, 0});
+  const auto losses = gw::binary_cross_entropy_with_logits(logits, gw::tensor({0, 1, 1}), {.reduction = "none"});
+  losses.sum().backward();
+  EXPECT_HOLDS(losses, {40, 40, 0.6931472});
+  EXPECT_HOLDS(logits.grad(), {1, -1, -0.5});
+  EXPECT_HOLDS(gw::binary_cross_entropy(gw::tensor({0, 1, 1}), gw::tensor({1, 0, 1}), {.reduction = "none"}),
+               {100, 100, 0});
+}
+
+TEST(SpecialValues, WherePassesOnlyTheChosenSide) {
+  const auto x = leaf({not_a_number, -inf, 2});
+  const auto y = gw::where(x > 0, x, 0);
+  y.sum().backward();
+  EXPECT_HOLDS(y, {0, 0, 2});
+  EXPECT_HOLDS(x.grad(), {0, 0, 1});
+  const auto z = leaf({0, 2});
+  EXPECT_HOLDS(gw::grad(gw::where(z > 0, gw::log(z), 0).sum(), z), {not_a_number, 0.5});
+}
+
+TEST(SpecialValues, GradientsAtKinksAndTies) {
+  const auto zero = leaf({0});
+  for (const auto& y : {zero.pow(0), zero.pow(2), zero.relu(), zero.abs()}) EXPECT_HOLDS(gw::grad(y, zero), {0});
+  const auto tied = leaf({3, 1, 3});
+  EXPECT_HOLDS(gw::grad(tied.amax(), tied), {0.5, 0, 0.5});
+  EXPECT_EQ(tied.argmax().item(), 0);
+}
+
+TEST(CrossEntropy, WeightsSmoothingAndIgnoredLabels) {
+  const auto logits = leaf({{1, 2, 3}, {1, 0, 0}, {0, 2, 0}});
+  const auto labels = gw::tensor<std::int64_t>({2, -100, 0});
+  EXPECT_HOLDS(gw::cross_entropy(logits, labels, {.weight = gw::tensor({1, 2, 3}), .label_smoothing = 0.1}),
+               {0.9113891});
+  const auto all_ignored = gw::cross_entropy(logits, gw::full<std::int64_t>({3}, -100));
+  EXPECT_HOLDS(all_ignored, {not_a_number});
+  EXPECT_HOLDS(gw::grad(all_ignored, logits), std::vector<double>(9, 0));
+}
+
+template <class T>
+class Integers : public testing::Test {};
+using IntegerTypes = testing::Types<std::uint8_t, std::int16_t, std::int64_t>;
+TYPED_TEST_SUITE(Integers, IntegerTypes);
+
+TYPED_TEST(Integers, OpsWrapAndCompareExactly) {
+  using T = TypeParam;
+  std::mt19937_64 engine(3);
+  for (const std::size_t length : {1, 7, 63, 131}) {
+    std::vector<T> a(length);
+    std::vector<T> b(length);
+    std::vector<T> wrapped;
+    std::vector<T> smaller;
+    std::uint64_t total = 0;
+    for (std::size_t i = 0; i < length; ++i) {
+      const std::uint64_t x = engine();
+      const std::uint64_t y = engine();
+      a[i] = static_cast<T>(x);
+      b[i] = static_cast<T>(y);
+      wrapped.push_back(static_cast<T>(x * y + x * x * x * x * x - (0 - y)));
+      smaller.push_back(std::min(a[i], b[i]));
+      total += static_cast<std::uint64_t>(a[i]);
+    }
+    const Tensor<T> x = gw::tensor(a);
+    const Tensor<T> y = gw::tensor(b);
+    EXPECT_EQ((x * y + x.pow(5) - -y).to_vector(), wrapped);
+    EXPECT_EQ(gw::where(x < y, x, y).to_vector(), smaller);
+    EXPECT_EQ(x.sum().item(), static_cast<std::int64_t>(total));
+    EXPECT_EQ(x.amin().item(), *std::min_element(a.begin(), a.end()));
+    EXPECT_EQ(x.argmax().item(), std::max_element(a.begin(), a.end()) - a.begin());
+    EXPECT_EQ(gw::matmul(x, y).item(), static_cast<T>((x * y).sum().item()));
+  }
+}
+
+TEST(Sizes, EmptyDimensions) {
+  const auto x = gw::zeros({0, 3});
+  EXPECT_HOLDS(x.sum(0), {0, 0, 0});
+  EXPECT_HOLDS(x.mean(0), {not_a_number, not_a_number, not_a_number});
+  EXPECT_EQ(x.amax(1).shape(), Shape{0});
+  EXPECT_FAILS("amax: shape [0, 3] has no elements", x.amax(0));
+  EXPECT_FAILS("argmin: shape [0, 3] has no elements", x.argmin(0));
+}
+
+TEST(Sizes, ASizeOneDimensionMayHaveAnyStride) {
+  const auto m = gw::arange(1, 7).reshape({3, 2});
+  EXPECT_HOLDS(gw::matmul(m.slice(1, 1, 2).transpose(0, 1), m), {44, 56});
+}
+
+TEST(Sizes, IndicesPassTwoToThe31) {
+  auto bytes = gw::zeros<std::uint8_t>({(std::int64_t{1} << 31) + 8});
+  bytes[-1].fill_(1);
+  EXPECT_EQ(bytes.argmax().item(), 2147483655);
+  bytes = {};
+  gw::empty_cache();
+}
+
+}  // namespace

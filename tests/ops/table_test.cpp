@@ -1,0 +1,157 @@
+// Runs each row of the op table in both precisions and several memory layouts: its values against the reference,
+// and its first and second derivatives against finite differences. ctest repeats this for each instruction set.
+#include "ops/table.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include "support/checks.hpp"
+
+namespace op_table {
+
+void PrintTo(const Row& row, std::ostream* stream) { *stream << row.name; }
+
+namespace {
+
+/// Ends the program with ctest's code for a skip, if this processor lacks the instruction set that was asked for.
+class RequireIsa : public testing::Environment {
+  void SetUp() override {
+    if (fails_with([] { (void)gw::cpu_isa(); }, "does not support")) std::exit(77);
+  }
+};
+const auto* const require_isa = testing::AddGlobalTestEnvironment(new RequireIsa);
+
+enum class Layout { row_major, reversed, gapped, repeated };
+
+/// The values are exact in float.
+Array random_array(const Index& shape, Domain domain, std::mt19937& engine) {
+  return reference::generate(shape, [&](const Index&) {
+    const float unit = static_cast<float>(engine() >> 9) * 0x1p-23F;
+    if (domain == Domain::probability) return 0.05F + 0.9F * unit;
+    return (0.2F + 1.8F * unit) * (domain == Domain::mixed && engine() % 2 == 0 ? -1.0F : 1.0F);
+  });
+}
+
+/// Gaps hold NaN, so that a kernel that reads one gives itself away.
+template <class T>
+Tensor<T> lay_out(const Array& array, Layout layout) {
+  Tensor<T> plain = gw::tensor<T>(array.values, array.shape);
+  if (plain.ndim() == 0 || plain.numel() == 0 || layout == Layout::row_major) return plain;
+  if (layout == Layout::repeated) return plain.slice(0, 0, 1).expand(array.shape).detach();
+  if (layout == Layout::reversed) {
+    gw::Dims order;
+    for (std::int64_t dim = plain.ndim(); dim-- > 0;) order.push_back(dim);
+    return plain.permute(order).contiguous().permute(order).detach();
+  }
+  Shape padded = array.shape;
+  padded[-1] = 2 * padded[-1] + 3;
+  return gw::full<T>(padded, not_a_number).slice(-1, 1, -2, 2).copy_(plain).detach();
+}
+
+/// Within `share` of the largest expected value, or of 1 if all are smaller, as they are when a sum cancels.
+template <class T>
+testing::AssertionResult matches(const Tensor<T>& actual, const Array& expected, double share) {
+  if (actual.shape() != Shape(expected.shape)) return testing::AssertionFailure() << "the shape is " << actual.shape();
+  double largest = 1;
+  for (const double value : expected.values)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return all_close(values_of(actual), expected.values, 0, share * largest);
+}
+
+double dot(const Values& a, const Values& b) {
+  return static_cast<double>(std::inner_product(a.begin(), a.end(), b.begin(), 0.0L));
+}
+
+/// One sample of a row, in one layout.
+class Case {
+ public:
+  Case(const Row& row, const Sample& sample, Layout layout) : row_(row) {
+    for (const Index& shape : sample) {
+      const Array array = random_array(shape, row.domain, engine_);
+      floats_.push_back(lay_out<float>(array, layout).requires_grad_(row.differentiable));
+      doubles_.push_back(lay_out<double>(array, layout).requires_grad_(row.differentiable));
+      arrays_.push_back({shape, values_of(doubles_.back())});
+    }
+    expected_ = row.reference(arrays_);
+  }
+
+  void check_values() const {
+    EXPECT_TRUE(matches(row_.op.in_float(floats_), expected_, 5e-6));
+    EXPECT_TRUE(matches(row_.op.in_double(doubles_), expected_, 1e-13));
+    for (std::size_t i = 0; i < arrays_.size(); ++i)
+      EXPECT_HOLDS(floats_[i], arrays_[i].values, 0) << "an input changed";
+  }
+
+  /// At any size: the reference's slope along a random direction, for each input.
+  void check_gradients(Layout layout) {
+    const Array seed = random_array(expected_.shape, Domain::mixed, engine_);
+    row_.op.in_float(floats_).backward(lay_out<float>(seed, layout));
+    row_.op.in_double(doubles_).backward(lay_out<double>(seed, layout));
+    const Values weights = values_of(lay_out<double>(seed, layout));
+    const auto with_graph = gw::grad(row_.op.in_double(doubles_), doubles_,
+                                     {.grad_outputs = {lay_out<double>(seed, layout)}, .create_graph = true});
+    for (std::size_t i = 0; i < arrays_.size(); ++i) {
+      const Array gradient{arrays_[i].shape, values_of(doubles_[i].grad())};
+      EXPECT_TRUE(matches(floats_[i].grad(), gradient, 2e-5)) << "float against double, input " << i;
+      EXPECT_TRUE(matches(with_graph[i], gradient, 1e-12)) << "plain against fused, input " << i;
+      // Repeated rows tie, and a maximum has no slope at a tie.
+      if (gradient.values.empty() || layout == Layout::repeated) continue;
+      const Values direction = random_array(arrays_[i].shape, Domain::mixed, engine_).values;
+      const auto moved = [&](double step) {
+        Arrays arrays = arrays_;
+        for (std::size_t k = 0; k < direction.size(); ++k) arrays[i].values[k] += step * direction[k];
+        return row_.reference(arrays).values;
+      };
+      constexpr double step = 3e-8;
+      Values change = moved(step);
+      std::transform(change.begin(), change.end(), moved(-step).begin(), change.begin(), std::minus<>());
+      const double scale = std::sqrt(dot(gradient.values, gradient.values) + dot(expected_.values, expected_.values));
+      EXPECT_NEAR(dot(gradient.values, direction), dot(change, weights) / (2 * step), 1e-6 * scale + 1e-7)
+          << "input " << i;
+    }
+  }
+
+  /// For small samples: every entry of the first and second derivatives.
+  void check_jacobians() const {
+    const auto is_small = [](const Array& array) { return array.values.size() <= 40; };
+    if (!is_small(expected_) || !std::all_of(arrays_.begin(), arrays_.end(), is_small)) return;
+    const gw::GradcheckOptions tight{.atol = 1e-7, .rtol = 1e-6};
+    EXPECT_TRUE(gw::gradcheck(row_.op.in_double, doubles_, tight));
+    EXPECT_TRUE(gw::gradgradcheck(row_.op.in_double, doubles_, tight));
+  }
+
+ private:
+  const Row& row_;
+  std::mt19937 engine_{20260101};
+  Inputs<float> floats_;
+  Inputs<double> doubles_;
+  Arrays arrays_;
+  Array expected_;
+};
+
+class Table : public testing::TestWithParam<Row> {};
+
+TEST_P(Table, AgreesWithItsReference) {
+  const Row& row = GetParam();
+  const Threads threads(3);  // an odd count cuts work unevenly
+  for (const Sample& sample : row.samples) {
+    for (const Layout layout : {Layout::row_major, Layout::reversed, Layout::gapped, Layout::repeated}) {
+      SCOPED_TRACE("shapes " + testing::PrintToString(sample) + ", layout " + std::to_string(static_cast<int>(layout)));
+      Case one(row, sample, layout);
+      one.check_values();
+      if (!row.differentiable) continue;
+      one.check_gradients(layout);
+      if (layout == Layout::row_major || layout == Layout::reversed) one.check_jacobians();
+    }
+  }
+}
+
+std::string name_of(const testing::TestParamInfo<Row>& info) { return info.param.name; }
+
+INSTANTIATE_TEST_SUITE_P(Elementwise, Table, testing::ValuesIn(elementwise_rows()), name_of);
+INSTANTIATE_TEST_SUITE_P(Structure, Table, testing::ValuesIn(structure_rows()), name_of);
+INSTANTIATE_TEST_SUITE_P(Losses, Table, testing::ValuesIn(loss_rows()), name_of);
+
+}  // namespace
+}  // namespace op_table

@@ -1,0 +1,161 @@
+"""The examples as a user runs them, and the way ./run finds their data. The only server is on loopback."""
+
+import functools
+import gzip
+import hashlib
+import http.server
+import os
+import random
+import re
+import struct
+import subprocess
+import tempfile
+import threading
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["GRADWELL_BUILD"])
+
+
+def generated_mnist():
+    """Files in MNIST's format. Each class is a bright band on noise."""
+    generator = random.Random(1)
+    files = {}
+    for split, count in (("train", 640), ("t10k", 200)):
+        labels = [generator.randrange(10) for _ in range(count)]
+        pixels = bytes(generator.randrange(100) + 150 * (at // 78 == label) for label in labels for at in range(784))
+        files[f"{split}-images-idx3-ubyte.gz"] = struct.pack(">4I", 0x803, count, 28, 28) + pixels
+        files[f"{split}-labels-idx1-ubyte.gz"] = struct.pack(">2I", 0x801, count) + bytes(labels)
+    return files
+
+
+FILES = generated_mnist()
+
+
+def write_files(folder, files=FILES):
+    folder.mkdir(parents=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(gzip.compress(content, 1))
+    return folder
+
+
+class Sandbox(unittest.TestCase):
+    def setUp(self):
+        temporary = tempfile.TemporaryDirectory(prefix="gradwell test ")
+        self.addCleanup(temporary.cleanup)
+        self.folder = Path(temporary.name)
+        self.cache = self.folder / "cache/gradwell/mnist"
+        self.environment = os.environ | {
+            "XDG_CACHE_HOME": str(self.folder / "cache"),
+            "GRADWELL_FASHION_MNIST": str(self.folder / "fashion-mnist"),
+            "GRADWELL_OFFLINE": "1",
+            "no_proxy": "*",
+        }
+
+    def call(self, *command):
+        return subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=120)
+
+    def example(self, name, *arguments):
+        return self.call(BUILD / "examples" / name, *arguments)
+
+
+class Examples(Sandbox):
+    def test_the_api_program_learns(self):
+        result = self.call(BUILD / "tests/builds/api_mnist", write_files(self.folder / "data"))
+        self.assertEqual(result.returncode, 0, result.stdout)
+
+    def test_mnist_learns_repeatably_and_keeps_logs_clean(self):
+        data = write_files(self.folder / "data")
+        runs = [self.example("mnist", "--data", data, "--epochs", "3", "--seed", seed) for seed in "112"]
+        pattern = r"loss (\S+) +accuracy (\S+)% +\d+ images/s"
+        epochs = [re.findall(pattern, run.stdout) for run in runs]
+        self.assertEqual(len(epochs[0]), 3)
+        self.assertGreater(float(epochs[0][-1][1]), 97)
+        self.assertEqual(epochs[0], epochs[1])
+        self.assertNotEqual(epochs[0], epochs[2])
+        self.assertEqual(runs[0].stderr, "")
+        self.assertNotIn("Fashion", runs[0].stdout)
+
+    def test_regression_learns(self):
+        result = self.example("regression", "--device", "cpu")
+        self.assertGreater(float(re.findall(r"R²\) (\S+)", result.stdout)[-1]), 0.98)
+
+    def test_help(self):
+        for name in ("mnist", "regression"):
+            result = self.example(name, "--help")
+            self.assertEqual(result.returncode, 0)
+            self.assertRegex(result.stdout, r"(?s)--seed.*--device")
+
+    def test_bad_input_is_named(self):
+        name = "train-images-idx3-ubyte.gz"
+        cut = write_files(self.folder / "cut", FILES | {name: FILES[name][:5000]})
+        for arguments, cause in (
+            (["--data", cut], f"{name}: the file is cut short"),
+            (["--data", self.folder / "absent"], "is not a folder"),
+            (["--device", "tpu"], '"tpu" is not a device'),
+            (["--epochs", "0"], "above 0"),
+            ([], "pass --data DIR"),
+        ):
+            result = self.example("mnist", *arguments)
+            self.assertGreater(result.returncode, 0)
+            self.assertIn(cause, result.stderr)
+
+    def test_the_cache_comes_before_fashion_mnist(self):
+        write_files(self.folder / "fashion-mnist")
+        self.assertIn("This is Fashion-MNIST", self.example("mnist", "--epochs", "1").stdout)
+        write_files(self.cache)
+        self.assertIn(f"data: {self.cache},", self.example("mnist", "--epochs", "1").stdout)
+
+    def test_run_lists_its_commands(self):
+        self.assertRegex(self.call(ROOT / "run").stdout, r"(?s)mnist .*regression .*test .*bench .*peers ")
+        self.assertEqual(self.call(ROOT / "run", "options").returncode, 2)
+
+
+class Downloads(Sandbox):
+    def setUp(self):
+        super().setUp()
+        write_files(self.folder / "www/good")
+        write_files(self.folder / "www/bad", FILES | {"t10k-labels-idx1-ubyte.gz": b"something else"})
+        self.requests = requests = []
+
+        class Handler(http.server.SimpleHTTPRequestHandler):
+            def log_message(self, *_):
+                requests.append(self.path)
+
+        handler = functools.partial(Handler, directory=self.folder / "www")
+        self.server = http.server.HTTPServer(("127.0.0.1", 0), handler)
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
+        self.addCleanup(self.server.server_close)
+        self.addCleanup(self.server.shutdown)
+
+    def provide(self, *mirrors, offline="0"):
+        lines = [f"mirror http://127.0.0.1:{self.server.server_port}/{mirror}" for mirror in mirrors]
+        lines += [f"file {name} {hashlib.sha256(content).hexdigest()}" for name, content in FILES.items()]
+        (self.folder / "manifest").write_text("\n".join(lines) + "\n")
+        self.environment |= {"GRADWELL_MNIST_MANIFEST": str(self.folder / "manifest"), "GRADWELL_OFFLINE": offline}
+        script = 'root=$1; source "$1/scripts/packages.sh"; source "$1/scripts/datasets.sh"; provide_mnist'
+        return self.call("bash", "-euo", "pipefail", "-c", script, "bash", ROOT)
+
+    def test_bad_mirrors_are_passed_over_and_the_result_is_cached(self):
+        self.assertEqual(self.provide("absent", "bad", "good").returncode, 0)
+        self.assertEqual({path.name: gzip.decompress(path.read_bytes()) for path in self.cache.iterdir()}, FILES)
+        self.requests.clear()
+        self.assertEqual(self.provide("good").returncode, 0)
+        self.assertEqual(self.requests, [])
+
+    def test_a_wrong_checksum_leaves_nothing_and_falls_back(self):
+        result = self.provide("bad")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("wrong checksum", result.stderr)
+        self.assertEqual(list(self.cache.parent.iterdir()), [])
+        write_files(self.folder / "fashion-mnist")
+        self.assertEqual(self.provide("bad").returncode, 0)
+
+    def test_offline_asks_no_mirror(self):
+        self.assertIn("pass --data DIR", self.provide("good", offline="1").stderr)
+        self.assertEqual(self.requests, [])
+
+
+if __name__ == "__main__":
+    unittest.main()
