@@ -102,7 +102,19 @@ TEST(Pool, GrowingRequestsDoNotPileUp) {
   Addresses source(~std::size_t{0});
   Pool pool(source, "test", 64, true);
   for (std::size_t size = 2; size <= 200; size += 2) pool.free(pool.allocate(size * mebibyte));
-  EXPECT_LE(pool.stats().peak_reserved, 416 << 20);
+  EXPECT_LE(pool.stats().peak_reserved, 440 << 20);
+  pool.empty_cache();
+}
+
+TEST(Pool, MiddlingBlocksShareSegmentsAndPinNoHugeOne) {
+  Addresses source(~std::size_t{0});
+  Pool pool(source, "test", 64, true);
+  pool.free(pool.allocate(1000 * mebibyte));
+  std::vector<Block*> blocks(18);
+  for (Block*& block : blocks) block = pool.allocate(mebibyte + 64);
+  pool.empty_cache();
+  EXPECT_EQ(pool.stats().reserved, 20 << 20);
+  for (Block* block : blocks) pool.free(block);
   pool.empty_cache();
 }
 
@@ -110,12 +122,12 @@ TEST(Memory, StatisticsFollowTensors) {
   gw::empty_cache();
   gw::reset_peak_memory_stats();
   const gw::MemoryStats before = gw::memory_stats();
-  auto tensor = gw::empty({1 << 20});
-  EXPECT_EQ(gw::memory_stats().allocated - before.allocated, 4 << 20);
+  auto tensor = gw::empty({4 << 20});
+  EXPECT_EQ(gw::memory_stats().allocated - before.allocated, 16 << 20);
   tensor = {};
   EXPECT_EQ(gw::memory_stats().allocated, before.allocated);
-  EXPECT_EQ(gw::memory_stats().peak_allocated - before.allocated, 4 << 20);
-  EXPECT_EQ(gw::memory_stats().reserved - before.reserved, 4 << 20);
+  EXPECT_EQ(gw::memory_stats().peak_allocated - before.allocated, 16 << 20);
+  EXPECT_EQ(gw::memory_stats().reserved - before.reserved, 16 << 20);
   gw::empty_cache();
   EXPECT_EQ(gw::memory_stats().reserved, before.reserved);
 }

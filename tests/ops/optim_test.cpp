@@ -104,6 +104,14 @@ TEST(SGD, DampeningSkipsTheFirstStep) {
   EXPECT_HOLDS(w, {0.85});
 }
 
+TEST(RMSprop, TinyGradientsGiveNoNaN) {
+  const auto w = leaf({1, 1, 1, 1});
+  w.set_grad(gw::tensor({1e-18, 1e-19, 1e-20, 1e-21}));
+  optim::RMSprop optimizer({w}, {.centered = true});
+  for (int step = 0; step < 5; ++step) optimizer.step();
+  EXPECT_HOLDS(w, {1, 1, 1, 1});
+}
+
 TEST(Optimizers, ReachEveryElementInAnyLayout) {
   const Threads threads(3);
   const std::vector<Tensor<float>> weights{

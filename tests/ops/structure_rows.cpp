@@ -61,8 +61,8 @@ std::vector<Row> view_rows() {
 void add_reductions(std::vector<Row>& rows) {
   const auto largest = [](const Values& x) { return *std::max_element(x.begin(), x.end()); };
   const auto smallest = [](const Values& x) { return *std::min_element(x.begin(), x.end()); };
-  const std::vector<Sample> filled{{{2, 3, 4}},   {{1, 1, 1}},    {{5, 1, 37}},
-                                   {{3, 300, 5}}, {{2, 3, 1100}}, {{1, 23000, 3}}};
+  const std::vector<Sample> filled{{{2, 3, 4}},    {{1, 1, 1}},     {{5, 1, 37}},  {{3, 300, 5}},
+                                   {{2, 3, 1100}}, {{1, 23000, 3}}, {{2, 67, 520}}};
   std::vector<Sample> any = filled;
   any.insert(any.end(), {{{0, 3, 2}}, {{2, 0, 3}}});
   int number = 0;

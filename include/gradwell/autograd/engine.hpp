@@ -40,7 +40,7 @@ class BackwardPass {
   BackwardPass(std::span<const Edge> roots, const BackwardOptions& options)
       : roots_(roots), retain_(options.retain_graph || options.create_graph), mode_(options.create_graph) {
     for (const Edge& root : roots) discover(root);
-    for (std::size_t i = 0; i < vertices_.size(); ++i) {
+    for (std::size_t i = 0; i < vertices_.size(); ++i) {  // NOLINT(modernize-loop-convert): the list grows
       Node* node = vertices_[i].node;
       if (node == nullptr) continue;
       vertices_[i].first_target = targets_.size();

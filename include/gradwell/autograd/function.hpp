@@ -131,6 +131,7 @@ class FunctionNode : public Node {
       fail({name, "::forward changed its input ", i, " in place, which cannot be recorded: change a clone()"});
     }
     std::vector<MaybeTensor> outputs;
+    outputs.reserve(results.size());
     for (const AnyTensor& result : results) {
       outputs.push_back(view_of(result).type().add != nullptr ? MaybeTensor(result) : MaybeTensor{});
     }

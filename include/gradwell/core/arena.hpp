@@ -37,16 +37,17 @@ class Arena {
 
   void add_segment(std::byte* address, std::size_t bytes) { link(make_block({.address = address, .bytes = bytes})); }
 
-  /// The smallest free block that fits, cut to size, or null.
-  Block* take(std::size_t bytes) {
+  /// The smallest free block that fits, cut to size. Null if there is none, or if it is larger than `limit`.
+  Block* take(std::size_t bytes, std::size_t limit = ~std::size_t{0}) {
     Block* best = nullptr;
     for (std::size_t bin = bin_of(bytes); bin < bins_.size() && best == nullptr; ++bin) {
-      for (Block* block = bins_[bin]; block != nullptr; block = block->next) {
+      Block* block = bins_[bin];
+      for (int seen = 0; block != nullptr && seen < max_candidates; ++seen, block = block->next) {
         if (block->bytes >= bytes && (best == nullptr || block->bytes < best->bytes)) best = block;
         if (block->bytes == bytes) break;
       }
     }
-    if (best == nullptr) return nullptr;
+    if (best == nullptr || best->bytes > limit) return nullptr;
     unlink(best);
     if (best->bytes > bytes) {
       Block* rest = make_block(
@@ -89,6 +90,9 @@ class Arena {
   }
 
  private:
+  /// How far a bin is searched, so that thousands of similar holes cannot make allocation slow.
+  static constexpr int max_candidates = 32;
+
   /// Four bins for each power of two.
   static std::size_t bin_of(std::size_t bytes) {
     const auto top = static_cast<std::size_t>(std::bit_width(bytes | 4U)) - 1;

@@ -38,7 +38,7 @@ enum class Reduce : std::uint8_t { sum, amax, amin };
 struct MatmulParameters {
   bool transpose_left = false;
   bool transpose_right = false;
-  bool relu = false;
+  bool relu = false;  ///< for floating types
 };
 
 /// All contiguous. `rows` [n, 2] holds each row's largest logit, and the log of its sum of shifted exponentials.

@@ -1,9 +1,9 @@
 // The caching allocator for tensor data, one per device.
 //
-// Requests up to 1 MiB share 2 MiB segments; larger ones have segments of their own, which small, long-lived
-// blocks therefore never pin. Blocks up to 4 KiB have a fast path: they wait in per-size lists, which are sharded
-// by thread. Free segments go back to the system when memory runs out, on `empty_cache`, and before the pool
-// grows past twice the most that was ever in use.
+// Requests up to 1 MiB share 2 MiB segments, and those up to 10 MiB share 20 MiB ones; larger ones get their own.
+// No request is cut from a far larger block, which it would pin. Blocks up to 4 KiB have a fast path: they wait in
+// per-size lists, which are sharded by thread. Free segments go back to the system when memory runs out, on
+// `empty_cache`, and before the pool grows past twice the most that was ever in use.
 #pragma once
 
 #include <algorithm>
@@ -121,6 +121,7 @@ class Pool {
   static constexpr std::size_t shard_bytes = std::size_t{1} << 20;
   static constexpr std::size_t shard_count = 16;
   static constexpr std::size_t segment_bytes = std::size_t{2} << 20;
+  static constexpr std::size_t shared_segment_bytes = std::size_t{20} << 20;
 
   struct alignas(64) Shard {
     SpinLock lock;
@@ -138,7 +139,7 @@ class Pool {
     } catch (const std::bad_alloc&) {
       fail_host_allocation(sizeof(Block));
     }
-    Block* block = arena.take(bytes);
+    Block* block = arena.take(bytes, 8 * bytes + 2 * shared_segment_bytes);
     if (block == nullptr) block = grow_and_take(arena, bytes);
     stats_.allocated += static_cast<std::int64_t>(bytes);
     stats_.peak_allocated = std::max(stats_.peak_allocated, stats_.allocated);
@@ -146,17 +147,20 @@ class Pool {
     return block;
   }
 
-  Block* grow_and_take(Arena& arena, std::size_t bytes) {
-    const std::size_t size = caching_ ? (bytes + segment_bytes - 1) / segment_bytes * segment_bytes : bytes;
+  [[gnu::cold]] Block* grow_and_take(Arena& arena, std::size_t bytes) {
+    const std::size_t least = caching_ ? (bytes + segment_bytes - 1) / segment_bytes * segment_bytes : bytes;
+    const bool shares = caching_ && bytes > segment_bytes / 2 && bytes <= shared_segment_bytes / 2;
+    std::size_t size = shares ? shared_segment_bytes : least;
     const auto growth = static_cast<std::int64_t>(size);
-    const std::int64_t slack = 8 * segment_bytes;
+    const std::int64_t slack = 2 * shared_segment_bytes;
     if (stats_.reserved + growth > 2 * std::max(most_used_, stats_.allocated + growth) + slack) release_segments();
 
     void* address = source_.allocate(size);
     if (address == nullptr) {
       flush_shards();
-      if (Block* block = arena.take(bytes)) return block;
       release_segments();
+      if (Block* block = arena.take(bytes)) return block;
+      size = least;
       address = source_.allocate(size);
     }
     if (address == nullptr) {
@@ -165,7 +169,7 @@ class Pool {
     }
     arena.add_segment(static_cast<std::byte*>(address), size);
     ++stats_.system_allocations;
-    stats_.reserved += growth;
+    stats_.reserved += static_cast<std::int64_t>(size);
     stats_.peak_reserved = std::max(stats_.peak_reserved, stats_.reserved);
     return arena.take(bytes);
   }

@@ -110,8 +110,8 @@ class Tensor : public AnyTensor {
   /// Adds this scalar's gradient to the `grad()` of each leaf that it depends on.
   void backward(const BackwardOptions& options = {}) const;
   /// For a tensor of any shape, given the gradient with respect to it.
-  template <std::same_as<Tensor> Gradient>
-  void backward(const Gradient& gradient, const BackwardOptions& options = {}) const;
+  template <class U>
+  void backward(const Tensor<U>& gradient, const BackwardOptions& options = {}) const;
 };
 
 namespace detail {

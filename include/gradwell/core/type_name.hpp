@@ -23,7 +23,8 @@ namespace gradwell::detail {
   int depth = 0;
   for (const char letter : full) {
     depth += letter == '<' ? 1 : 0;
-    if (depth == 0) name = letter == ':' ? "" : name + letter;
+    if (depth == 0) name += letter;
+    if (depth == 0 && letter == ':') name.clear();
     depth -= letter == '>' ? 1 : 0;
   }
   return name;

@@ -37,19 +37,31 @@ Product<T> batch_item(const Launch& launch, Product<T> product, std::int64_t ind
   return product;
 }
 
-/// For integers, whose products wrap, and for a depth of 0.
+/// The product of nothing is the bias.
 template <class T>
-void multiply_plainly(const Product<T>& p) {
-  using Wide = std::conditional_t<std::integral<T>, std::uint64_t, T>;
-  for (std::int64_t row = 0; row < p.rows; ++row) {
-    for (std::int64_t column = 0; column < p.columns; ++column) {
-      auto sum = static_cast<Wide>(p.bias != nullptr ? p.bias[column] : 0);
-      for (std::int64_t k = 0; k < p.depth; ++k) {
-        sum += static_cast<Wide>(*p.a.at(row, k)) * static_cast<Wide>(*p.b.at(k, column));
-      }
-      p.c[row * p.c_step + column] = p.relu && static_cast<T>(sum) <= 0 ? T{0} : static_cast<T>(sum);
-    }
+void multiply_without_depth(const Product<T>& p, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const T value = p.bias != nullptr ? p.bias[i % p.columns] : T{0};
+    p.c[i] = p.relu && value <= 0 ? T{0} : value;
   }
+}
+
+/// Products and sums wrap.
+template <std::integral T>
+void multiply_in_parallel(const Product<T>& p, int tasks) {
+  parallel_tasks(tasks, [&](int task) {
+    const Range rows = share_of(p.rows, task, tasks);
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      T* const c = p.c + row * p.c_step;
+      for (std::int64_t j = 0; j < p.columns; ++j) c[j] = p.bias != nullptr ? p.bias[j] : T{0};
+      for (std::int64_t k = 0; k < p.depth; ++k) {
+        const auto a = static_cast<std::uint64_t>(*p.a.at(row, k));
+        for (std::int64_t j = 0; j < p.columns; ++j) {
+          c[j] = static_cast<T>(static_cast<std::uint64_t>(c[j]) + a * static_cast<std::uint64_t>(*p.b.at(k, j)));
+        }
+      }
+    }
+  });
 }
 
 /// How many parts to cut the rows into, for `tasks` tasks that share nothing: each reads its rows of A, and packs
@@ -73,7 +85,7 @@ int row_parts(const Product<T>& p, int tasks, std::int64_t column_step) {
   return best;
 }
 
-template <class T>
+template <std::floating_point T>
 void multiply_in_parallel(Product<T> p, int tasks) {
   const GemmLoops<T>& loops = *GRADWELL_DISPATCH(gemm_loops<T>);
   const Gemm<T> gemm(loops);
@@ -114,28 +126,22 @@ void matmul_kernel(const Launch& launch) {
                          .depth = launch.view(1).sizes[parameters.transpose_left ? -2 : -1],
                          .accumulate = false,
                          .relu = parameters.relu};
-  if (first.depth == 0) {
-    Product<T> all = first;
-    all.rows = output.numel / first.columns;
-    return multiply_plainly(all);
-  }
+  if (first.depth == 0) return multiply_without_depth(first, output.numel);
 
   // A product with few rows is bound by reading B, which costs about as much as four rows of arithmetic.
   const std::int64_t work = std::min((first.rows + 4) * first.columns, matmul_grain * max_threads) *
                             std::min(first.depth, matmul_grain * max_threads);
-  const auto multiply = [&](std::int64_t index, [[maybe_unused]] int tasks) {
-    if constexpr (std::floating_point<T>) {
-      multiply_in_parallel(batch_item(launch, first, index), tasks);
-    } else {
-      multiply_plainly(batch_item(launch, first, index));
-    }
+  const auto multiply = [&](std::int64_t index, int tasks) {
+    multiply_in_parallel(batch_item(launch, first, index), tasks);
   };
   const int tasks_each = task_count(work, matmul_grain);
   if (output.ndim() == 2) return multiply(0, tasks_each);
 
-  // Whole products go to threads as far as they divide evenly. The rest are each shared.
+  // Whole products go to threads as far as they divide evenly. The rest are each shared, if that keeps more
+  // threads busy.
   const std::int64_t batch = output.numel / (first.rows * first.columns);
-  const std::int64_t whole = tasks_each == 1 ? batch : batch - batch % thread_pool.threads();
+  const std::int64_t rest = tasks_each == 1 ? 0 : batch % thread_pool.threads();
+  const std::int64_t whole = rest >= tasks_each ? batch : batch - rest;
   parallel_for(whole, matmul_grain / work, [&](Range items) {
     for (std::int64_t index = items.begin; index < items.end; ++index) multiply(index, 1);
   });

@@ -21,7 +21,8 @@ struct Counters {
 /// Takes `count` counters from the generator. Several threads may be drawing from it at once.
 inline Counters reserve_counters(const View& generator, std::int64_t count) {
   auto* state = generator.data<std::uint64_t>();
-  return {state[0], __atomic_fetch_add(state + 1, static_cast<std::uint64_t>(count), __ATOMIC_RELAXED)};
+  return {__atomic_load_n(state, __ATOMIC_RELAXED),
+          __atomic_fetch_add(state + 1, static_cast<std::uint64_t>(count), __ATOMIC_RELAXED)};
 }
 
 }  // namespace gradwell::detail::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -58,40 +59,67 @@ void for_column_blocks(const Axis& axis, std::int64_t grain, const Body& body) {
 
 namespace gradwell::detail::cpu {
 
+/// The loops of one reduction, and the choice between them.
+template <class T>
+struct ReduceLoops {
+  T (*row)(const T*, std::int64_t);
+  void (*columns)(T*, const T*, std::int64_t, std::int64_t, std::int64_t);
+
+  /// Reduces `length` rows, `stride` apart, of at most `column_block` columns.
+  [[gnu::noinline]] void block(T* output, const T* input, std::int64_t length, std::int64_t stride,
+                               std::int64_t width) const {
+    constexpr std::int64_t group = 32;
+    if (stride == 1) {
+      *output = row(input, length);
+    } else if (stride > column_block / group || length < 4 * group) {
+      columns(output, input, length, stride, width);
+    } else {
+      // Narrow rows would leave most lanes idle, so a group of them is taken as one row.
+      std::array<T, 2 * column_block> partial;
+      const std::int64_t rest = length % group;
+      columns(partial.data(), input, length / group, group * stride, group * stride);
+      std::copy_n(input + (length - rest) * stride, rest * stride, partial.data() + group * stride);
+      columns(output, partial.data(), group + rest, stride, width);
+    }
+  }
+
+  /// For any size of `axis.inner`, on the rows in `rows`.
+  void all_blocks(T* output, const T* input, const Axis& axis, Range rows) const {
+    for (std::int64_t outer = 0; outer < axis.outer; ++outer) {
+      for (std::int64_t first = 0; first < axis.inner; first += column_block) {
+        block(output + outer * axis.inner + first, input + (outer * axis.length + rows.begin) * axis.inner + first,
+              rows.size(), axis.inner, std::min(column_block, axis.inner - first));
+      }
+    }
+  }
+
+  void run(T* output, const T* input, const Axis& axis) const {
+    const std::int64_t results = axis.outer * axis.inner;
+    if (axis.length == 1) return void(std::copy_n(input, results, output));
+    const std::int64_t tasks = task_count(results * axis.length, 2 * elementwise_grain);
+    if (tasks > 1 && axis.outer * divide_up(axis.inner, column_block) < 4 * tasks && axis.length >= 16 * tasks) {
+      // There are too few blocks to share evenly, so the threads share their length.
+      List<T> partial(static_cast<std::size_t>(tasks * results));
+      parallel_tasks(static_cast<int>(tasks), [&](int task) {
+        all_blocks(partial.data() + task * results, input, axis, share_of(axis.length, task, static_cast<int>(tasks)));
+      });
+      return all_blocks(output, partial.data(), {1, tasks, results}, {0, tasks});
+    }
+    for_column_blocks(axis, 2 * elementwise_grain, [&](std::int64_t outer, std::int64_t first, std::int64_t width) {
+      const T* start = axis.length == 0 ? input : input + outer * axis.length * axis.inner + first;
+      block(output + outer * axis.inner + first, start, axis.length, axis.inner, width);
+    });
+  }
+};
+
 template <Reduce reduce, class T>
 void reduce_kernel(const Launch& launch) {
   // Integer sums are unsigned, so that overflow wraps.
   using Element = std::conditional_t<reduce == Reduce::sum && std::integral<T>, std::uint64_t, LaneFor<T>>;
-  const auto axis = launch.parameters.as<Axis>();
-  auto* output = launch.data<Element>(0);
-  const auto* input = launch.data<Element>(1);
   if (launch.view(0).numel == 0) return;
-
-  const auto reduce_block = [row = GRADWELL_DISPATCH(reduce_row<reduce, Element>),
-                             columns = GRADWELL_DISPATCH(reduce_columns<reduce, Element>),
-                             &axis](Element* to, const Element* from, std::int64_t length, std::int64_t width) {
-    if (axis.inner == 1) {
-      *to = row(from, length);
-    } else {
-      columns(to, from, length, axis.inner, width);
-    }
-  };
-
-  const int tasks = task_count(axis.length * axis.inner, 2 * elementwise_grain);
-  if (axis.outer == 1 && axis.inner <= column_block && tasks > 1) {
-    // There is one block, so the threads share its length.
-    List<Element> partial(static_cast<std::size_t>(tasks * axis.inner));
-    parallel_tasks(tasks, [&](int task) {
-      const Range rows = share_of(axis.length, task, tasks);
-      reduce_block(partial.data() + task * axis.inner, input + rows.begin * axis.inner, rows.size(), axis.inner);
-    });
-    reduce_block(output, partial.data(), tasks, axis.inner);
-    return;
-  }
-  for_column_blocks(axis, 2 * elementwise_grain, [&](std::int64_t outer, std::int64_t first, std::int64_t width) {
-    const Element* block = axis.length == 0 ? input : input + outer * axis.length * axis.inner + first;
-    reduce_block(output + outer * axis.inner + first, block, axis.length, width);
-  });
+  const ReduceLoops<Element> loops{GRADWELL_DISPATCH(reduce_row<reduce, Element>),
+                                   GRADWELL_DISPATCH(reduce_columns<reduce, Element>)};
+  loops.run(launch.data<Element>(0), launch.data<Element>(1), launch.parameters.as<Axis>());
 }
 
 template <class T>

@@ -153,7 +153,8 @@ class StridedWalk {
     }
     block_columns_ = std::min(sizes_[0], gaps ? staged_elements : elementwise_grain);
     if (transposed) block_columns_ = std::min(sizes_[0], staged_elements / std::min<std::int64_t>(sizes_[1], 32));
-    if (transposed || sizes_[0] < 16) block_rows_ = std::min(sizes_[1], staged_elements / block_columns_);
+    row_by_row_ = !gaps && sizes_[0] >= 8;
+    block_rows_ = std::min(sizes_[1], (row_by_row_ ? elementwise_grain : staged_elements) / block_columns_);
   }
 
   void run_block(const std::array<std::int64_t, max_dims>& index) const {
@@ -167,6 +168,17 @@ class StridedWalk {
     const auto packed = [&](std::size_t i) { return Steps{bytes_[i], bytes_[i] * columns}; };
     if (loop_ == nullptr) {
       copy_block(bytes_[0], run.data[0], steps(0), run.data[1], steps(1), rows, columns);
+      return;
+    }
+
+    if (row_by_row_) {
+      run.count = columns;
+      run.streaming = streaming_ && columns >= staged_elements;
+      for (std::size_t i = 1; i < operands_; ++i) run.repeated |= strides_[0][i] == 0 ? 1U << i : 0;
+      for (std::int64_t row = 0; row < rows; ++row) {
+        for (std::size_t i = 0; row > 0 && i < operands_; ++i) run.data[i] += strides_[1][i];
+        loop_(run);
+      }
       return;
     }
 
@@ -196,6 +208,7 @@ class StridedWalk {
   std::int64_t block_rows_ = 1;
   std::int64_t block_columns_ = 1;
   bool streaming_ = false;
+  bool row_by_row_ = false;  // each row is a run as it lies, and long enough to be worth a call
 };
 
 [[gnu::noinline]] inline void walk_strided(const Launch& launch, Loop loop) { StridedWalk(launch, loop).run(); }

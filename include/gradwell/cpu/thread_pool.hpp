@@ -89,7 +89,7 @@ class alignas(128) Worker {
     using namespace std::chrono_literals;
     const auto has_work = [this] { return state_.load() == State::posted; };
     const auto start = std::chrono::steady_clock::now();
-    for (auto waited = start - start; waited < 500us; waited = std::chrono::steady_clock::now() - start) {
+    for (auto waited = 0ns; waited < 500us; waited = std::chrono::steady_clock::now() - start) {
       for (int spins = 0; spins < 64; ++spins) {
         if (has_work()) return;
         relax();
@@ -98,7 +98,7 @@ class alignas(128) Worker {
     }
     std::unique_lock lock(mutex_);
     sleeping_.store(true);
-    wake_.wait(lock, has_work);
+    if (!has_work()) wake_.wait(lock);  // once: if it wakes too late for this task, it spins for the next
     sleeping_.store(false);
   }
 
@@ -183,11 +183,12 @@ GRADWELL_SHARED inline constinit ThreadPool thread_pool;
 /// A forked child has none of the workers, and starts its own.
 inline void ThreadPool::watch_for_fork() {
 #if GRADWELL_POSIX
-  if (watching_.load(std::memory_order_relaxed) || watching_.exchange(true)) return;
+  if (watching_.load(std::memory_order_acquire)) return;
   pthread_atfork(nullptr, nullptr, [] {
     thread_pool.started_ = 0;
     thread_pool.busy_.unlock();
   });
+  watching_.store(true, std::memory_order_release);
 #endif
 }
 

@@ -6,8 +6,7 @@
 
 #include "gradwell/nn/module.hpp"
 
-namespace gradwell {
-namespace nn {
+namespace gradwell::nn {
 
 #define GRADWELL_FUNCTION_MODULE(Name, expression)             \
   struct Name : detail::CallableModule<Name> {                 \
@@ -67,5 +66,4 @@ struct Flatten : detail::CallableModule<Flatten> {
   std::int64_t end_dim = -1;
 };
 
-}  // namespace nn
-}  // namespace gradwell
+}  // namespace gradwell::nn

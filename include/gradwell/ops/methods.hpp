@@ -47,7 +47,8 @@ inline AnyTensor AnyTensor::to(Device device) const { return detail::transfer(*t
 
 template <class T>
 Tensor<T> AnyTensor::cast() const {
-  return detail::visit(dtype(), [this]<class From>(std::type_identity<From>) { return gradwell::cast<T>(as<From>()); });
+  return detail::visit(dtype(),
+                       [this]<class From>(std::type_identity<From>) { return gradwell::cast<T>(this->as<From>()); });
 }
 
 template <class T>
@@ -83,8 +84,9 @@ void Tensor<T>::backward(const BackwardOptions& options) const {
 }
 
 template <class T>
-template <std::same_as<Tensor<T>> Gradient>
-void Tensor<T>::backward(const Gradient& gradient, const BackwardOptions& options) const {
+template <class U>
+void Tensor<T>::backward(const Tensor<U>& gradient, const BackwardOptions& options) const {
+  detail::require_same_type<T, U>();
   if (!gradient.defined()) detail::fail_undefined();
   detail::run_backward(*this, gradient, options);
 }

@@ -31,14 +31,16 @@ class Generators {
     const AnyTensor fresh = allocate("manual_seed", view_of(host_).type(), {2}, host_backend());
     view_of(fresh).data<std::uint64_t>()[0] = host_state_[0];
     view_of(fresh).data<std::uint64_t>()[1] = 0;
-    const AnyTensor state = transfer(fresh, backend_of(device));
+    AnyTensor state = transfer(fresh, backend_of(device));
     gpus_.push_back(state);
     return state;
   }
 
   void seed(std::uint64_t seed) {
+    __atomic_store_n(&host_state_[0], seed, __ATOMIC_RELAXED);
+    __atomic_store_n(&host_state_[1], 0, __ATOMIC_RELAXED);
+    if (gpu_provider == nullptr) return;  // with no lock, which a forked child could inherit held
     const std::lock_guard lock(mutex_);
-    host_state_ = {seed, 0};
     for (const AnyTensor& state : gpus_) assign(state, host_);
   }
 

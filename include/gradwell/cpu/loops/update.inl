@@ -38,7 +38,7 @@ GRADWELL_INLINE void update_vector(const Update<T>& u, std::int64_t at) {
     } else {
       if (u.states[2] != nullptr) {  // centered
         const Vec<T> mean = blend_into(u.states[2] + at, u.square_decay, u.square_gain, gradient);
-        square -= mean * mean;
+        square = at_least(square - mean * mean, 0);  // rounding or flushing could make it negative
       }
       direction = gradient / (square_root(square) + u.eps);
       if (u.states[0] != nullptr) direction = blend_into(u.states[0] + at, u.momentum, T{1}, direction);
