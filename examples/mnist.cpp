@@ -22,14 +22,28 @@ fs::path path_from(const char* variable, const fs::path& fallback) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
+bool has_all_files(const fs::path& folder) {
+  std::error_code absent;
+  int files = 0;
+  for (const auto& entry : fs::directory_iterator(folder, absent)) {
+    files += entry.path().filename().string().find("-ubyte") != std::string::npos ? 1 : 0;
+  }
+  return files >= 4;
+}
+
 /// The places that `./run mnist` fills.
 fs::path default_folder() {
   const fs::path cache = path_from("XDG_CACHE_HOME", path_from("HOME", ".") / ".cache") / "gradwell" / "mnist";
   const fs::path fashion = path_from("GRADWELL_FASHION_MNIST", "/usr/share/datasets/fashion-mnist");
   for (const fs::path& folder : {cache, fashion}) {
-    if (fs::is_directory(folder) && !fs::is_empty(folder)) return folder;
+    if (has_all_files(folder)) return folder;
   }
   throw gw::Error("there is no data in " + cache.string() + ": pass --data DIR, or let `./run mnist` download it");
+}
+
+/// The two data sets have the same file names, so their first test labels tell them apart.
+bool is_fashion_mnist(const gw::Tensor<std::int64_t>& test_labels) {
+  return test_labels.slice(0, 0, 10).to_vector() == std::vector<std::int64_t>{9, 2, 1, 1, 6, 1, 4, 6, 5, 7};
 }
 
 void train(const fs::path& folder, const examples::TrainingOptions& options) {
@@ -37,7 +51,7 @@ void train(const fs::path& folder, const examples::TrainingOptions& options) {
   const auto test_set = gw::data::mnist(folder, gw::data::Split::test);
   std::printf("data: %s, %" PRId64 " training and %" PRId64 " test images\n", folder.c_str(), train_set.size(),
               test_set.size());
-  if (folder.string().find("fashion") != std::string::npos) {
+  if (is_fashion_mnist(test_set.targets)) {
     std::puts("This is Fashion-MNIST, not MNIST: pictures of clothes in the same format, where about 88% is right.");
   }
   std::printf("device: %s (CPU kernels: %s, %d threads)\n", to_string(options.device).c_str(), gw::cpu_isa().c_str(),

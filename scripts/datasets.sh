@@ -9,7 +9,10 @@ lacks_data_option() {
   done
 }
 
-has_files() { [[ -n $(ls -A "$1" 2>/dev/null) ]]; }
+has_idx_files() {
+  local files=("$1"/*-ubyte*)
+  [[ ${#files[@]} -ge 4 ]]
+}
 
 sha256_of_input() { if has_command sha256sum; then sha256sum; else shasum -a 256; fi | cut -d ' ' -f 1; }
 
@@ -27,7 +30,7 @@ download_file() {
   return 1
 }
 
-# download_dataset MANIFEST FOLDER: the folder appears whole, or not at all.
+# download_dataset MANIFEST FOLDER: nothing reaches the folder until every file has passed its check.
 download_dataset() {
   local manifest=$1 folder=$2 mirrors partial kind name checksum
   read -r -d '' -a mirrors < <(sed -n 's/^mirror //p' "$manifest") || true
@@ -39,20 +42,18 @@ download_dataset() {
     rm -rf "$partial"
     return 1
   done <"$manifest"
-  rmdir "$folder" 2>/dev/null || true
-  [[ -e $folder ]] || mv "$partial" "$folder"
-  rm -rf "$partial"
+  mkdir -p "$folder" && mv -f "$partial"/* "$folder" && rmdir "$partial"
 }
 
 # The cache, else a download into it, else Debian's Fashion-MNIST.
 provide_mnist() {
   local folder=$cache_folder/mnist
-  has_files "$folder" && return
+  has_idx_files "$folder" && return
   if [[ ${GRADWELL_OFFLINE:-0} == 0 ]]; then
     install_missing curl && download_dataset "${GRADWELL_MNIST_MANIFEST:-$root/scripts/mnist.manifest}" "$folder" && return
     echo "run: MNIST could not be downloaded, so Fashion-MNIST stands in" >&2
   fi
-  has_files "${GRADWELL_FASHION_MNIST:-/usr/share/datasets/fashion-mnist}" && return
+  has_idx_files "${GRADWELL_FASHION_MNIST:-/usr/share/datasets/fashion-mnist}" && return
   [[ -z ${GRADWELL_FASHION_MNIST:-} ]] && apt_install dataset-fashion-mnist && return
   echo "run: there is no data: pass --data DIR, put MNIST in $folder, or install dataset-fashion-mnist" >&2
   return 1

@@ -6,16 +6,15 @@ cache_folder=${XDG_CACHE_HOME:-${HOME:-.}/.cache}/gradwell
 jobs_to_run() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}"; }
 
 has_command() { command -v "$1" >/dev/null; }
-has_header() { "${CXX:-c++}" -std=c++20 -E -x c++ - <<<"#if !__has_include(<$1>)
-#error
-#endif" >/dev/null 2>&1; }
+compiles() { ${CXX:-c++} -std=c++20 -fsyntax-only -x c++ - <<<"$1" >/dev/null 2>&1; } # CXX may hold several words
+has_header() { compiles "#if !__has_include(<$1>)"$'\n#error\n#endif'; }
 
 # Prints the Debian package for each named thing that is missing.
 missing_packages() {
   local thing
   for thing in "$@"; do
     case $thing in
-      compiler) has_command "${CXX:-c++}" || echo g++ ;;
+      compiler) compiles '#include <concepts>' || { [[ ${CXX:-} == *clang* ]] && echo clang; } || echo g++ ;;
       build_tool) has_command ninja || has_command make || echo ninja-build ;;
       python) has_command python3 || echo python3 ;;
       zlib) has_header zlib.h || echo zlib1g-dev ;;
@@ -43,7 +42,7 @@ apt_install() {
 install_missing() {
   local missing
   read -r -d '' -a missing < <(missing_packages "$@") || true
-  [[ ${#missing[@]} -eq 0 ]] || apt_install "${missing[@]}"
+  [[ ${#missing[@]} -eq 0 ]] || { apt_install "${missing[@]}" && [[ -z $(missing_packages "$@") ]]; }
 }
 
 need_packages() {

@@ -63,6 +63,15 @@ TEST(Tape, ASecondBackwardNeedsRetainGraph) {
   EXPECT_FAILS("retain_graph", (y + other).backward());
   EXPECT_HOLDS(x.grad(), {12});
   EXPECT_FALSE(other.grad().defined());
+
+  for (const auto& scaled : {x * 2, x / 2}) {
+    scaled.backward();
+    EXPECT_FAILS("retain_graph", scaled.backward());
+  }
+  const auto saves_nothing = (other + 1).mean();
+  saves_nothing.backward();
+  saves_nothing.backward();
+  EXPECT_HOLDS(other.grad(), {2});
 }
 
 TEST(Tape, ChangedSavedTensorsAreErrors) {
@@ -152,6 +161,19 @@ TEST(Views, TakenUnderNoGradNeverLoseAGradientSilently) {
   EXPECT_FAILS("taken under NoGrad", view += leaf({1}));
   buffer += leaf({1});
   EXPECT_FAILS("taken under NoGrad", view * 2);
+  const auto target = gw::zeros({1});
+  EXPECT_FAILS("taken under NoGrad", target.copy_(view));
+  EXPECT_HOLDS(target, {0});
+}
+
+TEST(Views, InsideAnOpAreNotTheUsers) {
+  const auto w = leaf({{1, 2}, {3, 4}});
+  const auto frozen = [&] {
+    const gw::NoGrad no_grad;
+    return std::array{gw::matmul(gw::ones({1, 2, 2}), w), gw::matmul(w, w[0]), gw::linear(w[0], w),
+                      w.t().reshape({-1})};
+  }();
+  for (const auto& features : frozen) EXPECT_HOLDS(gw::grad((features += w[0][0]).mean(), w), {1, 0, 0, 0});
 }
 
 /// Takes random views of one square, and writes through them from each other and from the inputs.
@@ -244,6 +266,21 @@ TEST(Functions, TakeSeveralInputsAndOutputsToAnyOrder) {
   EXPECT_TRUE(gw::gradcheck(both, {x, y}));
   EXPECT_TRUE(gw::gradgradcheck(both, {x, y}));
   EXPECT_TRUE(gw::gradcheck(second_only, {x, y.detach()}));
+}
+
+struct AddAll : gw::Function<AddAll> {
+  static Doubles forward(gw::Context& /*context*/, const std::optional<Doubles>& first,
+                         const std::vector<std::pair<int, Doubles>>& rest) {
+    return first ? *first + rest[0].second : rest[0].second;
+  }
+  static std::vector<Doubles> backward(gw::Context& /*context*/, const Doubles& grad) { return {grad, grad}; }
+};
+
+TEST(Functions, TrackNestedAndOptionalTensors) {
+  const auto x = gw::ones<double>({}).requires_grad_();
+  const std::vector rest{std::pair(0, x * 10)};
+  EXPECT_HOLDS(gw::grad(AddAll::apply(std::optional(x), rest), x, {.retain_graph = true}), {11});
+  EXPECT_HOLDS(gw::grad(AddAll::apply(std::optional<Doubles>(), rest), x), {10});
 }
 
 TEST(Functions, FaultsChangeNoGradient) {

@@ -79,7 +79,7 @@ TEST(DataLoader, TakesUsersOwnDataSets) {
     std::size_t size() const { return 3; }
     auto get(std::size_t index) {
       ++calls;
-      return std::pair(gw::full({2}, 2 * index), gw::tensor<std::int64_t>(index));
+      return std::pair(gw::full({2}, 2 * index), index);
     }
   } counting;
   data::DataLoader lent(std::ref(counting), {.batch_size = 2});
@@ -96,6 +96,8 @@ TEST(Accuracy, TakesScoresOrLabels) {
   const auto targets = gw::tensor<std::int64_t>({1, 1, 0, 0});
   EXPECT_EQ(gw::metrics::accuracy(gw::tensor({{0, 1}, {2, 1}, {5, 1}, {0, -1}}), targets), 0.75);
   EXPECT_EQ(gw::metrics::accuracy(gw::zeros_like(targets), targets), 0.5);
+  EXPECT_FAILS("2 classes or more", gw::metrics::accuracy(gw::ones({4, 1}), targets));
+  EXPECT_FAILS("label 2 at position 0", gw::metrics::accuracy(gw::ones({4, 2}), targets + 1));
   EXPECT_FAILS("[4, 2] do not fit targets [4, 1]", gw::metrics::accuracy(gw::ones({4, 2}), targets.unsqueeze(1)));
 }
 

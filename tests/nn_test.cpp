@@ -118,6 +118,23 @@ TEST(Sequential, EqualsItsLayersInTurn) {
   EXPECT_TRUE(nn::Sequential<double>()(x).is_same(x));
 }
 
+TEST(Modules, CallingADerivedModuleRunsItsOwnForward) {
+  struct Residual : nn::Sequential<> {
+    Residual() : Sequential(nn::ReLU()) {}
+    Tensor<float> forward(const Tensor<float>& x) override { return x + Sequential::forward(x); }
+  };
+  struct Constant : nn::Linear<> {
+    Constant() : Linear(1, 1) {}
+    Tensor<float> forward(const Tensor<float>& x) const override { return Linear::forward(x) * 0 + 7; }
+  };
+  const auto x = gw::ones({1});
+  EXPECT_HOLDS(Residual()(x), {2});
+  EXPECT_HOLDS(Constant()(x), {7});
+  const nn::Sequential both{Constant(), nn::ReLU(), Residual()};
+  EXPECT_HOLDS(both(x), {14});
+  EXPECT_NE(dynamic_cast<Residual*>(both.named_children()[2].second), nullptr);
+}
+
 TEST(ModuleList, HoldsMixedOrUniformModules) {
   nn::ModuleList mixed{nn::Tanh(), nn::Softmax(0)};
   auto x = gw::zeros({2});

@@ -75,6 +75,8 @@ TEST(Views, ShareTheirData) {
   x.t().reshape({6}).fill_(9);  // no strides can show this, so it is a copy
   EXPECT_HOLDS(x, {-2, 0, 1, -2, 0, 1});
   EXPECT_TRUE(x.contiguous().is_same(x));
+  EXPECT_HOLDS(x.view({-1}).sub(1).mul(2).lt(-1), {1, 1, 0, 1, 1, 0});
+  EXPECT_FAILS("use reshape", x.t().view({6}));
 }
 
 TEST(Views, TakeNegativeDimensions) {

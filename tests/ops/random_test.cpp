@@ -72,6 +72,7 @@ TEST(Random, IntegersAndPermutationsAreUniform) {
   EXPECT_EQ(orders.size(), 6U);
   for (const auto& [order, count] : orders) EXPECT_NEAR(count, 1000, 145);
   EXPECT_FAILS("low must be less than high", gw::randint(3, 3, {1}));
+  EXPECT_FAILS("does not fit in float32", gw::randint<float>(16777220, {1}));
   EXPECT_FAILS("does not fit in uint8", gw::randint<std::uint8_t>(0, 257, {1}));
 }
 

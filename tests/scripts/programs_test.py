@@ -18,12 +18,12 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["GRADWELL_BUILD"])
 
 
-def generated_mnist():
+def generated_mnist(first_labels=()):
     """Files in MNIST's format. Each class is a bright band on noise."""
     generator = random.Random(1)
     files = {}
     for split, count in (("train", 640), ("t10k", 200)):
-        labels = [generator.randrange(10) for _ in range(count)]
+        labels = [*first_labels, *(generator.randrange(10) for _ in range(count))][:count]
         pixels = bytes(generator.randrange(100) + 150 * (at // 78 == label) for label in labels for at in range(784))
         files[f"{split}-images-idx3-ubyte.gz"] = struct.pack(">4I", 0x803, count, 28, 28) + pixels
         files[f"{split}-labels-idx1-ubyte.gz"] = struct.pack(">2I", 0x801, count) + bytes(labels)
@@ -102,7 +102,7 @@ class Examples(Sandbox):
             self.assertIn(cause, result.stderr)
 
     def test_the_cache_comes_before_fashion_mnist(self):
-        write_files(self.folder / "fashion-mnist")
+        write_files(self.folder / "fashion-mnist", generated_mnist([9, 2, 1, 1, 6, 1, 4, 6, 5, 7]))
         self.assertIn("This is Fashion-MNIST", self.example("mnist", "--epochs", "1").stdout)
         write_files(self.cache)
         self.assertIn(f"data: {self.cache},", self.example("mnist", "--epochs", "1").stdout)
@@ -138,6 +138,7 @@ class Downloads(Sandbox):
         return self.call("bash", "-euo", "pipefail", "-c", script, "bash", ROOT)
 
     def test_bad_mirrors_are_passed_over_and_the_result_is_cached(self):
+        write_files(self.cache, {"train-labels-idx1-ubyte.gz": b"left by a copy that was cut short"})
         self.assertEqual(self.provide("absent", "bad", "good").returncode, 0)
         self.assertEqual({path.name: gzip.decompress(path.read_bytes()) for path in self.cache.iterdir()}, FILES)
         self.requests.clear()

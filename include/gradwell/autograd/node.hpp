@@ -50,8 +50,8 @@ class Node : public GraphObject {
   /// Throws if a saved tensor is gone or has changed.
   void check_saved() const {
     if (released) {
-      fail({"backward: ", name, " was already differentiated, and its saved tensors were freed: ",
-            "pass {.retain_graph = true} the first time to go backward twice"});
+      fail({"backward: ", name, " has been through a backward pass, which freed its saved tensors: ",
+            "run forward again, or pass {.retain_graph = true} the first time to go backward twice"});
     }
     for (const SavedTensor& tensor : saved) {
       if (!tensor.values.defined() || view_of(tensor.values).storage->version() == tensor.version) continue;
@@ -62,6 +62,7 @@ class Node : public GraphObject {
 
   /// A node that saved nothing can be differentiated again, as in PyTorch.
   void release_saved() {
+    released = saves_number;
     for (SavedTensor& tensor : saved) {
       if (!tensor.values.defined()) continue;
       tensor.values = {};
@@ -72,6 +73,7 @@ class Node : public GraphObject {
   const char* name;
   /// Greater than that of every node it depends on, so falling order is a valid order for backward.
   std::uint64_t number = 0;
+  bool saves_number = false;  ///< PyTorch saves a factor as a tensor, and so refuses a second pass
   bool released = false;
   BoundedList<Edge, 2> inputs;
   BoundedList<SavedTensor, 2> saved;

@@ -102,9 +102,11 @@ class DerivativeNode final : public Node {
 
 /// `derivative` takes a `Backward&`, and must not capture tensors: it gets them from `saved`, which is checked.
 template <class Derivative>
-void record(const char* op, MaybeTensor output, std::initializer_list<MaybeTensor> inputs,
-            std::initializer_list<MaybeTensor> saved, Derivative derivative) {
-  link_node(new DerivativeNode<Derivative>(op, std::move(derivative)), {&output, 1}, inputs, saved);
+Node& record(const char* op, MaybeTensor output, std::initializer_list<MaybeTensor> inputs,
+             std::initializer_list<MaybeTensor> saved, Derivative derivative) {
+  Node* node = new DerivativeNode<Derivative>(op, std::move(derivative));
+  link_node(node, {&output, 1}, inputs, saved);
+  return *node;
 }
 
 }  // namespace gradwell::detail

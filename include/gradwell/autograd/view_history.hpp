@@ -71,6 +71,7 @@ inline void clear(const View& view) { launch("copy", &cpu::copy_kernel<>, {write
   if (base != nullptr && overlaps_itself(base->view)) {
     fail({op, ": this is a view of a tensor that shows one element in several places: clone() it before writing"});
   }
+  if (source.core() != nullptr) (void)edge_of(*source.core());  // it may throw, which must come before the write
   return true;
 }
 

@@ -20,7 +20,8 @@ namespace detail {
 inline TensorCore* core_if_defined(const AnyTensor& tensor);
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void fail_undefined() {
-  fail({"the tensor is undefined: it was never assigned, was moved from, or is a gradient that was not computed"});
+  fail({"the tensor is undefined: it was never assigned, was moved from, or is a grad() that is not set: ",
+        "only leaves that require grad get one, from backward"});
 }
 
 }  // namespace detail
@@ -35,17 +36,18 @@ class AnyTensor {
   /// Whether the two handles are one tensor.
   [[nodiscard]] bool is_same(const AnyTensor& other) const { return core_.get() == other.core_.get(); }
 
-  [[nodiscard]] DType dtype() const { return view().type().dtype; }
-  [[nodiscard]] Device device() const { return view().backend().device(); }
-  [[nodiscard]] Shape shape() const { return view().sizes; }
-  [[nodiscard]] Shape strides() const { return view().strides; }
-  [[nodiscard]] std::int64_t ndim() const { return view().ndim(); }
+  [[nodiscard]] DType dtype() const { return data_view().type().dtype; }
+  [[nodiscard]] Device device() const { return data_view().backend().device(); }
+  [[nodiscard]] Shape shape() const { return data_view().sizes; }
+  [[nodiscard]] Shape size() const { return shape(); }
+  [[nodiscard]] Shape strides() const { return data_view().strides; }
+  [[nodiscard]] std::int64_t ndim() const { return data_view().ndim(); }
   [[nodiscard]] std::int64_t dim() const { return ndim(); }
-  [[nodiscard]] std::int64_t numel() const { return view().numel; }
-  [[nodiscard]] std::int64_t size(std::int64_t dim) const { return view().sizes[checked_dim("size", dim)]; }
-  [[nodiscard]] std::int64_t stride(std::int64_t dim) const { return view().strides[checked_dim("stride", dim)]; }
-  [[nodiscard]] std::int64_t element_size() const { return view().type().bytes; }
-  [[nodiscard]] bool is_contiguous() const { return view().contiguous; }
+  [[nodiscard]] std::int64_t numel() const { return data_view().numel; }
+  [[nodiscard]] std::int64_t size(std::int64_t dim) const { return data_view().sizes[checked_dim("size", dim)]; }
+  [[nodiscard]] std::int64_t stride(std::int64_t dim) const { return data_view().strides[checked_dim("stride", dim)]; }
+  [[nodiscard]] std::int64_t element_size() const { return data_view().type().bytes; }
+  [[nodiscard]] bool is_contiguous() const { return data_view().contiguous; }
   [[nodiscard]] bool is_floating_point() const { return detail::is_floating(dtype()); }
 
   [[nodiscard]] bool requires_grad() const { return core().requires_grad(); }
@@ -72,13 +74,13 @@ class AnyTensor {
     if (!core_) detail::fail_undefined();
     return *core_;
   }
-  [[nodiscard]] const detail::View& view() const { return core().view; }
+  [[nodiscard]] const detail::View& data_view() const { return core().view; }
 
   friend detail::TensorCore* detail::core_if_defined(const AnyTensor& tensor);
 
   [[nodiscard]] int checked_dim(const char* op, std::int64_t dim) const {
     if (ndim() == 0) detail::fail({op, ": a 0-d tensor has no dimension ", dim});
-    return detail::wrap_dim(op, dim, view().sizes);
+    return detail::wrap_dim(op, dim, data_view().sizes);
   }
 
   detail::Ref<detail::TensorCore> core_;

@@ -9,6 +9,8 @@
 
 #include "gradwell/core/any_tensor.hpp"
 
+#define GRADWELL_FOR_BINARY_METHODS(X) X(add) X(sub) X(mul) X(div) X(eq) X(ne) X(lt) X(le) X(gt) X(ge)
+
 namespace gradwell {
 namespace detail {
 
@@ -44,6 +46,8 @@ class Tensor : public AnyTensor {
   [[nodiscard]] std::vector<T> to_vector() const;
 
   [[nodiscard]] Tensor reshape(const Shape& shape) const;
+  /// Like reshape, but throws where that would copy.
+  [[nodiscard]] Tensor view(const Shape& shape) const;
   [[nodiscard]] Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1) const;
   [[nodiscard]] Tensor squeeze() const;
   [[nodiscard]] Tensor squeeze(const Dims& dims) const;
@@ -80,6 +84,12 @@ class Tensor : public AnyTensor {
   Tensor mul_(const Other& other) const;
   template <class Other>
   Tensor div_(const Other& other) const;
+
+#define GRADWELL_BINARY_METHOD(name) \
+  template <class Other>             \
+  [[nodiscard]] auto name(const Other& other) const;
+  GRADWELL_FOR_BINARY_METHODS(GRADWELL_BINARY_METHOD)
+#undef GRADWELL_BINARY_METHOD
 
   [[nodiscard]] Tensor neg() const;
   [[nodiscard]] Tensor abs() const;

@@ -8,10 +8,13 @@
 
 namespace gradwell {
 
-/// An argument that takes `{w, b}`, or a container of typed or untyped tensors.
+/// An argument that takes one tensor, `{w, b}`, or a container of typed or untyped tensors.
 class TensorList {
  public:
+  using value_type = AnyTensor;
+
   TensorList() = default;
+  TensorList(const AnyTensor& tensor) : tensors_(1, tensor) {}
   TensorList(std::initializer_list<AnyTensor> tensors) : tensors_(tensors) {}
   template <class Range, std::derived_from<AnyTensor> = typename Range::value_type>
   TensorList(const Range& tensors) : tensors_(tensors.begin(), tensors.end()) {}

@@ -1,6 +1,6 @@
 // Data sets, and the making of a batch from one.
 //
-// A data set has `size()`, and `get(index)` or `operator[]`. An item is an Example, a pair of tensors or one tensor.
+// A data set has `size()`, and `get(index)` or `operator[]`. An item is an Example, a pair or one tensor.
 #pragma once
 
 #include <concepts>
@@ -111,6 +111,17 @@ data::Example<Input, Target> take_batch(const data::TensorDataset<Input, Target>
           typed<Target>(placed(take_rows(dataset.targets, indices), device))};
 }
 
+/// A field of an item, as a tensor. Integers become int64 labels, and other numbers float.
+template <class Field>
+auto field_tensor(const Field& field) {
+  static_assert(TensorOrScalar<Field>, "gradwell: a data set's items must be made of tensors and numbers");
+  if constexpr (is_tensor<Field>) {
+    return field;
+  } else {
+    return tensor<std::conditional_t<std::integral<Field>, std::int64_t, float>>(field);
+  }
+}
+
 template <class Dataset>
 auto collate(Dataset& dataset, Indices indices, std::optional<Device> device) {
   using Item = decltype(get_item(dataset, 0));
@@ -126,11 +137,11 @@ auto collate(Dataset& dataset, Indices indices, std::optional<Device> device) {
   } else {
     return data::Example{stack([](const Item& item) {
                            const auto& [input, target] = item;
-                           return input;
+                           return field_tensor(input);
                          }),
                          stack([](const Item& item) {
                            const auto& [input, target] = item;
-                           return target;
+                           return field_tensor(target);
                          })};
   }
 }

@@ -10,7 +10,6 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "gradwell/core/philox.hpp"
 #include "gradwell/data/dataset.hpp"
@@ -39,7 +38,7 @@ class DataLoader {
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
 
-    Iterator(DataLoader& loader, std::vector<std::int64_t> order) : loader_(&loader), order_(std::move(order)) {}
+    Iterator(DataLoader& loader, detail::List<std::int64_t> order) : loader_(&loader), order_(std::move(order)) {}
 
     /// The batch is made on first use, and kept until the iterator moves on.
     Batch& operator*() const {
@@ -63,7 +62,7 @@ class DataLoader {
     [[nodiscard]] std::size_t batch_size() const { return static_cast<std::size_t>(loader_->options_.batch_size); }
 
     DataLoader* loader_;
-    std::vector<std::int64_t> order_;
+    detail::List<std::int64_t> order_;
     std::size_t first_ = 0;
     mutable std::optional<Batch> batch_;
   };
@@ -77,8 +76,8 @@ class DataLoader {
   }
 
   Iterator begin() {
-    const auto count = static_cast<std::int64_t>(dataset().size());
-    std::vector<std::int64_t> order(static_cast<std::size_t>(count));
+    const std::int64_t count = detail::count_elements("DataLoader", {dataset().size()});
+    detail::List<std::int64_t> order(static_cast<std::size_t>(count));
     if (options_.shuffle) {
       detail::Philox{seed_, epoch_ + 1}.permutation(order.data(), count, 0);  // stream 0 is the generators'
     } else {

@@ -18,7 +18,7 @@ concept OwnedModule = std::derived_from<M, nn::Module>;
 
 namespace nn {
 
-/// Owns any module that maps a `Tensor<T>` to another. It adds no level to the names of that module's members.
+/// Owns any module that maps a `Tensor<T>` to another. It stands in for that module, and adds no level to names.
 template <class T = float>
 class AnyModule final : public detail::CallableModule<AnyModule<T>> {
  public:
@@ -29,9 +29,7 @@ class AnyModule final : public detail::CallableModule<AnyModule<T>> {
       : module_(std::make_unique<M>(std::forward<M>(module))),
         forward_([](Module& erased, const Tensor<T>& input) -> Tensor<T> {
           return static_cast<M&>(erased).forward(input);
-        }) {
-    this->training_ = module_->is_training();
-  }
+        }) {}
 
   [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const { return forward_(*module_, input); }
 
@@ -45,7 +43,9 @@ class AnyModule final : public detail::CallableModule<AnyModule<T>> {
 
   [[nodiscard]] Module& get() const { return *module_; }
 
-  void members(Members& list) override { list.module("", *module_); }
+  void members(Members& list) override { module_->members(list); }
+  [[nodiscard]] bool is_training() const override { return module_->is_training(); }
+  void train(bool mode = true) override { module_->train(mode); }
   [[nodiscard]] std::string name() const override { return module_->name(); }
   [[nodiscard]] std::string extra_repr() const override { return module_->extra_repr(); }
 

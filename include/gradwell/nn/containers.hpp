@@ -79,7 +79,7 @@ class ModuleList : public Module {
 template <detail::OwnedModule... Modules>
 ModuleList(Modules&&...) -> ModuleList<typename detail::ElementOfModules<Modules...>::type>;
 
-/// Runs its layers in turn.
+/// Runs its layers in turn. They are moved in: give temporaries, or use std::move.
 template <class T = float>
 class Sequential : public ModuleList<T> {
  public:
@@ -91,7 +91,9 @@ class Sequential : public ModuleList<T> {
     (this->push_back(std::forward<Modules>(modules)), ...);
   }
 
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {
+  // Virtual, so that calling a derived block reaches its own `forward`, whether that is const or not.
+  virtual Tensor<T> forward(const Tensor<T>& input) { return std::as_const(*this).forward(input); }
+  [[nodiscard]] virtual Tensor<T> forward(const Tensor<T>& input) const {
     Tensor<T> output;
     const Tensor<T>* current = &input;
     for (auto layer = this->begin(); layer != this->end(); ++layer, current = &output) {
@@ -107,6 +109,7 @@ class Sequential : public ModuleList<T> {
   }
 
   Tensor<T> operator()(const Tensor<T>& input) const { return forward(input); }
+  Tensor<T> operator()(const Tensor<T>& input) { return forward(input); }
 
  private:
   /// Compares addresses, since comparing names would cost more than a small layer. A miss only skips the fusion.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "gradwell/nn/init.hpp"
 #include "gradwell/nn/module.hpp"
@@ -15,7 +16,7 @@ struct LinearOptions {
 };
 
 template <class T = float>
-class Linear : public detail::CallableModule<Linear<T>> {
+class Linear : public Module {
  public:
   using value_type = T;
 
@@ -32,9 +33,19 @@ class Linear : public detail::CallableModule<Linear<T>> {
     if (bias.defined()) init::uniform_(bias, -bound, bound);
   }
 
+  // Virtual, so that calling a derived layer reaches its own `forward`, whether that is const or not.
+  [[nodiscard]] virtual Tensor<T> forward(const Tensor<T>& input) const { return linear(input, weight, bias); }
+  virtual Tensor<T> forward(const Tensor<T>& input) { return std::as_const(*this).forward(input); }
+
   template <class U>
-  [[nodiscard]] Tensor<T> forward(const Tensor<U>& input) const {
-    return linear(input, weight, bias);
+  Tensor<T> operator()(const Tensor<U>& input) const {
+    detail::require_same_type<T, U>();
+    return forward(input);
+  }
+  template <class U>
+  Tensor<T> operator()(const Tensor<U>& input) {
+    detail::require_same_type<T, U>();
+    return forward(input);
   }
 
   [[nodiscard]] std::int64_t in_features() const { return weight.size(1); }

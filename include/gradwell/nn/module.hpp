@@ -13,17 +13,26 @@
 namespace gradwell::nn {
 
 class Module;
+template <class T>
+class AnyModule;
 
 /// What a module fills in to name its parts. Undefined tensors are left out.
 class Members {
  public:
   void module(std::string_view name, Module& module) { add(name, &module, {}, false); }
+  template <class T>
+  void module(std::string_view name, AnyModule<T>& wrapper) {
+    module(name, wrapper.get());
+  }
+  /// It trains only if it requires grad.
   void parameter(std::string_view name, const AnyTensor& tensor) { add(name, nullptr, tensor, false); }
   /// Saved and moved with the module, and not trained.
   void buffer(std::string_view name, const AnyTensor& tensor) { add(name, nullptr, tensor, true); }
 
  private:
   friend class Module;
+  template <class T>
+  class AnyModule;
 
   struct Entry {
     std::string name;
@@ -65,8 +74,8 @@ class Module {
   /// The settings that printing shows after the name.
   [[nodiscard]] virtual std::string extra_repr() const { return {}; }
 
-  [[nodiscard]] bool is_training() const { return training_; }
-  [[gnu::noinline]] void train(bool mode = true) {
+  [[nodiscard]] virtual bool is_training() const { return training_; }
+  [[gnu::noinline]] virtual void train(bool mode = true) {
     training_ = mode;
     for (const Members::Entry& entry : list_members()) {
       if (entry.module != nullptr) entry.module->train(mode);
@@ -156,9 +165,6 @@ class Module {
   void unfreeze() { requires_grad_(true); }
 
  private:
-  template <class T>
-  friend class AnyModule;
-
   struct Selection {
     bool parameters = false;
     bool buffers = false;
@@ -187,7 +193,7 @@ class Module {
     }
     for (const Members::Entry& entry : entries) {
       if (entry.module == nullptr) continue;
-      entry.module->walk(selection, detail::join({prefix, entry.name, entry.name.empty() ? "" : "."}), seen, found);
+      entry.module->walk(selection, detail::join({prefix, entry.name, "."}), seen, found);
     }
   }
 

@@ -12,17 +12,11 @@
 
 namespace gradwell::detail {
 
-/// A child with no name is the module that its parent only wraps.
-inline const nn::Module& unwrapped(const nn::Module& module) {
-  const auto children = module.named_children();
-  return children.size() == 1 && children[0].first.empty() ? unwrapped(*children[0].second) : module;
-}
-
 inline std::string describe_tree(const nn::Module& module, const std::string& indent) {
   std::string text = join({module.name(), "(", module.extra_repr()});
   const auto children = module.named_children();
   for (const auto& [name, child] : children) {
-    text += join({"\n", indent, "  (", name, "): ", describe_tree(unwrapped(*child), indent + "  ")});
+    text += join({"\n", indent, "  (", name, "): ", describe_tree(*child, indent + "  ")});
   }
   return join({text, children.empty() ? "" : "\n", children.empty() ? "" : indent, ")"});
 }
@@ -43,11 +37,10 @@ inline std::int64_t count_parameters(const nn::Module& module, bool trainable_on
 using SummaryRow = std::array<std::string, 3>;
 
 inline void add_summary_rows(std::vector<SummaryRow>& rows, const nn::Module& module, const std::string& prefix) {
-  for (const auto& [name, wrapped] : module.named_children()) {
-    const nn::Module& child = unwrapped(*wrapped);
-    rows.push_back({prefix + name, join({child.name(), "(", child.extra_repr(), ")"}),
-                    with_separators(count_parameters(child, false))});
-    add_summary_rows(rows, child, prefix + name + ".");
+  for (const auto& [name, child] : module.named_children()) {
+    rows.push_back({prefix + name, join({child->name(), "(", child->extra_repr(), ")"}),
+                    with_separators(count_parameters(*child, false))});
+    add_summary_rows(rows, *child, prefix + name + ".");
   }
 }
 
@@ -56,14 +49,14 @@ inline void add_summary_rows(std::vector<SummaryRow>& rows, const nn::Module& mo
 namespace gradwell::nn {
 
 /// The tree of modules, as PyTorch prints it.
-inline std::string to_string(const Module& module) { return detail::describe_tree(detail::unwrapped(module), ""); }
+inline std::string to_string(const Module& module) { return detail::describe_tree(module, ""); }
 
 inline std::ostream& operator<<(std::ostream& stream, const Module& module) { return stream << to_string(module); }
 
 /// A table of the submodules and their numbers of parameters, with the totals.
 inline std::string summary(const Module& module) {
   std::vector<detail::SummaryRow> rows{{"Name", "Module", "Parameters"}};
-  detail::add_summary_rows(rows, detail::unwrapped(module), "");
+  detail::add_summary_rows(rows, module, "");
   std::array<std::size_t, 3> widths{};
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());

@@ -58,7 +58,7 @@ Tensor<T> multiply_terms(Term<T> a, Term<T> b) {
     record("mul", result, {a, b}, {for_gradient_of(b, a), for_gradient_of(a, b)}, [number](Backward& pass) {
       if (pass.needs(0)) pass.set(0, multiply_terms<T>(pass.grad(), {pass.saved(1), number}));
       if (pass.needs(1)) pass.set(1, multiply_terms<T>(pass.grad(), {pass.saved(0), number}));
-    });
+    }).saves_number = true;
   }
   return result;
 }
@@ -77,7 +77,7 @@ Tensor<T> divide_terms(Term<T> a, Term<T> b) {
     // Dividing twice, since the divisor's square may overflow.
     const Tensor<T> slope = divide_terms<T>(divide_terms<T>({pass.saved(0), number}, divisor), divisor);
     pass.set(1, multiply_terms<T>(neg(pass.grad<T>()), slope));
-  });
+  }).saves_number = true;
   return result;
 }
 

@@ -65,7 +65,7 @@ Tensor<T> label_cross_entropy(const Tensor<T>& input, const AnyTensor& labels, c
   const Shape& sizes = sizes_of(input);
   const int class_dim = check_cross_entropy(sizes, options);
   const Shape expected = without_dims(sizes, 1U << class_dim);
-  if (sizes_of(labels) != expected) {
+  if (sizes_of(labels) != expected && !(expected.empty() && sizes_of(labels) == Shape{1})) {
     fail({"cross_entropy: the target ", sizes_of(labels), " does not fit the input ", sizes, ": expected ", expected});
   }
   AnyTensor weight = loss_weight<T>("cross_entropy", "weight", options.weight);
@@ -79,7 +79,7 @@ Tensor<T> label_cross_entropy(const Tensor<T>& input, const AnyTensor& labels, c
   classes_last.push_back(class_dim);
   const Tensor<T> rows = contiguous(reshape(permute(input, classes_last), {labels.numel(), sizes[class_dim]}));
   const Tensor<T> loss = fused_cross_entropy<T>(rows, contiguous_of(flattened(labels, 0, -1)), weight, how);
-  return how.reduce ? loss : reshape(loss, expected);
+  return how.reduce ? loss : typed<T>(as_new_tensor(reshape(loss, expected)));
 }
 
 template <class T>

@@ -52,7 +52,7 @@ Tensor<T> product_of_rows(const AnyTensor& input, const AnyTensor& matrix, Matmu
   const std::int64_t rows = count_elements("matmul", {shape.begin(), shape.end() - 1});
   const Tensor<T> flat = product<T>(reshaped("matmul", input, {rows, shape.back()}), matrix, how, bias);
   shape[-1] = flat.size(1);
-  return typed<T>(reshaped("matmul", flat, shape));
+  return typed<T>(as_new_tensor(reshaped("matmul", flat, shape)));
 }
 
 inline void check_matmul(const Shape& a, const Shape& b) {
@@ -95,9 +95,10 @@ Tensor<T> matmul(const Tensor<T>& input, const Tensor<U>& other) {
   require_same_type<T, U>();
   require_number<T>();
   check_matmul(sizes_of(input), sizes_of(other));
-  if (other.ndim() == 1) return squeeze(product_of_rows<T>(input, unsqueeze(other, 1), {}, {}), -1);
+  if (other.ndim() == 1)
+    return typed<T>(as_new_tensor(squeeze(product_of_rows<T>(input, unsqueeze(other, 1), {}, {}), -1)));
   if (other.ndim() == 2) return product_of_rows<T>(input, other, {}, {});
-  if (input.ndim() == 1) return squeeze(product<T>(unsqueeze(input, 0), other, {}), -2);
+  if (input.ndim() == 1) return typed<T>(as_new_tensor(squeeze(product<T>(unsqueeze(input, 0), other, {}), -2)));
   return product<T>(input, other, {});
 }
 

@@ -41,7 +41,7 @@ inline void AnyTensor::set_grad(const AnyTensor& gradient) const {
   std::swap(core().grad, replacement);
 }
 
-inline AnyTensor AnyTensor::detach() const { return detail::alias(view()); }
+inline AnyTensor AnyTensor::detach() const { return detail::alias(data_view()); }
 inline AnyTensor AnyTensor::clone() const { return detail::clone_of(*this); }
 inline AnyTensor AnyTensor::to(Device device) const { return detail::transfer(*this, detail::backend_of(device)); }
 
@@ -90,6 +90,25 @@ void Tensor<T>::backward(const Tensor<U>& gradient, const BackwardOptions& optio
   if (!gradient.defined()) detail::fail_undefined();
   detail::run_backward(*this, gradient, options);
 }
+
+template <class T>
+Tensor<T> Tensor<T>::view(const Shape& shape) const {
+  detail::Layout layout{detail::infer_shape(shape, detail::view_of(*this)), {}, 0};
+  if (!detail::find_strides(detail::view_of(*this), layout)) {
+    detail::fail(
+        {"view: shape ", this->shape(), " with strides ", strides(), " cannot be seen as ", shape, ": use reshape"});
+  }
+  return reshape(shape);
+}
+
+#define GRADWELL_BINARY_METHOD(name)               \
+  template <class T>                               \
+  template <class Other>                           \
+  auto Tensor<T>::name(const Other& other) const { \
+    return gradwell::name(*this, other);           \
+  }
+GRADWELL_FOR_BINARY_METHODS(GRADWELL_BINARY_METHOD)
+#undef GRADWELL_BINARY_METHOD
 
 // The rest only forward, and read best as a table.
 // clang-format off

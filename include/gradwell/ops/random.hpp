@@ -77,6 +77,17 @@ void draw_into(const char* op, const Tensor<T>& target, const RandomParameters& 
   }
 }
 
+/// Whether T holds `value`, and every integer between it and 0, exactly.
+template <class T>
+constexpr bool counts_to(std::int64_t value) {
+  if constexpr (std::integral<T>) {
+    return fits<T>(value) && (!std::same_as<T, bool> || value == 0 || value == 1);
+  } else {
+    const int digits = std::same_as<T, bfloat16> ? 8 : std::same_as<T, float16> ? 11 : std::numeric_limits<T>::digits;
+    return value <= std::int64_t{1} << digits && value >= -(std::int64_t{1} << digits);
+  }
+}
+
 inline void check_dropout_probability(double p) {
   if (!(p >= 0 && p <= 1)) fail({"dropout: p must lie from 0 to 1, but is ", p});
 }
@@ -102,7 +113,8 @@ template <class T = std::int64_t>
 Tensor<T> randint(std::int64_t low, std::int64_t high, const Shape& shape, Device device = {}) {
   using namespace detail;
   if (low >= high) fail({"randint: low must be less than high, but they are ", low, " and ", high});
-  if (!fits<T>(low) || !fits<T>(high - 1)) fail({"randint: ", low, " to ", high - 1, " does not fit in ", dtype_of<T>});
+  if (!counts_to<T>(low) || !counts_to<T>(high - 1))
+    fail({"randint: ", low, " to ", high - 1, " does not fit in ", dtype_of<T>});
   const auto result = allocate_on<std::int64_t>("randint", shape, device);
   launch("randint", &cpu::random_integers_kernel<false>, {writes(result), updates(generators().on(device))},
          RandomIntegers{low, static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low)});
@@ -117,7 +129,7 @@ Tensor<T> randint(std::int64_t high, const Shape& shape, Device device = {}) {
 template <class T = std::int64_t>
 Tensor<T> randperm(std::int64_t count, Device device = {}) {
   using namespace detail;
-  if (count > 0 && !fits<T>(count - 1)) fail({"randperm: ", count - 1, " does not fit in ", dtype_of<T>});
+  if (count > 0 && !counts_to<T>(count - 1)) fail({"randperm: ", count - 1, " does not fit in ", dtype_of<T>});
   const auto result = allocate_on<std::int64_t>("randperm", {count}, device);
   launch("randperm", &cpu::random_integers_kernel<true>, {writes(result), updates(generators().on(device))});
   return cast<T>(result);

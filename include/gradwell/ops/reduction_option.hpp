@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "gradwell/ops/reductions.hpp"
@@ -15,7 +16,8 @@ class Reduction {
 
   constexpr Reduction(Kind kind = mean) : kind_(kind) {}
   Reduction(const char* name) : Reduction(std::string_view(name)) {}
-  explicit Reduction(std::string_view name) : kind_(name == "none" ? none : name == "sum" ? sum : mean) {
+  Reduction(const std::string& name) : Reduction(std::string_view(name)) {}
+  Reduction(std::string_view name) : kind_(name == "none" ? none : name == "sum" ? sum : mean) {
     if (kind_ == mean && name != "mean") detail::fail({"reduction: expected none, mean or sum, got \"", name, "\""});
   }
 

@@ -83,7 +83,7 @@ inline Axis longest_run(const View& view, DimSet& dims) {
     AnyTensor output = is_result ? allocate(op, type, result, backend) : allocate_strided(op, type, layout, backend);
     launch(op, kernel, {writes(output), reads(view)}, axis);
     if (is_result) return output;
-    if (is_last) return alias(view_of(reshaped(op, contiguous_of(output), result)));
+    if (is_last) return as_new_tensor(reshaped(op, contiguous_of(output), result));
     partial = std::move(output);
   }
 }
@@ -164,7 +164,12 @@ Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = fal
   require_floating<T>();
   const Shape& sizes = sizes_of(input);
   const DimSet set = dims_to_reduce("mean", dims, sizes);
-  return sum_over<T>(input, set, reduced_shape(sizes, set, keepdim)) / reduced_count(sizes, set);
+  const Tensor<T> total = sum_over<T>(input, set, reduced_shape(sizes, set, keepdim));
+  const auto count = static_cast<T>(reduced_count(sizes, set));
+  Tensor<T> result = formula<"div", T>(total, count);
+  if (is_recording(total))
+    record("mean", result, {total}, {}, [count](Backward& pass) { pass.set(0, pass.grad<T>() / count); });
+  return result;
 }
 
 template <class T>

@@ -10,10 +10,16 @@
 namespace gradwell {
 namespace detail {
 
+/// For a view of an op's own temporary, which nothing else can see: to the user it is an ordinary new tensor.
+inline AnyTensor as_new_tensor(AnyTensor view) {
+  core_of(view).base = {};
+  return view;
+}
+
 /// `shape` has the input's number of elements. Copies if no strides can show it.
 [[gnu::noinline]] inline AnyTensor reshaped(const char* op, const AnyTensor& input, const Shape& shape) {
   Layout layout{shape, {}, 0};
-  if (!find_strides(view_of(input), layout)) return reshaped(op, contiguous_of(input), shape);
+  if (!find_strides(view_of(input), layout)) return as_new_tensor(reshaped(op, contiguous_of(input), shape));
   AnyTensor result = view_with(op, input, layout);
   if (is_recording(input)) {
     record(op, result, {input}, {},

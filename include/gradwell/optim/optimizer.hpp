@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <utility>
 #include <vector>
 
@@ -112,6 +113,9 @@ class OptimizerFor : public optim::Optimizer {
 
   [[gnu::cold]] explicit OptimizerFor(const TensorList& parameters, const Options& options = {})
       : OptimizerFor(std::vector<Group>{Group{.params = parameters}}, options) {}
+
+  explicit OptimizerFor(std::initializer_list<AnyTensor> parameters, const Options& options = {})
+      : OptimizerFor(TensorList(parameters), options) {}
 
   /// An option that a group leaves out comes from `defaults`.
   [[gnu::cold]] explicit OptimizerFor(const std::vector<Group>& groups, const Options& defaults = {})

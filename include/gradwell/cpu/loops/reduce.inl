@@ -54,11 +54,11 @@ GRADWELL_LOOP void reduce_columns(T* output, const T* input, std::int64_t length
     for (std::int64_t first = 0; first < length; first += 8) {
       const std::int64_t last = std::min(length, first + 8);
       for (std::int64_t at = 0; at < columns; at += lanes<T>) {
-        Vec<T> total = load(totals + at);
+        Vec<T> total = splat(neutral_element<reduce, T>());
         for (std::int64_t row = first; row < last; ++row) {
           total = R::combine(total, load(input + row * stride + at, columns - at));
         }
-        store(totals + at, total);
+        store(totals + at, R::combine(load(totals + at), total));
       }
     }
   }
