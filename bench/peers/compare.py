@@ -22,7 +22,12 @@ TORCH_FLAGS = [f"-I{PREFIX}/include", f"-I{PREFIX}/include/torch/csrc/api/includ
 TORCH_FLAGS += ["-ltorch", "-ltorch_cpu", "-lc10"]
 
 # Without a malloc that keeps its pages, PyTorch looks much slower than it is.
-PEER_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"}
+KEEP_PAGES = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+# gradwell's pool uses huge pages, so the peers get them too where tensors are large.
+HUGE_PAGES = ":glibc.malloc.hugetlb=1"
+
+CPU_INFO = Path("/proc/cpuinfo")
+HAS_PEAK = CPU_INFO.exists() and " avx2 " in CPU_INFO.read_text() and os.environ.get("GRADWELL_ISA") != "baseline"
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ def build_sides(folder: Path) -> dict[str, list[str]]:
     shared = [*HERE.parent.rglob("*.hpp"), PREFIX / "conda-meta"]
     programs = {
         "gradwell": ("time_gradwell.cpp", GRADWELL_FLAGS, list((ROOT / "include").rglob("*"))),
+        "peak": ("time_peak.cpp", GRADWELL_FLAGS, []),
         "libtorch": ("time_libtorch.cpp", TORCH_FLAGS, []),
         "oneDNN": ("time_blas.cpp", ["-DONEDNN", *PEER_FLAGS, "-ldnnl"], []),
         "OpenBLAS": ("time_blas.cpp", [*PEER_FLAGS, "-l:libopenblas.so.0"], []),
@@ -76,13 +82,16 @@ def build_sides(folder: Path) -> dict[str, list[str]]:
 
 def measure(workload: Workload, sides: dict[str, list[str]]) -> dict[str, float]:
     """Each side's best median, in seconds."""
-    names = ["gradwell", "PyTorch", "libtorch", *(["oneDNN", "OpenBLAS"] if workload.is_matmul else [])]
+    names = ["gradwell", "PyTorch", "libtorch"]
+    if workload.is_matmul:
+        names += ["oneDNN", "OpenBLAS", *(["peak"] if HAS_PEAK else [])]
+    tunables = KEEP_PAGES + (HUGE_PAGES if workload.text.startswith(("matmul", "add")) else "")
     # These would hold OpenBLAS to an older processor's kernels.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     best = dict.fromkeys(names, math.inf)
     for _ in range(ROUNDS):
         for name in names:
-            settings = environment if name == "gradwell" else environment | PEER_SETTINGS
+            settings = environment if name == "gradwell" else environment | {"GLIBC_TUNABLES": tunables}
             output = subprocess.check_output([*sides[name], workload.text], env=settings, text=True)
             best[name] = min(best[name], float(output))
     return best

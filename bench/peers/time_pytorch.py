@@ -64,7 +64,7 @@ def make_iteration(kind: str, activation: str, sizes: list[int]) -> Iteration:
 
 def median_seconds(iteration: Iteration) -> float:
     start, warm_ups = time.perf_counter(), 0
-    while warm_ups < 3 or time.perf_counter() - start < 0.3:
+    while warm_ups < 20 or time.perf_counter() - start < 0.3:
         iteration()
         warm_ups += 1
 

@@ -18,8 +18,8 @@ double median_seconds(const Iteration& iteration) {
   const auto since = [](Clock::time_point start) {
     return std::chrono::duration<double>(Clock::now() - start).count();
   };
-  int warm_ups = 0;
-  for (const auto start = Clock::now(); warm_ups < 3 || since(start) < 0.3; ++warm_ups) iteration();
+  int warm_ups = 0;  // at least 20, since malloc takes that long to settle on large blocks
+  for (const auto start = Clock::now(); warm_ups < 20 || since(start) < 0.3; ++warm_ups) iteration();
 
   const int repeats = std::max(1, warm_ups / 3000);  // about 100 µs a sample, so reading the clock does not count
   std::vector<double> samples;

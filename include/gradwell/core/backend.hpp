@@ -2,15 +2,12 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <new>
 
 #include "gradwell/core/device.hpp"
 #include "gradwell/core/pool.hpp"
 
 #if GRADWELL_POSIX
 #include <pthread.h>
-#include <sys/mman.h>
 #endif
 
 namespace gradwell::detail {
@@ -38,45 +35,13 @@ class HostBackend final : public Backend {
  public:
   HostBackend() : Backend(Device::cpu(), 64) {}
 
-  void* allocate(std::size_t bytes) override {
-#if GRADWELL_POSIX
-    if (is_mapped(bytes)) {
-      // Map extra and trim, since huge pages need aligned addresses. They spare large kernels most TLB misses.
-      void* raw = mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-      if (raw == MAP_FAILED) return nullptr;  // NOLINT(performance-no-int-to-ptr)
-      const std::size_t lead = -reinterpret_cast<std::uintptr_t>(raw) % huge_page;
-      std::byte* address = static_cast<std::byte*>(raw) + lead;
-      if (lead != 0) munmap(raw, lead);
-      munmap(address + bytes, huge_page - lead);
-#ifdef MADV_HUGEPAGE
-      madvise(address, bytes, MADV_HUGEPAGE);
-#endif
-      return address;
-    }
-#endif
-    return ::operator new(bytes, cache_line, std::nothrow);
-  }
-
-  void free(void* address, [[maybe_unused]] std::size_t bytes) noexcept override {
-#if GRADWELL_POSIX
-    if (is_mapped(bytes)) {
-      munmap(address, bytes);
-      return;
-    }
-#endif
-    ::operator delete(address, cache_line);
-  }
-
+  void* allocate(std::size_t bytes) override { return allocate_host(bytes); }
+  void free(void* address, std::size_t bytes) noexcept override { free_host(address, bytes); }
   inline void run(const Launch& launch) override;
 
   void copy(void* to, Device /*to_device*/, const void* from, Device /*from_device*/, std::size_t bytes) override {
     __builtin_memcpy(to, from, bytes);
   }
-
- private:
-  static constexpr std::size_t huge_page = std::size_t{2} << 20;
-
-  static bool is_mapped(std::size_t bytes) { return caching_enabled() && bytes % huge_page == 0; }
 };
 
 /// Never destroyed: users' static tensors may outlive any static of ours.

@@ -6,11 +6,10 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdlib>
 #include <new>
-#include <string_view>
 
 #include "gradwell/core/error.hpp"
+#include "gradwell/core/host_memory.hpp"
 
 namespace gradwell::detail {
 
@@ -36,17 +35,6 @@ struct ThreadState {
 
 GRADWELL_SHARED inline constinit thread_local ThreadState this_thread;
 
-inline constexpr std::align_val_t cache_line{64};
-
-/// GRADWELL_NO_CACHE=1 gives every allocation to the system, so that memory checkers see overruns and stale uses.
-inline bool caching_enabled() {
-  static const bool enabled = [] {
-    const char* value = std::getenv("GRADWELL_NO_CACHE");
-    return value == nullptr || std::string_view(value).empty() || std::string_view(value) == "0";
-  }();
-  return enabled;
-}
-
 inline void free_cached_objects() {
   for (FreeObject*& list : this_thread.free_objects) {
     while (FreeObject* object = list) {
@@ -57,7 +45,7 @@ inline void free_cached_objects() {
 }
 
 inline void free_scratch() {
-  ::operator delete(this_thread.scratch, cache_line);
+  free_host(this_thread.scratch, this_thread.scratch_bytes);
   this_thread.scratch = nullptr;
   this_thread.scratch_bytes = 0;
 }
@@ -84,11 +72,13 @@ inline void guard_thread_state() {
 /// Working space for the kernel that is running on this thread. It stays in this core's cache between kernels.
 template <class T>
 T* thread_scratch(std::size_t count) {
-  const std::size_t bytes = count * sizeof(T);
+  std::size_t bytes = count * sizeof(T);
   if (bytes > this_thread.scratch_bytes) {
+    // In one huge page, a large block spreads evenly over the second-level cache.
+    if (bytes >= huge_page / 16 && caching_enabled()) bytes = (bytes + huge_page - 1) / huge_page * huge_page;
     guard_thread_state();
     free_scratch();
-    this_thread.scratch = static_cast<std::byte*>(::operator new(bytes, cache_line, std::nothrow));
+    this_thread.scratch = static_cast<std::byte*>(allocate_host(bytes));
     if (this_thread.scratch == nullptr) fail_host_allocation(bytes);
     this_thread.scratch_bytes = bytes;
   }

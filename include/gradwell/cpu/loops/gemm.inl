@@ -66,6 +66,12 @@ GRADWELL_LOOP void outer_tiles(const Strip<T>& strip) {
       for (std::int64_t at = 0; at < width; at += 64 / sizeof(T)) __builtin_prefetch(c_rows[r] + at, 1);
     }
 
+    // Each tile fetches a little of the next strip, which would otherwise start by waiting for memory.
+    if (a_step == 1 && strip.depth >= 128 && first < strip.depth) {
+      GRADWELL_UNROLL
+      for (int r = 0; r < rows; ++r) __builtin_prefetch(a_rows[r] + strip_rows * strip.a.row_stride + first, 0, 2);
+    }
+
     const T* b = panel;
     std::int64_t a_at = 0;
     std::int64_t steps = strip.depth;
