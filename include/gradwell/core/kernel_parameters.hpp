@@ -19,7 +19,7 @@ struct FormulaName {
   }
 };
 
-enum class FormulaForm : std::uint8_t { values, predicate, masked };
+enum class FormulaForm : std::uint8_t { values, costly, predicate, masked };
 
 /// The three runs of a dense tensor around one dimension.
 struct Axis {

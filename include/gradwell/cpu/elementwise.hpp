@@ -28,7 +28,8 @@ namespace gradwell::detail::cpu {
 
 template <FormulaName name, class T>
 void formula_kernel(const Launch& launch) {
-  run_elementwise(launch, GRADWELL_DISPATCH(formula_loop<name, LaneFor<T>>));
+  constexpr bool costly = baseline::Formula<name>::form == FormulaForm::costly;
+  run_elementwise(launch, GRADWELL_DISPATCH(formula_loop<name, LaneFor<T>>), costly ? costly_grain : elementwise_grain);
 }
 
 template <class>

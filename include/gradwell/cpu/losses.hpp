@@ -21,7 +21,7 @@ struct CrossEntropyBatch : CrossEntropyParameters {
         weights(launch.data<T>(5)),
         rows(launch.view(3).sizes[0]),
         classes(launch.view(3).sizes[1]),
-        grain(softmax_grain / std::max<std::int64_t>(classes, 16)) {}
+        grain(costly_grain / std::max<std::int64_t>(classes, 16)) {}
 
   [[nodiscard]] double weight(std::int64_t label) const { return weights != nullptr ? weights[label] : 1; }
   /// The share of the smoothed label that every class gets.

@@ -97,8 +97,9 @@ void multiply_in_parallel(Product<T> p, int tasks) {
 
   // A large product gets spare pieces, for the threads that finish first: cores are not always equally fast.
   const int pieces = tasks * static_cast<int>(std::clamp<std::int64_t>(p.rows * p.columns / tasks / (1 << 17), 1, 8));
-  const std::int64_t column_step =
-      pieces > tasks ? loops.tile_width() : 64 / sizeof(T);  // no cache line of C is shared
+  // Where C's rows start on cache lines, threads share none of them.
+  constexpr std::int64_t line = 64 / sizeof(T);
+  const std::int64_t column_step = pieces > tasks ? loops.tile_width() : p.c_step % line == 0 ? line : loops.lanes;
   const int down = row_parts(p, pieces, column_step);
   std::atomic<int> next_spare{tasks};
   parallel_tasks(tasks, [=, &next_spare](int piece) {
@@ -128,9 +129,10 @@ void matmul_kernel(const Launch& launch) {
                          .relu = parameters.relu};
   if (first.depth == 0) return multiply_without_depth(first, output.numel);
 
-  // A product with few rows is bound by reading B, which costs about as much as four rows of arithmetic.
-  const std::int64_t work = std::min((first.rows + 4) * first.columns, matmul_grain * max_threads) *
-                            std::min(first.depth, matmul_grain * max_threads);
+  // Reading B costs about as much as four more rows, and a few columns as much as a tile's width.
+  const std::int64_t work =
+      std::min((first.rows + 4) * std::max<std::int64_t>(first.columns, 16), matmul_grain * max_threads) *
+      std::min(first.depth, matmul_grain * max_threads);
   const auto multiply = [&](std::int64_t index, int tasks) {
     multiply_in_parallel(batch_item(launch, first, index), tasks);
   };

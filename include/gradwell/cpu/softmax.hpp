@@ -8,9 +8,6 @@
 
 namespace gradwell::detail::cpu {
 
-/// An exponential costs about as much as eight plain operations.
-inline constexpr std::int64_t softmax_grain = elementwise_grain / 8;
-
 template <class T>
 struct RowSummary {
   T largest;
@@ -32,7 +29,7 @@ void softmax_kernel(const Launch& launch) {
   const T* input = launch.data<T>(1);
   const auto row = GRADWELL_DISPATCH(softmax_row<T, log>);
   const auto columns = GRADWELL_DISPATCH(softmax_columns<T, log>);
-  for_column_blocks(axis, softmax_grain, [&](std::int64_t outer, std::int64_t first, std::int64_t width) {
+  for_column_blocks(axis, costly_grain, [&](std::int64_t outer, std::int64_t first, std::int64_t width) {
     const std::int64_t start = outer * axis.length * axis.inner + first;
     if (axis.inner == 1) {
       row(output + start, input + start, axis.length);

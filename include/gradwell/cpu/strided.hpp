@@ -19,6 +19,8 @@ inline constexpr std::size_t max_elementwise_operands = 5;
 
 /// Fewer elements than this are not worth another thread.
 inline constexpr std::int64_t elementwise_grain = 16384;
+/// An exponential costs about as much as eight plain operations.
+inline constexpr std::int64_t costly_grain = elementwise_grain / 8;
 
 /// Contiguous elements. Operand 0 is the output.
 struct Run {
@@ -75,10 +77,16 @@ inline std::byte* first_element(const Operand& operand) {
   return operand.view != nullptr ? operand.view->address() : const_cast<std::byte*>(operand.value.data());
 }
 
+/// Whether the output is too large to stay in the caches, and is only written.
+inline bool is_streamed(const Launch& launch) {
+  return launch.operands[0].access == Access::write && launch.view(0).numel * launch.view(0).type().bytes >= 16 << 20;
+}
+
 class StridedWalk {
  public:
   /// With no loop, it copies operand 1.
-  StridedWalk(const Launch& launch, Loop loop) : loop_(loop), operands_(launch.operands.size()) {
+  StridedWalk(const Launch& launch, Loop loop, std::int64_t grain)
+      : loop_(loop), grain_(grain), operands_(launch.operands.size()) {
     const View& output = launch.view(0);
     for (std::size_t i = 0; i < operands_; ++i) {
       data_[i] = first_element(launch.operands[i]);
@@ -86,7 +94,7 @@ class StridedWalk {
     }
     for (const std::int64_t dim : memory_order(output)) add_dimension(launch, static_cast<int>(dim));
     for (; ndim_ < 2; ++ndim_) sizes_[ndim_] = 1;
-    streaming_ = launch.operands[0].access == Access::write && output.numel * bytes_[0] >= streaming_bytes;
+    streaming_ = is_streamed(launch);
     choose_blocks();
   }
 
@@ -95,7 +103,7 @@ class StridedWalk {
     const std::int64_t down = divide_up(sizes_[1], block_rows_);
     std::int64_t blocks = across * down;
     for (std::size_t dim = 2; dim < ndim_; ++dim) blocks *= sizes_[dim];
-    parallel_for(blocks, elementwise_grain / (block_rows_ * block_columns_), [&](Range range) {
+    parallel_for(blocks, grain_ / (block_rows_ * block_columns_), [&](Range range) {
       std::array<std::int64_t, max_dims> index{range.begin % across * block_columns_,
                                                range.begin / across % down * block_rows_};
       std::int64_t rest = range.begin / across / down;
@@ -113,7 +121,6 @@ class StridedWalk {
 
  private:
   static constexpr std::int64_t staged_elements = 1024;
-  static constexpr std::int64_t streaming_bytes = 16 << 20;
 
   using PerOperand = std::array<std::int64_t, max_elementwise_operands>;
 
@@ -151,10 +158,10 @@ class StridedWalk {
         std::swap(strides_[1], strides_[fastest]);
       }
     }
-    block_columns_ = std::min(sizes_[0], gaps ? staged_elements : elementwise_grain);
+    block_columns_ = std::min(sizes_[0], gaps ? staged_elements : grain_);
     if (transposed) block_columns_ = std::min(sizes_[0], staged_elements / std::min<std::int64_t>(sizes_[1], 32));
     row_by_row_ = !gaps && sizes_[0] >= 8;
-    block_rows_ = std::min(sizes_[1], (row_by_row_ ? elementwise_grain : staged_elements) / block_columns_);
+    block_rows_ = std::min(sizes_[1], (row_by_row_ ? grain_ : staged_elements) / block_columns_);
   }
 
   void run_block(const std::array<std::int64_t, max_dims>& index) const {
@@ -199,6 +206,7 @@ class StridedWalk {
   }
 
   Loop loop_;
+  std::int64_t grain_;
   std::size_t operands_;
   std::size_t ndim_ = 0;
   std::array<std::byte*, max_elementwise_operands> data_{};
@@ -211,33 +219,43 @@ class StridedWalk {
   bool row_by_row_ = false;  // each row is a run as it lies, and long enough to be worth a call
 };
 
-[[gnu::noinline]] inline void walk_strided(const Launch& launch, Loop loop) { StridedWalk(launch, loop).run(); }
+[[gnu::noinline]] inline void walk_strided(const Launch& launch, Loop loop, std::int64_t grain) {
+  StridedWalk(launch, loop, grain).run();
+}
 
-/// With no loop, it copies operand 1.
-[[gnu::noinline]] inline void run_elementwise(const Launch& launch, Loop loop) {
+inline void run_contiguous(const Run& run, Loop loop, std::int64_t element_bytes) {
+  if (loop != nullptr) return loop(run);
+  copy_block(element_bytes, run.data[0], {element_bytes, 0}, run.data[1], {run.repeated != 0 ? 0 : element_bytes, 0}, 1,
+             run.count);
+}
+
+/// With no loop, it copies operand 1. A thread gets at least `grain` elements.
+[[gnu::noinline]] inline void run_elementwise(const Launch& launch, Loop loop, std::int64_t grain = elementwise_grain) {
   const View& output = launch.view(0);
   if (output.numel == 0) return;
+  if (!output.contiguous) return walk_strided(launch, loop, grain);
 
-  // Small contiguous operands need no plan.
+  // Contiguous operands need no plan.
   Run run{{output.address()}, output.numel, 0, false};
-  bool simple = output.contiguous && output.numel < 2 * elementwise_grain;
-  for (std::size_t i = 1; i < launch.operands.size() && simple; ++i) {
+  for (std::size_t i = 1; i < launch.operands.size(); ++i) {
     const View* input = launch.operands[i].view;
     run.data[i] = first_element(launch.operands[i]);
     if (input == nullptr || input->numel == 1) {
       run.repeated |= 1U << i;
-    } else {
-      simple = input->contiguous && input->numel == output.numel;
+    } else if (!input->contiguous || input->numel != output.numel) {
+      return walk_strided(launch, loop, grain);
     }
   }
-  if (!simple) {
-    walk_strided(launch, loop);
-  } else if (loop != nullptr) {
-    loop(run);
-  } else {
-    const std::int64_t bytes = output.type().bytes;
-    copy_block(bytes, run.data[0], {bytes, 0}, run.data[1], {run.repeated != 0 ? 0 : bytes, 0}, 1, run.count);
-  }
+  if (run.count < 2 * grain) return run_contiguous(run, loop, output.type().bytes);
+
+  const auto run_part = [&](Range range) {
+    Run part{run.data, range.size(), run.repeated, is_streamed(launch)};
+    for (std::size_t i = 0; i < launch.operands.size(); ++i) {
+      if (((run.repeated >> i) & 1U) == 0) part.data[i] += range.begin * launch.view(i).type().bytes;
+    }
+    run_contiguous(part, loop, output.type().bytes);
+  };
+  parallel_for(run.count, grain, run_part, 64);
 }
 
 }  // namespace gradwell::detail::cpu

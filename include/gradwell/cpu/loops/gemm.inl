@@ -155,6 +155,10 @@ GRADWELL_LOOP void pack_panels(T* panels, const Matrix<T>& given, std::int64_t d
     const std::int64_t count = std::min(lanes<T>, columns - first);
     std::int64_t k = 0;
     for (; b.row_stride == 1 && count == lanes<T> && k + piece <= depth; k += piece) {
+      // The next columns start new streams, which the hardware would notice too late.
+      const std::int64_t ahead = k % (4 * piece) / piece * (lanes<T> / 4);
+      GRADWELL_UNROLL
+      for (std::int64_t i = 0; i < lanes<T> / 4; ++i) __builtin_prefetch(b.at(k, first + lanes<T> + ahead + i));
       Vec<T> square[piece];
       GRADWELL_UNROLL
       for (std::int64_t i = 0; i < piece; ++i) {
