@@ -3,7 +3,7 @@
 
 namespace gradwell::detail::cpu {
 
-#define GRADWELL_INSTANCE(Type, dtype, name) template void formula_kernel<#name, Type>(const Launch&);
+#define GRADWELL_INSTANCE(Type, dtype, name) template void formula_kernel<formulas::name, Type>(const Launch&);
 #define GRADWELL_FORMULA(name, types, ...) GRADWELL_FOR_##types(GRADWELL_INSTANCE, name)
 #include "gradwell/core/formulas.inl"
 

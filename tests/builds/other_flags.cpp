@@ -5,4 +5,4 @@
 #include "parts.hpp"
 
 float sum_with_other_flags(const gradwell::Tensor<float>& x) { return (x * 3).sum().item(); }
-int larger_by_macro(int a, int b) { return max(min(a, a), b); }
+int larger_by_macro(int a, int b) { return max(min(a, 9), b); }

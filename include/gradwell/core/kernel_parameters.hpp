@@ -10,14 +10,14 @@ namespace gradwell::detail {
 // Elementwise kernels (the formulas, "copy" and "cast"): output, inputs. Any strides; inputs are broadcast to the
 // output, and may be immediate.
 
-/// A formula's name as a template argument.
-struct FormulaName {
-  std::array<char, 32> text{};
+/// One of `formulas`, which can be a template argument. It is also the launch's op name.
+using FormulaName = const char*;
 
-  consteval FormulaName(const char* name) {
-    for (std::size_t i = 0; name[i] != '\0'; ++i) text.at(i) = name[i];
-  }
-};
+namespace formulas {
+#define GRADWELL_FORMULA(name, ...) inline constexpr char name[] = #name;
+#include "gradwell/core/formulas.inl"
+#undef GRADWELL_FORMULA
+}  // namespace formulas
 
 enum class FormulaForm : std::uint8_t { values, costly, predicate, masked };
 

@@ -55,7 +55,7 @@ void multiply_in_parallel(const Product<T>& p, int tasks) {
       T* const c = p.c + row * p.c_step;
       for (std::int64_t j = 0; j < p.columns; ++j) c[j] = p.bias != nullptr ? p.bias[j] : T{0};
       for (std::int64_t k = 0; k < p.depth; ++k) {
-        const auto a = static_cast<std::uint64_t>(*p.a.at(row, k));
+        const auto a = static_cast<std::uint64_t>(static_cast<UnsignedLike<T>>(*p.a.at(row, k)));
         for (std::int64_t j = 0; j < p.columns; ++j) {
           c[j] = static_cast<T>(static_cast<std::uint64_t>(c[j]) + a * static_cast<std::uint64_t>(*p.b.at(k, j)));
         }

@@ -22,7 +22,7 @@ class Members {
   void module(std::string_view name, Module& module) { add(name, &module, {}, false); }
   template <class T>
   void module(std::string_view name, AnyModule<T>& wrapper) {
-    module(name, wrapper.get());
+    add(name, &wrapper.get(), {}, false);
   }
   /// It trains only if it requires grad.
   void parameter(std::string_view name, const AnyTensor& tensor) { add(name, nullptr, tensor, false); }
@@ -31,8 +31,6 @@ class Members {
 
  private:
   friend class Module;
-  template <class T>
-  class AnyModule;
 
   struct Entry {
     std::string name;

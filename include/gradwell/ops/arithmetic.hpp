@@ -11,7 +11,7 @@ template <class T>
 Tensor<T> neg(const Tensor<T>& input) {
   using namespace detail;
   require_number<T>();
-  Tensor<T> result = formula<"neg", T>(input);
+  Tensor<T> result = formula<formulas::neg, T>(input);
   if constexpr (std::floating_point<T>) {
     if (is_recording(input))
       record("neg", result, {input}, {}, [](Backward& pass) { pass.set(0, neg(pass.grad<T>())); });
@@ -24,7 +24,7 @@ namespace detail {
 template <class T>
 Tensor<T> add_terms(Term<T> a, Term<T> b) {
   require_number<T>();
-  Tensor<T> result = formula<"add", T>(a, b);
+  Tensor<T> result = formula<formulas::add, T>(a, b);
   if (is_recording(a, b)) {
     record("add", result, {a, b}, {}, [](Backward& pass) {
       pass.set(0, pass.grad());
@@ -37,7 +37,7 @@ Tensor<T> add_terms(Term<T> a, Term<T> b) {
 template <class T>
 Tensor<T> subtract_terms(Term<T> a, Term<T> b) {
   require_number<T>();
-  Tensor<T> result = formula<"sub", T>(a, b);
+  Tensor<T> result = formula<formulas::sub, T>(a, b);
   if constexpr (std::floating_point<T>) {
     if (!is_recording(a, b)) return result;
     record("sub", result, {a, b}, {}, [](Backward& pass) {
@@ -51,7 +51,7 @@ Tensor<T> subtract_terms(Term<T> a, Term<T> b) {
 template <class T>
 Tensor<T> multiply_terms(Term<T> a, Term<T> b) {
   require_number<T>();
-  Tensor<T> result = formula<"mul", T>(a, b);
+  Tensor<T> result = formula<formulas::mul, T>(a, b);
   if constexpr (std::floating_point<T>) {
     if (!is_recording(a, b)) return result;
     const T number = a.core() == nullptr ? a.number() : b.number();
@@ -66,7 +66,7 @@ Tensor<T> multiply_terms(Term<T> a, Term<T> b) {
 template <class T>
 Tensor<T> divide_terms(Term<T> a, Term<T> b) {
   require_floating<T>();
-  Tensor<T> result = formula<"div", T>(a, b);
+  Tensor<T> result = formula<formulas::div, T>(a, b);
   if (!is_recording(a, b)) return result;
   const T number = a.core() == nullptr ? a.number() : b.number();
   record("div", result, {a, b}, {for_gradient_of(b, a), b}, [number](Backward& pass) {
@@ -101,8 +101,7 @@ void update_in_place(const char* op, const Tensor<T>& self, const Other& other, 
 
   if (!check_write(op, self, tensor)) {
     if (tensor.defined()) tensor = safe_to_read(tensor, view);
-    launch(name.text.data(), &cpu::formula_kernel<name, T>,
-           {updates(view), reads(view), Term<T>(tensor, number).operand()});
+    launch(name, &cpu::formula_kernel<name, T>, {updates(view), reads(view), Term<T>(tensor, number).operand()});
     return;
   }
   // What the derivative saves must survive the write.
@@ -145,21 +144,21 @@ auto div(const Left& left, const Right& right) {
   return detail::divide_terms<T>(detail::coerce<T>("div", left), detail::coerce<T>("div", right));
 }
 
-#define GRADWELL_ARITHMETIC(symbol, name, compute, saves_operands)                                \
-  template <class Left, class Right>                                                              \
-  requires detail::BinaryOperands<Left, Right>                                                    \
-  auto operator symbol(const Left& left, const Right& right) { return name(left, right); }        \
-                                                                                                  \
-  template <class T>                                                                              \
-  template <class Other>                                                                          \
-  Tensor<T> Tensor<T>::name##_(const Other& other) const {                                        \
-    detail::update_in_place<#name>(#name "_", *this, other, &detail::compute<T>, saves_operands); \
-    return *this;                                                                                 \
-  }                                                                                               \
-                                                                                                  \
-  template <class T, detail::TensorOrScalar Other>                                                \
-  Tensor<T> operator symbol##=(const Tensor<T>& self, const Other& other) {                       \
-    return self.name##_(other);                                                                   \
+#define GRADWELL_ARITHMETIC(symbol, name, compute, saves_operands)                                                 \
+  template <class Left, class Right>                                                                               \
+  requires detail::BinaryOperands<Left, Right>                                                                     \
+  auto operator symbol(const Left& left, const Right& right) { return name(left, right); }                         \
+                                                                                                                   \
+  template <class T>                                                                                               \
+  template <class Other>                                                                                           \
+  Tensor<T> Tensor<T>::name##_(const Other& other) const {                                                         \
+    detail::update_in_place<detail::formulas::name>(#name "_", *this, other, &detail::compute<T>, saves_operands); \
+    return *this;                                                                                                  \
+  }                                                                                                                \
+                                                                                                                   \
+  template <class T, detail::TensorOrScalar Other>                                                                 \
+  Tensor<T> operator symbol##=(const Tensor<T>& self, const Other& other) {                                        \
+    return self.name##_(other);                                                                                    \
   }
 
 GRADWELL_ARITHMETIC(+, add, add_terms, false)

@@ -12,7 +12,7 @@ namespace detail {
 template <FormulaName name, class T, class Left, class Right>
 Tensor<bool> compare_as(const Left& left, const Right& right) {
   require_ordered<T>();
-  return formula<name, T, bool>(coerce<T>(name.text.data(), left), coerce<T>(name.text.data(), right));
+  return formula<name, T, bool>(coerce<T>(name, left), coerce<T>(name, right));
 }
 
 /// Whether an operand is a tensor, or a number that T holds exactly.
@@ -41,7 +41,7 @@ template <class T>
 Tensor<T> choose(const Tensor<bool>& condition, Term<T> a, Term<T> b) {
   require_ordered<T>();
   Tensor<T> result =
-      elementwise<T>("where", &cpu::formula_kernel<"where", T>, reads(condition), a.operand(), b.operand());
+      elementwise<T>("where", &cpu::formula_kernel<formulas::where, T>, reads(condition), a.operand(), b.operand());
   if constexpr (std::floating_point<T>) {
     if (!is_recording(a, b)) return result;
     record("where", result, {a, b}, {condition}, [](Backward& pass) {
@@ -57,7 +57,7 @@ Tensor<T> choose(const Tensor<bool>& condition, Term<T> a, Term<T> b) {
 #define GRADWELL_COMPARISON(symbol, name)                                                                \
   template <class Left, class Right>                                                                     \
   requires detail::BinaryOperands<Left, Right> Tensor<bool> name(const Left& left, const Right& right) { \
-    return detail::compare<#name>(left, right);                                                          \
+    return detail::compare<detail::formulas::name>(left, right);                                         \
   }                                                                                                      \
                                                                                                          \
   template <class Left, class Right>                                                                     \

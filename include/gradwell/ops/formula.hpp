@@ -56,7 +56,7 @@ Tensor<Result> elementwise(const char* op, CpuKernel kernel, const Inputs&... in
 
 template <FormulaName name, class T, class Result = T, class... Inputs>
 Tensor<Result> formula(const Inputs&... inputs) {
-  return elementwise<Result>(name.text.data(), &cpu::formula_kernel<name, T>, Term<T>(inputs).operand()...);
+  return elementwise<Result>(name, &cpu::formula_kernel<name, T>, Term<T>(inputs).operand()...);
 }
 
 /// A user's number as an element. One that an integer type cannot hold is an error.

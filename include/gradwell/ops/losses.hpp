@@ -47,7 +47,8 @@ Tensor<T> checked_probabilities(const Tensor<T>& values) {
 /// log(1 + exp(x))
 template <class T>
 Tensor<T> soft_plus(const Tensor<T>& input) {
-  return unary_op<"softplus">(input, Saves::input, [](const auto& grad, const auto& x) { return grad * sigmoid(x); });
+  return unary_op<formulas::softplus>(input, Saves::input,
+                                      [](const auto& grad, const auto& x) { return grad * sigmoid(x); });
 }
 
 }  // namespace detail
@@ -60,7 +61,7 @@ Tensor<T> mse_loss(const Tensor<T>& input, const Tensor<U>& target, const MSELos
   require_floating<T>();
   if (!broadcasts_to(sizes_of(target), sizes_of(input))) check_same_shape("mse_loss", input, target);
   check_same_device("mse_loss", view_of(input), view_of(target));
-  const Tensor<T> losses = formula<"squared_difference", T>(input, target);
+  const Tensor<T> losses = formula<formulas::squared_difference, T>(input, target);
   if (is_recording(input, target)) {
     record("mse_loss", losses, {input, target}, {input, target}, [](Backward& pass) {
       const Tensor<T> slope = (pass.saved<T>(0) - pass.saved<T>(1)) * 2 * pass.grad<T>();
@@ -81,7 +82,7 @@ Tensor<T> binary_cross_entropy(const Tensor<T>& input, const Tensor<U>& target, 
   check_same_shape(op, input, target);
   const Tensor<T> weight = element_weight<T>(op, "weight", options.weight, input);
   const Tensor<T> losses =
-      formula<"binary_cross_entropy", T>(checked_probabilities(input), checked_probabilities(target));
+      formula<formulas::binary_cross_entropy, T>(checked_probabilities(input), checked_probabilities(target));
   if (is_recording(input, target)) {
     record(op, losses, {input, target}, {input, target}, [](Backward& pass) {
       const Tensor<T> p = pass.saved<T>(0);

@@ -166,7 +166,7 @@ Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = fal
   const DimSet set = dims_to_reduce("mean", dims, sizes);
   const Tensor<T> total = sum_over<T>(input, set, reduced_shape(sizes, set, keepdim));
   const auto count = static_cast<T>(reduced_count(sizes, set));
-  Tensor<T> result = formula<"div", T>(total, count);
+  Tensor<T> result = formula<formulas::div, T>(total, count);
   if (is_recording(total))
     record("mean", result, {total}, {}, [count](Backward& pass) { pass.set(0, pass.grad<T>() / count); });
   return result;

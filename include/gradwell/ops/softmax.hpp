@@ -29,7 +29,7 @@ Tensor<T> softmax(const Tensor<T>& input, std::int64_t dim) {
     const Tensor<T> grad = pass.grad<T>();
     const Tensor<T> y = pass.saved<T>(0);
     const Tensor<T> dot = sum(grad * y, dim, true);
-    pass.set(0, is_grad_enabled() ? y * (grad - dot) : formula<"softmax_backward", T>(grad, y, dot));
+    pass.set(0, is_grad_enabled() ? y * (grad - dot) : formula<formulas::softmax_backward, T>(grad, y, dot));
   });
   return result;
 }
@@ -43,7 +43,7 @@ Tensor<T> log_softmax(const Tensor<T>& input, std::int64_t dim) {
     const Tensor<T> grad = pass.grad<T>();
     const Tensor<T> y = pass.saved<T>(0);
     const Tensor<T> total = sum(grad, dim, true);
-    pass.set(0, is_grad_enabled() ? grad - exp(y) * total : formula<"log_softmax_backward", T>(grad, y, total));
+    pass.set(0, is_grad_enabled() ? grad - exp(y) * total : formula<formulas::log_softmax_backward, T>(grad, y, total));
   });
   return result;
 }

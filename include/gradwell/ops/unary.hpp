@@ -17,7 +17,7 @@ Tensor<T> unary_op(const Tensor<T>& input, Saves saves, Derivative derivative) {
   Tensor<T> result = formula<name, T>(input);
   if constexpr (std::floating_point<T>) {
     if (!is_recording(input)) return result;
-    record(name.text.data(), result, {input}, {saves == Saves::input ? input : result},
+    record(name, result, {input}, {saves == Saves::input ? input : result},
            [derivative](Backward& pass) { pass.set(0, derivative(pass.grad<T>(), pass.saved<T>(0))); });
   }
   return result;
@@ -25,18 +25,19 @@ Tensor<T> unary_op(const Tensor<T>& input, Saves saves, Derivative derivative) {
 
 template <FormulaName name, class T, class Derivative>
 Tensor<Fractional<T>> fractional_op(const Tensor<T>& input, Saves saves, Derivative derivative) {
-  return unary_op<name, Fractional<T>>(coerce<Fractional<T>>(name.text.data(), input), saves, derivative);
+  return unary_op<name, Fractional<T>>(coerce<Fractional<T>>(name, input), saves, derivative);
 }
 
 template <class T>
 Tensor<T> sign_of(const Tensor<T>& input) {
-  return unary_op<"sign">(input, Saves::input, [](const auto& grad, const auto& /*x*/) { return zeros_for(grad); });
+  return unary_op<formulas::sign>(input, Saves::input,
+                                  [](const auto& grad, const auto& /*x*/) { return zeros_for(grad); });
 }
 
 /// `grad` where `output` is positive, and zero elsewhere.
 template <class T>
 Tensor<T> relu_backward(const Tensor<T>& grad, const Tensor<T>& output) {
-  Tensor<T> result = formula<"relu_backward", T>(grad, output);
+  Tensor<T> result = formula<formulas::relu_backward, T>(grad, output);
   if (!is_recording(grad, output)) return result;
   record("relu_backward", result, {grad, output}, {output}, [](Backward& pass) {
     if (pass.needs(0)) pass.set(0, relu_backward(pass.grad<T>(), pass.saved<T>(0)));
@@ -49,47 +50,47 @@ Tensor<T> relu_backward(const Tensor<T>& grad, const Tensor<T>& output) {
 
 template <class T>
 Tensor<T> abs(const Tensor<T>& input) {
-  return detail::unary_op<"abs">(input, detail::Saves::input,
-                                 [](const auto& grad, const auto& x) { return grad * detail::sign_of(x); });
+  return detail::unary_op<detail::formulas::abs>(
+      input, detail::Saves::input, [](const auto& grad, const auto& x) { return grad * detail::sign_of(x); });
 }
 
 template <class T>
 Tensor<T> relu(const Tensor<T>& input) {
-  return detail::unary_op<"relu">(input, detail::Saves::output,
-                                  [](const auto& grad, const auto& y) { return detail::relu_backward(grad, y); });
+  return detail::unary_op<detail::formulas::relu>(
+      input, detail::Saves::output, [](const auto& grad, const auto& y) { return detail::relu_backward(grad, y); });
 }
 
 template <class T>
 Tensor<detail::Fractional<T>> exp(const Tensor<T>& input) {
-  return detail::fractional_op<"exp">(input, detail::Saves::output,
-                                      [](const auto& grad, const auto& y) { return grad * y; });
+  return detail::fractional_op<detail::formulas::exp>(input, detail::Saves::output,
+                                                      [](const auto& grad, const auto& y) { return grad * y; });
 }
 
 template <class T>
 Tensor<detail::Fractional<T>> log(const Tensor<T>& input) {
-  return detail::fractional_op<"log">(input, detail::Saves::input,
-                                      [](const auto& grad, const auto& x) { return grad / x; });
+  return detail::fractional_op<detail::formulas::log>(input, detail::Saves::input,
+                                                      [](const auto& grad, const auto& x) { return grad / x; });
 }
 
 template <class T>
 Tensor<detail::Fractional<T>> sqrt(const Tensor<T>& input) {
-  return detail::fractional_op<"sqrt">(input, detail::Saves::output,
-                                       [](const auto& grad, const auto& y) { return grad / (2 * y); });
+  return detail::fractional_op<detail::formulas::sqrt>(input, detail::Saves::output,
+                                                       [](const auto& grad, const auto& y) { return grad / (2 * y); });
 }
 
 template <class T>
 Tensor<detail::Fractional<T>> sigmoid(const Tensor<T>& input) {
-  return detail::fractional_op<"sigmoid">(
+  return detail::fractional_op<detail::formulas::sigmoid>(
       input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
-        return is_grad_enabled() ? grad * (1 - y) * y : detail::formula<"sigmoid_backward", F>(grad, y);
+        return is_grad_enabled() ? grad * (1 - y) * y : detail::formula<detail::formulas::sigmoid_backward, F>(grad, y);
       });
 }
 
 template <class T>
 Tensor<detail::Fractional<T>> tanh(const Tensor<T>& input) {
-  return detail::fractional_op<"tanh">(
+  return detail::fractional_op<detail::formulas::tanh>(
       input, detail::Saves::output, []<class F>(const Tensor<F>& grad, const Tensor<F>& y) {
-        return is_grad_enabled() ? grad * (1 - y * y) : detail::formula<"tanh_backward", F>(grad, y);
+        return is_grad_enabled() ? grad * (1 - y * y) : detail::formula<detail::formulas::tanh_backward, F>(grad, y);
       });
 }
 
@@ -107,7 +108,7 @@ Tensor<T> power_values(const Tensor<T>& x, T exponent) {
     if (exponent == -1) return 1 / x;
     if (exponent == -2) return 1 / (x * x);
   }
-  return formula<"pow", T>(x, exponent);
+  return formula<formulas::pow, T>(x, exponent);
 }
 
 }  // namespace detail

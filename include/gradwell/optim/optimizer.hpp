@@ -118,10 +118,10 @@ class OptimizerFor : public optim::Optimizer {
       : OptimizerFor(TensorList(parameters), options) {}
 
   /// An option that a group leaves out comes from `defaults`.
-  [[gnu::cold]] explicit OptimizerFor(const std::vector<Group>& groups, const Options& defaults = {})
+  [[gnu::cold]] explicit OptimizerFor(const std::vector<Group>& groups, Options defaults = {})
       : Optimizer(Rule::name,
                   {Rule::op, &cpu::update_kernel<Rule::update, float>, &cpu::update_kernel<Rule::update, double>}),
-        defaults_(defaults) {
+        defaults_(std::move(defaults)) {
     std::size_t count = 0;
     for (const Group& group : groups) {
       add_param_group(group);

@@ -5,7 +5,7 @@ struct Formula;
 
 #define GRADWELL_FORMULA(name, types, formula_form, arguments, ...) \
   template <>                                                       \
-  struct Formula<#name> {                                           \
+  struct Formula<formulas::name> {                                  \
     static constexpr FormulaForm form = FormulaForm::formula_form;  \
     template <class V>                                              \
     using Signature = void arguments;                               \

@@ -76,7 +76,7 @@ GRADWELL_LOOP void outer_tiles(const Strip<T>& strip) {
     std::int64_t a_at = 0;
     std::int64_t steps = strip.depth;
     // Only the full tile, which does nearly all the work, is worth unrolling. Unrolled by hand, g++ spills it.
-    if constexpr (rows == strip_rows && vectors == tile_vectors) {
+    if constexpr (rows == strip_rows && vectors == tile_vectors) {  // NOLINT(bugprone-branch-clone)
       GRADWELL_UNROLL_BY_4
       for (; steps != 0; --steps, a_at += a_step, b += b_step) add_outer_product(sums, a_rows, a_at, b);
     } else {

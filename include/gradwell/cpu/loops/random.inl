@@ -79,8 +79,8 @@ GRADWELL_LOOP void draw_block(T* output, std::int64_t count, const RandomParamet
   alignas(64) T values[random_block];
   uniform_block(values, key, counter);
   if constexpr (distribution == Distribution::normal) make_normal(values);
-  const Vec<T> first = constant<Vec<T>>(parameters.first);
-  const Vec<T> second = constant<Vec<T>>(parameters.second);
+  const auto first = constant<Vec<T>>(parameters.first);
+  const auto second = constant<Vec<T>>(parameters.second);
   for (std::int64_t at = 0; at < count; at += lanes<T>) {
     Vec<T> value = load(values + at);
     if constexpr (distribution == Distribution::uniform) {
