@@ -62,7 +62,7 @@ class Node : public GraphObject {
 
   /// A node that saved nothing can be differentiated again, as in PyTorch.
   void release_saved() {
-    released = saves_number;
+    if (saves_number) released = true;  // no write otherwise: threads may share a node that saved nothing
     for (SavedTensor& tensor : saved) {
       if (!tensor.values.defined()) continue;
       tensor.values = {};
