@@ -1,5 +1,7 @@
 // Moving between devices, against a stand-in back end that runs the CPU's kernels on memory of its own.
+#include <chrono>
 #include <cstring>
+#include <thread>
 
 #include "support/checks.hpp"
 
@@ -16,7 +18,8 @@ class StandIn final : public detail::Backend {
     ::operator delete (address, std::align_val_t{256});
   }
   void run(const detail::Launch& launch) override { launch.cpu_kernel(launch); }
-  void copy(void* to, Device to_device, const void* from, Device /*from_device*/, std::size_t bytes) override {
+  void copy(void* to, Device to_device, const void* from, Device /*from_device*/, std::size_t bytes,
+            detail::CopyOrder /*order*/) override {
     downloads += to_device.is_cpu() ? 1 : 0;
     std::memcpy(to, from, bytes);
   }
@@ -30,6 +33,8 @@ class WithSecondDevice : public testing::Test, public detail::GpuProvider {
   void TearDown() override { detail::gpu_provider = nullptr; }
   int device_count() override { return 1; }
   std::string why_no_device() override { return {}; }
+  std::string describe() override { return {}; }
+  void synchronize() override {}
   StandIn& backend(int /*index*/) override {
     static auto* const only = new StandIn;
     return *only;
@@ -39,8 +44,23 @@ class WithSecondDevice : public testing::Test, public detail::GpuProvider {
 TEST(Devices, WithNoBackEnd) {
   EXPECT_EQ(Device::best(), Device::cpu());
   EXPECT_EQ(Device::parse("cpu"), Device::cpu());
-  EXPECT_FAILS("built without a CUDA back end", Device::parse("cuda:0"));
+  EXPECT_FAILS("CUDA is not built in", Device::parse("cuda:0"));
+  EXPECT_NE(gw::device_report().find("no GPU: CUDA is not built in"), std::string::npos);
+  EXPECT_NE(gw::device_report().find(gw::cpu_isa()), std::string::npos);
+  EXPECT_FALSE(gw::cuda::is_available());
   for (const char* text : {"gpu", "cuda:", "cuda:1x", ""}) EXPECT_FAILS("is not a device", Device::parse(text));
+}
+
+TEST(Events, TimeTheCpu) {
+  gw::Event start(Device::cpu());
+  gw::Event end(Device::cpu());
+  start.record();
+  EXPECT_FAILS("both events must be recorded", start.elapsed_time(end));
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  end.record();
+  gw::synchronize();
+  EXPECT_TRUE(end.query());
+  EXPECT_GE(start.elapsed_time(end), 2);
 }
 
 TEST_F(WithSecondDevice, TensorsAndGradientsCross) {

@@ -8,11 +8,13 @@
 #undef max
 
 #include "gradwell/autograd/function.hpp"
+#include "gradwell/core/event.hpp"
 #include "gradwell/core/memory.hpp"
 #include "gradwell/cpu/thread_pool.hpp"
 #include "gradwell/data/loader.hpp"
 #include "gradwell/data/metrics.hpp"
 #include "gradwell/data/progress_bar.hpp"
+#include "gradwell/devices.hpp"
 #include "gradwell/nn/losses.hpp"
 #include "gradwell/nn/mlp.hpp"
 #include "gradwell/nn/summary.hpp"

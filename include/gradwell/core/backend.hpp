@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 
 #include "gradwell/core/device.hpp"
 #include "gradwell/core/pool.hpp"
@@ -14,14 +16,38 @@ namespace gradwell::detail {
 
 struct Launch;
 
+/// A mark in a GPU's queue of work.
+class DeviceEvent {
+ public:
+  virtual ~DeviceEvent() = default;
+  virtual void record() = 0;
+  virtual bool is_reached() = 0;
+  virtual void wait() = 0;
+  /// Both are reached, and on one device.
+  virtual double milliseconds_since(DeviceEvent& start) = 0;
+};
+
+enum class CopyOrder : std::uint8_t {
+  in_turn,  ///< after the launches before it, and before those after it
+  ahead,    ///< an upload that runs beside later launches: its target may be used or freed only after `await_uploads`
+};
+
 class Backend : public MemorySource {
  public:
-  Backend(Device device, std::size_t alignment) : pool_(*this, to_string(device), alignment), device_(device) {}
+  Backend(Device device, std::size_t alignment, bool caching = caching_enabled())
+      : pool_(*this, to_string(device), alignment, caching), device_(device) {}
 
   /// Runs or queues a launch whose operands all live on this device.
   virtual void run(const Launch& launch) = 0;
-  /// Copies between this device and another, in order with the launches. Host memory is done with on return.
-  virtual void copy(void* to, Device to_device, const void* from, Device from_device, std::size_t bytes) = 0;
+  /// Copies between this device and another. Host memory is done with on return.
+  virtual void copy(void* to, Device to_device, const void* from, Device from_device, std::size_t bytes,
+                    CopyOrder order) = 0;
+  /// Puts later launches after the uploads that were sent ahead. The host does not wait.
+  virtual void await_uploads() noexcept {}
+  /// Waits for all queued work, and throws what it found wrong.
+  virtual void synchronize() {}
+  /// Null where work is done before `run` returns.
+  virtual std::unique_ptr<DeviceEvent> make_event() { return nullptr; }
 
   [[nodiscard]] Device device() const { return device_; }
   Pool& pool() { return pool_; }
@@ -39,7 +65,8 @@ class HostBackend final : public Backend {
   void free(void* address, std::size_t bytes) noexcept override { free_host(address, bytes); }
   inline void run(const Launch& launch) override;
 
-  void copy(void* to, Device /*to_device*/, const void* from, Device /*from_device*/, std::size_t bytes) override {
+  void copy(void* to, Device /*to_device*/, const void* from, Device /*from_device*/, std::size_t bytes,
+            CopyOrder /*order*/) override {
     __builtin_memcpy(to, from, bytes);
   }
 };

@@ -16,6 +16,13 @@
 #define GRADWELL_SHARED __attribute__((visibility("default")))
 #endif
 
+// Marks a function that CUDA kernels call too. It changes nothing in the host's copy.
+#if defined(__CUDACC__)
+#define GRADWELL_HOST_DEVICE __host__ __device__
+#else
+#define GRADWELL_HOST_DEVICE
+#endif
+
 #if defined(__unix__) || defined(__APPLE__)
 #define GRADWELL_POSIX 1
 #else

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <charconv>
 #include <ostream>
 #include <string>
@@ -19,11 +20,27 @@ class GpuProvider {
   virtual ~GpuProvider() = default;
   virtual int device_count() = 0;
   virtual std::string why_no_device() = 0;
+  /// Whole lines, on the GPUs and the libraries' versions.
+  virtual std::string describe() = 0;
   /// Lives until the process ends.
   virtual Backend& backend(int index) = 0;
+  /// Waits for each GPU that has been used.
+  virtual void synchronize() = 0;
 };
 
 GRADWELL_SHARED inline constinit GpuProvider* gpu_provider = nullptr;
+GRADWELL_SHARED inline constinit std::atomic<bool> tf32_allowed{false};
+
+inline constexpr const char* no_gpu_back_end =
+    "CUDA is not built in: link gradwell::cuda, or a .cu file that includes <gradwell/cuda.cuh>";
+
+// A linker takes from a static library only what is asked for, and nothing calls the back end by name. GNU ld does
+// search libraries for a definition of a common symbol, and needs none: so this asks for the back end if it is there.
+#if defined(__ELF__) && !defined(__CUDACC__)
+extern "C" {
+GRADWELL_SHARED __attribute__((common)) char gradwell_cuda_marker;  // NOLINT(misc-definitions-in-headers)
+}
+#endif
 
 }  // namespace detail
 
@@ -35,9 +52,7 @@ class Device {
   static constexpr Device cpu() { return {}; }
 
   static Device cuda(int index = 0) {
-    if (detail::gpu_provider == nullptr) {
-      detail::fail({"Device::cuda: there is no GPU: this program was built without a CUDA back end"});
-    }
+    if (detail::gpu_provider == nullptr) detail::fail({"Device::cuda: there is no GPU: ", detail::no_gpu_back_end});
     const int count = detail::gpu_provider->device_count();
     if (count == 0) detail::fail({"Device::cuda: there is no GPU: ", detail::gpu_provider->why_no_device()});
     if (index < 0 || index >= count) {

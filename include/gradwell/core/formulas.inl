@@ -2,11 +2,12 @@
 //
 //   GRADWELL_FORMULA(name, types, form, (arguments), expression)
 //
-// V is a vector of the element type on the CPU. `types` names the GRADWELL_FOR_ list that the formula is built for.
+// V is a vector of the element type on the CPU, and one element on a GPU.
+// `types` names the GRADWELL_FOR_ list that the formula is built for.
 // `form` is `values`, `costly` (the same, but worth threads sooner), `predicate` (the result is stored as bool)
 // or `masked` (the first argument is stored as bool).
 // Expressions use operators and these functions: select, constant, wrapping, absolute, square_root, and those
-// in cpu/isa/math.inl. Comparisons are arranged so that a NaN comes through.
+// in cpu/isa/math.inl and gradwell_kernels/formulas.cuh. Comparisons are arranged so that a NaN comes through.
 
 // clang-format off
 GRADWELL_FORMULA(add, NUMBERS, values, (V a, V b), V(wrapping(a) + wrapping(b)))

@@ -81,19 +81,22 @@ struct RandomParameters {
   double second = 0;  ///< the high end, the standard deviation, or that non-zero
 };
 
+// "dropout": output, generator state, input, optional mask, all contiguous. The mask is what "bernoulli" would draw
+// with the same RandomParameters, and the output is the input times the mask.
+
 /// "randint", "randperm": contiguous int64 output, generator state.
 struct RandomIntegers {
   std::int64_t low = 0;
   std::uint64_t count = 0;
 };
 
-/// "sgd", "adam", "rmsprop": for each parameter, `UpdateOperand::count` operands that are dense and share their
-/// strides (states may be absent; the step count is one int64), and last a tensor that holds the bytes of
-/// `UpdateSettings`.
+/// "sgd", "adam", "rmsprop": for each parameter, `UpdateOperand::count` operands. The arrays are dense and share
+/// their strides, the step count is one int64, and `settings` holds the bytes of `UpdateSettings`. The states and the
+/// step count may be absent.
 enum class UpdateRule : std::uint8_t { sgd, adam, rmsprop };
 
 struct UpdateOperand {
-  enum : std::size_t { parameter, gradient, step, state0, state1, state2, count };
+  enum : std::size_t { parameter, gradient, step, state0, state1, state2, settings, count };
 };
 
 /// These change from step to step, so they live in a tensor.

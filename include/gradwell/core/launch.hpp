@@ -58,7 +58,7 @@ using Parameters = InlineBytes<32>;
 
 struct Launch {
   const char* op;                     ///< names the kernel, for back ends that look it up, and for errors
-  CpuKernel cpu_kernel;               ///< null for a transfer: contiguous operands, on two devices
+  CpuKernel cpu_kernel;               ///< null for a transfer: contiguous operands on two devices, and a CopyOrder
   std::span<const Operand> operands;  ///< the first is always a view, and is written
   Parameters parameters = {};
 
@@ -87,7 +87,7 @@ inline void check_same_device(const char* op, const View& left, const View& righ
     const View& source = launch.view(1);
     Backend& gpu = first.backend().device().is_cpu() ? source.backend() : first.backend();
     gpu.copy(first.address(), first.backend().device(), source.address(), source.backend().device(),
-             static_cast<std::size_t>(first.numel * first.type().bytes));
+             static_cast<std::size_t>(first.numel * first.type().bytes), launch.parameters.as<CopyOrder>());
   } else {
     for (const Operand& operand : launch.operands) {
       if (operand.view != nullptr) check_same_device(launch.op, first, *operand.view);

@@ -40,6 +40,8 @@ class MemorySource {
   /// Null when there is no more.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void free(void* address, std::size_t bytes) noexcept = 0;
+  /// What the system has left, or -1 if it cannot tell.
+  virtual std::int64_t free_bytes() { return -1; }
 };
 
 class Pool {
@@ -164,8 +166,10 @@ class Pool {
       address = source_.allocate(size);
     }
     if (address == nullptr) {
+      const std::int64_t left = source_.free_bytes();
       throw OutOfMemoryError(join({"out of memory on ", name_, ": requested ", bytes, " bytes, with ", stats_.allocated,
-                                   " allocated and ", stats_.reserved, " reserved"}));
+                                   " allocated and ", stats_.reserved, " reserved",
+                                   left < 0 ? std::string() : join({", and ", left, " free on the device"})}));
     }
     arena.add_segment(static_cast<std::byte*>(address), size);
     ++stats_.system_allocations;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "gradwell/core/kernel_errors.hpp"
 #include "gradwell/core/kernel_parameters.hpp"
 #include "gradwell/cpu/strided.hpp"
 
@@ -40,7 +41,7 @@ void take_rows_kernel(const Launch& launch) {
   parallel_for(output.sizes[0], elementwise_grain / row_elements, [&](Range rows) {
     for (std::int64_t row = rows.begin; row < rows.end; ++row) {
       if (indices[row] < 0 || indices[row] >= source.sizes[0]) {
-        fail({launch.op, ": index ", indices[row], " is out of range for shape ", source.sizes});
+        fail({bad_row_message(indices[row], source.sizes[0])});
       }
       std::memcpy(output.address() + row * row_bytes, source.address() + indices[row] * row_stride,
                   static_cast<std::size_t>(row_bytes));

@@ -38,6 +38,8 @@ void check_probabilities_kernel(const Launch& launch);
 
 template <Distribution distribution, class T>
 void random_kernel(const Launch& launch);
+template <class T>
+void dropout_kernel(const Launch& launch);
 template <bool permutation>
 void random_integers_kernel(const Launch& launch);
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "gradwell/core/kernel_errors.hpp"
 #include "gradwell/cpu/softmax.hpp"
 
 namespace gradwell::detail::cpu {
@@ -45,8 +46,7 @@ void cross_entropy_kernel(const Launch& launch) {
     const std::int64_t label = batch.labels[row];
     if (label == batch.ignore_index) continue;
     if (label < 0 || label >= batch.classes) {
-      fail({"cross_entropy: label ", label, " at position ", row, " is out of range for ", batch.classes,
-            " classes: expected 0 to ", batch.classes - 1, ", or ignore_index ", batch.ignore_index});
+      fail({bad_label_message(label, row, batch.classes, batch.ignore_index)});
     }
     total_weight += batch.weight(label);
   }
@@ -119,10 +119,7 @@ void check_probabilities_kernel(const Launch& launch) {
   const T* input = launch.data<T>(1);
   parallel_for(launch.view(0).numel, elementwise_grain, [&](Range range) {
     for (std::int64_t i = range.begin; i < range.end; ++i) {
-      if (!(input[i] >= 0 && input[i] <= 1)) {
-        fail({"binary_cross_entropy: inputs and targets must lie from 0 to 1, but one is ", input[i],
-              "; for logits use binary_cross_entropy_with_logits"});
-      }
+      if (!(input[i] >= 0 && input[i] <= 1)) fail({bad_probability_message(input[i])});
       output[i] = input[i];
     }
   });

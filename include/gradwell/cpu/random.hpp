@@ -32,21 +32,41 @@ inline Counters reserve_counters(const View& generator, std::int64_t count) {
 
 namespace gradwell::detail::cpu {
 
-template <Distribution distribution, class T>
-void random_kernel(const Launch& launch) {
+/// Calls `body(first, count, key, counter)` for each block of the output, in parallel.
+template <class T, class Body>
+void for_random_blocks(const Launch& launch, const Body& body) {
   constexpr std::int64_t per_counter = 16 / sizeof(T);
-  T* output = launch.data<T>(0);
   const std::int64_t count = launch.view(0).numel;
-  const auto parameters = launch.parameters.as<RandomParameters>();
-  const auto draw = GRADWELL_DISPATCH(draw_block<distribution, T>);
   const Counters counters = reserve_counters(launch.view(1), divide_up(count, per_counter));
   const auto fill = [&](Range range) {
     for (std::int64_t at = range.begin; at < range.end; at += random_block) {
-      draw(output + at, std::min(random_block, range.end - at), parameters, counters.key,
+      body(at, std::min(random_block, range.end - at), counters.key,
            counters.first + static_cast<std::uint64_t>(at / per_counter));
     }
   };
   parallel_for(count, elementwise_grain / 4, fill, random_block);
+}
+
+template <Distribution distribution, class T>
+void random_kernel(const Launch& launch) {
+  T* output = launch.data<T>(0);
+  const auto parameters = launch.parameters.as<RandomParameters>();
+  const auto draw = GRADWELL_DISPATCH(draw_block<distribution, T>);
+  for_random_blocks<T>(launch, [&](std::int64_t at, std::int64_t count, std::uint64_t key, std::uint64_t counter) {
+    draw(output + at, count, parameters, key, counter);
+  });
+}
+
+template <class T>
+void dropout_kernel(const Launch& launch) {
+  T* output = launch.data<T>(0);
+  const T* input = launch.data<T>(2);
+  T* mask = launch.data<T>(3);
+  const auto parameters = launch.parameters.as<RandomParameters>();
+  const auto drop = GRADWELL_DISPATCH(dropout_block<T>);
+  for_random_blocks<T>(launch, [&](std::int64_t at, std::int64_t count, std::uint64_t key, std::uint64_t counter) {
+    drop(output + at, mask != nullptr ? mask + at : nullptr, input + at, count, parameters, key, counter);
+  });
 }
 
 template <bool permutation>

@@ -1,52 +1,38 @@
-// One launch updates all of a group's parameters.
+// One launch updates all of an optimizer's parameters.
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <limits>
 
 #include "gradwell/core/bounded_list.hpp"
+#include "gradwell/core/update_factors.hpp"
 #include "gradwell/cpu/reduce.hpp"
 
 namespace gradwell::detail::cpu {
 
 /// One parameter's arrays, and the factors for its present step.
 template <class T>
-struct Update {
+struct Update : UpdateFactors<T> {
   std::int64_t count;
   T* parameter;
   const T* gradient;
   std::array<T*, 3> states;  ///< momentum; mean square; AMSGrad's maximum or RMSprop's mean
-  T sign, weight_decay, shrink, momentum, momentum_gain, square_decay, square_gain, root_scale, eps, step_size;
-  bool nesterov;
 };
 
 /// Counts a step for the parameter whose operands start at `first`.
 template <UpdateRule rule, class T>
-Update<T> begin_update(const Launch& launch, std::size_t first, const UpdateSettings& settings) {
+Update<T> begin_update(const Launch& launch, std::size_t first) {
   const auto array = [&](std::size_t role) { return launch.data<T>(first + role); };
   auto* steps = launch.data<std::int64_t>(first + UpdateOperand::step);
-  const auto step = static_cast<double>(steps != nullptr ? ++*steps : 1);
-  const bool decoupled = settings.decoupled_decay;
-  const bool adam = rule == UpdateRule::adam;
-  const double sgd_gain = step == 1 ? 1 : 1 - settings.dampening;
-  return {.count = launch.view(first).numel,
-          .parameter = array(UpdateOperand::parameter),
-          .gradient = array(UpdateOperand::gradient),
-          .states = {array(UpdateOperand::state0), array(UpdateOperand::state1), array(UpdateOperand::state2)},
-          .sign = T(settings.maximize ? -1 : 1),
-          .weight_decay = T(decoupled ? 0 : settings.weight_decay),
-          .shrink = T(decoupled ? 1 - settings.lr * settings.weight_decay : 1),
-          .momentum = T(settings.momentum),
-          .momentum_gain = T(adam ? 1 - settings.momentum : sgd_gain),
-          .square_decay = T(settings.square_decay),
-          .square_gain = T(1 - settings.square_decay),
-          .root_scale = T(adam ? 1 / std::sqrt(1 - std::pow(settings.square_decay, step)) : 1),
-          .eps = T(settings.eps),
-          .step_size = T(adam ? settings.lr / (1 - std::pow(settings.momentum, step)) : settings.lr),
-          .nesterov = settings.nesterov};
+  UpdateSettings settings;
+  std::memcpy(static_cast<void*>(&settings), launch.view(first + UpdateOperand::settings).address(), sizeof(settings));
+  return {update_factors<rule, T>(settings, steps != nullptr ? ++*steps : 1),
+          launch.view(first).numel,
+          array(UpdateOperand::parameter),
+          array(UpdateOperand::gradient),
+          {array(UpdateOperand::state0), array(UpdateOperand::state1), array(UpdateOperand::state2)}};
 }
 
 }  // namespace gradwell::detail::cpu
@@ -83,15 +69,12 @@ void update_range(void (*update_lines)(const Update<T>&, Range), const Update<T>
 template <UpdateRule rule, class T>
 void update_kernel(const Launch& launch) {
   constexpr std::int64_t grain = elementwise_grain / 8;
-  const std::size_t last = launch.operands.size() - 1;
-  UpdateSettings settings;
-  std::memcpy(static_cast<void*>(&settings), launch.view(last).address(), sizeof(settings));
   const auto lines = GRADWELL_DISPATCH(update_lines<rule, T>);
 
-  BoundedList<Update<T>, 8> all(last / UpdateOperand::count);
+  BoundedList<Update<T>, 8> all(launch.operands.size() / UpdateOperand::count);
   std::int64_t elements = 0;
-  for (std::size_t first = 0; first < last; first += UpdateOperand::count) {
-    elements += all.push_back(begin_update<rule, T>(launch, first, settings)).count;
+  for (std::size_t first = 0; first < launch.operands.size(); first += UpdateOperand::count) {
+    elements += all.push_back(begin_update<rule, T>(launch, first)).count;
   }
 
   // A thread takes the same rows of each weight that it took in the matmuls. Small tensors go round in turn.

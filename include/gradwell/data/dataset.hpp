@@ -6,7 +6,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -90,10 +89,6 @@ inline AnyTensor take_rows(const AnyTensor& source, Indices indices) {
   return batch;
 }
 
-inline AnyTensor placed(const AnyTensor& batch, std::optional<Device> device) {
-  return device ? batch.to(*device) : batch;
-}
-
 template <class Dataset>
 auto get_item(Dataset& dataset, std::int64_t index) {
   const auto position = static_cast<decltype(dataset.size())>(index);
@@ -105,10 +100,8 @@ auto get_item(Dataset& dataset, std::int64_t index) {
 }
 
 template <class Input, class Target>
-data::Example<Input, Target> take_batch(const data::TensorDataset<Input, Target>& dataset, Indices indices,
-                                        std::optional<Device> device) {
-  return {typed<Input>(placed(take_rows(dataset.inputs, indices), device)),
-          typed<Target>(placed(take_rows(dataset.targets, indices), device))};
+data::Example<Input, Target> take_batch(const data::TensorDataset<Input, Target>& dataset, Indices indices) {
+  return {typed<Input>(take_rows(dataset.inputs, indices)), typed<Target>(take_rows(dataset.targets, indices))};
 }
 
 /// A field of an item, as a tensor. Integers become int64 labels, and other numbers float.
@@ -123,14 +116,14 @@ auto field_tensor(const Field& field) {
 }
 
 template <class Dataset>
-auto collate(Dataset& dataset, Indices indices, std::optional<Device> device) {
+auto collate(Dataset& dataset, Indices indices) {
   using Item = decltype(get_item(dataset, 0));
   List<Item> items;
   items.reserve(indices.size());
   for (const std::int64_t index : indices) items.push_back(get_item(dataset, index));
   const auto stack = [&](const auto& field) {
     using T = typename decltype(field(items[0]))::value_type;
-    return typed<T>(placed(stack_items(indices, [&](std::size_t i) { return field(items[i]); }), device));
+    return typed<T>(stack_items(indices, [&](std::size_t i) { return field(items[i]); }));
   };
   if constexpr (is_tensor<Item>) {
     return stack([](const Item& item) { return item; });
@@ -153,11 +146,11 @@ inline constexpr bool is_tensor_dataset<data::TensorDataset<Input, Target>> = tr
 
 /// A class derived from TensorDataset may have its own `get`, so only the class itself skips that.
 template <class Dataset>
-auto make_batch(Dataset& dataset, Indices indices, std::optional<Device> device) {
+auto make_batch(Dataset& dataset, Indices indices) {
   if constexpr (is_tensor_dataset<std::remove_const_t<Dataset>>) {
-    return take_batch(dataset, indices, device);
+    return take_batch(dataset, indices);
   } else {
-    return collate(dataset, indices, device);
+    return collate(dataset, indices);
   }
 }
 

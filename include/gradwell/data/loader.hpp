@@ -13,6 +13,7 @@
 
 #include "gradwell/core/philox.hpp"
 #include "gradwell/data/dataset.hpp"
+#include "gradwell/data/prefetch.hpp"
 
 namespace gradwell::data {
 
@@ -31,7 +32,7 @@ class DataLoader {
   using Source = std::remove_reference_t<std::unwrap_reference_t<Dataset>>;
 
  public:
-  using Batch = decltype(detail::make_batch(std::declval<Source&>(), {}, {}));
+  using Batch = decltype(detail::make_batch(std::declval<Source&>(), {}));
 
   class Iterator {
    public:
@@ -40,11 +41,15 @@ class DataLoader {
 
     Iterator(DataLoader& loader, detail::List<std::int64_t> order) : loader_(&loader), order_(std::move(order)) {}
 
-    /// The batch is made on first use, and kept until the iterator moves on.
+    /// The batch is made on first use, and kept until the iterator moves on. For a GPU, the one after it is made too.
     Batch& operator*() const {
-      if (!batch_) {
-        const detail::Indices indices(order_.data() + first_, std::min(batch_size(), order_.size() - first_));
-        batch_ = detail::make_batch(loader_->dataset(), indices, loader_->options_.device);
+      if (batch_) return *batch_;
+      const std::optional<Device> device = loader_->options_.device;
+      Batch batch = next_.holds(first_) ? next_.take() : make(first_);
+      if (device) detail::move_batch(batch, *device, detail::CopyOrder::in_turn);
+      batch_ = std::move(batch);
+      if (const std::size_t next = first_ + batch_size(); device && device->is_cuda() && next < order_.size()) {
+        next_.start(next, *device, [&] { return make(next); });
       }
       return *batch_;
     }
@@ -60,11 +65,16 @@ class DataLoader {
 
    private:
     [[nodiscard]] std::size_t batch_size() const { return static_cast<std::size_t>(loader_->options_.batch_size); }
+    [[nodiscard]] Batch make(std::size_t first) const {
+      return detail::make_batch(loader_->dataset(),
+                                {order_.data() + first, std::min(batch_size(), order_.size() - first)});
+    }
 
     DataLoader* loader_;
     detail::List<std::int64_t> order_;
     std::size_t first_ = 0;
     mutable std::optional<Batch> batch_;
+    mutable detail::Prefetch<Batch> next_;
   };
 
   explicit DataLoader(Dataset dataset, const DataLoaderOptions& options = {})

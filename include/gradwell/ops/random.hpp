@@ -181,8 +181,21 @@ Tensor<T> dropout(const Tensor<T>& input, double p = 0.5, const DropoutOptions& 
   using namespace detail;
   check_dropout_probability(p);
   if (!options.training || p == 0) return input;
-  return input *
-         draw<Distribution::bernoulli, T>("dropout", input.shape(), input.device(), {1 - p, p < 1 ? 1 / (1 - p) : 0});
+  const RandomParameters kept{1 - p, p < 1 ? 1 / (1 - p) : 0};
+  // The same mask in two passes, so that the result keeps the input's order in memory.
+  if (!input.is_contiguous()) {
+    return input * draw<Distribution::bernoulli, T>("dropout", input.shape(), input.device(), kept);
+  }
+  auto result = allocate_beside<T>("dropout", input, sizes_of(input));
+  const Tensor<T> mask = is_recording(input) ? allocate_beside<T>("dropout", input, sizes_of(input)) : Tensor<T>{};
+  launch("dropout", &cpu::dropout_kernel<T>,
+         {writes(result), updates(generators().on(input.device())), reads(input),
+          mask.defined() ? writes(mask) : Operand{}},
+         kept);
+  if (mask.defined()) {
+    record("dropout", result, {input}, {mask}, [](Backward& pass) { pass.set(0, pass.grad<T>() * pass.saved<T>(0)); });
+  }
+  return result;
 }
 
 }  // namespace gradwell

@@ -40,7 +40,7 @@ class ParameterGroup {
     for (const AnyTensor& settings : settings_) assign(settings, host_settings());
   }
 
-  /// One launch for each type and device among the parameters that have gradients.
+  /// One launch for each type and device among the parameters that have gradients, whatever their group.
   struct Batch {
     const AnyTensor* first;
     List<Operand> operands = {};
@@ -54,7 +54,6 @@ class ParameterGroup {
   };
 
   void prepare(const char* op, Step& step) {
-    const std::size_t first_batch = step.batches.size();
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       const AnyTensor gradient = parameters_[i].grad();
       if (!gradient.defined()) continue;
@@ -65,13 +64,11 @@ class ParameterGroup {
         parameter = step.write_back.emplace_back(parameter, parameter.clone()).second;
       }
       const View& view = view_of(parameter);
-      List<Operand>& operands = batch_for(step, first_batch, parameters_[i]).operands;
+      List<Operand>& operands = batch_for(step, parameters_[i]).operands;
       operands.push_back(updates(view));
       operands.push_back(reads(step.held.emplace_back(laid_out_like(gradient, view))));
       add_state(states_[i], view, operands);
-    }
-    for (std::size_t i = first_batch; i < step.batches.size(); ++i) {
-      step.batches[i].operands.push_back(reads(settings_on(view_of(*step.batches[i].first).backend())));
+      operands.push_back(reads(settings_on(view.backend())));
     }
   }
 
@@ -81,13 +78,12 @@ class ParameterGroup {
     std::array<AnyTensor, 3> tensors;
   };
 
-  Batch& batch_for(Step& step, std::size_t first_batch, const AnyTensor& parameter) const {
-    for (std::size_t i = first_batch; i < step.batches.size(); ++i) {
-      const AnyTensor& first = *step.batches[i].first;
-      if (first.dtype() == parameter.dtype() && first.device() == parameter.device()) return step.batches[i];
+  Batch& batch_for(Step& step, const AnyTensor& parameter) const {
+    for (Batch& batch : step.batches) {
+      if (batch.first->dtype() == parameter.dtype() && batch.first->device() == parameter.device()) return batch;
     }
     step.batches.push_back({&parameter});
-    step.batches.back().operands.reserve(parameters_.size() * UpdateOperand::count + 1);
+    step.batches.back().operands.reserve(parameters_.size() * UpdateOperand::count);
     return step.batches.back();
   }
 

@@ -94,3 +94,15 @@ GRADWELL_LOOP void draw_block(T* output, std::int64_t count, const RandomParamet
     store(output + at, value, count - at);
   }
 }
+
+/// Drops out up to `random_block` values. `mask` may be null.
+template <class T>
+GRADWELL_LOOP void dropout_block(T* output, T* mask, const T* input, std::int64_t count,
+                                 const RandomParameters& parameters, std::uint64_t key, std::uint64_t counter) {
+  alignas(64) T own_mask[random_block];
+  if (mask == nullptr) mask = own_mask;
+  draw_block<Distribution::bernoulli>(mask, count, parameters, key, counter);
+  for (std::int64_t at = 0; at < count; at += lanes<T>) {
+    store(output + at, load(input + at, count - at) * load(mask + at, count - at), count - at);
+  }
+}
