@@ -4,14 +4,16 @@ function(must)
 endfunction()
 
 file(REMOVE_RECURSE "${WORK}")
-set(configure "${CMAKE_COMMAND}" -G "${GENERATOR}" "-DCMAKE_CXX_COMPILER=${COMPILER}")
+set(configure "${CMAKE_COMMAND}" -G "${GENERATOR}" "-DCMAKE_CXX_COMPILER=${COMPILER}" --no-warn-unused-cli
+              -DGRADWELL_CUDA=${CUDA} "-DCUDAToolkit_ROOT=${TOOLKIT}" "-DCUDNN_ROOT=${CUDNN}")
 set(location "${WORK}/gradwell")
 
 if(WAY STREQUAL "add_subdirectory")
   set(location "${SOURCE}")
 elseif(WAY STREQUAL "fetch_content")
   # A repository of the files as they are now, committed or not.
-  file(COPY "${SOURCE}/CMakeLists.txt" "${SOURCE}/cmake" "${SOURCE}/include" "${SOURCE}/src" DESTINATION "${location}")
+  file(COPY "${SOURCE}/CMakeLists.txt" "${SOURCE}/cmake" "${SOURCE}/include" "${SOURCE}/kernels" "${SOURCE}/src"
+       DESTINATION "${location}")
   set(git git -C "${location}" -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false)
   must(${git} init --quiet --initial-branch=main)
   must(${git} add .)

@@ -1,7 +1,10 @@
 #include <gradwell/gradwell.hpp>
 
 int main() try {
-  const auto x = gradwell::tensor({1, 2, 3}).requires_grad_();
+#ifdef WITH_CUDA
+  if (gradwell::device_report().find("cuDNN") == std::string::npos) return 3;
+#endif
+  const auto x = gradwell::tensor({1, 2, 3}, gradwell::Device::best()).requires_grad_();
   gradwell::matmul(x, x).backward();
   return x.grad().to_vector() == std::vector<float>{2, 4, 6} ? 0 : 1;
 } catch (const std::exception&) {

@@ -1,0 +1,19 @@
+// The CUDA back end. Include this in one .cu file of a program, or link gradwell::cuda.
+#pragma once
+
+#include "gradwell/cuda/provider.cuh"
+
+/// Makes the GPUs known to the library, and calls nothing of CUDA's. It runs before the program's own static objects
+/// are made. Naming it to the linker (`-Wl,-u,gradwell_cuda_back_end`) keeps it when it lies in a static library.
+// NOLINTNEXTLINE(misc-definitions-in-headers)
+extern "C" GRADWELL_SHARED __attribute__((constructor(101))) void gradwell_cuda_back_end() {
+  using namespace gradwell::detail;
+  if (gpu_provider == nullptr) gpu_provider = new cuda::Provider;  // never destroyed: CUDA must not be called at exit
+}
+
+// Answers the common symbol in core/device.hpp.
+#if defined(__CUDACC__)
+extern "C" {
+GRADWELL_SHARED char gradwell_cuda_marker = 1;
+}
+#endif

@@ -1,0 +1,54 @@
+// A device's cuBLAS and cuBLASLt handles.
+#pragma once
+
+#include <cstddef>
+
+#include "gradwell/cuda/bias_gemm.hpp"
+#include "gradwell/cuda/working_memory.hpp"
+
+namespace gradwell::detail::cuda {
+
+class Blas {
+ public:
+  /// The two libraries share one workspace, since they share one stream.
+  Blas(cudaStream_t stream, std::size_t workspace_bytes)
+      : workspace_(allocate_fixed<std::byte>(workspace_bytes)),
+        with_bias_(stream, {workspace_.get(), workspace_bytes}) {
+    cublasHandle_t handle = nullptr;
+    check(cublasCreate(&handle), "cublasCreate");
+    handle_.reset(handle);
+    check(cublasSetStream(handle, stream), "cublasSetStream");
+    // After the stream, since setting that drops the workspace.
+    check(cublasSetWorkspace(handle, workspace_.get(), workspace_bytes), "cublasSetWorkspace");
+  }
+
+  /// With `accumulate`, the product is added to what the output holds.
+  void multiply(const Gemm& gemm, bool accumulate) const {
+    const GemmOperand& a = gemm.right;
+    const GemmOperand& b = gemm.left;
+    const cudaDataType_t type = gemm.data_type();
+    if (gemm.batches == 1) {
+      check(
+          cublasGemmEx_64(handle_.get(), a.operation(), b.operation(), gemm.columns, gemm.rows, gemm.depth,
+                          gemm.factor(true), a.data, type, a.leading, b.data, type, b.leading, gemm.factor(accumulate),
+                          gemm.output, type, gemm.columns, gemm.compute_type(), CUBLAS_GEMM_DEFAULT),
+          "cublasGemmEx");
+      return;
+    }
+    check(cublasGemmStridedBatchedEx_64(handle_.get(), a.operation(), b.operation(), gemm.columns, gemm.rows,
+                                        gemm.depth, gemm.factor(true), a.data, type, a.leading, a.batch_stride, b.data,
+                                        type, b.leading, b.batch_stride, gemm.factor(accumulate), gemm.output, type,
+                                        gemm.columns, gemm.rows * gemm.columns, gemm.batches, gemm.compute_type(),
+                                        CUBLAS_GEMM_DEFAULT),
+          "cublasGemmStridedBatchedEx");
+  }
+
+  BiasGemm& with_bias() { return with_bias_; }
+
+ private:
+  FixedMemory<std::byte> workspace_;
+  BiasGemm with_bias_;
+  Owned<cublasHandle_t, cublasDestroy> handle_;
+};
+
+}  // namespace gradwell::detail::cuda

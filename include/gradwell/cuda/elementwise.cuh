@@ -1,0 +1,104 @@
+// Launches formulas, copies and casts.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/cuda/context.cuh"
+#include "gradwell/cuda/walk.hpp"
+#include "gradwell_kernels/convert.cuh"
+#include "gradwell_kernels/formulas.cuh"
+
+namespace gradwell::detail::cuda {
+
+template <int count>
+[[gnu::noinline]] void launch_walk(Context& gpu, std::span<const Operand> operands, void (*by_element)(Walk<count>),
+                                   void (*by_pack)(Walk<count>), int width) {
+  constexpr std::int64_t worth_two_launches = 1 << 15;
+  if (operands[0].view->numel == 0) return;
+  const WalkPlan plan(operands);
+  const std::int64_t tail = plan.run() % width;
+  const bool packs = (tail == 0 || (plan.is_one_run() && plan.run() >= worth_two_launches)) && plan.suits_packs(width);
+  const std::int64_t packed = packs ? plan.run() - tail : 0;
+  if (packed > 0) {
+    const Walk<count> walk = plan.walk<count>(width, 0, packed);
+    gpu.launch(by_pack, gpu.blocks_for(walk.packs), walk);
+  }
+  if (packed < plan.run()) {
+    const Walk<count> walk = plan.walk<count>(1, packed, plan.run());
+    gpu.launch(by_element, gpu.blocks_for(walk.packs), walk);
+  }
+}
+
+template <class Op, class Output, class... Inputs>
+void launch_elementwise(Context& gpu, std::span<const Operand> operands) {
+  using Function = Elementwise<Op, Output, Inputs...>;
+  constexpr int width = std::min({full_width<Output>, full_width<Inputs>...});
+  launch_walk<Function::operand_count>(gpu, operands, &elementwise_kernel<Function, 1>,
+                                       &elementwise_kernel<Function, width>, width);
+}
+
+template <class Op, FormulaForm form, class T, class... Others>
+void launch_formula(Context& gpu, std::span<const Operand> operands, void (* /*signature*/)(T, Others...)) {
+  using Output = std::conditional_t<form == FormulaForm::predicate, bool, T>;
+  using First = std::conditional_t<form == FormulaForm::masked, bool, T>;
+  launch_elementwise<Op, Output, First, Others...>(gpu, operands);
+}
+
+/// A predicate's output is bool whatever it compares, and one of its inputs is a tensor.
+inline DType formula_type(const Launch& launch, FormulaForm form) {
+  if (form != FormulaForm::predicate) return launch.view(0).type().dtype;
+  return launch.view(launch.operands[1].view != nullptr ? 1 : 2).type().dtype;
+}
+
+namespace run_formula {
+#define GRADWELL_FOR_TYPE(Type, type_name, name)                                                     \
+  if (dtype == DType::type_name) {                                                                   \
+    using Op = formula::name<Type>;                                                                  \
+    return launch_formula<Op, its_form>(gpu, launch.operands, static_cast<Op::Signature*>(nullptr)); \
+  }
+#define GRADWELL_FORMULA(name, types, form, ...)         \
+  inline void name(Context& gpu, const Launch& launch) { \
+    constexpr FormulaForm its_form = FormulaForm::form;  \
+    const DType dtype = formula_type(launch, its_form);  \
+    GRADWELL_FOR_##types(GRADWELL_FOR_TYPE, name);       \
+    fail_type(launch, dtype);                            \
+  }
+#include "gradwell/core/formulas.inl"
+#undef GRADWELL_FORMULA
+#undef GRADWELL_FOR_TYPE
+}  // namespace run_formula
+
+/// It moves bits, so only the element's size matters.
+inline void copy_elements(Context& gpu, const View& to, const Operand& from) {
+  const std::array operands{writes(to), from};
+  switch (to.type().bytes) {
+    case 1:
+      return launch_elementwise<Identity, std::uint8_t, std::uint8_t>(gpu, operands);
+    case 2:
+      return launch_elementwise<Identity, std::uint16_t, std::uint16_t>(gpu, operands);
+    case 4:
+      return launch_elementwise<Identity, std::uint32_t, std::uint32_t>(gpu, operands);
+    default:
+      return launch_elementwise<Identity, std::uint64_t, std::uint64_t>(gpu, operands);
+  }
+}
+
+inline void run_copy(Context& gpu, const Launch& launch) { copy_elements(gpu, launch.view(0), launch.operands[1]); }
+
+inline void run_cast(Context& gpu, const Launch& launch) {
+  visit(launch.view(0).type().dtype, [&]<class To>(std::type_identity<To>) {
+    visit(launch.view(1).type().dtype, [&]<class From>(std::type_identity<From>) {
+      if constexpr (std::is_same_v<To, From>) {
+        run_copy(gpu, launch);
+      } else {
+        launch_elementwise<Convert<To, From>, Stored<To>, Stored<From>>(gpu, launch.operands);
+      }
+    });
+  });
+}
+
+}  // namespace gradwell::detail::cuda

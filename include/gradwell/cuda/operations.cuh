@@ -1,0 +1,54 @@
+// Finds the code that launches an op, by the op's name.
+#pragma once
+
+#include <string_view>
+#include <unordered_map>
+
+#include "gradwell/cuda/elementwise.cuh"
+#include "gradwell/cuda/indexing.cuh"
+#include "gradwell/cuda/losses.cuh"
+#include "gradwell/cuda/matmul.cuh"
+#include "gradwell/cuda/random.cuh"
+#include "gradwell/cuda/reductions.cuh"
+#include "gradwell/cuda/update.cuh"
+
+namespace gradwell::detail::cuda {
+
+using Operation = void (*)(Context&, const Launch&);
+
+inline Operation operation_named(const char* op) {
+  // Never destroyed: users' static objects may compute to the end.
+  static const auto* const operations = new std::unordered_map<std::string_view, Operation>{
+#define GRADWELL_FORMULA(name, ...) {#name, &run_formula::name},
+#include "gradwell/core/formulas.inl"
+#undef GRADWELL_FORMULA
+      {"copy", &run_copy},
+      {"cast", &run_cast},
+      {"sequence", &run_sequence},
+      {"take_rows", &run_take_rows},
+      {"sum", &run_reduce<Reduce::sum>},
+      {"amax", &run_reduce<Reduce::amax>},
+      {"amin", &run_reduce<Reduce::amin>},
+      {"find_first", &run_find_first},
+      {"softmax", &run_softmax<false>},
+      {"log_softmax", &run_softmax<true>},
+      {"matmul", &run_matmul},
+      {"cross_entropy", &run_cross_entropy},
+      {"cross_entropy_backward", &run_cross_entropy_backward},
+      {"check_probabilities", &run_check_probabilities},
+      {"uniform", &run_random<Distribution::uniform>},
+      {"normal", &run_random<Distribution::normal>},
+      {"bernoulli", &run_random<Distribution::bernoulli>},
+      {"dropout", &run_dropout},
+      {"randint", &run_randint},
+      {"randperm", &run_randperm},
+      {"sgd", &run_update<UpdateRule::sgd>},
+      {"adam", &run_update<UpdateRule::adam>},
+      {"rmsprop", &run_update<UpdateRule::rmsprop>},
+  };
+  const auto found = operations->find(op);
+  if (found == operations->end()) fail({op, ": the CUDA back end has no kernel for this op"});
+  return found->second;
+}
+
+}  // namespace gradwell::detail::cuda

@@ -1,0 +1,82 @@
+// Launches reductions and softmax.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "gradwell/cuda/context.cuh"
+#include "gradwell_kernels/softmax.cuh"
+
+namespace gradwell::detail::cuda {
+
+/// The team size follows from the shape alone, so that every GPU adds in the same order.
+inline Teams teams_for(const Axis& axis) {
+  const auto power_of_two = [](std::int64_t wanted, int most) {
+    return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<std::int64_t>(wanted, 1, most))));
+  };
+  const std::int64_t lines = axis.outer * axis.inner;
+  // A warp's worth of columns reads memory best, but when lines are few, more threads on each are worth more.
+  const int columns = power_of_two(axis.inner, lines >= 8192 ? warp_threads : 8);
+  const int size = power_of_two(axis.length / 4, block_threads / columns);
+  return {lines, size, axis.inner == 1 ? 1 : block_threads / size};
+}
+
+inline unsigned blocks_for(const Context& gpu, const Teams& teams) {
+  return gpu.blocks_for(teams.lines, teams.per_block());
+}
+
+template <class Fold, class Source>
+void reduce_axis(Context& gpu, typename Fold::Value* output, const Source& source, const Axis& axis) {
+  using T = typename Fold::Value;
+  Teams teams = teams_for(axis);
+  if (teams.lines == 0) return;
+  const std::int64_t pieces = std::max<std::int64_t>(pieces_of(axis.length, teams.size * longest_run), 1);
+  teams.lines *= pieces;
+  const auto reduce_into = [&](T* target) {
+    gpu.launch(&reduce_kernel<Fold, Source>, blocks_for(gpu, teams), target, source, teams, axis.length,
+               Divider::by(pieces), Divider::by(axis.inner));
+  };
+  if (pieces == 1) return reduce_into(output);
+  const Scratch<T> of_piece(gpu.backend().pool(), teams.lines);
+  reduce_into(of_piece.get());
+  reduce_axis<Fold>(gpu, output, Elements<T>{of_piece.get()}, {axis.outer, pieces, axis.inner});
+}
+
+template <Reduce reduce>
+void run_reduce(Context& gpu, const Launch& launch) {
+  visit(launch.view(0).type().dtype, [&]<class T>(std::type_identity<T>) {
+    if constexpr (reduce == Reduce::sum ? std::is_same_v<T, Summed<T>> && !Half<T> : !Half<T>) {
+      reduce_axis<Reducer<reduce, T>>(gpu, launch.data<T>(0), Elements<T>{launch.data<T>(1)},
+                                      launch.parameters.as<Axis>());
+    } else {
+      fail_type(launch, dtype_of<T>);
+    }
+  });
+}
+
+inline void run_find_first(Context& gpu, const Launch& launch) {
+  visit(launch.view(1).type().dtype, [&]<class T>(std::type_identity<T>) {
+    if constexpr (Half<T>) {
+      fail_type(launch, dtype_of<T>);
+    } else {
+      reduce_axis<Reducer<Reduce::amin, std::int64_t>>(gpu, launch.data<std::int64_t>(0),
+                                                       Matches<T>{launch.data<T>(1), launch.data<T>(2)},
+                                                       launch.parameters.as<Axis>());
+    }
+  });
+}
+
+template <bool log>
+void run_softmax(Context& gpu, const Launch& launch) {
+  if (launch.view(0).numel == 0) return;
+  const auto axis = launch.parameters.as<Axis>();
+  const Teams teams = teams_for(axis);
+  visit_floats(launch, [&]<class T>(std::type_identity<T>) {
+    gpu.launch(&softmax_kernel<T, log>, blocks_for(gpu, teams), launch.data<T>(0), launch.data<T>(1), teams,
+               axis.length, Divider::by(axis.inner));
+  });
+}
+
+}  // namespace gradwell::detail::cuda

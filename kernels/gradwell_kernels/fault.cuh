@@ -1,0 +1,37 @@
+// How a kernel reports a bad value. It goes on without touching memory by it, and the host throws at its next read.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace gradwell::detail::cuda {
+
+enum class FaultKind : int { none, label, row, float_probability, double_probability };
+
+struct FaultDetails {
+  std::int64_t index = 0;
+  std::int64_t limit = 0;
+  std::int64_t position = 0;
+  std::int64_t ignore_index = 0;
+  double value = 0;
+};
+
+struct Fault {
+  int kind;  ///< a FaultKind, written last
+  FaultDetails details;
+};
+
+struct FaultSink {
+  unsigned* raised;  ///< in device memory
+  Fault* first;      ///< in host memory, where looking costs a read no copy
+
+  __device__ void report(FaultKind kind, const FaultDetails& details) const {
+    if (atomicExch(raised, 1U) != 0) return;
+    first->details = details;
+    __threadfence_system();
+    *static_cast<volatile int*>(&first->kind) = static_cast<int>(kind);
+  }
+};
+
+}  // namespace gradwell::detail::cuda

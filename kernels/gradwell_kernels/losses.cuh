@@ -1,0 +1,143 @@
+// Fused cross-entropy, and the range check of binary cross-entropy.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "gradwell_kernels/fault.cuh"
+#include "gradwell_kernels/softmax.cuh"
+
+namespace gradwell::detail::cuda {
+
+/// The operands that the forward and backward kernels share. A team takes a row.
+template <class T>
+struct CrossEntropyBatch {
+  CrossEntropyParameters how;
+  Teams teams;
+  std::int64_t classes;
+  T* summaries;
+  T* divisor;
+  const T* logits;
+  const std::int64_t* labels;
+  const T* weights;
+
+  __device__ bool counts(std::int64_t label) const {
+    return label != how.ignore_index && label >= 0 && label < classes;
+  }
+  __device__ T weight(std::int64_t label) const { return weights != nullptr ? weights[label] : T{1}; }
+  /// The share of the smoothed label that every class gets.
+  __device__ double spread() const { return how.smoothing / static_cast<double>(classes); }
+};
+
+struct LossTotals {
+  double loss;
+  double weight;
+
+  __device__ static LossTotals combine(LossTotals a, LossTotals b) { return {a.loss + b.loss, a.weight + b.weight}; }
+};
+
+/// The row's loss and weight for the first member of its team, and zeros for the others. The whole block calls it.
+template <class T>
+__device__ LossTotals row_loss(const CrossEntropyBatch<T>& batch, std::int64_t row, std::int64_t label) {
+  const Teams& teams = batch.teams;
+  const T* logits = batch.logits + row * batch.classes;
+  const std::int64_t length = batch.counts(label) ? batch.classes : 0;
+  const Exponentials<T> summary = summarize_line(teams, logits, length, 1);
+  const T log_total = logarithm(summary.total);
+  const auto surprise = [&](std::int64_t c) { return batch.weight(c) * (summary.largest - logits[c] + log_total); };
+
+  double all_surprises = 0;
+  if (batch.how.smoothing > 0) {  // without smoothing, a logit of -inf would give 0 * inf
+    T own = 0;
+    for (std::int64_t c = teams.member(); c < length; c += teams.size) own += surprise(c);
+    all_surprises = teams.combine<Sum<T>>(own);
+  }
+  if (length == 0 || teams.member() != 0) return {0, 0};
+  batch.summaries[2 * row] = summary.largest;
+  batch.summaries[2 * row + 1] = log_total;
+  return {(1 - batch.how.smoothing) * surprise(label) + batch.spread() * all_surprises, batch.weight(label)};
+}
+
+/// `of_block` is working space, with a place for each block.
+/// Told that two blocks to a multiprocessor are enough, ptxas spills no registers to fit more.
+template <class T>
+__global__ void __launch_bounds__(block_threads, 2)
+    cross_entropy_kernel(T* output, CrossEntropyBatch<T> batch, LossTotals* of_block, FinishLine finish,
+                         FaultSink faults) {
+  LossTotals totals{0, 0};
+  batch.teams.for_each_line([&](std::int64_t row, bool is_real) {
+    const std::int64_t label = is_real ? batch.labels[row] : batch.how.ignore_index;
+    LossTotals own = row_loss(batch, row, label);
+    if (!is_real || batch.teams.member() != 0) return;
+    if (label != batch.how.ignore_index && !batch.counts(label)) {
+      faults.report(FaultKind::label, {label, batch.classes, row, batch.how.ignore_index});
+      own.loss = Extremes<double>::top;
+    }
+    if (!batch.how.reduce) output[row] = static_cast<T>(own.loss);
+    totals = LossTotals::combine(totals, own);
+  });
+
+  const Teams whole_block{1, block_threads, 1};
+  totals = whole_block.combine<LossTotals>(totals);
+  if (threadIdx.x == 0) of_block[blockIdx.x] = totals;
+  if (!finish.is_last_block()) return;
+
+  totals = {0, 0};
+  for (unsigned block = threadIdx.x; block < gridDim.x; block += block_threads) {
+    const volatile LossTotals& written = of_block[block];  // by another block, so not through this one's cache
+    totals = LossTotals::combine(totals, {written.loss, written.weight});
+  }
+  totals = whole_block.combine<LossTotals>(totals);
+  if (threadIdx.x != 0) return;
+  const double divisor = batch.how.mean ? totals.weight : 1;
+  *batch.divisor = static_cast<T>(divisor);
+  if (batch.how.reduce) *output = static_cast<T>(totals.loss / divisor);
+}
+
+/// The gradient is scale * (softmax * sum(targets) - targets). With no `upstream` it gives the targets alone.
+template <class T>
+__global__ void __launch_bounds__(block_threads)
+    cross_entropy_backward_kernel(T* output, CrossEntropyBatch<T> batch, const T* upstream) {
+  const Teams& teams = batch.teams;
+  auto all_weights = static_cast<double>(batch.classes);
+  if (batch.how.smoothing > 0 && batch.weights != nullptr) {
+    T own = 0;
+    for (std::int64_t c = teams.member(); c < batch.classes; c += teams.size) own += batch.weights[c];
+    all_weights = teams.combine<Sum<T>>(own);
+  }
+  teams.for_each_line([&](std::int64_t row, bool is_real) {
+    if (!is_real) return;
+    const std::int64_t start = row * batch.classes;
+    const std::int64_t label = batch.labels[row];
+    if (!batch.counts(label)) {
+      for (std::int64_t c = teams.member(); c < batch.classes; c += teams.size) output[start + c] = 0;
+      return;
+    }
+    const double scale = (upstream == nullptr ? -1.0 : upstream[batch.how.reduce ? 0 : row]) / *batch.divisor;
+    const double on_label = scale * (1 - batch.how.smoothing) * batch.weight(label);
+    const auto spread = static_cast<T>(scale * batch.spread());
+    const auto all_targets = static_cast<T>(on_label + scale * batch.spread() * all_weights);
+    const T largest = batch.summaries[2 * row];
+    const T log_total = batch.summaries[2 * row + 1];
+    const bool smooths = batch.how.smoothing > 0;
+    for (std::int64_t c = teams.member(); c < batch.classes; c += teams.size) {
+      T value = upstream == nullptr ? 0 : exponential(batch.logits[start + c] - largest - log_total) * all_targets;
+      if (c == label) value -= static_cast<T>(on_label);
+      output[start + c] = smooths ? value - spread * batch.weight(c) : value;
+    }
+  });
+}
+
+template <class T>
+__global__ void __launch_bounds__(block_threads)
+    check_probabilities_kernel(T* output, const T* input, std::int64_t count, FaultSink faults) {
+  for_each_index(count, [&](std::int64_t i) {
+    const T value = input[i];
+    output[i] = value;
+    if (value >= 0 && value <= 1) return;
+    faults.report(sizeof(T) == sizeof(float) ? FaultKind::float_probability : FaultKind::double_probability,
+                  {.value = value});
+  });
+}
+
+}  // namespace gradwell::detail::cuda

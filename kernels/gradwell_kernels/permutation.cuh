@@ -1,0 +1,47 @@
+// The CPU's shuffle, in parallel.
+//
+// There, step i picks a place j up to i, moves the value at j to i, and puts i at j. So before some step, a place
+// holds the last step that picked it, or else what its own step brought there. Each thread follows that rule back
+// from the end, through lists of the steps that picked each place. Lists and chains are about log(n) long at most.
+#pragma once
+
+#include <cstdint>
+
+#include "gradwell_kernels/random.cuh"
+
+namespace gradwell::detail::cuda {
+
+/// Linked lists of steps, in any order. -1 ends one.
+struct Picks {
+  std::int64_t* first_of_place;
+  std::int64_t* next_of_step;
+};
+
+__device__ inline std::int64_t place_picked(const Generator& generator, std::int64_t step) {
+  return static_cast<std::int64_t>(generator.below(static_cast<std::uint64_t>(step) + 1, step));
+}
+
+/// The lists start empty. It leaves the counter for the next kernel to move.
+static __global__ void __launch_bounds__(block_threads)
+    list_picks_kernel(Picks picks, std::int64_t count, const Generator* state) {
+  const Generator generator = *state;
+  for_each_index(count, [&](std::int64_t step) {
+    auto* list = reinterpret_cast<unsigned long long*>(picks.first_of_place + place_picked(generator, step));
+    picks.next_of_step[step] = static_cast<std::int64_t>(atomicExch(list, static_cast<unsigned long long>(step)));
+  });
+}
+
+static __global__ void __launch_bounds__(block_threads)
+    permutation_kernel(std::int64_t* output, Picks picks, std::int64_t count, Generator* state, FinishLine finish) {
+  for_each_counter(state, count, finish, [&](const Generator& generator, std::int64_t i) {
+    std::int64_t latest = -1;
+    for (std::int64_t place = i, before = count; latest < 0; before = place, place = place_picked(generator, place)) {
+      for (std::int64_t step = picks.first_of_place[place]; step >= 0; step = picks.next_of_step[step]) {
+        if (step < before && step > latest) latest = step;
+      }
+    }
+    output[i] = latest;
+  });
+}
+
+}  // namespace gradwell::detail::cuda

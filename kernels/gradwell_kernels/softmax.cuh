@@ -1,0 +1,64 @@
+// Online softmax (Milakov and Gimelshein, 2018): one pass finds a line's largest value and its sum of exponentials.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "gradwell_kernels/reduce.cuh"
+
+namespace gradwell::detail::cuda {
+
+/// `total` is the sum of exp(x - largest). A NaN passes `largest` by, and spoils the total.
+template <class T>
+struct Exponentials {
+  T largest;
+  T total;
+
+  /// Finite, since with -inf a masked element would give exp(-inf + inf).
+  static constexpr T floor = std::numeric_limits<T>::lowest();
+
+  __device__ static Exponentials combine(Exponentials a, Exponentials b) {
+    const T largest = a.largest > b.largest ? a.largest : b.largest;
+    return {largest, a.total * exponential(a.largest - largest) + b.total * exponential(b.largest - largest)};
+  }
+};
+
+/// Of `length` elements, `stride` apart. The whole block calls it.
+template <class T>
+__device__ Exponentials<T> summarize_line(const Teams& teams, const T* line, std::int64_t length, std::int64_t stride) {
+  constexpr int group = 4;  // elements for each rescaling of the total
+  Exponentials<T> own{Exponentials<T>::floor, 0};
+  for (std::int64_t first = teams.member(); first < length; first += std::int64_t{group} * teams.size) {
+    T values[group];
+    T largest = own.largest;
+    for (int i = 0; i < group; ++i) {
+      const std::int64_t place = first + std::int64_t{i} * teams.size;
+      values[i] = place < length ? line[place * stride] : T{Extremes<T>::bottom};
+    }
+    for (const T value : values) largest = value > largest ? value : largest;
+    T added = 0;
+    for (const T value : values) added += exponential(value - largest);
+    own = {largest, own.total * exponential(own.largest - largest) + added};
+  }
+  return teams.combine<Exponentials<T>>(own);
+}
+
+/// Both tensors are [outer, length, inner].
+template <class T, bool log>
+__global__ void __launch_bounds__(block_threads)
+    softmax_kernel(T* output, const T* input, Teams teams, std::int64_t length, Divider inner) {
+  teams.for_each_line([&](std::int64_t line, bool is_real) {
+    const Division column = inner.divide(line);
+    const std::int64_t start = column.quotient * length * inner.divisor + column.remainder;
+    const std::int64_t end = is_real ? length : 0;
+    const Exponentials<T> summary = summarize_line(teams, input + start, end, inner.divisor);
+    const T factor = log ? logarithm(summary.total) : 1 / summary.total;
+    for (std::int64_t place = teams.member(); place < end; place += teams.size) {
+      const std::int64_t at = start + place * inner.divisor;
+      const T shifted = input[at] - summary.largest;
+      output[at] = log ? shifted - factor : exponential(shifted) * factor;
+    }
+  });
+}
+
+}  // namespace gradwell::detail::cuda
