@@ -1,3 +1,17 @@
+# These need no other library, so that ./run gpu-check can build them offline.
+set(programs time_allocators time_device)
+if(TARGET gradwell::cuda)
+  list(APPEND programs time_copies)
+endif()
+foreach(program IN LISTS programs)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE gradwell::precompiled $<TARGET_NAME_IF_EXISTS:gradwell::cuda>)
+endforeach()
+add_custom_target(memory_benchmarks DEPENDS time_allocators $<TARGET_NAME_IF_EXISTS:time_copies>)
+if(GRADWELL_GPU_CHECK)
+  return()
+endif()
+
 gradwell_require(benchmark https://github.com/google/benchmark.git v1.8.3)
 
 add_executable(bench bench.cpp)

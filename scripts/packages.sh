@@ -72,3 +72,16 @@ conda_environment() {
   fi
   echo "$prefix"
 }
+
+# Puts nvcc on PATH, from conda-forge if the machine has none.
+need_cuda() {
+  has_command nvcc && return
+  local prefix
+  prefix=$(conda_environment cuda cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static libcublas-dev \
+    libcurand-dev cuda-nvrtc-dev 'libcudnn-dev=9')
+  # Only nvcc, since the environment's other programs would hide the system's.
+  mkdir -p "$prefix/only-nvcc"
+  printf '#!/bin/sh\nexec "%s/bin/nvcc" "$@"\n' "$prefix" >"$prefix/only-nvcc/nvcc"
+  chmod +x "$prefix/only-nvcc/nvcc"
+  export PATH=$prefix/only-nvcc:$PATH CUDAToolkit_ROOT=$prefix CUDNN_ROOT=$prefix
+}

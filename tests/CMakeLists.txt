@@ -1,19 +1,43 @@
 gradwell_require(GTest https://github.com/google/googletest.git v1.14.0)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # A few large programs, at -O1: the kernels that they test are in the precompiled target.
-function(gradwell_test_program name)
-  add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE gradwell::precompiled gradwell::io GTest::gtest_main)
-  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
-  target_compile_definitions(${name} PRIVATE GRADWELL_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-endfunction()
+add_library(test_settings INTERFACE)
+target_link_libraries(test_settings INTERFACE gradwell::precompiled GTest::gtest_main)
+target_include_directories(test_settings INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_options(test_settings INTERFACE $<$<CONFIG:Release>:-O1>)
+target_compile_definitions(test_settings INTERFACE GRADWELL_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
-gradwell_test_program(op_tests ops/table_test.cpp ops/elementwise_rows.cpp ops/structure_rows.cpp ops/loss_rows.cpp
-                      ops/numerics_test.cpp ops/random_test.cpp ops/optim_test.cpp)
-gradwell_test_program(library_tests tensor_test.cpp autograd_test.cpp nn_test.cpp data_test.cpp device_test.cpp)
-gradwell_test_program(runtime_tests threads_test.cpp memory_test.cpp)
+# Compiled once, and linked for the CPU, the emulator and a GPU.
+add_library(op_checks OBJECT ops/table_test.cpp ops/elementwise_rows.cpp ops/structure_rows.cpp ops/loss_rows.cpp
+                             ops/numerics_test.cpp ops/random_test.cpp ops/optim_test.cpp)
+target_link_libraries(op_checks PUBLIC test_settings)
+
+if(TARGET gradwell::cuda)
+  find_package(CUDAToolkit REQUIRED QUIET)
+  add_subdirectory(cuda)
+endif()
+if(GRADWELL_GPU_CHECK)
+  return()
+endif()
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+if(TARGET gradwell::cuda)
+  add_subdirectory(emulator)
+else()
+  foreach(label IN ITEMS emulated gpu)
+    add_test(NAME ${label} COMMAND ${CMAKE_COMMAND} -E echo "skipped: the CUDA back end is off")
+    set_tests_properties(${label} PROPERTIES LABELS ${label} SKIP_REGULAR_EXPRESSION skipped)
+  endforeach()
+endif()
+
+add_library(on_cpu OBJECT support/on_cpu.cpp)
+target_link_libraries(on_cpu PUBLIC test_settings gradwell::io)
+add_executable(op_tests)
+add_executable(library_tests tensor_test.cpp autograd_test.cpp nn_test.cpp data_test.cpp device_test.cpp)
+add_executable(runtime_tests threads_test.cpp memory_test.cpp)
+target_link_libraries(op_tests PRIVATE on_cpu op_checks)
+target_link_libraries(library_tests PRIVATE on_cpu)
+target_link_libraries(runtime_tests PRIVATE on_cpu)
 
 foreach(isa IN ITEMS baseline avx2 avx512)
   add_test(NAME ops_${isa} COMMAND op_tests --gtest_brief=1)

@@ -1,8 +1,8 @@
-"""Prints the seconds that PyTorch takes for one workload (see workload.hpp), timed as timer.hpp does."""
+"""Prints the seconds that PyTorch takes for each workload (see workload.hpp), timed as timer.hpp does."""
 
+import argparse
 import itertools
 import statistics
-import sys
 import time
 from collections.abc import Callable
 
@@ -62,28 +62,38 @@ def make_iteration(kind: str, activation: str, sizes: list[int]) -> Iteration:
     raise ValueError(f"unknown workload kind: {kind}")
 
 
-def median_seconds(iteration: Iteration) -> float:
+def median_seconds(iteration: Iteration, least_repeats: int, finish: Callable[[], None]) -> float:
     start, warm_ups = time.perf_counter(), 0
     while warm_ups < 20 or time.perf_counter() - start < 0.3:
         iteration()
+        finish()
         warm_ups += 1
 
-    repeats = max(1, warm_ups // 3000)
+    repeats = max(least_repeats, warm_ups // 3000)
     samples: list[float] = []
     start = time.perf_counter()
     while len(samples) < 5 or time.perf_counter() - start < 1:
         sample_start = time.perf_counter()
         for _ in range(repeats):
             iteration()
+        finish()
         samples.append((time.perf_counter() - sample_start) / repeats)
     return statistics.median(samples)
 
 
 def main() -> None:
-    kind, activation, *sizes = sys.argv[1].split()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("workloads", nargs="+")
+    arguments = parser.parse_args()
     torch.set_flush_denormal(True)
-    with torch.inference_mode(kind not in ("train", "tape")):
-        print(median_seconds(make_iteration(kind, activation, [int(size) for size in sizes])))
+    least_repeats, finish = (100, torch.cuda.synchronize) if arguments.device == "cuda" else (1, lambda: None)
+    for workload in arguments.workloads:
+        kind, activation, *sizes = workload.split()
+        with torch.inference_mode(kind not in ("train", "tape")):
+            with torch.device(arguments.device):  # only while making tensors, since this mode slows every call
+                iteration = make_iteration(kind, activation, [int(size) for size in sizes])
+            print(median_seconds(iteration, least_repeats, finish), flush=True)
 
 
 if __name__ == "__main__":

@@ -12,20 +12,27 @@
 namespace bench {
 
 /// Warms up, then gives the median seconds of an iteration over about a second.
-template <class Iteration>
-double median_seconds(const Iteration& iteration) {
+/// Where iterations only queue their work, `finish` waits for it, and a sample is `least_repeats` of them or more.
+template <class Iteration, class Finish = void (*)()>
+double median_seconds(
+    const Iteration& iteration, int least_repeats = 1, const Finish& finish = [] {}) {
   using Clock = std::chrono::steady_clock;
   const auto since = [](Clock::time_point start) {
     return std::chrono::duration<double>(Clock::now() - start).count();
   };
   int warm_ups = 0;  // at least 20, since malloc takes that long to settle on large blocks
-  for (const auto start = Clock::now(); warm_ups < 20 || since(start) < 0.3; ++warm_ups) iteration();
+  for (const auto start = Clock::now(); warm_ups < 20 || since(start) < 0.3; ++warm_ups) {
+    iteration();
+    finish();
+  }
 
-  const int repeats = std::max(1, warm_ups / 3000);  // about 100 µs a sample, so reading the clock does not count
+  const int repeats =
+      std::max(least_repeats, warm_ups / 3000);  // about 100 µs a sample, so reading the clock does not count
   std::vector<double> samples;
   for (const auto start = Clock::now(); samples.size() < 5 || since(start) < 1;) {
     const auto sample_start = Clock::now();
     for (int i = 0; i < repeats; ++i) iteration();
+    finish();
     samples.push_back(since(sample_start) / repeats);
   }
   std::sort(samples.begin(), samples.end());

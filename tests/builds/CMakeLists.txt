@@ -26,10 +26,16 @@ must_not_compile(fast_math -ffast-math "gradwell needs IEEE arithmetic")
 must_not_compile(mixed_types -DMIXED_TYPES "different element types")
 must_not_compile(module_copy -DMODULE_COPY "deleted")
 
+if(TARGET gradwell::cuda)
+  add_subdirectory(cuda)
+endif()
+
 foreach(way IN ITEMS find_package add_subdirectory fetch_content archive)
   add_test(NAME consumer_${way}
            COMMAND ${CMAKE_COMMAND} -DWAY=${way} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${way}"
                    "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}"
+                   -DCUDA=$<IF:$<TARGET_EXISTS:gradwell::cuda>,ON,OFF> "-DTOOLKIT=${CUDAToolkit_BIN_DIR}/.."
+                   "-DCUDNN=${GRADWELL_CUDNN_INCLUDE_DIR}/.."
                    -P "${PROJECT_SOURCE_DIR}/tests/consumer/check.cmake")
   set_tests_properties(consumer_${way} PROPERTIES LABELS packaging)
 endforeach()
@@ -38,4 +44,7 @@ set_tests_properties(consumer_find_package PROPERTIES COST 100)
 if(GRADWELL_BUILD_EXAMPLES)
   add_test(NAME programs COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tests/scripts/programs_test.py")
   set_tests_properties(programs PROPERTIES ENVIRONMENT "GRADWELL_BUILD=${PROJECT_BINARY_DIR}")
+endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_test(NAME gpu_check_script COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tests/scripts/gpu_check_test.py")
 endif()

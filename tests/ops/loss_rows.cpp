@@ -41,7 +41,8 @@ struct Labelled {
     gw::CrossEntropyOptions all{.ignore_index = ignored, .reduction = reduction, .label_smoothing = smoothing};
     const Index classes{shape[class_dim(shape)]};
     if (weighted)
-      all.weight = gw::tensor<T>(reference::generate(classes, [&](const Index& i) { return weight(i[0]); }).values);
+      all.weight = gw::tensor<T>(reference::generate(classes, [&](const Index& i) { return weight(i[0]); }).values,
+                                 test_device());
     return all;
   }
 
@@ -84,7 +85,8 @@ void add_cross_entropy(std::vector<Row>& rows, const std::string& name, const La
     const gw::Shape sizes = x[0].shape();
     const Index shape(sizes.begin(), sizes.end());
     const Array labels = Labelled::labels(shape);
-    return gw::cross_entropy(x[0], gw::tensor<std::int64_t>(labels.values, labels.shape), how.options<T>(shape));
+    return gw::cross_entropy(x[0], gw::tensor<std::int64_t>(labels.values, labels.shape, test_device()),
+                             how.options<T>(shape));
   };
   rows.push_back({"cross_entropy_" + name,
                   labelled,

@@ -9,8 +9,9 @@
 namespace {
 
 /// Against the C library's long double, on every binade and densely near 1, with both signs.
+/// Two epsilons are at most 4 units in the last place.
 template <class T>
-void expect_within_4_ulp(Tensor<T> (*op)(const Tensor<T>&), long double (*exact)(long double)) {
+void expect_accurate(Tensor<T> (*op)(const Tensor<T>&), long double (*exact)(long double), double epsilons = 2) {
   using Limits = std::numeric_limits<T>;
   std::vector<T> inputs{0, Limits::infinity(), Limits::quiet_NaN(), Limits::max(), 1};
   std::mt19937_64 engine(1);
@@ -22,36 +23,38 @@ void expect_within_4_ulp(Tensor<T> (*op)(const Tensor<T>&), long double (*exact)
   for (std::size_t i = inputs.size(); i-- > 0;) inputs.push_back(-inputs[i]);
   std::vector<double> expected(inputs.size());
   std::transform(inputs.begin(), inputs.end(), expected.begin(), [&](T x) { return static_cast<T>(exact(x)); });
-  EXPECT_TRUE(
-      all_close(values_of(op(gw::tensor(inputs))), expected, 4.0 * Limits::epsilon() / 2, 2.0 * Limits::denorm_min()));
+  EXPECT_TRUE(all_close(values_of(op(gw::tensor(inputs, test_device()))), expected, epsilons * Limits::epsilon(),
+                        2.0 * Limits::denorm_min()));
 }
 
 template <class T>
 void check_math() {
-  expect_within_4_ulp<T>(&gw::exp<T>, [](long double x) { return std::exp(x); });
-  expect_within_4_ulp<T>(&gw::log<T>, [](long double x) { return std::log(x); });
-  expect_within_4_ulp<T>(&gw::tanh<T>, [](long double x) { return std::tanh(x); });
-  expect_within_4_ulp<T>(&gw::sigmoid<T>, [](long double x) { return 1 / (1 + std::exp(-x)); });
+  expect_accurate<T>(&gw::exp<T>, [](long double x) { return std::exp(x); });
+  expect_accurate<T>(&gw::log<T>, [](long double x) { return std::log(x); });
+  expect_accurate<T>(&gw::tanh<T>, [](long double x) { return std::tanh(x); });
+  // NVIDIA allows expf 2 epsilons. A sum, a quotient and the reference's own rounding add half of one each.
+  expect_accurate<T>(
+      &gw::sigmoid<T>, [](long double x) { return 1 / (1 + std::exp(-x)); }, test_device().is_cpu() ? 2 : 3.5);
 }
 
 TEST(Math, FloatFunctionsAreAccurate) { check_math<float>(); }
 TEST(Math, DoubleFunctionsAreAccurate) { check_math<double>(); }
 
 TEST(Math, SumsKeepGrowing) {
-  const auto ones = gw::ones({(1 << 24) + 64});
+  const auto ones = gw::ones({(1 << 24) + 64}, test_device());
   EXPECT_HOLDS(ones.sum(), {(1 << 24) + 64}, 0);
   EXPECT_HOLDS((ones * 0.1).reshape({-1, 2}).mean(0), {0.1, 0.1});
 }
 
 TEST(Math, LargeResultsAreWrittenWhole) {
-  const auto x = gw::arange(5'000'003);
-  EXPECT_EQ(((x + x) != gw::arange(0, 10'000'006, 2)).sum().item(), 0);
+  const auto x = gw::arange(5'000'003, test_device());
+  EXPECT_EQ(((x + x) != gw::arange(0, 10'000'006, 2, test_device())).sum().item(), 0);
 }
 
 TEST(SpecialValues, NaNIsKeptWhereverItStands) {
   for (const int length : {37, 300}) {
     for (const int place : {0, 17, length - 1}) {
-      const auto x = gw::ones({length});
+      const auto x = gw::ones({length}, test_device());
       x[place].fill_(not_a_number);
       EXPECT_HOLDS(x.relu(), values_of(x));
       for (const auto& input : {x, x.unsqueeze(1).expand({-1, 2}).contiguous()}) {
@@ -64,30 +67,33 @@ TEST(SpecialValues, NaNIsKeptWhereverItStands) {
     }
   }
   nn::Sequential fused{nn::Linear(1, 1), nn::ReLU()};
-  EXPECT_HOLDS(fused(gw::full({1, 1}, not_a_number)), {not_a_number});
+  fused.to(test_device());
+  EXPECT_HOLDS(fused(gw::full({1, 1}, not_a_number, test_device())), {not_a_number});
 }
 
 TEST(SpecialValues, MaskedLogits) {
   const auto logits = leaf({-inf, 0, 0});
   EXPECT_HOLDS(logits.softmax(0), {0, 0.5, 0.5});
-  const auto loss = gw::cross_entropy(logits, gw::tensor<std::int64_t>(1));
+  const auto loss = gw::cross_entropy(logits, gw::tensor<std::int64_t>(1, test_device()));
   loss.backward();
   EXPECT_HOLDS(loss, {0.6931472});
   EXPECT_HOLDS(logits.grad(), {0, -0.5, 0.5});
 
-  const auto wide = gw::full({1, 5000}, -inf);
+  const auto wide = gw::full({1, 5000}, -inf, test_device());
   wide.slice(1, 4998).zero_();
-  EXPECT_HOLDS(gw::cross_entropy(wide, gw::tensor<std::int64_t>({4999})), {0.6931472});
-  EXPECT_HOLDS(gw::tensor({1e30, 1e30, -1e30}).log_softmax(0), {-0.6931472, -0.6931472, -2e30});
+  EXPECT_HOLDS(gw::cross_entropy(wide, gw::tensor<std::int64_t>({4999}, test_device())), {0.6931472});
+  EXPECT_HOLDS(gw::tensor({1e30, 1e30, -1e30}, test_device()).log_softmax(0), {-0.6931472, -0.6931472, -2e30});
 }
 
 TEST(SpecialValues, BinaryCrossEntropyStaysFinite) {
   const auto logits = leaf({40, -40, 0});
-  const auto losses = gw::binary_cross_entropy_with_logits(logits, gw::tensor({0, 1, 1}), {.reduction = "none"});
+  const auto losses =
+      gw::binary_cross_entropy_with_logits(logits, gw::tensor({0, 1, 1}, test_device()), {.reduction = "none"});
   losses.sum().backward();
   EXPECT_HOLDS(losses, {40, 40, 0.6931472});
   EXPECT_HOLDS(logits.grad(), {1, -1, -0.5});
-  EXPECT_HOLDS(gw::binary_cross_entropy(gw::tensor({0, 1, 1}), gw::tensor({1, 0, 1}), {.reduction = "none"}),
+  EXPECT_HOLDS(gw::binary_cross_entropy(gw::tensor({0, 1, 1}, test_device()), gw::tensor({1, 0, 1}, test_device()),
+                                        {.reduction = "none"}),
                {100, 100, 0});
 }
 
@@ -111,10 +117,11 @@ TEST(SpecialValues, GradientsAtKinksAndTies) {
 
 TEST(CrossEntropy, WeightsSmoothingAndIgnoredLabels) {
   const auto logits = leaf({{1, 2, 3}, {1, 0, 0}, {0, 2, 0}});
-  const auto labels = gw::tensor<std::int64_t>({2, -100, 0});
-  EXPECT_HOLDS(gw::cross_entropy(logits, labels, {.weight = gw::tensor({1, 2, 3}), .label_smoothing = 0.1}),
-               {0.9113891});
-  const auto all_ignored = gw::cross_entropy(logits, gw::full<std::int64_t>({3}, -100));
+  const auto labels = gw::tensor<std::int64_t>({2, -100, 0}, test_device());
+  EXPECT_HOLDS(
+      gw::cross_entropy(logits, labels, {.weight = gw::tensor({1, 2, 3}, test_device()), .label_smoothing = 0.1}),
+      {0.9113891});
+  const auto all_ignored = gw::cross_entropy(logits, gw::full<std::int64_t>({3}, -100, test_device()));
   EXPECT_HOLDS(all_ignored, {not_a_number});
   EXPECT_HOLDS(gw::grad(all_ignored, logits), std::vector<double>(9, 0));
 }
@@ -142,8 +149,8 @@ TYPED_TEST(Integers, OpsWrapAndCompareExactly) {
       smaller.push_back(std::min(a[i], b[i]));
       total += static_cast<std::uint64_t>(a[i]);
     }
-    const Tensor<T> x = gw::tensor(a);
-    const Tensor<T> y = gw::tensor(b);
+    const Tensor<T> x = gw::tensor(a, test_device());
+    const Tensor<T> y = gw::tensor(b, test_device());
     EXPECT_EQ((x * y + x.pow(5) - -y).to_vector(), wrapped);
     EXPECT_EQ(gw::where(x < y, x, y).to_vector(), smaller);
     EXPECT_EQ(x.sum().item(), static_cast<std::int64_t>(total));
@@ -154,7 +161,7 @@ TYPED_TEST(Integers, OpsWrapAndCompareExactly) {
 }
 
 TEST(Sizes, EmptyDimensions) {
-  const auto x = gw::zeros({0, 3});
+  const auto x = gw::zeros({0, 3}, test_device());
   EXPECT_HOLDS(x.sum(0), {0, 0, 0});
   EXPECT_HOLDS(x.mean(0), {not_a_number, not_a_number, not_a_number});
   EXPECT_EQ(x.amax(1).shape(), Shape{0});
@@ -163,16 +170,16 @@ TEST(Sizes, EmptyDimensions) {
 }
 
 TEST(Sizes, ASizeOneDimensionMayHaveAnyStride) {
-  const auto m = gw::arange(1, 7).reshape({3, 2});
+  const auto m = gw::arange(1, 7, test_device()).reshape({3, 2});
   EXPECT_HOLDS(gw::matmul(m.slice(1, 1, 2).transpose(0, 1), m), {44, 56});
 }
 
 TEST(Sizes, IndicesPassTwoToThe31) {
-  auto bytes = gw::zeros<std::uint8_t>({(std::int64_t{1} << 31) + 8});
+  auto bytes = gw::zeros<std::uint8_t>({(std::int64_t{1} << 31) + 8}, test_device());
   bytes[-1].fill_(1);
   EXPECT_EQ(bytes.argmax().item(), 2147483655);
   bytes = {};
-  gw::empty_cache();
+  gw::empty_cache(test_device());
 }
 
 }  // namespace

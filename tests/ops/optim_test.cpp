@@ -23,8 +23,8 @@ std::vector<double> from_pytorch(const std::string& run) {
 template <class T>
 std::vector<double> final_weights(const std::function<std::unique_ptr<optim::Optimizer>(const Weights&)>& make,
                                   const Clip& clip) {
-  const auto first = gw::linspace<T>(-2, 3, 19).requires_grad_();
-  const auto second = gw::linspace<T>(1, 2, 3).requires_grad_();
+  const auto first = gw::linspace<T>(-2, 3, 19, test_device()).requires_grad_();
+  const auto second = gw::linspace<T>(1, 2, 3, test_device()).requires_grad_();
   const auto optimizer = make({first, second});
   for (int step = 0; step < 30; ++step) {
     optimizer->zero_grad();
@@ -83,16 +83,16 @@ TEST(Clipping, FollowsPyTorch) {
 
   const auto w = leaf({0, 0});
   EXPECT_HOLDS(optim::clip_grad_norm_({w}, 1), {0});
-  w.set_grad(gw::tensor({3, 4}));
+  w.set_grad(gw::tensor({3, 4}, test_device()));
   EXPECT_HOLDS(optim::clip_grad_norm_({w, w}, 1), {5});
-  w.set_grad(gw::tensor({inf, 4}));
+  w.set_grad(gw::tensor({inf, 4}, test_device()));
   EXPECT_FAILS("norm is inf", optim::clip_grad_norm_({w}, 1, {.error_if_nonfinite = true}));
   EXPECT_HOLDS(w.grad(), {inf, 4});
 }
 
 TEST(SGD, DampeningSkipsTheFirstStep) {
   const auto w = leaf({1});
-  w.set_grad(gw::ones({1}));
+  w.set_grad(gw::ones({1}, test_device()));
   optim::SGD optimizer({w}, {.lr = 0.1, .momentum = 0.9, .dampening = 0.5});
   for (const double expected : {0.9, 0.76}) {
     optimizer.step();
@@ -106,7 +106,7 @@ TEST(SGD, DampeningSkipsTheFirstStep) {
 
 TEST(RMSprop, TinyGradientsGiveNoNaN) {
   const auto w = leaf({1, 1, 1, 1});
-  w.set_grad(gw::tensor({1e-18, 1e-19, 1e-20, 1e-21}));
+  w.set_grad(gw::tensor({1e-18, 1e-19, 1e-20, 1e-21}, test_device()));
   optim::RMSprop optimizer({w}, {.centered = true});
   for (int step = 0; step < 5; ++step) optimizer.step();
   EXPECT_HOLDS(w, {1, 1, 1, 1});
@@ -114,12 +114,15 @@ TEST(RMSprop, TinyGradientsGiveNoNaN) {
 
 TEST(Optimizers, ReachEveryElementInAnyLayout) {
   const Threads threads(3);
-  const std::vector<Tensor<float>> weights{
-      gw::randn({301, 97}), gw::randn({97, 51}).t(), gw::randn({9, 20}).slice(1, 1, 20, 3),
-      gw::randn({4100}),    gw::randn({0}),          gw::randn({})};
+  const std::vector<Tensor<float>> weights{gw::randn({301, 97}, test_device()),
+                                           gw::randn({97, 51}, test_device()).t(),
+                                           gw::randn({9, 20}, test_device()).slice(1, 1, 20, 3),
+                                           gw::randn({4100}, test_device()),
+                                           gw::randn({0}, test_device()),
+                                           gw::randn({}, test_device())};
   std::vector<Tensor<float>> expected;
   for (const auto& w : weights) {
-    const auto gradient = gw::rand(w.shape()) + 1;
+    const auto gradient = gw::rand(w.shape(), test_device()) + 1;
     expected.push_back(w - 0.5 * gradient - 0.5 * 1.9 * gradient);
     w.requires_grad_().set_grad(gradient);
   }
@@ -150,7 +153,7 @@ TEST(Optimizers, RefuseBadArguments) {
   EXPECT_FAILS("nesterov needs momentum", optim::SGD({w}, {.nesterov = true}));
   EXPECT_FAILS("no parameters", optim::RMSprop(Weights{}));
   EXPECT_FAILS("not a leaf", optim::SGD({w * 2}));
-  EXPECT_FAILS("not float32 or float64", optim::SGD({gw::ones<int>({1})}));
+  EXPECT_FAILS("not float32 or float64", optim::SGD({gw::ones<int>({1}, test_device())}));
   optim::SGD optimizer({w, w});
   EXPECT_FAILS("already in another group", optimizer.add_param_group({.params = {w}}));
   EXPECT_FAILS("no group 1", optimizer.set_lr(0.1, 1));

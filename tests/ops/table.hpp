@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/reference.hpp"
+#include "support/test_device.hpp"
 
 namespace op_table {
 

@@ -1,5 +1,6 @@
 // Runs each row of the op table in both precisions and several memory layouts: its values against the reference,
-// and its first and second derivatives against finite differences. ctest repeats this for each instruction set.
+// and its first and second derivatives against finite differences. ctest repeats this for each instruction set,
+// the CUDA emulator and a GPU.
 #include "ops/table.hpp"
 
 #include <algorithm>
@@ -36,7 +37,7 @@ Array random_array(const Index& shape, Domain domain, std::mt19937& engine) {
 /// Gaps hold NaN, so that a kernel that reads one gives itself away.
 template <class T>
 Tensor<T> lay_out(const Array& array, Layout layout) {
-  Tensor<T> plain = gw::tensor<T>(array.values, array.shape);
+  Tensor<T> plain = gw::tensor<T>(array.values, array.shape, test_device());
   if (plain.ndim() == 0 || plain.numel() == 0 || layout == Layout::row_major) return plain;
   if (layout == Layout::repeated) return plain.slice(0, 0, 1).expand(array.shape).detach();
   if (layout == Layout::reversed) {
@@ -46,7 +47,7 @@ Tensor<T> lay_out(const Array& array, Layout layout) {
   }
   Shape padded = array.shape;
   padded[-1] = 2 * padded[-1] + 3;
-  return gw::full<T>(padded, not_a_number).slice(-1, 1, -2, 2).copy_(plain).detach();
+  return gw::full<T>(padded, not_a_number, test_device()).slice(-1, 1, -2, 2).copy_(plain).detach();
 }
 
 /// Within `share` of the largest expected value, or of 1 if all are smaller, as they are when a sum cancels.

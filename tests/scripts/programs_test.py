@@ -81,6 +81,11 @@ class Examples(Sandbox):
         result = self.example("regression", "--device", "cpu")
         self.assertGreater(float(re.findall(r"R²\) (\S+)", result.stdout)[-1]), 0.98)
 
+    def test_devices_gives_a_gpu_or_a_reason(self):
+        result = self.example("devices")
+        self.assertEqual(result.returncode, 0)
+        self.assertRegex(result.stdout, r"^cpu: \w+, \d+ threads?\n(cuda:0: .* MiB|no GPU: \w+)")
+
     def test_help(self):
         for name in ("mnist", "regression"):
             result = self.example(name, "--help")
@@ -108,7 +113,9 @@ class Examples(Sandbox):
         self.assertIn(f"data: {self.cache},", self.example("mnist", "--epochs", "1").stdout)
 
     def test_run_lists_its_commands(self):
-        self.assertRegex(self.call(ROOT / "run").stdout, r"(?s)mnist .*regression .*test .*bench .*peers ")
+        self.assertRegex(
+            self.call(ROOT / "run").stdout, r"(?s)devices .*mnist .*regression .*test .*gpu-check .*peers "
+        )
         self.assertEqual(self.call(ROOT / "run", "options").returncode, 2)
 
 

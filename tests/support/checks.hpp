@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "support/test_device.hpp"
+
 namespace gw = gradwell;
 namespace nn = gradwell::nn;
 using gw::Shape;
@@ -60,7 +62,9 @@ inline testing::AssertionResult fails_with(const std::function<void()>& action, 
 #define EXPECT_FAILS(words, ...) EXPECT_TRUE(fails_with([&] { (void)(__VA_ARGS__); }, words))
 #define EXPECT_HOLDS(...) EXPECT_TRUE(holds(__VA_ARGS__))
 
-inline Tensor<float> leaf(const gw::detail::NestedValues<float>& values) { return gw::tensor(values).requires_grad_(); }
+inline Tensor<float> leaf(const gw::detail::NestedValues<float>& values) {
+  return gw::tensor(values, test_device()).requires_grad_();
+}
 
 /// Sets the number of threads for a scope.
 class Threads {

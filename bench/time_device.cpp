@@ -1,0 +1,18 @@
+// time_device DEVICE WORKLOAD...: prints the seconds of an iteration of each workload on that device.
+#include <iostream>
+
+#include "iterations.hpp"
+#include "peers/timer.hpp"
+
+int main(int argc, char** argv) try {
+  if (argc < 3) throw std::invalid_argument("expected a device and workloads, such as: cuda \"matmul none 64 64 64\"");
+  const auto device = gradwell::Device::parse(argv[1]);
+  const int least_repeats = device.is_cuda() ? 100 : 1;  // a wait after each would time the GPU's latency
+  for (int i = 2; i < argc; ++i) {
+    const auto iteration = bench::make_iteration(bench::Workload(argv[i]), device);
+    std::cout << bench::median_seconds(iteration, least_repeats, [&] { gradwell::synchronize(device); }) << std::endl;
+  }
+} catch (const std::exception& error) {
+  std::cerr << "time_device: " << error.what() << '\n';
+  return 1;
+}

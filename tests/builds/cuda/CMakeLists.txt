@@ -1,0 +1,31 @@
+# However it is wrapped, the linker keeps the back end. `main.cpp` never names it.
+add_library(finds_back_end OBJECT main.cpp)
+target_link_libraries(finds_back_end PUBLIC gradwell::precompiled)
+
+add_library(static_wrapper STATIC wrapper.cpp)
+add_library(shared_wrapper SHARED wrapper.cpp)
+target_link_libraries(static_wrapper PRIVATE gradwell::cuda)
+target_link_libraries(shared_wrapper PRIVATE gradwell::cuda)
+
+# A library of the user's own making, with none of gradwell::cuda's flags.
+add_library(bare_wrapper INTERFACE)
+add_dependencies(bare_wrapper gradwell_cuda)
+target_sources(bare_wrapper INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}/wrapper.cpp")
+target_link_libraries(bare_wrapper INTERFACE $<TARGET_FILE:gradwell_cuda> CUDA::cudart_static CUDA::cublas CUDA::cublasLt
+                                             "${GRADWELL_CUDNN_LIBRARY}" -fuse-ld=bfd)
+
+foreach(kind IN ITEMS static shared bare)
+  add_executable(through_${kind}_library)
+  target_link_libraries(through_${kind}_library PRIVATE finds_back_end ${kind}_wrapper)
+  add_test(NAME cuda_through_${kind}_library COMMAND through_${kind}_library)
+endforeach()
+# gold does not look for common symbols in libraries, so there the target's own flag must do the work.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=gold GRADWELL_HAS_GOLD)
+target_link_options(through_static_library PRIVATE $<$<BOOL:${GRADWELL_HAS_GOLD}>:-fuse-ld=gold>)
+
+add_test(NAME cuda_configuration
+         COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/configuration"
+                 "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}" "-DMAKE=${CMAKE_MAKE_PROGRAM}"
+                 "-DPYTHON=${Python3_EXECUTABLE}" -P "${CMAKE_CURRENT_SOURCE_DIR}/configuration.cmake")
+set_tests_properties(cuda_configuration PROPERTIES LABELS packaging)

@@ -1,0 +1,33 @@
+# What GRADWELL_CUDA does when something is missing, and that cuDNN is found in a Python wheel.
+function(expect outcome words source)
+  file(REMOVE_RECURSE "${WORK}/build")
+  execute_process(COMMAND "${CMAKE_COMMAND}" -G "${GENERATOR}" -S "${source}" -B "${WORK}/build"
+                          "-DCMAKE_CXX_COMPILER=${COMPILER}" "-DCMAKE_MAKE_PROGRAM=${MAKE}" -DGRADWELL_BUILD_TESTS=OFF
+                          -DGRADWELL_BUILD_EXAMPLES=OFF ${ARGN}
+                  RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  string(REGEX REPLACE "[ \n]+" " " output "${output}")
+  if(NOT status EQUAL outcome OR NOT output MATCHES "${words}")
+    message(FATAL_ERROR "with ${ARGN}, expected status ${outcome} and \"${words}\", but got ${status}: ${output}")
+  endif()
+endfunction()
+
+set(no_toolkit -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON)
+expect(0 "back end is off: the CUDA toolkit was not found" "${SOURCE}" ${no_toolkit})
+expect(1 "GRADWELL_CUDA is ON, but the CUDA toolkit was not found" "${SOURCE}" ${no_toolkit} -DGRADWELL_CUDA=ON)
+expect(0 "back end is off: GRADWELL_CUDA is OFF" "${SOURCE}" -DGRADWELL_CUDA=OFF)
+expect(1 "must be AUTO, ON or OFF" "${SOURCE}" -DGRADWELL_CUDA=perhaps)
+
+file(WRITE "${WORK}/site/nvidia/cudnn/include/cudnn_graph.h" "")
+file(WRITE "${WORK}/site/nvidia/cudnn/lib/libcudnn.so.9" "")
+file(WRITE "${WORK}/wheel/CMakeLists.txt" [[
+  cmake_minimum_required(VERSION 3.25)
+  project(wheel NONE)
+  include("${SOURCE}/cmake/Cudnn.cmake")
+  gradwell_find_cudnn("" "")
+  message(STATUS "found ${GRADWELL_CUDNN_LIBRARY}")
+]])
+set(ENV{PYTHONPATH} "${WORK}/site")
+unset(ENV{CUDNN_ROOT})
+expect(0 "found .*/site/nvidia/cudnn/lib/libcudnn.so.9" "${WORK}/wheel" "-DSOURCE=${SOURCE}" "-DGRADWELL_PYTHON=${PYTHON}"
+       -DCMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH=OFF -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF
+       -DCMAKE_FIND_USE_CMAKE_ENVIRONMENT_PATH=OFF)

@@ -1,0 +1,19 @@
+# Tests of the CUDA back end that hold on any GPU. The emulator runs them too.
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} "${GRADWELL_CUDNN_INCLUDE_DIR}")
+
+add_library(cuda_checks OBJECT ../support/on_gpu.cpp assumptions_test.cpp kernels_test.cpp runtime_test.cpp
+                               training_test.cpp)
+target_link_libraries(cuda_checks PUBLIC test_settings cuda_headers)
+
+if(NOT GRADWELL_SANITIZE)
+  add_executable(gpu_tests)
+  target_link_libraries(gpu_tests PRIVATE op_checks cuda_checks gradwell::cuda)
+  add_test(NAME gpu COMMAND gpu_tests --gtest_brief=1)
+  set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+endif()
+
+if(GRADWELL_GPU_CHECK)
+  add_executable(gpu_devices "${PROJECT_SOURCE_DIR}/examples/devices.cpp")
+  target_link_libraries(gpu_devices PRIVATE gradwell::precompiled gradwell::cuda)
+endif()

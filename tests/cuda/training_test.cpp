@@ -1,0 +1,63 @@
+// Whole training runs. The losses are compared step by step, since a loss can fall with a wrong gradient.
+#include "cuda/compare.hpp"
+
+namespace {
+
+using gw::Device;
+
+/// Ten noisy clusters.
+gw::data::TensorDataset<float, std::int64_t> clusters(std::int64_t count, std::int64_t width) {
+  const auto labels = gw::randint(10, {count});
+  const auto chosen = gw::cast<float>(labels.unsqueeze(1) == gw::arange<std::int64_t>(10));
+  return {gw::matmul(chosen, gw::randn({10, width})) * 0.2 + gw::randn({count, width}), labels};
+}
+
+TEST(Training, FiftyStepsOfAnMlpFollowTheCpu) {
+  const auto losses_on = [](Device device) {
+    nn::MLP model({784, 128, 64, 10});
+    model.to(device);
+    gw::optim::Adam optimizer(model.parameters());
+    auto losses = gw::zeros({50}, device);
+    std::int64_t step = 0;
+    for (const auto& [x, y] :
+         gw::data::DataLoader(clusters(50 * 64, 784), {.batch_size = 64, .shuffle = true, .device = device})) {
+      optimizer.zero_grad();
+      const auto loss = gw::cross_entropy(model(x), y);
+      loss.backward();
+      optimizer.step();
+      losses[step++].copy_(loss.detach());
+    }
+    EXPECT_LT(losses[-1].item(), 0.2 * losses[0].item());
+    return losses;
+  };
+  EXPECT_TRUE(agrees_with_cpu(losses_on, 0, 1e-3));
+}
+
+/// Smooth and in double, so that the two runs cannot drift apart.
+TEST(Training, FiftyStepsWithDropoutClippingAndAScheduleFollowTheCpu) {
+  const auto losses_on = [](Device device) {
+    const auto items = clusters(50, 21);
+    const auto x = gw::cast<double>(items.inputs).to(device);
+    const auto y = items.targets.to(device);
+    const auto first = (gw::randn<double>({33, 21}) / 5).to(device).requires_grad_();
+    const auto second = (gw::randn<double>({33, 10}) / 5).to(device).requires_grad_();
+    const auto bias = gw::zeros<double>({33}, device).requires_grad_();
+    gw::optim::AdamW optimizer({{.params = {first, second}}, {.params = {bias}, .weight_decay = 0}}, {.lr = 0.02});
+    gw::manual_seed(3);  // each device counts its own draws
+    auto losses = gw::zeros<double>({50}, device);
+    for (int step = 0; step < 50; ++step) {
+      optimizer.zero_grad();
+      const auto hidden = gw::dropout(gw::linear(x, first, bias).tanh(), 0.2);
+      const auto loss = gw::cross_entropy(gw::matmul(hidden, second), y, {.label_smoothing = 0.1});
+      loss.backward();
+      gw::optim::clip_grad_norm_({first, second, bias}, 0.5);
+      optimizer.step();
+      optimizer.set_lr(optimizer.lr() * 0.98);
+      losses[step].copy_(loss.detach());
+    }
+    return losses;
+  };
+  EXPECT_TRUE(agrees_with_cpu(losses_on, 1e-10));
+}
+
+}  // namespace

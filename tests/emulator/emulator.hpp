@@ -1,0 +1,55 @@
+// What tests can ask of the CUDA emulator. docs/cuda-testing.md says what it models.
+//
+// A call that breaks a documented rule returns the real error. What would be undefined on a GPU ends the process, with
+// a line that starts "emulator:".
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace emulator {
+
+struct Machine {
+  int driver_version = 13000;
+  int gpus = 2;
+  int capability = 90;
+  int multiprocessors = 1;  ///< few, so that ordinary sizes go round the grid-stride loops
+  std::size_t memory_bytes = std::size_t{6} << 30;
+  bool has_bias_kernels = true;  ///< whether cuBLASLt's heuristic finds anything
+};
+
+struct Counters {
+  std::int64_t calls = 0;
+  std::int64_t device_allocations = 0;
+  std::int64_t pinned_allocations = 0;
+  std::int64_t host_waits = 0;  ///< calls that may block until the GPU catches up
+  std::int64_t downloads = 0;
+  std::int64_t kernels = 0;
+  std::int64_t gemms = 0;
+  std::int64_t bias_gemms = 0;
+  std::int64_t handles = 0;
+  std::int64_t heuristics = 0;
+};
+
+/// When queued work runs. GRADWELL_EMULATOR_SCHEDULE names the one that a process starts with.
+enum class Schedule {
+  lazy,          ///< only when the host waits for it, or the queue is full
+  others_first,  ///< the same, but other streams first run as far as they can
+  eager,         ///< as soon as it is queued
+};
+
+Machine& machine();
+Counters& counters();
+Schedule& schedule();
+
+/// Copies from the host that are queued and have not run.
+std::int64_t pending_uploads();
+std::size_t device_bytes_in_use(int device);
+
+/// Makes the call whose number in `counters().calls` is `number` fail, having done nothing.
+void fail_call(std::int64_t number);
+/// The name of the call that last failed so.
+std::string failed_call();
+
+}  // namespace emulator

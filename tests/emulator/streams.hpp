@@ -1,0 +1,42 @@
+// Streams whose work really is deferred.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+
+namespace emulator {
+
+/// The point in a stream after its first `count` steps.
+struct Mark {
+  cudaStream_t stream = nullptr;
+  std::int64_t count = 0;
+};
+
+struct Step {
+  std::function<void()> work;
+  Mark after = {};
+};
+
+}  // namespace emulator
+
+struct CUstream_st {
+  int device;
+  std::int64_t steps_run = 0;
+  std::deque<emulator::Step> pending = {};
+};
+
+namespace emulator {
+
+cudaStream_t make_stream(int device);
+/// The default stream is not modelled, and stops the program.
+void require_stream(cudaStream_t stream);
+
+void enqueue(cudaStream_t stream, Step step);
+Mark end_of(cudaStream_t stream);
+bool is_reached(Mark mark);
+void run_until(Mark mark);
+
+}  // namespace emulator

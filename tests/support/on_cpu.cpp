@@ -1,0 +1,3 @@
+#include "support/test_device.hpp"
+
+gradwell::Device test_device() { return gradwell::Device::cpu(); }
