@@ -224,7 +224,7 @@ TEST(Kernels, OptimizersWithManyTensors) {
   for (const int count : {48, 49, 500}) {
     EXPECT_TRUE(agrees_with_cpu(
         [&](Device device) {
-          const auto all = gw::rand({count, 2100}, device);
+          auto all = gw::rand({count, 2100}, device);
           std::vector<AnyTensor> weights;
           for (int i = 0; i < count; ++i) {
             const auto weight = all[i].slice(0, i % 3, i % 7 == 0 ? 2100 : i % 40).detach().requires_grad_();

@@ -20,7 +20,7 @@ TEST(Training, FiftyStepsOfAnMlpFollowTheCpu) {
     auto losses = gw::zeros({50}, device);
     std::int64_t step = 0;
     for (const auto& [x, y] :
-         gw::data::DataLoader(clusters(50 * 64, 784), {.batch_size = 64, .shuffle = true, .device = device})) {
+         gw::data::DataLoader(clusters(3200, 784), {.batch_size = 64, .shuffle = true, .device = device})) {
       optimizer.zero_grad();
       const auto loss = gw::cross_entropy(model(x), y);
       loss.backward();

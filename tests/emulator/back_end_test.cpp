@@ -182,7 +182,7 @@ TEST_F(OutOfMemory, TheCacheIsEmptiedAndASmallerBatchRuns) {
   EXPECT_EQ(gw::empty<std::uint8_t>({40 * megabyte}, test_device()).numel(), 40 * megabyte);
 
   const gw::MemoryStats before = gw::memory_stats(test_device());
-  EXPECT_FAILS("out of memory on cuda:0: requested 31457280 bytes", step(30 * 256));  // the batch fits, but not twice
+  EXPECT_FAILS("out of memory on cuda:0: requested 31457280 bytes", step(7680));  // the batch fits, but not twice
   const std::int64_t allocated = gw::memory_stats(test_device()).allocated;
   EXPECT_LE(allocated, before.allocated);
   EXPECT_FAILS(gw::detail::join({"requested 419430400 bytes, with ", allocated, " allocated and ", reserved,

@@ -37,9 +37,7 @@ inline constexpr const char* no_gpu_back_end =
 // A linker takes from a static library only what is asked for, and nothing calls the back end by name. GNU ld does
 // search libraries for a definition of a common symbol, and needs none: so this asks for the back end if it is there.
 #if defined(__ELF__) && !defined(__CUDACC__)
-extern "C" {
-GRADWELL_SHARED __attribute__((common)) char gradwell_cuda_marker;  // NOLINT(misc-definitions-in-headers)
-}
+asm(".comm gradwell_cuda_marker, 1, 1");
 #endif
 
 }  // namespace detail
