@@ -81,7 +81,11 @@ need_cuda() {
     libcurand-dev cuda-nvrtc-dev 'libcudnn-dev=9')
   # Only nvcc, since the environment's other programs would hide the system's.
   mkdir -p "$prefix/only-nvcc"
-  printf '#!/bin/sh\nexec "%s/bin/nvcc" "$@"\n' "$prefix" >"$prefix/only-nvcc/nvcc"
+  # It is told where cuDNN is, which lies outside the toolkit's own folders there.
+  cat >"$prefix/only-nvcc/nvcc" <<END
+#!/bin/sh
+exec "$prefix/bin/nvcc" -isystem "$prefix/include" -L"$prefix/lib" -Xlinker -rpath="$prefix/lib" "\$@"
+END
   chmod +x "$prefix/only-nvcc/nvcc"
   export PATH=$prefix/only-nvcc:$PATH CUDAToolkit_ROOT=$prefix CUDNN_ROOT=$prefix
 }

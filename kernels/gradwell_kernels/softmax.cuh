@@ -17,9 +17,11 @@ struct Exponentials {
   /// Finite, since with -inf a masked element would give exp(-inf + inf).
   static constexpr T floor = std::numeric_limits<T>::lowest();
 
+  /// Sorted first, so that two lanes that swap their values round alike, and equal inputs get equal outputs.
   __device__ static Exponentials combine(Exponentials a, Exponentials b) {
-    const T largest = a.largest > b.largest ? a.largest : b.largest;
-    return {largest, a.total * exponential(a.largest - largest) + b.total * exponential(b.largest - largest)};
+    const Exponentials high = a.largest > b.largest ? a : b;
+    const Exponentials low = a.largest > b.largest ? b : a;
+    return {high.largest, high.total + low.total * exponential(low.largest - high.largest)};
   }
 };
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from report import FAILED, PASSED, SKIPPED, Report, Result
+from report import FAILED, PASSED, SKIPPED, UNFINISHED, Report, Result
 
 # A process for each, since some faults of a GPU last until the process ends.
 GROUPS = {
@@ -17,13 +17,16 @@ GROUPS = {
 }
 GROUPS["kernels, streams and errors"] = "*-" + ":".join(GROUPS.values())
 
-SMALL = "*/sum3:*/argmax4:*/softmax4:*/cross_entropy_weighted_smoothed_mean:Optimizers.Reach*:Faults.A*:Dropout.*"
-SANITIZED = {
-    "memcheck": (f"{SMALL}:*/Table.*/add:*/where:Kernels.Views*:Kernels.Products*:Kernels.R*:Loader.*", 50),
-    "racecheck": (SMALL, 30),
-    "initcheck": (SMALL, 20),
-    "synccheck": (SMALL, 20),
-}
+OWN_KERNELS = ["--kernel-name", "kns=gradwell"]  # for the tools that need not see what cuBLAS writes
+SHARING = "*/sum3:*/argmax4:*/softmax4:*/cross_entropy_weighted_smoothed_mean:Optimizers.Reach*:Faults.A*:Dropout.*"
+EDGES = "Kernels.Views*:Kernels.R*:Kernels.Casts*:Optimizers.Reach*:Faults.*:Loader.*"
+# The tool, its options, its tests, and its seconds. The last has all the time that is left.
+SANITIZED: list[tuple[str, list[str], str, int]] = [
+    ("racecheck", OWN_KERNELS, SHARING, 30),
+    ("synccheck", OWN_KERNELS, SHARING, 20),
+    ("initcheck", [], SHARING, 20),
+    ("memcheck", [], f"*/Table.*:{EDGES}", 3600),
+]
 
 
 def add_tests(report: Report, name: str, result: Result) -> None:
@@ -44,15 +47,18 @@ def run_sanitized(report: Report, program: Path, sanitizer: str | None) -> None:
     if sanitizer is None:
         report.add("compute-sanitizer", SKIPPED, "It is not installed.")
         return
-    for tool, (tests, seconds) in SANITIZED.items():
+    for tool, options, tests, seconds in SANITIZED:
+        name = f"compute-sanitizer {tool}"
         # The back end checks every status itself, and expects some, such as an event that is not ready.
-        command = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--report-api-errors=no"]
-        arguments = ["--gtest_brief=1", f"--gtest_filter={tests}"]
-        result = report.run([*command, program, *arguments], seconds, {"GRADWELL_NO_CACHE": "1"})
+        command = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--report-api-errors=no", *options]
+        environment = {"GRADWELL_NO_CACHE": "1", "GRADWELL_BRIEF_TABLE": "1"}
+        result = report.run([*command, program, f"--gtest_filter={tests}"], seconds, environment)
         if "Device not supported" in result.output:
             report.add("compute-sanitizer", SKIPPED, "It does not support this device.")
             return
-        if result.status is None and not re.search(r"=========\s+(?!COMPUTE-SANITIZER)\w|FAILED", result.output):
-            report.add(f"compute-sanitizer {tool}", SKIPPED, "It ran out of time, with no error so far.")
+        if result.status is None and not re.search(r"(?m)^========= +(?!COMPUTE-SANITIZER)\w|FAILED", result.output):
+            started = re.findall(r"\[ RUN      \] (\S+)", result.output)
+            progress = f"It passed {len(started) - 1} tests, and was in {started[-1]}." if started else "No test began."
+            report.add(name, UNFINISHED, f"The time ran out. {progress}")
         else:
-            add_tests(report, f"compute-sanitizer {tool}", result)
+            add_tests(report, name, result)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import ctypes
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -30,9 +31,10 @@ def why_no_gpu() -> str | None:
     return None if count.value > 0 else f"the NVIDIA driver shows none (its status is {status})"
 
 
-def build(report: Report) -> bool:
+def build(report: Report, python: str) -> bool:
     options = ["CMAKE_BUILD_TYPE=Release", "CMAKE_CUDA_FLAGS=-lineinfo", "FETCHCONTENT_FULLY_DISCONNECTED=ON"]
     options += ["GRADWELL_CUDA=ON", "GRADWELL_GPU_CHECK=ON", "GRADWELL_BUILD_EXAMPLES=OFF", "GRADWELL_INSTALL=OFF"]
+    options += [f"GRADWELL_PYTHON={python}"]
     if GOOGLETEST.exists():
         options += [
             "CMAKE_DISABLE_FIND_PACKAGE_GTest=ON",
@@ -42,7 +44,7 @@ def build(report: Report) -> bool:
     generator = ["-GNinja"] if shutil.which("ninja") and not (BUILD / "CMakeCache.txt").exists() else []
     configured = report.run(["cmake", "-S", ROOT, "-B", BUILD, *generator, *(f"-D{each}" for each in options)], 60)
     if not configured.ok:
-        advice = "" if GOOGLETEST.exists() else "\n\nIf GoogleTest is missing, run `./run gpu-check --fetch` first."
+        advice = "\n\nRun `./run gpu-check --fetch` first." if "GTest" in configured.output else ""
         report.add("build", FAILED, configured.tail() + advice)
         return False
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0))
@@ -52,11 +54,12 @@ def build(report: Report) -> bool:
     return built.ok
 
 
-def find_sanitizer() -> str | None:
-    nvcc = shutil.which("nvcc")
-    return shutil.which("compute-sanitizer") or (
-        nvcc and shutil.which(Path(nvcc).resolve().parent / "compute-sanitizer")
-    )
+def find_sanitizer(folder: Path) -> str | None:
+    """In the toolkit that built the tests, or else on PATH."""
+    cache = folder / "CMakeCache.txt"
+    nvcc = re.search(r"CUDAToolkit_NVCC_EXECUTABLE:\w+=(.+)", cache.read_text()) if cache.exists() else None
+    beside = shutil.which(Path(nvcc[1]).resolve().with_name("compute-sanitizer")) if nvcc else None
+    return str(beside) if beside else shutil.which("compute-sanitizer")
 
 
 def check(report: Report, folder: Path, python: str, workloads: Path) -> None:
@@ -70,14 +73,16 @@ def check(report: Report, folder: Path, python: str, workloads: Path) -> None:
     correctness.run_tests(report, tests, correctness.GROUPS)
     bandwidth = speed.time_memory(report, folder / "bench")
     speed.time_workloads(report, folder / "bench", python, speed.read_workloads(workloads), bandwidth)
-    correctness.run_sanitized(report, tests, find_sanitizer())  # last, since it is the likeliest to use up the time
+    correctness.run_sanitized(
+        report, tests, find_sanitizer(folder)
+    )  # last, since it is the likeliest to use up the time
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./run gpu-check", description=__doc__)
     parser.add_argument("--fetch", action="store_true", help="put GoogleTest's sources in .gpu-check, and stop")
     parser.add_argument("--report", type=Path, default=BUILD / "report.md", help="by default build/gpu-check/report.md")
-    parser.add_argument("--python", default=sys.executable, help="the Python that has PyTorch")
+    parser.add_argument("--python", default=sys.executable, help="the Python that has PyTorch, and perhaps cuDNN")
     parser.add_argument("--minutes", type=float, default=9.5, help="the time for everything, by default 9.5")
     arguments = parser.parse_args()
     if arguments.fetch:
@@ -88,7 +93,7 @@ def main() -> int:
         print(f"gpu-check: there is no GPU: {why}. Nothing was checked.", file=sys.stderr)
         return 1
     report = Report(arguments.report, 60 * arguments.minutes)
-    if build(report):
+    if build(report, arguments.python):
         check(report, BUILD, arguments.python, speed.BENCH / "gpu_workloads.txt")
     return 0 if report.finish() else 1
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PASSED, FAILED, SKIPPED, SHORT = "passed", "FAILED", "skipped", "short of target"
+UNFINISHED = "unfinished"
 
 
 @dataclass
@@ -78,8 +79,10 @@ class Report:
     def finish(self) -> bool:
         """A speed target that is missed is reported, and is no failure."""
         outcomes = [outcome for _, outcome, _, _ in self.steps]
-        notes = [f"{outcomes.count(kind)} {kind}" for kind in (SKIPPED, SHORT) if kind in outcomes]
-        verdict = ", ".join([FAILED if FAILED in outcomes else PASSED, *notes])
+        notes = [f"{outcomes.count(kind)} {kind}" for kind in (SKIPPED, SHORT, UNFINISHED) if kind in outcomes]
+        verdict = FAILED if FAILED in outcomes else "incomplete" if UNFINISHED in outcomes else PASSED
+        succeeded = verdict == PASSED
+        verdict = ", ".join([verdict, *notes])
         self.write(verdict)
         print(f"gpu-check: {verdict}. The report is {self.path}")
-        return FAILED not in outcomes
+        return succeeded

@@ -35,7 +35,7 @@ foreach(way IN ITEMS find_package add_subdirectory fetch_content archive)
            COMMAND ${CMAKE_COMMAND} -DWAY=${way} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${way}"
                    "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}"
                    -DCUDA=$<IF:$<TARGET_EXISTS:gradwell::cuda>,ON,OFF> "-DTOOLKIT=${CUDAToolkit_BIN_DIR}/.."
-                   "-DCUDNN=${GRADWELL_CUDNN_INCLUDE_DIR}/.."
+                   "-DCUDNN=${CUDNN_ROOT}" "-DPYTHON=${GRADWELL_PYTHON}"
                    -P "${PROJECT_SOURCE_DIR}/tests/consumer/check.cmake")
   set_tests_properties(consumer_${way} PROPERTIES LABELS packaging)
 endforeach()

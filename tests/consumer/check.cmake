@@ -5,7 +5,8 @@ endfunction()
 
 file(REMOVE_RECURSE "${WORK}")
 set(configure "${CMAKE_COMMAND}" -G "${GENERATOR}" "-DCMAKE_CXX_COMPILER=${COMPILER}" --no-warn-unused-cli
-              -DGRADWELL_CUDA=${CUDA} "-DCUDAToolkit_ROOT=${TOOLKIT}" "-DCUDNN_ROOT=${CUDNN}")
+              -DGRADWELL_CUDA=${CUDA} "-DCUDAToolkit_ROOT=${TOOLKIT}" "-DCUDNN_ROOT=${CUDNN}"
+              "-DGRADWELL_PYTHON=${PYTHON}")
 set(location "${WORK}/gradwell")
 
 if(WAY STREQUAL "add_subdirectory")

@@ -175,11 +175,21 @@ TEST(Kernels, LongLinesAndManyLines) {
   EXPECT_TRUE(agrees_with_cpu(ON_EACH(gw::rand({2, 300'000}, device).softmax(1)), 1e-5));
   EXPECT_TRUE(agrees_with_cpu(
       [](Device device) {
-        const auto logits = gw::rand({20'000, 37}, device).requires_grad_();
-        const auto loss = gw::cross_entropy(logits, gw::randint(37, {20'000}, device));
+        const auto logits = gw::rand({40'000, 37}, device).requires_grad_();
+        const auto loss = gw::cross_entropy(logits, gw::randint(37, {40'000}, device));
         return gw::grad(loss, logits) * loss.detach();
       },
       1e-5));
+}
+
+TEST(Kernels, EqualLogitsGetEqualProbabilities) {
+  gw::manual_seed(1);
+  for (const std::int64_t length : {10, 128, 2000}) {
+    const auto logits = gw::randn({100, length}, test_device());
+    logits.slice(1, length - 1).copy_(logits.slice(1, 0, 1));
+    const auto probabilities = logits.softmax(1);
+    EXPECT_EQ((probabilities.select(1, 0) != probabilities.select(1, -1)).sum().item(), 0);
+  }
 }
 
 TEST(Kernels, RandomStreamsAreTheCpus) {

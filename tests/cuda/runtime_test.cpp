@@ -36,6 +36,37 @@ TEST(Copies, GradientsCrossToTheHost) {
   EXPECT_FAILS("different devices, cpu and cuda:0", x + x.to(test_device()));
 }
 
+TEST(Copies, KeepTheOrderInMemory) {
+  const auto whole = gw::arange(24).reshape({2, 3, 4});
+  for (const auto& source :
+       {whole.permute({2, 0, 1}), whole.transpose(0, 2).slice(0, 1, 4, 2), whole[0][0].expand({2, 4})}) {
+    const auto there = source.to(test_device());
+    EXPECT_EQ(there.strides(), source.clone().strides());
+    EXPECT_EQ(there.to(Device::cpu()).strides(), there.strides());
+    EXPECT_EQ((there + 0).to_vector(), source.to_vector());
+  }
+}
+
+TEST(Copies, PrintingFetchesOnlyWhatItShows) {
+  const auto printed = [](Device device) {
+    const auto row = gw::arange(40, device).reshape({2, 1, 20}).requires_grad_();
+    return to_string(row.expand({2, std::int64_t{1} << 40, 20})) + to_string(row);
+  };
+  std::string on_gpu = printed(test_device());
+  for (const std::string device = ", device=cuda:0"; on_gpu.find(device) != std::string::npos;) {
+    on_gpu.erase(on_gpu.find(device), device.size());
+  }
+  EXPECT_EQ(on_gpu, printed(Device::cpu()));
+}
+
+TEST(Copies, OnlyTheGpusOwnMemoryCanBeBorrowed) {
+  auto owner = gw::ones({3}, test_device());
+  gw::from_blob(owner.data() + 1, {2}, test_device()).fill_(5);
+  EXPECT_HOLDS(owner, {1, 5, 5});
+  std::vector<float> on_host(3);
+  EXPECT_FAILS("from_blob: the pointer is not to memory on cuda:0", gw::from_blob(on_host.data(), {3}, test_device()));
+}
+
 /// Item i is i, `width` times over.
 gw::data::TensorDataset<float, std::int64_t> numbered_items(std::int64_t count, std::int64_t width = 300) {
   return {gw::arange(count).unsqueeze(1).expand({count, width}).contiguous(), gw::arange<std::int64_t>(count)};
@@ -86,6 +117,19 @@ TEST(Loader, AnItemsErrorComesWithItsOwnBatch) {
   };
   EXPECT_FAILS("item 4", epoch());
   EXPECT_EQ(batches, 2);
+}
+
+TEST(Loader, AKernelsErrorIsNotHeldBackWithABatch) {
+  struct Reading {
+    Tensor<float> values = gw::ones({8}, test_device());
+    [[nodiscard]] int size() const { return 8; }
+    [[nodiscard]] Tensor<float> get(int i) const { return gw::full({2}, values[i].item()); }
+  };
+  gw::data::DataLoader loader(Reading{}, {.batch_size = 2, .device = test_device()});
+  auto batch = loader.begin();
+  (void)gw::cross_entropy(*batch, gw::full<std::int64_t>({2}, 7, test_device()));
+  EXPECT_FAILS("label 7", *++batch);
+  EXPECT_HOLDS(*++batch, {1, 1, 1, 1});
 }
 
 TEST(Faults, ABadLabelIsThrownAtTheNextReadAndCostsNoWeights) {

@@ -168,6 +168,13 @@ TEST_F(SteadyState, NoStatusIsLost) {
     EXPECT_TRUE(may_pass.contains(call)) << call << " failed, and nothing was thrown";
 }
 
+TEST_F(Calls, AnErrorSaysWhatToDo) {
+  using gw::detail::cuda::check;
+  EXPECT_FAILS("build for this GPU", check(cudaErrorNoKernelImageForDevice, "a launch"));
+  EXPECT_FAILS("before main starts", check(cudaErrorInvalidDeviceFunction, "a launch"));
+  EXPECT_FAILS("cannot be used again in this process", check(cudaErrorIllegalAddress, "a copy"));
+}
+
 TEST_F(OutOfMemory, TheCacheIsEmptiedAndASmallerBatchRuns) {
   constexpr std::int64_t megabyte = 1 << 20;
   Trainer trainer(1024);

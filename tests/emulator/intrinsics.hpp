@@ -50,7 +50,10 @@ inline std::uint64_t __umul64hi(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>(__uint128_t{a} * b >> 64);
 }
 inline void __stwb(uint4* address, uint4 value) { *address = value; }
-inline double __dmul_rn(double a, double b) { return a * b; }
+inline double __dmul_rn(double a, double b) {
+  const volatile double rounded = a * b;
+  return rounded;
+}
 // NOLINTEND(bugprone-reserved-identifier)
 
 inline unsigned atomicInc(unsigned* address, unsigned top) {

@@ -187,4 +187,13 @@ bool is_pinned(const void* address, std::size_t bytes) {
   return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start) + bytes <= size;
 }
 
+bool is_pageable(const void* word) {
+  // Sizes and indices lie below, and the bits of a double above. A sanitizer maps much of what is below too.
+  const auto address = reinterpret_cast<std::uintptr_t>(word);
+  if (address >> 44 == 0 || address >> 48 != 0 || is_device_address(word) || is_pinned(word)) return false;
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  unsigned char is_resident = 0;
+  return mincore(const_cast<std::byte*>(static_cast<const std::byte*>(word)) - address % page, 1, &is_resident) == 0;
+}
+
 }  // namespace emulator

@@ -24,5 +24,7 @@ void close_all();
 void* allocate_pinned(std::size_t bytes);
 bool free_pinned(void* address);
 bool is_pinned(const void* address, std::size_t bytes = 1);
+/// Whether a word that may be any number points at the host's ordinary memory.
+bool is_pageable(const void* word);
 
 }  // namespace emulator

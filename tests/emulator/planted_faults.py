@@ -1,7 +1,7 @@
 """Shows that the emulator bites, by planting faults in a copy of the real back end and running the real tests.
 
-plant FOLDER   writes the changed files. Each fault is off unless GRADWELL_PLANTED names it, so one build serves all.
-check PROGRAM  runs each fault's tests without it, where they must pass, and with it, where they must fail.
+plant FOLDER: writes the changed files. Each fault is off unless GRADWELL_PLANTED names it, so one build serves all.
+check PROGRAM COMPILER [FMA]: each fault's tests must pass without it, and fail with it.
 """
 
 import os
@@ -36,6 +36,7 @@ class Fault:
     tests: str
     symptom: str
     environment: dict[str, str] = field(default_factory=dict)
+    needs: str = ""  # what the emulator must have been built with to see it
 
 
 def left_out(name, file, statement, tests, symptom=WRONG_VALUES, environment=None):
@@ -130,10 +131,32 @@ FAULTS = [
     Fault(
         "host_read_of_device_memory",
         "gradwell/cuda/losses.cuh",
-        "    const unsigned blocks =",
-        "    if (PLANTED && batch.labels[0] < 0) return;\n    const unsigned blocks =",
+        "    const auto blocks =",
+        "    if (PLANTED && batch.labels[0] < 0) return;\n    const auto blocks =",
         "CrossEntropy.*",
         r"emulator: the host touched device memory",
+    ),
+    Fault(
+        "host_pointer_in_a_struct",
+        "gradwell/cuda/losses.cuh",
+        ".weights = launch.data<T>(5)",
+        ".weights = PLANTED ? reinterpret_cast<const T*>(&launch) : launch.data<T>(5)",
+        "CrossEntropy.*",
+        r"emulator: a kernel was given a pointer to pageable host memory",
+        needs="GNU",
+    ),
+    Fault(
+        "fold_that_rounds_differently_in_each_lane",
+        "gradwell_kernels/softmax.cuh",
+        "    const Exponentials low =",
+        "    if (PLANTED) {\n"
+        "      const T own = exponential(a.largest - high.largest);\n"
+        "      return {high.largest, a.total * own + b.total * exponential(b.largest - high.largest)};\n"
+        "    }\n"
+        "    const Exponentials low =",
+        "Kernels.EqualLogits*",
+        WRONG_VALUES,
+        needs="FMA",
     ),
     Fault(
         "missing_synchronize",
@@ -208,9 +231,12 @@ def run(program, fault, planted):
     return subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-def check(program):
+def check(program, abilities):
     all_caught = True
     for fault in FAULTS:
+        if fault.needs and fault.needs not in abilities:
+            print(f"{fault.name}: skipped, since it needs {fault.needs}")
+            continue
         control, faulty = run(program, fault, ""), run(program, fault, fault.name)
         symptom = re.search(rf".*({fault.symptom}).*", faulty.stdout)
         if control.returncode != 0 or "[       OK ]" not in control.stdout:
@@ -225,8 +251,8 @@ def check(program):
 
 
 if __name__ == "__main__":
-    command, argument = sys.argv[1:]
+    command, argument, *abilities = sys.argv[1:]
     if command == "plant":
         plant(Path(argument))
-    elif not check(argument):
+    elif not check(argument, abilities):
         sys.exit(1)

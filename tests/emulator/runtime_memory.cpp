@@ -84,6 +84,15 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned f
   return cudaSuccess;
 }
 
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  RUNTIME_CALL();
+  *attributes = {};
+  attributes->device = device_holding(address);
+  if (is_pinned(address)) attributes->type = cudaMemoryTypeHost;
+  if (attributes->device >= 0) attributes->type = cudaMemoryTypeDevice;
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   RUNTIME_CALL();
   require_stream(stream);

@@ -91,7 +91,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 
 namespace emulator {
 
-void Kernel::note_bytes(const void* argument, std::size_t bytes, bool is_pointer) {
+void Kernel::note_bytes(const void* argument, std::size_t bytes, bool has_no_stale_bytes) {
   const std::lock_guard lock(state_mutex());
   argument_bytes += (bytes + 7) / 8 * 8;
   for (std::size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
@@ -99,7 +99,7 @@ void Kernel::note_bytes(const void* argument, std::size_t bytes, bool is_pointer
     std::memcpy(&word, static_cast<const std::byte*>(argument) + at, sizeof(word));
     if (is_device_address(word)) {
       addresses.push_back(word);
-    } else if (is_pointer && word != nullptr && !is_pinned(word)) {
+    } else if (has_no_stale_bytes && is_pageable(word)) {
       has_host_pointer = true;
     }
   }

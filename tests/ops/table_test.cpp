@@ -136,14 +136,19 @@ class Table : public testing::TestWithParam<Row> {};
 TEST_P(Table, AgreesWithItsReference) {
   const Row& row = GetParam();
   const Threads threads(3);  // an odd count cuts work unevenly
-  for (const Sample& sample : row.samples) {
+  // For CUDA under a sanitizer, where a launch takes many times as long.
+  const bool is_brief = std::getenv("GRADWELL_BRIEF_TABLE") != nullptr;
+  const std::size_t step = is_brief ? row.samples.size() / 3 + 1 : 1;
+  for (std::size_t i = (row.samples.size() - 1) % step; i < row.samples.size(); i += step) {
+    const Sample& sample = row.samples[i];
     for (const Layout layout : {Layout::row_major, Layout::reversed, Layout::gapped, Layout::repeated}) {
+      if (is_brief && layout != Layout::row_major && layout != Layout::gapped) continue;
       SCOPED_TRACE("shapes " + testing::PrintToString(sample) + ", layout " + std::to_string(static_cast<int>(layout)));
       Case one(row, sample, layout);
       one.check_values();
       if (!row.differentiable) continue;
       one.check_gradients(layout);
-      if (layout == Layout::row_major || layout == Layout::reversed) one.check_jacobians();
+      if (!is_brief && (layout == Layout::row_major || layout == Layout::reversed)) one.check_jacobians();
     }
   }
 }

@@ -72,8 +72,18 @@ class Check(unittest.TestCase):
         passed, text = self.report_of({"sanitizer": "echo 'Error: Device not supported'; exit 9"}, sanitize)
         self.assertTrue(passed)
         self.assertIn("| compute-sanitizer | skipped |", text)
-        self.assertTrue(self.report_of({"sanitizer": 'shift 3; exec "$@"'}, sanitize)[0])
-        self.assertFalse(self.report_of({"sanitizer": 'shift 3; "$@"; exit 9'}, sanitize)[0])
+        self.assertTrue(self.report_of({"sanitizer": "echo '[  PASSED  ] 3 tests.'"}, sanitize)[0])
+        self.assertFalse(self.report_of({"sanitizer": "echo '[  PASSED  ] 3 tests.'; exit 9"}, sanitize)[0])
+
+    def test_a_sanitizer_with_no_time_is_no_pass(self):
+        def sanitize(report):
+            report.deadline = 0
+            correctness.run_sanitized(report, self.folder / "tests/cuda/gpu_tests", "never started")
+
+        passed, text = self.report_of({}, sanitize)
+        self.assertFalse(passed)
+        self.assertIn("# gpu-check: incomplete, 4 unfinished", text)
+        self.assertIn("No test began", text)
 
     def test_a_step_that_hangs_is_ended(self):
         result = Report(self.folder / "report.md", 60).run(["sh", "-c", "echo started; sleep 100 & wait"], 1)

@@ -8,6 +8,12 @@
 
 namespace gradwell::detail {
 
+/// Thrown by whichever read comes after the kernel that found the fault. It says nothing of that read.
+class GRADWELL_SHARED EarlierError : public Error {
+ public:
+  using Error::Error;
+};
+
 [[gnu::cold]] inline std::string bad_label_message(std::int64_t label, std::int64_t position, std::int64_t classes,
                                                    std::int64_t ignore_index) {
   return join({"cross_entropy: label ", label, " at position ", position, " is out of range for ", classes,

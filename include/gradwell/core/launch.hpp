@@ -58,7 +58,7 @@ using Parameters = InlineBytes<32>;
 
 struct Launch {
   const char* op;                     ///< names the kernel, for back ends that look it up, and for errors
-  CpuKernel cpu_kernel;               ///< null for a transfer: contiguous operands on two devices, and a CopyOrder
+  CpuKernel cpu_kernel;               ///< null for a transfer: dense, alike operands on two devices, and a CopyOrder
   std::span<const Operand> operands;  ///< the first is always a view, and is written
   Parameters parameters = {};
 

@@ -76,6 +76,14 @@ class CudaBackend final : public Backend {
     throw_faults();
   }
 
+  bool can_use(const void* address) override {
+    use();
+    cudaPointerAttributes memory{};
+    check(cudaPointerGetAttributes(&memory, address), "cudaPointerGetAttributes");
+    return memory.type == cudaMemoryTypeManaged ||
+           (memory.type == cudaMemoryTypeDevice && memory.device == device().index());
+  }
+
   std::unique_ptr<DeviceEvent> make_event() override {
     use();
     return std::make_unique<TimedEvent>(device().index(), stream());

@@ -33,7 +33,8 @@ class FaultLog {
     __atomic_store_n(&first_->kind, static_cast<int>(FaultKind::none), __ATOMIC_RELEASE);
     use_device(device_.index());
     check(cudaMemsetAsync(sink_.raised, 0, sizeof(unsigned), stream_.get()), "cudaMemsetAsync");
-    fail({message, " (found on ", device_, " by an earlier call; optimizer steps there since then were skipped)"});
+    throw EarlierError(
+        join({message, " (found on ", device_, " by an earlier call; optimizer steps there since then were skipped)"}));
   }
 
  private:

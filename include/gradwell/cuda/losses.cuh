@@ -1,6 +1,7 @@
 // Launches the losses' kernels.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "gradwell/cuda/reductions.cuh"
@@ -25,7 +26,9 @@ CrossEntropyBatch<T> cross_entropy_batch(const Launch& launch) {
 inline void run_cross_entropy(Context& gpu, const Launch& launch) {
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
     const CrossEntropyBatch<T> batch = cross_entropy_batch<T>(launch);
-    const unsigned blocks = blocks_for(gpu, batch.teams);
+    // The same on every GPU, since each block adds up its own rows.
+    const auto blocks =
+        static_cast<unsigned>(std::clamp<std::int64_t>(pieces_of(batch.teams.lines, batch.teams.per_block()), 1, 1024));
     const Scratch<LossTotals> of_block(gpu.backend().pool(), blocks);
     gpu.launch(&cross_entropy_kernel<T>, blocks, launch.data<T>(0), batch, of_block.get(), gpu.finish_line(),
                gpu.faults().sink());

@@ -17,7 +17,7 @@ namespace gradwell::detail::cuda {
 using Operation = void (*)(Context&, const Launch&);
 
 inline Operation operation_named(const char* op) {
-  // Never destroyed: users' static objects may compute to the end.
+  // Never destroyed: another thread may still be computing as the process ends.
   static const auto* const operations = new std::unordered_map<std::string_view, Operation>{
 #define GRADWELL_FORMULA(name, ...) {#name, &run_formula::name},
 #include "gradwell/core/formulas.inl"

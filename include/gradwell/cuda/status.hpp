@@ -5,11 +5,14 @@
 #include <cuda_runtime.h>
 #include <cudnn.h>
 
+#include <string>
+
 #include "gradwell/core/error.hpp"
 
 namespace gradwell::detail::cuda {
 
-[[noreturn, gnu::cold]] inline void fail_call(const char* call, const char* name, const char* meaning, bool is_memory) {
+[[noreturn, gnu::cold]] inline void fail_call(const char* call, const char* name, const std::string& meaning,
+                                              bool is_memory) {
   const std::string message = join({call, " failed: ", meaning, " (", name, ")"});
   if (is_memory) throw OutOfMemoryError(message);
   throw Error(message);
@@ -20,10 +23,30 @@ inline void dismiss(cudaError_t status) noexcept {
   if (status != cudaSuccess) (void)cudaGetLastError();
 }
 
+inline const char* advice_for(cudaError_t status) {
+  switch (status) {
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorUnsupportedPtxVersion:
+      return "; build for this GPU, with CMAKE_CUDA_ARCHITECTURES or nvcc's -arch";
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorInvalidResourceHandle:
+    case cudaErrorCudartUnloading:
+      return "; note that a GPU cannot compute before main starts or after it returns";
+    case cudaErrorIllegalAddress:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorAssert:
+    case cudaErrorLaunchFailure:
+      return "; an earlier kernel caused this, and CUDA cannot be used again in this process";
+    default:
+      return "";
+  }
+}
+
 inline void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   dismiss(status);
-  fail_call(call, cudaGetErrorName(status), cudaGetErrorString(status), status == cudaErrorMemoryAllocation);
+  fail_call(call, cudaGetErrorName(status), join({cudaGetErrorString(status), advice_for(status)}),
+            status == cudaErrorMemoryAllocation);
 }
 
 inline void check(cublasStatus_t status, const char* call) {

@@ -5,6 +5,7 @@
 #include <exception>
 #include <utility>
 
+#include "gradwell/core/kernel_errors.hpp"
 #include "gradwell/data/dataset.hpp"
 
 namespace gradwell::detail {
@@ -49,6 +50,9 @@ class Prefetch {
     try {
       batch_ = make();
       move_batch(batch_, device, CopyOrder::ahead);
+    } catch (const EarlierError&) {  // not this batch's, and lost if the batch were never asked for
+      clear();
+      throw;
     } catch (...) {
       failure_ = std::current_exception();
     }

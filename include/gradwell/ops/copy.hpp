@@ -9,12 +9,13 @@
 namespace gradwell {
 namespace detail {
 
+/// The copy keeps the order in memory.
 [[gnu::noinline]] inline AnyTensor transfer(const AnyTensor& source, Backend& backend,
                                             CopyOrder order = CopyOrder::in_turn) {
   Backend& home = view_of(source).backend();
   if (&home == &backend) return source;
-  const AnyTensor dense = contiguous_of(source);
-  AnyTensor result = allocate("to", view_of(source).type(), sizes_of(source), backend);
+  const AnyTensor dense = is_dense(view_of(source)) ? source : clone_of(source);
+  AnyTensor result = allocate_strided("to", view_of(dense).type(), packed_like(view_of(dense)), backend);
   if (result.numel() > 0) launch("transfer", nullptr, {writes(result), reads(dense)}, order);
   if (is_recording(dense)) {
     record("to", result, {dense}, {}, [home = &home](Backward& pass) { pass.set(0, transfer(pass.grad(), *home)); });

@@ -120,6 +120,9 @@ Tensor<T> from_blob(T* data, const Shape& shape, const Shape& strides, Device de
   if (reinterpret_cast<std::uintptr_t>(data) % alignof(T) != 0) {
     fail({"from_blob: the pointer is not aligned to the ", alignof(T), " bytes of ", dtype_of<T>});
   }
+  if (count > 0 && !backend_of(device).can_use(data)) {
+    fail({"from_blob: the pointer is not to memory on ", device, ": borrow it where it lies, and move it with to()"});
+  }
   const Layout layout{shape, strides, 0};
   const Ref<Storage> storage(new Storage(element_type<T>(), extent(layout), backend_of(device), data));
   return typed<T>(alias(make_view("from_blob", storage, layout)));

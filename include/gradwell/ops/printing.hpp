@@ -11,15 +11,16 @@
 #include <string>
 #include <vector>
 
-#include "gradwell/ops/copy.hpp"
+#include "gradwell/ops/methods.hpp"
 
 namespace gradwell {
 namespace detail {
 
 class TensorPrinter {
  public:
-  /// `host` is in host memory, and has elements.
-  explicit TensorPrinter(const View& host) : view_(host) {
+  /// `tensor` has elements.
+  explicit TensorPrinter(const AnyTensor& tensor)
+      : only_edges_(tensor.numel() > full_elements), host_(readable(tensor)), view_(view_of(host_)) {
     gather(0, 0);
     format_values();
   }
@@ -35,11 +36,34 @@ class TensorPrinter {
   static constexpr std::int64_t ellipsis = -1;
   static constexpr std::size_t line_width = 80;
 
+  [[nodiscard]] bool is_cut(std::int64_t size) const { return only_edges_ && size > 2 * edge_items; }
+
+  /// From a GPU, only what will be shown is fetched. One unset place stands for the middle of each cut dimension.
+  [[nodiscard]] AnyTensor readable(const AnyTensor& tensor) const {
+    if (tensor.device().is_cpu()) return tensor;
+    const NoGrad no_grad;
+    Shape shape = tensor.shape();
+    for (std::int64_t& size : shape) size = is_cut(size) ? 2 * edge_items + 1 : size;
+    AnyTensor host = allocate("to_string", view_of(tensor).type(), shape, host_backend());
+    fetch_edges(host, tensor.detach(), 0);
+    return host;
+  }
+
+  void fetch_edges(const AnyTensor& to, const AnyTensor& from, int dim) const {
+    if (dim == from.ndim()) return assign(to, from);
+    if (!is_cut(from.size(dim))) return fetch_edges(to, from, dim + 1);
+    const auto edge = [&](const AnyTensor& tensor, bool last) {
+      return cut_out("to_string", tensor, {dim, last ? tensor.size(dim) - edge_items : 0, edge_items, 1, false});
+    };
+    fetch_edges(edge(to, false), edge(from, false), dim + 1);
+    fetch_edges(edge(to, true), edge(from, true), dim + 1);
+  }
+
   [[nodiscard]] std::vector<std::int64_t> shown_indices(int dim) const {
     const std::int64_t size = view_.sizes[dim];
     std::vector<std::int64_t> indices;
     for (std::int64_t index = 0; index < size; ++index) {
-      if (index == edge_items && view_.numel > full_elements && size > 2 * edge_items) {
+      if (index == edge_items && is_cut(size)) {
         indices.push_back(ellipsis);
         index = size - edge_items;
       }
@@ -113,6 +137,8 @@ class TensorPrinter {
     text_ += ']';
   }
 
+  bool only_edges_;
+  AnyTensor host_;
   const View& view_;
   std::vector<double> floats_;
   std::vector<std::string> cells_;
@@ -131,8 +157,7 @@ inline std::string to_string(const AnyTensor& tensor) {
   if (tensor.numel() == 0) {
     text += join({"[], shape=", tensor.shape()});
   } else {
-    const AnyTensor host = tensor.device().is_cpu() ? tensor : on_host(tensor);
-    text += TensorPrinter(view_of(host)).text(text.size());
+    text += TensorPrinter(tensor).text(text.size());
   }
   if (tensor.dtype() != DType::float32) text += join({", dtype=", tensor.dtype()});
   if (!tensor.device().is_cpu()) text += join({", device=", tensor.device()});

@@ -27,5 +27,6 @@ target_link_options(through_static_library PRIVATE $<$<BOOL:${GRADWELL_HAS_GOLD}
 add_test(NAME cuda_configuration
          COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/configuration"
                  "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}" "-DMAKE=${CMAKE_MAKE_PROGRAM}"
-                 "-DPYTHON=${Python3_EXECUTABLE}" -P "${CMAKE_CURRENT_SOURCE_DIR}/configuration.cmake")
+                 "-DPYTHON=${Python3_EXECUTABLE}" "-DTOOLKIT=${CUDAToolkit_BIN_DIR}/.."
+                 "-DCUDNN=${GRADWELL_CUDNN_INCLUDE_DIR}" -P "${CMAKE_CURRENT_SOURCE_DIR}/configuration.cmake")
 set_tests_properties(cuda_configuration PROPERTIES LABELS packaging)

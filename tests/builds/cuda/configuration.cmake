@@ -15,6 +15,11 @@ set(no_toolkit -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON)
 expect(0 "back end is off: the CUDA toolkit was not found" "${SOURCE}" ${no_toolkit})
 expect(1 "GRADWELL_CUDA is ON, but the CUDA toolkit was not found" "${SOURCE}" ${no_toolkit} -DGRADWELL_CUDA=ON)
 expect(0 "back end is off: GRADWELL_CUDA is OFF" "${SOURCE}" -DGRADWELL_CUDA=OFF)
+set(toolkit "-DCUDAToolkit_ROOT=${TOOLKIT}")
+unset(ENV{CUDNN_ROOT})
+expect(1 "cuDNN 9 was not found in CUDNN_ROOT, which is /absent" "${SOURCE}" ${toolkit} -DCUDNN_ROOT=/absent -DGRADWELL_CUDA=ON)
+expect(0 "back end is off: nvcc cannot compile .*compute_11" "${SOURCE}" ${toolkit} "-DCUDNN_ROOT=${CUDNN}"
+       -DCMAKE_CUDA_ARCHITECTURES=11)
 expect(1 "must be AUTO, ON or OFF" "${SOURCE}" -DGRADWELL_CUDA=perhaps)
 
 file(WRITE "${WORK}/site/nvidia/cudnn/include/cudnn_graph.h" "")
@@ -27,7 +32,6 @@ file(WRITE "${WORK}/wheel/CMakeLists.txt" [[
   message(STATUS "found ${GRADWELL_CUDNN_LIBRARY}")
 ]])
 set(ENV{PYTHONPATH} "${WORK}/site")
-unset(ENV{CUDNN_ROOT})
 expect(0 "found .*/site/nvidia/cudnn/lib/libcudnn.so.9" "${WORK}/wheel" "-DSOURCE=${SOURCE}" "-DGRADWELL_PYTHON=${PYTHON}"
        -DCMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH=OFF -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF
        -DCMAKE_FIND_USE_CMAKE_ENVIRONMENT_PATH=OFF)
