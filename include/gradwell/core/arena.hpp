@@ -12,7 +12,8 @@ namespace gradwell::detail {
 struct Block {
   std::byte* address = nullptr;
   std::size_t bytes = 0;
-  Block* before = nullptr;  // neighbours in the segment
+  std::size_t segment_bytes = 0;  // of the whole segment that it lies in
+  Block* before = nullptr;        // neighbours in the segment
   Block* after = nullptr;
   Block* previous = nullptr;  // neighbours in a free list
   Block* next = nullptr;
@@ -35,23 +36,30 @@ class Arena {
     while (spare_ == nullptr || spare_->next == nullptr) recycle(new Block);
   }
 
-  void add_segment(std::byte* address, std::size_t bytes) { link(make_block({.address = address, .bytes = bytes})); }
+  void add_segment(std::byte* address, std::size_t bytes) {
+    link(make_block({.address = address, .bytes = bytes, .segment_bytes = bytes}));
+  }
 
-  /// The smallest free block that fits, cut to size. Null if there is none, or if it is larger than `limit`.
-  Block* take(std::size_t bytes, std::size_t limit = ~std::size_t{0}) {
+  /// The smallest free block that fits, in a segment of at most `segment_limit`, cut to size. Null if there is none.
+  Block* take(std::size_t bytes, std::size_t segment_limit = ~std::size_t{0}) {
     Block* best = nullptr;
     for (std::size_t bin = bin_of(bytes); bin < bins_.size() && best == nullptr; ++bin) {
       Block* block = bins_[bin];
-      for (int seen = 0; block != nullptr && seen < max_candidates; ++seen, block = block->next) {
+      for (int seen = 0; block != nullptr && seen < max_candidates; block = block->next) {
+        if (block->segment_bytes > segment_limit) continue;
+        ++seen;
         if (block->bytes >= bytes && (best == nullptr || block->bytes < best->bytes)) best = block;
         if (block->bytes == bytes) break;
       }
     }
-    if (best == nullptr || best->bytes > limit) return nullptr;
+    if (best == nullptr) return nullptr;
     unlink(best);
     if (best->bytes > bytes) {
-      Block* rest = make_block(
-          {.address = best->address + bytes, .bytes = best->bytes - bytes, .before = best, .after = best->after});
+      Block* rest = make_block({.address = best->address + bytes,
+                                .bytes = best->bytes - bytes,
+                                .segment_bytes = best->segment_bytes,
+                                .before = best,
+                                .after = best->after});
       if (rest->after != nullptr) rest->after->before = rest;
       best->after = rest;
       best->bytes = bytes;
@@ -73,15 +81,14 @@ class Arena {
     link(block);
   }
 
-  /// Forgets each wholly free segment, after calling `release(address, bytes)` on it.
+  /// Offers each wholly free segment to `release(address, bytes)`, the largest first, and forgets it if that is true.
   template <class Release>
   void release_free_segments(const Release& release) {
-    for (Block* block : bins_) {
-      while (block != nullptr) {
+    for (std::size_t bin = bins_.size(); bin-- > 0;) {
+      for (Block* block = bins_[bin]; block != nullptr;) {
         Block* next = block->next;
-        if (block->before == nullptr && block->after == nullptr) {
+        if (block->bytes == block->segment_bytes && release(block->address, block->bytes)) {
           unlink(block);
-          release(block->address, block->bytes);
           recycle(block);
         }
         block = next;

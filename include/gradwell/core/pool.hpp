@@ -1,9 +1,11 @@
 // The caching allocator for tensor data, one per device.
 //
 // Requests up to 1 MiB share 2 MiB segments, and those up to 10 MiB share 20 MiB ones; larger ones get their own.
-// No request is cut from a far larger block, which it would pin. Blocks up to 4 KiB have a fast path: they wait in
-// per-size lists, which are sharded by thread. Free segments go back to the system when memory runs out, on
-// `empty_cache`, and before the pool grows past twice the most that was ever in use.
+// A live block pins its whole segment, so it goes in a larger one than those only if it fills half of it. Blocks up to
+// 4 KiB have a fast path: they wait in per-size lists, which are sharded by thread.
+//
+// Free segments go back to the system when memory runs out, on `empty_cache`, and before the pool grows past 1.25 times
+// the most that was in use. A program that keeps asking again for what was given back earns up to twice that peak.
 #pragma once
 
 #include <algorithm>
@@ -91,6 +93,8 @@ class Pool {
     const std::lock_guard lock(mutex_);
     flush_shards();
     release_segments();
+    most_used_ = stats_.allocated;
+    largest_trimmed_ = asked_again_ = 0;
   }
 
   MemoryStats stats() {
@@ -133,6 +137,10 @@ class Pool {
     std::array<Block*, small_bytes / 64 + 1> lists{};
   };
 
+  static std::size_t round_to_segments(std::size_t bytes) {
+    return (bytes + segment_bytes - 1) / segment_bytes * segment_bytes;
+  }
+
   Arena& arena_for(std::size_t bytes) { return arenas_[bytes <= segment_bytes / 2 ? 0 : 1]; }
 
   [[gnu::noinline]] Block* allocate_from_arena(std::size_t bytes) {
@@ -143,7 +151,7 @@ class Pool {
     } catch (const std::bad_alloc&) {
       fail_host_allocation(sizeof(Block));
     }
-    Block* block = arena.take(bytes, 8 * bytes + 2 * shared_segment_bytes);
+    Block* block = arena.take(bytes, std::max(2 * round_to_segments(bytes), shared_segment_bytes));
     if (block == nullptr) block = grow_and_take(arena, bytes);
     stats_.allocated += static_cast<std::int64_t>(bytes);
     stats_.peak_allocated = std::max(stats_.peak_allocated, stats_.allocated);
@@ -152,12 +160,10 @@ class Pool {
   }
 
   [[gnu::cold]] Block* grow_and_take(Arena& arena, std::size_t bytes) {
-    const std::size_t least = caching_ ? (bytes + segment_bytes - 1) / segment_bytes * segment_bytes : bytes;
+    const std::size_t least = caching_ ? round_to_segments(bytes) : bytes;
     const bool shares = caching_ && bytes > segment_bytes / 2 && bytes <= shared_segment_bytes / 2;
     std::size_t size = shares ? shared_segment_bytes : least;
-    const auto growth = static_cast<std::int64_t>(size);
-    const std::int64_t slack = 2 * shared_segment_bytes;
-    if (stats_.reserved + growth > 2 * std::max(most_used_, stats_.allocated + growth) + slack) release_segments();
+    trim_before_growing(static_cast<std::int64_t>(size));
 
     void* address = source_.allocate(size);
     if (address == nullptr) {
@@ -180,6 +186,15 @@ class Pool {
     return arena.take(bytes);
   }
 
+  void trim_before_growing(std::int64_t growth) {
+    // Sizes that only grow, as a decoder's do, never ask again. A loop that alternates between sizes does.
+    if (growth <= largest_trimmed_) asked_again_ += growth;
+    const std::int64_t peak = std::max(most_used_, stats_.allocated + growth);
+    const std::int64_t limit =
+        std::min(peak + peak / 4 + asked_again_, 2 * peak) + 2 * std::int64_t{shared_segment_bytes};
+    largest_trimmed_ = std::max(largest_trimmed_, release_segments(limit - growth));
+  }
+
   void give_back(Block* block) noexcept {
     stats_.allocated -= static_cast<std::int64_t>(block->bytes);
     arena_for(block->bytes).give_back(block);
@@ -195,13 +210,19 @@ class Pool {
     }
   }
 
-  void release_segments() noexcept {
-    for (Arena& arena : arenas_) {
-      arena.release_free_segments([this](std::byte* address, std::size_t bytes) {
+  /// Releases free segments until at most `kept` bytes are reserved. Returns the size of the largest.
+  std::int64_t release_segments(std::int64_t kept = 0) noexcept {
+    std::int64_t largest = 0;
+    for (std::size_t i = arenas_.size(); i-- > 0;) {
+      arenas_[i].release_free_segments([&](std::byte* address, std::size_t bytes) {
+        if (stats_.reserved <= kept) return false;
         source_.free(address, bytes);
         stats_.reserved -= static_cast<std::int64_t>(bytes);
+        largest = std::max(largest, static_cast<std::int64_t>(bytes));
+        return true;
       });
     }
+    return largest;
   }
 
   std::array<Shard, shard_count> shards_;
@@ -213,7 +234,10 @@ class Pool {
   std::array<Arena, 2> arenas_;
   std::mutex mutex_;
   MemoryStats stats_;  // here `allocated` includes the blocks that wait in shards
+  // These three count from the last `empty_cache`.
   std::int64_t most_used_ = 0;
+  std::int64_t largest_trimmed_ = 0;  // of the segments that were released to make room
+  std::int64_t asked_again_ = 0;      // bytes of new segments that were no larger than that
 };
 
 }  // namespace detail
