@@ -28,7 +28,16 @@ template <class T>
   if constexpr (std::same_as<T, float>) {
     if (WinogradConvolution<T>::pays(job)) {
       const WinogradConvolution<T> winograd(job, *GRADWELL_DISPATCH_NARROW(is_narrow, winograd_loops<T>));
-      if (writes_filter ? winograd.write_filter() : winograd.write_target()) return;
+      if (writes_filter) {
+        if (winograd.write_filter()) return;
+      } else {
+        const Range spoiled = winograd.write_target();
+        if (spoiled.size() == 0) return;
+        for (Image<T>* batch : {&job.source, &job.target}) {
+          batch->data = batch->at(spoiled.begin, 0, 0, 0);
+          batch->images = spoiled.size();
+        }
+      }
       job.kept = nullptr;  // it holds the transformed filter
     }
   }

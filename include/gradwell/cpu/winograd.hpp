@@ -1,19 +1,23 @@
 // Winograd's F(4×4, 3×3) (Lavin and Gray, 2016): 36 products make 16 outputs of a 3×3 convolution, instead of 144.
 //
 // A block of tiles is transformed, multiplied at each of the 36 points and transformed back while it stays in the
-// second-level cache. An infinity or a NaN would spread over its whole tile, so each pass says whether its results are
-// finite, and the caller turns to the direct convolution if not.
+// second-level cache. A NaN would spread over its whole tile, and so would the rounding error of a value that is far
+// larger than its neighbours. So each pass checks its results, and the caller turns to the direct convolution where
+// they cannot be trusted.
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <mutex>
 
 #include "gradwell/cpu/block_sharing.hpp"
 
 namespace gradwell::detail::cpu {
+
+/// How many times smaller a result may be than the terms that cancel in it. It then keeps about four digits.
+inline constexpr int widest_range = 256;
 
 struct WinogradPoints {
   // Exact in binary, and near reciprocals, which rounds several times better than the usual 1 and 2.
@@ -37,6 +41,7 @@ struct WinogradTile {
   const T* bias;
   bool relu;
   bool streaming;
+  bool checks_range;
 };
 
 template <class T>
@@ -47,6 +52,7 @@ struct WinogradLoops {
 
   Transform from_source, from_filter, from_target, to_filter;
   bool (*to_target)(const WinogradTile<T>&);
+  T (*largest_size)(const T* values, std::int64_t rows, std::int64_t row_step, std::int64_t columns);
 };
 
 }  // namespace gradwell::detail::cpu
@@ -65,6 +71,7 @@ class WinogradConvolution {
       return slide.taps == 3 && slide.stride == 1 && slide.dilation == 1;
     };
     if (!is_plain(job.how.rows) || !is_plain(job.how.columns) || job.is_depthwise()) return false;
+    if (job.group_outputs() < fewest_to_judge) return false;
     // In multiply-adds. Transforming the filter costs as much as multiplying 24 tiles, and starting and
     // storing a product as much as 12 more input channels.
     const auto inputs = static_cast<double>(job.filter.channels);
@@ -83,13 +90,15 @@ class WinogradConvolution {
                 true),
         source_step_(point_step(source_.pixel_step)) {}
 
-  [[nodiscard]] bool write_target() const {
+  /// Returns the images that must be written again.
+  [[nodiscard]] Range write_target() const {
     const std::int64_t channels = job_.filter.channels;
     std::optional<Scratch<T>> room;
     const T* const filter =
         job_.arranged_filter(room, points * channels * job_.padded_outputs(), [&](T* to) { transform_filter(to); });
 
-    std::atomic<bool> is_finite{true};
+    Range spoiled{job_.target.images, 0};
+    SpinLock lock;
     for_each_block(job_, blocks_, [&](const ImageBlock& block, Range panels, const ImageBlock& next) {
       Lookahead ahead{source_.stretch_of(next), {}};
       const std::int64_t tiles = block.cells();
@@ -110,14 +119,19 @@ class WinogradConvolution {
                                 products + point * step, product_rows, tiles, channels, panel.columns, &ahead, true},
                                level1_cache_bytes, false);
         }
-        if (!write_tiles(products, step, block, panel)) is_finite.store(false, std::memory_order_relaxed);
+        if (write_tiles(products, step, block, panel)) continue;
+        const std::lock_guard guard(lock);
+        spoiled = {std::min(spoiled.begin, block.images.begin), std::max(spoiled.end, block.images.end)};
       }
       if (job_.chained != nullptr) job_.finish(pixels_of(block), panels);
     });
-    return is_finite.load(std::memory_order_relaxed);
+    return spoiled.begin < spoiled.end ? spoiled : Range{0, 0};
   }
 
+  /// False if it must be written again.
   [[nodiscard]] bool write_filter() const {
+    T largest_term = 0;
+    SpinLock lock;
     const std::int64_t channels = job_.filter.channels;
     const Stage<T> target(*job_.loops, job_.target, {{4, 4}, {4, 4}}, blocks_[0], true);
 
@@ -136,12 +150,18 @@ class WinogradConvolution {
       target.fill(staged, block);
       target.list_cells(target_tiles, block);
       list_multiples(each_channel, channels, 1);
+      const T largest_input = largest_point(source, source_step_, tiles, source_.pixel_step, job_.source.channels);
       for (std::int64_t index = panels.begin; index < panels.end; ++index) {
         const Panel panel = job_.panel(index);
         const std::int64_t step = point_step(panel.width);
         for (std::int64_t tile = 0; tile < tiles; ++tile) {
           loops_.from_target(gradient + tile * panel.width, step, staged + target_tiles[tile] + panel.first_output,
                              target.row_step, target.pixel_step, panel.width);
+        }
+        {
+          const T term = largest_input * largest_point(gradient, step, tiles, panel.width, panel.columns);
+          const std::lock_guard guard(lock);
+          largest_term = std::max(largest_term, term);
         }
         list_multiples(total_rows, channels, panel.width);
         for (std::int64_t point = 0; point < points; ++point) {
@@ -159,12 +179,35 @@ class WinogradConvolution {
       loops_.to_filter(taps, plane, total, 6 * plane, plane, plane);
       job_.unpack(taps, panel);
     });
-    const T* const filter = job_.filter.data;
-    return std::all_of(filter, filter + job_.filter.images * job_.depth(), [](T x) { return std::isfinite(x); });
+    return is_filter_above(largest_term / widest_range);
   }
 
  private:
   static constexpr std::int64_t points = 36;
+  /// A pixel is judged by all of a panel's channels together. One or two alone are often near zero by chance.
+  static constexpr std::int64_t fewest_to_judge = 3;
+
+  /// The size of the largest value at the points that every input but a tile's corners adds to, in the units of a
+  /// filter's gradient.
+  [[nodiscard]] T largest_point(const T* first, std::int64_t step, std::int64_t tiles, std::int64_t tile_step,
+                                std::int64_t channels) const {
+    T largest = 0;
+    for (const int point : {3, 18, 21, 23, 33})
+      largest = std::max(largest, loops_.largest_size(first + point * step, tiles, tile_step, channels));
+    return largest * static_cast<T>(WinogradPoints::filter_scale(3));
+  }
+
+  /// Whether the filter is finite, and each of its nine taps reaches `floor` for some pair of channels.
+  [[nodiscard]] bool is_filter_above(T floor) const {
+    const T* const filter = job_.filter.data;
+    const std::int64_t count = job_.filter.images * job_.depth();
+    for (std::int64_t tap = 0; tap < 9; ++tap) {
+      std::int64_t at = tap;
+      while (at < count && std::abs(filter[at]) < floor) at += 9;
+      if (at >= count) return false;
+    }
+    return std::all_of(filter, filter + count, [](T x) { return std::isfinite(x); });
+  }
 
   static std::int64_t tiles_down(const Correlation<T>& job) { return divide_up(job.target.height, 4); }
   static std::int64_t tiles_across(const Correlation<T>& job) { return divide_up(job.target.width, 4); }
@@ -231,21 +274,22 @@ class WinogradConvolution {
                          job_.bias != nullptr ? job_.bias + panel.first_output : nullptr,
                          job_.how.relu,
                          is_aligned && job_.chained == nullptr &&
-                             job_.pixels() * target.channels * std::int64_t{sizeof(T)} >= streamed_bytes};
-    bool is_finite = true;
+                             job_.pixels() * target.channels * std::int64_t{sizeof(T)} >= streamed_bytes,
+                         panel.columns >= fewest_to_judge};
+    bool is_trusted = true;
     for (std::int64_t image = block.images.begin; image < block.images.end; ++image) {
       for (std::int64_t row = 4 * block.rows.begin; row < 4 * block.rows.end; row += 4) {
         for (std::int64_t column = 4 * block.columns.begin; column < 4 * block.columns.end; column += 4) {
           tile.target = target.at(image, panel.first_output, row, column);
           tile.rows = target.height - row;
           tile.columns = target.width - column;
-          is_finite = loops_.to_target(tile) && is_finite;
+          is_trusted = loops_.to_target(tile) && is_trusted;
           tile.points += panel.width;
         }
       }
     }
     if (tile.streaming) baseline::finish_streaming();
-    return is_finite;
+    return is_trusted;
   }
 
   const Correlation<T>& job_;

@@ -186,6 +186,8 @@ class DnnPlanner {
           if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
             return problem_.dtype == DType::float32 && !problem_.allows_tf32;
           if (note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) return is_half(problem_.dtype);
+          // These transforms spread a NaN, or the rounding error of one large value, to outputs that never meet it.
+          if (note == CUDNN_NUMERICAL_NOTE_WINOGRAD || note == CUDNN_NUMERICAL_NOTE_FFT) return true;
           return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
         });
   }

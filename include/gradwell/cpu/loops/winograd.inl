@@ -106,7 +106,30 @@ GRADWELL_LOOP void transform_square(T* to, std::int64_t to_step, const T* from, 
   }
 }
 
-/// Writes a tile that is whole, in whole vectors, or else in one that is cut short. False if a result is not finite.
+/// Whether the tile's results can be trusted. Both arguments are sums of squares, still apart by lanes: of some points,
+/// whose rounding errors reach the whole tile, and of each pixel's results.
+template <class T>
+GRADWELL_INLINE bool is_above_noise(const WinogradTile<T>& tile, Vec<T> of_points, const Vec<T> (&of_pixels)[16]) {
+  const T floor = tile.checks_range ? fold_lanes<Add>(of_points) / T{widest_range * widest_range} : 0;
+  alignas(16) T sums[16];
+  GRADWELL_UNROLL
+  for (int i = 0; i < 16; i += 4) baseline::store(sums + i, fold_each<Add>(of_pixels + i));
+  if (tile.rows < 4 || tile.columns < 4) {
+    for (int i = 0; i < 16; ++i) sums[i] = i / 4 < tile.rows && i % 4 < tile.columns ? sums[i] : floor;
+  }
+  auto least = baseline::load(sums);
+  auto total = least;
+  GRADWELL_UNROLL
+  for (int i = 4; i < 16; i += 4) {
+    const auto row = baseline::load(sums + i);
+    least = row < least ? row : least;
+    total += row;
+  }
+  return std::isfinite(floor + (total[0] + total[1]) + (total[2] + total[3])) &&
+         std::min(std::min(least[0], least[1]), std::min(least[2], least[3])) >= floor;
+}
+
+/// Writes a tile that is whole, in whole vectors, or else in one that is cut short. False if it cannot be trusted.
 template <class T>
 GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
   const WinogradTile<T> tile = given;
@@ -116,20 +139,32 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
   Vec<T> first_halves[16];
   GRADWELL_UNROLL
   for (Vec<T>& half : first_halves) half = Vec<T>{};
-  Vec<T> total{};
+  Vec<T> of_points{};
+  Vec<T> of_pixels[16];
+  GRADWELL_UNROLL
+  for (Vec<T>& squares : of_pixels) squares = Vec<T>{};
   for (std::int64_t at = 0; at < tile.channels; at += lanes<T>) {
     const std::int64_t count = tile.channels - at;
     const Vec<T> bias = tile.bias != nullptr ? load(tile.bias + at, count) : Vec<T>{};
     const Vec<T> floor = splat(tile.relu ? T{0} : -std::numeric_limits<T>::infinity());
     Vec<T> rows[4][6];
     transform_columns<Combine<4>>(rows, tile.points + at, 6 * tile.point_step, tile.point_step);
+    // Every input but the four corners, which reach one output each, adds to one of these.
+    GRADWELL_UNROLL
+    for (const int point : {3, 18, 21, 23, 33}) {
+      const Vec<T> value = load(tile.points + at + point * tile.point_step);
+      of_points = multiply_add(value, value, of_points);
+    }
     Vec<T> pixels[4][4];
     GRADWELL_UNROLL
     for (int i = 0; i < 4; ++i) {
       Combine<4>::apply(rows[i], pixels[i]);
-      total += (pixels[i][0] + pixels[i][1]) + (pixels[i][2] + pixels[i][3]);
       GRADWELL_UNROLL
-      for (int j = 0; j < 4; ++j) pixels[i][j] = Larger::combine(floor, pixels[i][j] + bias);
+      for (int j = 0; j < 4; ++j) {
+        const Vec<T> pixel = pixels[i][j] + bias;
+        of_pixels[4 * i + j] = multiply_add(pixel, pixel, of_pixels[4 * i + j]);
+        pixels[i][j] = Larger::combine(floor, pixel);
+      }
     }
     T* const first = tile.target + at;
     if (tile.rows >= 4 && tile.columns >= 4 && count >= lanes<T>) {
@@ -156,10 +191,28 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
       }
     }
   }
-  return std::isfinite(fold_lanes<Add>(total));
+  return is_above_noise(tile, of_points, of_pixels);
+}
+
+/// The largest absolute value in a matrix.
+template <class T>
+GRADWELL_LOOP T largest_size(const T* values, std::int64_t rows, std::int64_t row_step, std::int64_t columns) {
+  Vec<T> highest{};
+  Vec<T> lowest{};
+  for (; rows > 0; --rows, values += row_step) {
+    for (std::int64_t at = 0; at < columns; at += lanes<T>) {
+      const Vec<T> some = load(values + at, columns - at);
+      highest = larger(some, highest);
+      lowest = smaller(some, lowest);
+    }
+  }
+  return fold_lanes<Larger>(larger(highest, -lowest));
 }
 
 template <class T>
 inline constexpr WinogradLoops<T> winograd_loops{&transform_square<PixelsToPoints, T>,
-                                                 &transform_square<Evaluate<3>, T>, &transform_square<Evaluate<4>, T>,
-                                                 &transform_square<Combine<3>, T>, &write_tile<T>};
+                                                 &transform_square<Evaluate<3>, T>,
+                                                 &transform_square<Evaluate<4>, T>,
+                                                 &transform_square<Combine<3>, T>,
+                                                 &write_tile<T>,
+                                                 &largest_size<T>};
