@@ -30,9 +30,10 @@ target_link_libraries(op_checks PUBLIC fixtures)
 build_in_batches(op_checks 9)
 
 add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute_test.cpp models/halves_test.cpp
-                                models/compress_test.cpp models/gpt2_test.cpp)
+                                models/compress_test.cpp models/gpt2_test.cpp models/indexed_writes_test.cpp
+                                models/extreme_values_test.cpp)
 target_link_libraries(model_checks PUBLIC fixtures)
-build_in_batches(model_checks 5)
+build_in_batches(model_checks 7)
 build_unoptimized(model_checks)
 target_sources(op_checks INTERFACE $<TARGET_OBJECTS:model_checks>)
 
@@ -59,13 +60,14 @@ add_library(on_cpu OBJECT support/on_cpu.cpp)
 target_link_libraries(on_cpu PUBLIC test_settings gradwell::io)
 add_executable(op_tests)
 add_executable(library_tests tensor_test.cpp autograd_test.cpp nn_test.cpp data_test.cpp batches_test.cpp
-                             dataset_files_test.cpp device_test.cpp extension_test.cpp schedules_test.cpp metrics_test.cpp)
+                             dataset_files_test.cpp device_test.cpp extension_test.cpp schedules_test.cpp metrics_test.cpp
+                             members_test.cpp overrides_test.cpp memory_order_test.cpp)
 add_executable(runtime_tests threads_test.cpp memory_test.cpp workers_test.cpp real_time_test.cpp
                              batcher_test.cpp support/call_counts.cpp)
 target_link_libraries(op_tests PRIVATE on_cpu op_checks)
 target_link_libraries(library_tests PRIVATE on_cpu fixtures)
 target_link_libraries(runtime_tests PRIVATE on_cpu ${CMAKE_DL_LIBS})
-build_in_batches(library_tests 10)
+build_in_batches(library_tests 7)
 build_unoptimized(library_tests)
 build_in_batches(runtime_tests 6)
 
@@ -75,6 +77,7 @@ foreach(isa IN ITEMS baseline avx2 avx512)
 endforeach()
 # With no instruction set named, AVX-512's extensions are used too.
 add_test(NAME ops_extensions COMMAND op_tests --gtest_brief=1 --gtest_filter=Halves.*:Autocast.*:Quantize.*:*.RoundsToBfloat16/*)
+set_tests_properties(ops_extensions PROPERTIES ENVIRONMENT GRADWELL_TEST_EXTENSIONS=1 SKIP_RETURN_CODE 77)
 add_test(NAME library COMMAND library_tests --gtest_brief=1)
 add_test(NAME runtime COMMAND runtime_tests --gtest_brief=1)
 add_subdirectory(io)

@@ -283,6 +283,19 @@ TEST(Functions, TrackNestedAndOptionalTensors) {
   EXPECT_HOLDS(gw::grad(AddAll::apply(std::optional<Doubles>(), rest), x), {10});
 }
 
+TEST(Functions, RefuseATensorThatAStructWouldHide) {
+  struct Pair {
+    int count;
+    Tensor<float> tensor;
+  };
+  struct Unpack : gw::Function<Unpack> {
+    static Tensor<float> forward(gw::Context& /*context*/, const Pair& pair) { return pair.tensor * pair.count; }
+    static Tensor<float> backward(gw::Context& /*context*/, const Tensor<float>& grad) { return grad; }
+  };
+  EXPECT_HOLDS(Unpack::apply(Pair{2, gw::ones({1})}), {2});
+  EXPECT_FAILS("a tensor inside a struct gets no gradient", Unpack::apply(Pair{2, leaf({1})}));
+}
+
 TEST(Functions, FaultsChangeNoGradient) {
   const auto x = gw::ones<double>({2}).requires_grad_();
   const auto other = gw::ones<double>({2}).requires_grad_();

@@ -105,6 +105,66 @@ TEST(Pool, MiddlingBlocksShareSegmentsAndPinNoHugeOne) {
   pool.empty_cache();
 }
 
+TEST(Pool, ALargerRequestTakesTheRoomOfAFreedOne) {
+  Addresses source(~std::size_t{0});
+  Pool pool(source, "test", 64, true);
+  pool.free(pool.allocate(500 * mebibyte));
+  pool.free(pool.allocate(550 * mebibyte));
+  EXPECT_EQ(pool.stats().peak_reserved, 550 << 20);
+  pool.empty_cache();
+}
+
+/// As in decoding: each step has a larger temporary, and keeps a small result, made before or after that is freed.
+TEST(Pool, KeptResultsPinNoLargeSegments) {
+  for (const std::size_t kept_bytes : {std::size_t{1'206'168}, 5 * mebibyte, 12 * mebibyte}) {
+    for (const bool keeps_first : {true, false}) {
+      Addresses source(~std::size_t{0});
+      Pool pool(source, "test", 64, true);
+      std::vector<Block*> kept;
+      for (std::size_t step = 1; step <= 80; ++step) {
+        Block* temporary = pool.allocate(step * kept_bytes);
+        if (keeps_first) kept.push_back(pool.allocate(kept_bytes));
+        pool.free(temporary);
+        if (!keeps_first) kept.push_back(pool.allocate(kept_bytes));
+        ASSERT_LE(pool.stats().peak_reserved, 2 * pool.stats().peak_allocated + (60 << 20)) << kept_bytes;
+      }
+      pool.empty_cache();
+      EXPECT_LE(pool.stats().reserved, 2 * pool.stats().allocated) << kept_bytes;
+      for (Block* block : kept) pool.free(block);
+      pool.empty_cache();
+    }
+  }
+}
+
+TEST(Pool, AlternatingSizesSettle) {
+  Addresses source(~std::size_t{0});
+  Pool pool(source, "test", 64, true);
+  std::int64_t settled = 0;
+  for (int step = 0; step < 8; ++step) {
+    if (step == 4) settled = pool.stats().system_allocations;
+    for (const std::size_t size : {500, 200, 90}) pool.free(pool.allocate(size * mebibyte));
+  }
+  EXPECT_EQ(pool.stats().system_allocations, settled);
+  pool.empty_cache();
+}
+
+TEST(Memory, IndexingTakesNoCopyOfEightBytesAnElement) {
+  constexpr std::int64_t size = 24 << 20;
+  const auto mask = gw::zeros<bool>({size});
+  const auto bytes = gw::zeros<std::uint8_t>({size});
+  const auto extra_mebibytes = [](const auto& action) {
+    gw::reset_peak_memory_stats();
+    (void)action();
+    return (gw::memory_stats().peak_allocated - gw::memory_stats().allocated) >> 20;
+  };
+  EXPECT_LE(extra_mebibytes([&] { return gw::nonzero(mask); }), 9);
+  EXPECT_LE(extra_mebibytes([&] { return bytes[mask] += 1; }), 9);
+  EXPECT_LE(extra_mebibytes([&] { return bytes.unsqueeze(0).index({gw::zeros<std::int64_t>({1}), mask}); }), 9);
+  EXPECT_EQ(extra_mebibytes([&] { return bytes.masked_fill_(mask, 1); }), 0);
+  EXPECT_LE(extra_mebibytes([&] { return bytes.flip(0); }), 24 + 9);
+  EXPECT_LE(extra_mebibytes([&] { return gw::pad(bytes, {1, 1}, {.mode = "reflect"}); }), 24);
+}
+
 TEST(Memory, StatisticsFollowTensors) {
   gw::empty_cache();
   gw::reset_peak_memory_stats();

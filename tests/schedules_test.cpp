@@ -1,4 +1,6 @@
 // Schedules, against the runs of fixtures/make_models.py.
+#include <numbers>
+
 #include "support/fixtures.hpp"
 
 namespace {
@@ -72,6 +74,57 @@ TEST(Schedules, ACosineThatIsLoadedGoesOn) {
     loaded.step();
   }
   EXPECT_HOLDS(weight, {1 - 0.05 - 0.01464466});
+}
+
+TEST(Schedules, AStateBringsItsOptions) {
+  optim::SGD optimizer({leaf({1})}, {.lr = 1});
+  optim::CosineAnnealingLR saved(optimizer, 10);
+  for (int step = 0; step < 5; ++step) saved.step();
+  gw::StateDict state = saved.state_dict();
+  const auto next_rate = [&] {
+    optim::CosineAnnealingLR loaded(optimizer, 100);
+    loaded.load_state_dict(state);
+    loaded.step();
+    return optimizer.lr();
+  };
+  EXPECT_NEAR(next_rate(), 0.3454915, 1e-7);
+  EXPECT_FAILS("another kind of schedule", optim::StepLR(optimizer, 1).load_state_dict(state));
+  state.set("options.T_max", gw::tensor<double>(0));
+  EXPECT_FAILS("T_max must be 1 or more", saved.load_state_dict(state));
+  EXPECT_HOLDS(saved.state_dict().get<double>("options.T_max"), {10});
+  // A state from before options were saved.
+  state.erase("options.T_max");
+  state.erase("options.eta_min");
+  EXPECT_NEAR(next_rate(), 0.5 * (1 + std::cos(0.06 * std::numbers::pi)) / (1 + std::cos(0.05 * std::numbers::pi)),
+              1e-12);
+
+  optim::SGD other({leaf({1})}, {.lr = 1});
+  const gw::StateDict parts =
+      optim::SequentialLR(other, {optim::StepLR(other, 1), optim::StepLR(other, 1, {0.5})}, {1}).state_dict();
+  optim::SequentialLR loaded(other, {optim::StepLR(other, 9), optim::StepLR(other, 9)}, {9});
+  loaded.load_state_dict(parts);
+  loaded.step();
+  loaded.step();
+  EXPECT_EQ(other.lr(), 0.5);
+}
+
+TEST(Schedules, TakeAWarmUpOfNoSteps) {
+  optim::SGD optimizer({leaf({1})}, {.lr = 1});
+  optim::SequentialLR schedule(
+      optimizer,
+      {optim::LinearLR(optimizer, {.start_factor = 0.1, .total_iters = 0}), optim::CosineAnnealingLR(optimizer, 4)},
+      {0});
+  for (const double expected : {1.0, 0.8535534, 0.5, 0.1464466}) {
+    EXPECT_NEAR(optimizer.lr(), expected, 1e-7);
+    schedule.step();
+  }
+}
+
+TEST(Schedules, NoticeThatTheirOptimizerHasMoved) {
+  optim::SGD optimizer({leaf({1})});
+  optim::StepLR schedule(optimizer, 1);
+  const optim::SGD moved = std::move(optimizer);
+  EXPECT_FAILS("optimizer has been moved", schedule.step());
 }
 
 TEST(Schedules, BadInputChangesNothing) {

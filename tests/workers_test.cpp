@@ -1,5 +1,9 @@
 // Batches that are made in the background.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -50,6 +54,48 @@ TEST(Workers, StopWhenTheLoopIsLeft) {
   std::vector<std::int64_t> sizes;
   for (const auto& batch : loader) sizes.push_back(batch.target.numel());
   EXPECT_EQ(sizes, (std::vector<std::int64_t>{4, 4, 2}));
+}
+
+TEST(Workers, NeverShareAGetThatMayChangeTheDataSet) {
+  struct Reader {
+    std::int64_t position = 0;
+
+    [[nodiscard]] static std::int64_t size() { return 16; }
+    Tensor<float> get(std::int64_t index) {
+      position = index;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      return gw::full({}, position);
+    }
+  };
+  const auto same = [](const Tensor<float>& x) { return x; };
+  static_assert(gw::detail::has_const_get<gw::data::TransformedDataset<Noisy, decltype(same)>>);
+  float expected = 0;
+  for (const auto& item : gw::data::DataLoader(gw::data::TransformedDataset(Reader(), same), {.num_workers = 4}))
+    EXPECT_EQ(item.item(), expected++);
+}
+
+TEST(Workers, AForkedChildFinishesTheEpochItself) {
+  gw::data::DataLoader loader(Noisy(), {.batch_size = 1, .num_workers = 2});
+  std::optional batch = loader.begin();
+  const auto sum_of_the_rest = [&] {
+    std::int64_t total = 0;
+    for (; *batch != loader.end(); ++*batch) total += (*batch)->target.item();
+    batch.reset();
+    return total;
+  };
+  EXPECT_HOLDS((*batch)->target, {0});
+#ifdef GRADWELL_SANITIZED
+  GTEST_SKIP() << "the sanitizers' allocators may be locked by another thread at a fork";
+#endif
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    _exit(static_cast<int>(sum_of_the_rest()));
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(WEXITSTATUS(status), 45);
+  EXPECT_EQ(sum_of_the_rest(), 45);
 }
 
 TEST(Workers, AnErrorWaitsForItsBatch) {

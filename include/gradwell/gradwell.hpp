@@ -43,6 +43,7 @@
 #include "gradwell/optim/adam.hpp"
 #include "gradwell/optim/averaged_model.hpp"
 #include "gradwell/optim/clip.hpp"
+#include "gradwell/optim/plateau.hpp"
 #include "gradwell/optim/rmsprop.hpp"
 #include "gradwell/optim/schedules.hpp"
 #include "gradwell/optim/sgd.hpp"

@@ -53,18 +53,21 @@ struct Sizes {
   Divider of[max_dims];
 };
 
-/// `ranks` are the running sums of the mask.
+/// The scan is of the mask, and `sums` are the running sums of its pieces.
 static __global__ void __launch_bounds__(block_threads)
-    nonzero_kernel(std::int64_t* output, std::int64_t rows, const std::uint8_t* mask, const std::uint64_t* ranks,
-                   std::int64_t count, const __grid_constant__ Sizes sizes) {
-  for_each_index(count, [&](std::int64_t at) {
-    const auto row = static_cast<std::int64_t>(ranks[at]) - 1;
-    if (mask[at] == 0 || row >= rows) return;
-    for (int dim = sizes.ndim - 1; dim >= 0; --dim) {
-      const Division place = sizes.of[dim].divide(at);
-      output[row * sizes.ndim + dim] = place.remainder;
-      at = place.quotient;
-    }
+    nonzero_kernel(std::int64_t* output, std::int64_t rows, const std::uint64_t* sums, Scan<std::uint8_t> scan,
+                   const __grid_constant__ Sizes sizes) {
+  for_each_index(scan.pieces.count, [&](std::int64_t piece) {
+    auto row = static_cast<std::int64_t>(piece == 0 ? 0 : sums[piece - 1]);
+    scan.along(0, piece, 0, [&](std::int64_t at) {
+      if (scan.input[at] == 0 || row >= rows) return;
+      for (int dim = sizes.ndim - 1; dim >= 0; --dim) {
+        const Division place = sizes.of[dim].divide(at);
+        output[row * sizes.ndim + dim] = place.remainder;
+        at = place.quotient;
+      }
+      ++row;
+    });
   });
 }
 

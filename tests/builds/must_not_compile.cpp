@@ -8,7 +8,13 @@ int main() {
   x + gradwell::ones<double>({2});
 #endif
 #ifdef NORM_ORDER_FIRST
-  (void)x.norm(2, 1);
+  (void)gradwell::norm(x, 1);
+#endif
+#ifdef NORM_ORDER_AND_DIMS
+  (void)x.norm(2, {1});
+#endif
+#ifdef VAR_UNBIASED
+  (void)gradwell::var(x, 0, false);
 #endif
 #ifdef FRACTIONAL_DIM
   (void)gradwell::max(x, 0.5);

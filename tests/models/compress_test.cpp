@@ -139,6 +139,27 @@ TEST(Prune, RemovingUnitsThatCountForNothingKeepsTheOutput) {
                nn::prune::remove_units(tied[0].as<nn::Linear<>>(), model[9].as<nn::Linear<>>(), 0.5));
 }
 
+TEST(Prune, RemovingUnitsEndsEarlierOptimizersAndKeepsMasks) {
+  nn::MLP model({4, 8, 2}, {.activation = nn::Activation::tanh});
+  model.to(test_device());
+  const auto zeros_after_step = [&](gw::optim::SGD optimizer) {
+    model(gw::rand({3, 4}, test_device())).sum().backward();
+    optimizer.step();
+    return (model.parameters<float>()[0] == 0).sum().item();
+  };
+  auto masks = nn::prune::l1_unstructured({model.parameters()[0]}, 0.75);
+  gw::optim::SGD early(model.parameters());
+  nn::prune::remove_units(model, 0.25);
+  EXPECT_FAILS("make the optimizer afterwards", early.step());
+  EXPECT_GE(zeros_after_step(gw::optim::SGD(model.parameters())), 16);
+  masks.remove();
+  EXPECT_EQ(zeros_after_step(gw::optim::SGD(model.parameters())), 0);
+
+  gw::optim::SGD before_quantizing(model.parameters());
+  gw::quantize(model);
+  EXPECT_FAILS("make the optimizer afterwards", before_quantizing.step());
+}
+
 TEST(Distillation, FollowsPyTorchAndLeavesTheTeacherAlone) {
   const fixtures::Case& expected = fixtures::case_in("models.txt", "distillation");
   const Tensor<float> student = patterned<float>({4, 5}, 0).requires_grad_();

@@ -141,6 +141,27 @@ TEST(Autocast, ConvolutionsStayCloseWithTheirGradients) {
   EXPECT_EQ(gw::equal(run(true), exact), test_device().is_cpu());
 }
 
+TEST(GradScaler, RefusesGradientsThatWereNotScaled) {
+  const auto weight = leaf({1});
+  gw::optim::SGD optimizer({weight}, {.lr = 0.25});
+  gw::amp::GradScaler scaler({.device = test_device()});
+  for (const double expected : {0.75, 0.5}) {
+    const auto loss = weight.sum();
+    const auto scaled = scaler.scale(loss);
+    loss.backward();
+    EXPECT_FAILS("call scaler.scale(loss).backward()", scaler.step(optimizer));
+    optimizer.zero_grad();
+    scaled.backward();
+    scaler.step(optimizer);
+    scaler.update();
+    EXPECT_HOLDS(weight, {expected});
+  }
+}
+
+TEST(AveragedModel, RefusesToAverageInAHalfType) {
+  EXPECT_FAILS("round away in bfloat16", gw::optim::AveragedModel(nn::Linear<gw::bfloat16>(1, 1)));
+}
+
 TEST(GradScaler, FollowsPyTorchEagerAndCompiled) {
   const fixtures::Case& expected = fixtures::case_in("models.txt", "scaler");
   for (const bool compiles : {false, true}) {

@@ -72,6 +72,23 @@ TEST(Recompute, NoticesATensorThatWasReplaced) {
   EXPECT_FAILS("read another tensor", loss.backward());
 }
 
+TEST(Recompute, RefusesACacheAndLeavesItAlone) {
+  const auto x = gw::ones({1, 2}, test_device()).requires_grad_();
+  nn::KeyValueCache<> cache;
+  const auto append = [&](const Tensor<float>& input) { return cache.append(input, input).first.exp(); };
+  (void)append(x.detach());
+  EXPECT_FAILS("changes a KeyValueCache", gw::checkpoint(append, x));
+  EXPECT_EQ(cache.length(), 1);
+}
+
+TEST(Recompute, NoticesAModuleThatIsGone) {
+  const auto loss = [] {
+    const nn::Sequential block{nn::Tanh(), nn::Tanh()};
+    return gw::checkpoint(block, leaf({1}));
+  }();
+  EXPECT_FAILS("the module was moved or destroyed", loss.backward());
+}
+
 TEST(Recompute, RefusesWhatWouldGiveAWrongGradient) {
   nn::Sequential<> block = noisy_block();
   const Tensor<float> x = patterned<float>({5, 6});

@@ -156,6 +156,26 @@ TEST(Attention, NeverHoldsAllTheScores) {
   EXPECT_LT(gw::memory_stats(test_device()).peak_allocated - before, length * length);  // a quarter of their bytes
 }
 
+TEST(Attention, GroupsKeysAndValuesApart) {
+  const auto query = (gw::arange(12, test_device()) / 10).reshape({6, 1, 2});
+  const auto key = (gw::arange(8, test_device()) / 7).reshape({2, 2, 2});
+  const auto value = gw::arange(6, test_device()).reshape({3, 2, 1});
+  EXPECT_HOLDS(gw::scaled_dot_product_attention(query, key, value, {.enable_gqa = true}),
+               {0.5050506, 0.5252324, 2.545332, 2.565285, 4.585029, 4.604503});
+  EXPECT_HOLDS(gw::scaled_dot_product_attention(query, key, value.slice(0, 0, 1), {.enable_gqa = true}),
+               {0.5050506, 0.5252324, 0.545332, 0.565285, 0.5850288, 0.6045032});
+}
+
+TEST(KeyValueCache, NeverDropsAGradientSilently) {
+  const auto x = leaf({{1}});
+  nn::KeyValueCache<> cache;
+  cache.append(x, x).first.sum().backward();
+  EXPECT_FAILS("backward needs the history of earlier positions", cache.append(x, x).first.sum().backward());
+  cache.detach();
+  cache.append(x, x).first.sum().backward();
+  EXPECT_HOLDS(x.grad(), {2});
+}
+
 TEST(Attention, NamesWhatDoesNotFit) {
   const auto x = gw::ones({2, 3, 4}, test_device());
   EXPECT_FAILS("expected [..., L, E]", gw::scaled_dot_product_attention(x, x.transpose(1, 2), x));

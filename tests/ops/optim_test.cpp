@@ -90,6 +90,15 @@ TEST(Clipping, FollowsPyTorch) {
   EXPECT_HOLDS(w.grad(), {inf, 4});
 }
 
+TEST(Clipping, TakesAnyOrder) {
+  const auto weight = leaf({0, 0});
+  for (const auto& [order, norm] : {std::pair(0.0, 1.0), {-1, 12.0 / 7}, {-inf, 3}}) {
+    weight.set_grad(gw::tensor({3, 4}, test_device()));
+    EXPECT_HOLDS(gw::optim::clip_grad_norm_({weight}, 1, {.norm_type = order}), {norm});
+    EXPECT_HOLDS(weight.grad(), {3 / norm, 4 / norm}, 1e-5);
+  }
+}
+
 TEST(SGD, DampeningSkipsTheFirstStep) {
   const auto w = leaf({1});
   w.set_grad(gw::ones({1}, test_device()));

@@ -90,6 +90,15 @@ TEST(Random, ValuesDoNotDependOnThreadsOrStrides) {
   EXPECT_EQ(gw::randn_like(gw::empty({5, 3}, test_device()).t()).to_vector(), plain.to_vector());
 }
 
+TEST(Random, EachRunHasItsOwnSeedAndCanBeRepeated) {
+  EXPECT_NE(gw::detail::Generators().present_seed(), gw::detail::Generators().present_seed());
+  gw::manual_seed(77);
+  const std::vector<double> drawn = values_of(gw::rand({3}, test_device()));
+  EXPECT_EQ(gw::initial_seed(), 77);
+  gw::manual_seed(gw::initial_seed());
+  EXPECT_HOLDS(gw::rand({3}, test_device()), drawn, 0);
+}
+
 TEST(Dropout, ScalesWhatItKeeps) {
   gw::manual_seed(5);
   const auto x = gw::ones({100'000}, test_device()).requires_grad_();

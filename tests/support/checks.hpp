@@ -18,6 +18,12 @@ namespace nn = gradwell::nn;
 using gw::Shape;
 using gw::Tensor;
 
+/// Without a seed, each run would draw other numbers.
+struct FixedSeed : testing::Environment {
+  void SetUp() override { gw::manual_seed(0); }
+};
+inline const auto* const fixed_seed = testing::AddGlobalTestEnvironment(new FixedSeed);
+
 inline constexpr double inf = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
@@ -72,7 +78,7 @@ inline testing::AssertionResult has_replayed(const std::string& plans) {
 }
 
 inline Tensor<float> leaf(const gw::detail::NestedValues<float>& values) {
-  return gw::tensor(values, test_device()).requires_grad_();
+  return gw::tensor<float>(values, test_device()).requires_grad_();
 }
 
 /// Sets the number of threads for a scope.

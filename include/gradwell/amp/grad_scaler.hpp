@@ -3,8 +3,10 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "gradwell/optim/clip.hpp"
@@ -56,7 +58,16 @@ class GradScaler {
   template <class U>
   [[nodiscard]] Tensor<detail::Widened<U>> scale(const Tensor<U>& loss) const {
     const auto wide = detail::widened(loss);
-    return options_.enabled ? wide * cast<detail::Widened<U>>(scale_).to(loss.device()) : wide;
+    if (!options_.enabled) return wide;
+    auto scaled = wide * cast<detail::Widened<U>>(scale_).to(loss.device());
+    const auto note_use = [use = use_](const AnyTensor& /*context*/, const AnyTensor& gradient) {
+      *use = detail::present_recording() != 0 ? Use::compiled : Use::eager;
+      return gradient;
+    };
+    // A tensor with no history is a gradient that is about to be given to backward.
+    if (!scaled.requires_grad()) return detail::typed<detail::Widened<U>>(note_use({}, scaled));
+    detail::add_hook(detail::edge_of(detail::core_of(scaled)).node()->hooks, 0, note_use);
+    return scaled;
   }
 
   /// Divides the gradients by the scale, so that they can be clipped or read. `step` does it otherwise.
@@ -65,6 +76,10 @@ class GradScaler {
     if (const auto earlier = find(optimizer); earlier != unscaled_.end()) {
       detail::fail({earlier->second.defined() ? "GradScaler: unscale_ was already called for this step"
                                               : "GradScaler: this optimizer has taken its step: call update() first"});
+    }
+    if (*use_ == Use::none) {
+      detail::fail({"GradScaler: no scaled loss has gone backward since the last update, so the gradients must not be ",
+                    "unscaled: call scaler.scale(loss).backward()"});
     }
     const NoGrad no_grad;
     std::vector<AnyTensor> parameters;
@@ -97,6 +112,7 @@ class GradScaler {
   void update() {
     if (!options_.enabled) return;
     unscaled_.clear();
+    if (*use_ == Use::eager || detail::present_recording() != 0) *use_ = Use::none;
     const Tensor<Count> clean = where(overflowed_, 0, clean_steps_ + 1);
     const Tensor<Bool> is_due = clean >= options_.growth_interval;
     const Tensor<T> grown = scale_ * options_.growth_factor;
@@ -120,11 +136,16 @@ class GradScaler {
   }
 
  private:
+  /// How a scaled loss last went backward. A compiled function that leaves the step to its caller does so unseen at
+  /// each replay, so that use is not forgotten.
+  enum class Use : std::uint8_t { none, eager, compiled };
+
   auto find(const optim::Optimizer& optimizer) {
     return std::find_if(unscaled_.begin(), unscaled_.end(), [&](const auto& each) { return each.first == &optimizer; });
   }
 
   GradScalerOptions options_;
+  std::shared_ptr<std::atomic<Use>> use_ = std::make_shared<std::atomic<Use>>(Use::none);
   Tensor<T> scale_;
   Tensor<Count> clean_steps_;
   Tensor<Bool> overflowed_;                                              // since the last update

@@ -91,7 +91,10 @@ inline std::vector<AnyTensor> grad(const TensorList& outputs, const TensorList& 
     AnyTensor& gradient = gradients[i];
     check_used(i, gradient.defined());
     // Each result is the caller's own: not an expanded view, and not shared with another.
-    if (gradient.defined() && !take_if_exclusive(gradient)) gradient = clone_of(gradient);
+    if (!gradient.defined()) continue;
+    if (!take_if_exclusive(gradient)) gradient = clone_of(gradient);
+    if (!gradient.is_contiguous())
+      set_nominal_layout(view_of(gradient), packed_like(nominal_layout(view_of(inputs[i]))));
   }
   return {gradients.begin(), gradients.end()};
 }

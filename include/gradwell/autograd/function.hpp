@@ -25,7 +25,7 @@
 #include <vector>
 
 #include "gradwell/autograd/view_history.hpp"
-#include "gradwell/core/nested_tensors.hpp"
+#include "gradwell/core/fields.hpp"
 #include "gradwell/core/tensor_list.hpp"
 #include "gradwell/core/type_name.hpp"
 
@@ -127,6 +127,23 @@ class FunctionNode : public Node {
               std::vector<MaybeTensor>(to_save.begin(), to_save.end()));
   }
 
+  /// Throws if `argument` is a struct with a tensor that requires grad, which would silently get none.
+  template <class Argument>
+  void refuse_tensors_in_struct(const Argument& argument) const {
+    if constexpr (std::is_class_v<Argument> && !holds_tensors<Argument>() && has_tensor_field<Argument>()) {
+      const auto refuse = [this](const AnyTensor& tensor) {
+        if (!is_recording(tensor)) return;
+        fail({name,
+              "::apply: a tensor inside a struct gets no gradient: pass it directly or in a tuple, or detach() it"});
+      };
+      if constexpr (count_fields<Argument>() <= 8) {
+        std::apply(
+            [&](const auto&... field) { ((for_each_tensor(field, refuse), refuse_tensors_in_struct(field)), ...); },
+            fields_of(argument));
+      }
+    }
+  }
+
   Context& context() { return context_; }
 
  protected:
@@ -217,6 +234,7 @@ struct Function {
     static const std::string& name = *new std::string(detail::type_name(typeid(Definition)));
     auto* node = new detail::TypedFunctionNode<Definition, Result>(name.c_str());
     const detail::Ref<detail::GraphObject> owner(node);
+    (node->refuse_tensors_in_struct(arguments), ...);
     (detail::for_each_tensor(arguments, [&](const AnyTensor& tensor) { node->add_input(tensor); }), ...);
 
     Result result;

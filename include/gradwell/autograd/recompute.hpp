@@ -269,6 +269,7 @@ auto checkpoint(Function&& function, const Arguments&... arguments) {
     for (const AnyTensor& tensor : tensors_in(std::tie(arguments...))) {
       if (tensor.defined()) versions.emplace_back(tensor, view_of(tensor).storage->version());
     }
+    const Scoped<bool> inside(this_thread.in_checkpoint, true);
     result.emplace(run());
     for (const auto& [tensor, version] : versions) {
       if (view_of(tensor).storage->version() != version)
@@ -276,7 +277,13 @@ auto checkpoint(Function&& function, const Arguments&... arguments) {
     }
     return tensors_in(*result);
   };
-  Recomputation<std::void_t<Function>>::start(first_run, [run] { return tensors_in(run()); });
+  Ref<Revision::Shared> lent;
+  if constexpr (std::is_reference_v<Kept> && requires { revision_of(function); })
+    lent = revision_of(std::get<0>(*kept)).share();
+  Recomputation<std::void_t<Function>>::start(first_run, [run, lent] {
+    if (lent && lent->has_ended) fail({"checkpoint: the module was moved or destroyed before backward ran it again"});
+    return tensors_in(run());
+  });
   return std::move(*result);
 }
 

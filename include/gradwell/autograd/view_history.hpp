@@ -58,9 +58,10 @@ inline void clear(const View& view) { launch("copy", &cpu::copy_kernel<>, {write
     fail({op, ": the tensor of shape ", core.view.sizes, " and strides ", core.view.strides,
           " shows one element in several places: clone() it before writing"});
   }
-  if (core.view.storage->is_frozen()) {
-    fail({op, ": the tensor of shape ", core.view.sizes, " is tied to a copy that view() made of channels-last data, ",
-          "which would not see the write: call contiguous() before view(), or use reshape"});
+  if (core.view.storage->is_tied()) {
+    fail({op, ": the tensor of shape ", core.view.sizes, " would share its memory with another in PyTorch, but ",
+          "reshape, flatten or view had to copy it from channels-last order, so the other would miss this write: ",
+          "assign `y = y.contiguous()` before reshaping, or write to a clone()"});
   }
   if (!is_grad_enabled()) return false;
   const TensorCore* base = core.live_base();
@@ -158,9 +159,13 @@ inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source) {
   return copy_into(allocate_like("clone", view_of(source).type(), view_of(source)), source);
 }
 
-[[gnu::noinline]] inline AnyTensor contiguous_of(const AnyTensor& source) {
+[[gnu::noinline]] inline AnyTensor row_major_copy(const AnyTensor& source) {
   const View& view = view_of(source);
-  return view.contiguous ? source : copy_into(allocate("contiguous", view.type(), view.sizes, view.backend()), source);
+  return copy_into(allocate("contiguous", view.type(), view.sizes, view.backend()), source);
+}
+
+[[gnu::noinline]] inline AnyTensor contiguous_of(const AnyTensor& source) {
+  return view_of(source).contiguous ? source : row_major_copy(source);
 }
 
 }  // namespace gradwell::detail

@@ -25,7 +25,8 @@ class BufferLog {
     view.offset = 0;
     view.storage = Ref<Storage>(new Storage(real.type(), extent(view), real.backend(), real.address()));
     view.storage->keep_alive(Ref<Lender>(new HeldStorage(real.storage)));
-    if (real.storage->is_frozen()) view.storage->stand_in_for(real.storage);
+    view.storage->reordering = real.storage->reordering;
+    if (real.storage->is_tied()) view.storage->tie_to(*real.storage);
     mark(*view.storage,
          add_buffer(Buffer::argument, *view.storage, {view.storage.get(), real.storage, real.offset, 1}));
     program_.buffers.back().has_gaps = !is_dense(view);
@@ -99,6 +100,7 @@ class BufferLog {
       view.offset += note.offset;
     } else {
       program_.buffers[buffer].kind = Buffer::result;
+      program_.buffers[buffer].reordering = view.storage->reordering;
       ++note.handles;
       view.storage->untie();
     }

@@ -20,16 +20,19 @@ namespace gradwell::detail::compiler {
 class ResultRing {
  public:
   Storage& take(const Buffer& buffer) {
-    for (const Ref<Storage>& storage : storages_) {
-      if (storage && storage->owners() == 1) return *storage;
+    for (const Watch<Storage>& storage : storages_) {
+      if (storage.get() == nullptr || storage.get()->owners() > 1) continue;
+      storage.get()->untie();
+      return *storage.get();
     }
-    Ref<Storage>& oldest = storages_[turn_++ % storages_.size()];
-    oldest = Ref<Storage>(new Storage(*buffer.type, buffer.count, *buffer.backend));
-    return *oldest;
+    const Ref<Storage> fresh(new Storage(*buffer.type, buffer.count, *buffer.backend));
+    fresh->reordering = buffer.reordering;
+    storages_[turn_++ % storages_.size()] = Watch(*fresh);
+    return *fresh;
   }
 
  private:
-  std::array<Ref<Storage>, 4> storages_;
+  std::array<Watch<Storage>, 4> storages_;
   std::size_t turn_ = 0;
 };
 

@@ -75,8 +75,8 @@ class PlanCache final : public Lane {
       while (core_if_defined(*call.tensors[twin]) != core) ++twin;
       key.push_back(twin << 24 | static_cast<std::uint64_t>(view.ndim()) << 16 |
                     static_cast<std::uint64_t>(view.type().dtype) << 8 | (core->requires_grad() ? 1U : 0U) |
-                    (core->is_trainable_leaf ? 2U : 0U) | (view.storage->is_frozen() ? 4U : 0U) |
-                    (view.contiguous ? 8U : 0U));
+                    (core->is_trainable_leaf ? 2U : 0U) | (view.storage->is_tied() ? 4U : 0U) |
+                    (view.contiguous ? 8U : 0U) | (view.storage->reordering ? 16U : 0U));
       add_address(core->hooks.get());
       for (int dim = 0; dim < view.ndim(); ++dim) {
         key.push_back(static_cast<std::uint64_t>(view.sizes.data()[dim]));

@@ -31,11 +31,12 @@ struct Buffer {
   const ElementType* type;
   Backend* backend;
   std::int64_t count;
-  Storage* existing = nullptr;  ///< an outside one's
-  Ref<Storage> values = {};     ///< a constant's
-  bool has_gaps = false;        ///< an argument's, whose memory may be others'
-  bool is_stable = false;       ///< no step writes it, and its version tells of any other write
-  std::size_t offset = 0;       ///< in the arena
+  Storage* existing = nullptr;      ///< an outside one's
+  Ref<Storage> values = {};         ///< a constant's
+  bool has_gaps = false;            ///< an argument's, whose memory may be others'
+  bool is_stable = false;           ///< no step writes it, and its version tells of any other write
+  std::size_t offset = 0;           ///< in the arena
+  Ref<Reordering> reordering = {};  ///< a result's
 
   [[nodiscard]] bool is_bound_at_each_call() const { return kind == result || kind == argument || kind == gradient; }
 

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <type_traits>
 
-#include "gradwell/data/fields.hpp"
+#include "gradwell/core/fields.hpp"
 
 namespace gradwell::detail::compiler {
 

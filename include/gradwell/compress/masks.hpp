@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -47,7 +48,7 @@ class Masks {
         detail::fail({"prune: the mask ", masks_[i].shape(), " does not fit the weight ", weights[i].shape()});
       if (!weights[i].is_leaf()) detail::fail({"prune: weight ", i, " is the result of an op, not a leaf"});
     }
-    for (std::size_t i = 0; i < weights.size(); ++i) hold(weights[i].as<T>(), masks_[i]);
+    for (std::size_t i = 0; i < weights.size(); ++i) hold(weights[i].as<T>(), masks_[i], hooks_);
   }
 
   [[nodiscard]] std::size_t size() const { return masks_.size(); }
@@ -55,11 +56,15 @@ class Masks {
 
   /// The zeros stay, and may train again.
   void remove() {
-    for (HookHandle& hook : hooks_) hook.remove();
+    if (!hooks_) return;
+    for (HookHandle& hook : *hooks_) hook.remove();
   }
 
  private:
-  void hold(const Tensor<T>& weight, const Mask& mask) {
+  using Hooks = std::vector<HookHandle>;
+
+  /// `handles` gets the hooks, unless the Masks that could remove them is gone.
+  static void hold(const Tensor<T>& weight, const Mask& mask, const std::weak_ptr<Hooks>& handles) {
     const auto masked = [mask](const AnyTensor& /*context*/, const AnyTensor& values) -> AnyTensor {
       return where(mask.to(values.device()), detail::typed<T>(values), 0);
     };
@@ -72,12 +77,19 @@ class Masks {
     if (weight.grad().defined()) restore({}, weight.grad());
     detail::TensorCore& core = detail::core_of(weight);
     ++core.hooks_added;
-    hooks_.push_back(detail::add_hook(core.hooks, 0, masked));
-    hooks_.push_back(detail::add_hook(core.hooks, detail::after_update, restore));
+    // When `remove_units` cuts the weight down, its zeros stay masked.
+    const auto carry_over = [handles](const AnyTensor& /*context*/, const AnyTensor& smaller) {
+      hold(detail::typed<T>(smaller), detail::typed<T>(smaller) != 0, handles);
+      return smaller;
+    };
+    const Hooks added{detail::add_hook(core.hooks, 0, masked),
+                      detail::add_hook(core.hooks, detail::after_update, restore),
+                      detail::add_hook(core.hooks, detail::on_replacement, carry_over)};
+    if (const std::shared_ptr<Hooks> all = handles.lock()) all->insert(all->end(), added.begin(), added.end());
   }
 
   std::vector<Mask> masks_;
-  std::vector<HookHandle> hooks_;
+  std::shared_ptr<Hooks> hooks_ = std::make_shared<Hooks>();
 };
 
 /// The parameters of two dimensions or more, which leaves out biases and norms.

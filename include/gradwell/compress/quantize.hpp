@@ -122,6 +122,7 @@ void quantize(nn::Module& model) {
         each.second->weight = Tensor<T>{};
       }
     };
+    core_of(weight).is_replaced = true;
     replace_in(layers);
     replace_in(tables);
     // Or the next layers would settle in this one's large block, and keep it from the system.

@@ -72,12 +72,17 @@ class UnitSpan {
     const std::int64_t count = std::max<std::int64_t>(1, units() - count_to_prune(amount, units()));
     Shape sizes = second_.weight->shape();
     const Tensor<T> by_unit = reshape(*second_.weight, {sizes[0], units(), -1});
-    Tensor<T> size = norm(flatten(*first_.weight, 1), 1);
+    Tensor<T> size = norm(flatten(*first_.weight, 1), {1});
     for (const Norm& each : norms_) size = each.tensors[0]->defined() ? abs(*each.tensors[0]) : ones_like(size);
     const auto kept = sort(topk(size * norm(by_unit, {0, 2}), count).indices).values;
 
     const auto replace = [](Tensor<T>& old, const Tensor<T>& values) {
-      old = clone(values).requires_grad_(old.requires_grad());
+      TensorCore& core = core_of(old);
+      AnyTensor fresh = clone(values);
+      if (old.requires_grad() || core.is_frozen) fresh.requires_grad_(old.requires_grad());
+      run_hooks(core.hooks, on_replacement, {}, fresh);
+      core.is_replaced = true;
+      old = typed<T>(fresh);
     };
     sizes[1] = sizes[1] / units() * count;
     replace(*second_.weight, reshape(index_select(by_unit, 1, kept), sizes));

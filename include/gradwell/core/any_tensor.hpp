@@ -36,8 +36,9 @@ class AnyTensor {
   [[gnu::noinline]] AnyTensor(const AnyTensor& other) : core_(other.used_core()) {}
   AnyTensor(AnyTensor&&) noexcept = default;
   [[gnu::noinline]] ~AnyTensor() = default;
-  AnyTensor& operator=(const AnyTensor& other) { return *this = AnyTensor(other); }
-  [[gnu::noinline]] AnyTensor& operator=(AnyTensor&& other) noexcept {
+  // Only a named handle can be assigned: `p.grad() = g` would rebind a temporary and change nothing.
+  AnyTensor& operator=(const AnyTensor& other) & { return *this = AnyTensor(other); }
+  [[gnu::noinline]] AnyTensor& operator=(AnyTensor&& other) & noexcept {
     if (used_core().get() != other.core_.get()) revision_.advance();
     core_ = std::move(other.core_);
     if (this != &other) other.revision_.end();
@@ -143,8 +144,10 @@ inline Operand reads_if_defined(const AnyTensor& tensor) { return tensor.defined
 
 /// A new tensor with the shape, device and order in memory of `model`.
 [[gnu::noinline]] inline AnyTensor allocate_like(const char* op, const ElementType& type, const View& model) {
-  if (model.contiguous) return allocate(op, type, model.sizes, model.backend());
-  return allocate_strided(op, type, packed_like(model), model.backend());
+  AnyTensor result = model.contiguous ? allocate(op, type, model.sizes, model.backend())
+                                      : allocate_strided(op, type, packed_like(model), model.backend());
+  if (model.storage->reordering) inherit_nominal_layout(view_of(result), model);
+  return result;
 }
 
 }  // namespace detail

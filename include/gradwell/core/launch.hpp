@@ -9,7 +9,7 @@
 #include <span>
 #include <type_traits>
 
-#include "gradwell/core/storage.hpp"
+#include "gradwell/core/nominal_layout.hpp"
 
 namespace gradwell::detail {
 

@@ -18,11 +18,13 @@ struct ValuesAndIndices {
 };
 
 struct VarOptions {
-  double correction = 1;
+  double correction = 1;  ///< the divisor is the count less this: 0 is PyTorch's `unbiased=False`
+  bool keepdim = false;
 };
 
 struct NormOptions {
-  double p = 2;
+  double p = 2;  ///< the order, which may be 0 or infinite
+  bool keepdim = false;
 };
 
 struct IsCloseOptions {
@@ -57,6 +59,24 @@ struct KeepDim {
 
   bool value;
 };
+
+// PyTorch gives these places in the argument list another meaning than our other reductions do, so the calls that use
+// them do not compile.
+template <class T>
+T refuse_unbiased() {
+  static_assert(sizeof(T) == 0,
+                "gradwell: in PyTorch this bool of var and std means unbiased, not keepdim; write "
+                "var(x, dim, {.correction = 0}) or var(x, dim, {.keepdim = true})");
+  return {};
+}
+
+template <class T>
+T refuse_order_first() {
+  static_assert(sizeof(T) == 0,
+                "gradwell: in PyTorch the first number given to norm is p, not a dimension; write "
+                "norm(x, {dim}, {.p = p}), with {} for all dimensions");
+  return {};
+}
 
 }  // namespace detail
 }  // namespace gradwell

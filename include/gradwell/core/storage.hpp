@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 
 #include "gradwell/core/backend.hpp"
 #include "gradwell/core/dtype.hpp"
@@ -37,6 +38,17 @@ class Lender : public Counted {
   virtual ~Lender() = default;
   static void destroy(Lender* lender) noexcept { delete lender; }
 };
+
+/// Marks a storage whose elements lie in another order than PyTorch's would. See nominal_layout.hpp.
+struct Reordering : Counted {
+  Layout actual;
+  Shape nominal_strides;
+
+  static void destroy(Reordering* reordering) noexcept { delete reordering; }
+};
+
+/// Guards every storage's links to those that it is tied to.
+GRADWELL_SHARED inline constinit SpinLock ties_lock;
 
 class Storage : public Counted {
  public:
@@ -88,22 +100,43 @@ class Storage : public Counted {
     if (watchers.load(std::memory_order_relaxed) > 0) ++replacements;
   }
 
-  /// This copy takes the place of a view. Neither side may be written while it lives, since the other would not see it.
-  void stand_in_for(const Ref<Storage>& original) {
-    original_ = original;
-    ++original->stand_ins_;
+  /// Ties this new storage to `original`: it is a copy where PyTorch would give a view. A tie keeps neither alive.
+  [[gnu::cold]] void tie_to(Storage& original) {
+    const std::lock_guard lock(ties_lock);
+    previous_tied_ = &original;
+    next_tied_ = std::exchange(original.next_tied_, this);
+    next_tied_->previous_tied_ = this;
+    was_tied_ = original.was_tied_ = true;
   }
   void untie() {
-    if (original_) --std::exchange(original_, {})->stand_ins_;
+    if (was_tied_.load(std::memory_order_relaxed)) leave_ties();
   }
-  [[nodiscard]] bool is_frozen() const { return original_ || stand_ins_.load(std::memory_order_relaxed) > 0; }
+  /// Whether it is tied to a storage that is still in use, and that would miss a write to this one.
+  [[nodiscard]] bool is_tied() const { return was_tied_.load(std::memory_order_relaxed) && has_live_tie(); }
 
+  Ref<Reordering> reordering;    ///< set only while the storage is new
   std::atomic<int> watchers{0};  ///< the owners that are plans
   ChangeCount replacements{0};
   std::uint32_t made_in = 0;  ///< the recording that saw it made, and its number there
   std::uint32_t recorded_as = 0;
 
  private:
+  [[gnu::cold, gnu::noinline]] void leave_ties() {
+    const std::lock_guard lock(ties_lock);
+    previous_tied_->next_tied_ = next_tied_;
+    next_tied_->previous_tied_ = previous_tied_;
+    previous_tied_ = next_tied_ = this;
+    was_tied_ = false;
+  }
+
+  [[gnu::cold, gnu::noinline]] [[nodiscard]] bool has_live_tie() const {
+    const std::lock_guard lock(ties_lock);
+    for (const Storage* other = next_tied_; other != this; other = other->next_tied_) {
+      if (other->owners() > other->watchers.load(std::memory_order_relaxed)) return true;
+    }
+    return false;
+  }
+
   const ElementType& type_;
   Backend& backend_;
   Block* block_ = nullptr;
@@ -111,8 +144,9 @@ class Storage : public Counted {
   std::int64_t count_;
   std::atomic<std::uint64_t> version_{0};
   Ref<Lender> lender_;
-  Ref<Storage> original_;
-  std::atomic<int> stand_ins_{0};
+  Storage* previous_tied_ = this;  // a circular list
+  Storage* next_tied_ = this;
+  std::atomic<bool> was_tied_{false};
   std::atomic<bool> is_exposed_{false};
 };
 

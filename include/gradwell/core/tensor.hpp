@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gradwell/core/method_types.hpp"
+#include "gradwell/core/subscript.hpp"
 
 // clang-format off
 #define GRADWELL_FOR_BINARY_METHODS(X)                                                                    \
@@ -32,6 +33,11 @@ using Promoted = std::conditional_t<std::integral<T> && !std::integral<Number>, 
 [[gnu::noinline]] inline std::byte* users_pointer(const AnyTensor& tensor, bool can_write) {
   const View& view = view_of(tensor);
   note_host_access(view);
+  if (!view.contiguous && view.storage->reordering && !same_steps(view, nominal_layout(view))) {
+    fail({"data: the tensor of shape ", view.sizes, " has strides ", view.strides, " where PyTorch's has ",
+          nominal_layout(view).strides,
+          ", since an op such as a convolution chose a faster order in memory: ", "call contiguous() first"});
+  }
   if (can_write) view.storage->expose();
   return view.address();
 }
@@ -54,6 +60,7 @@ class Tensor : public AnyTensor {
   Tensor& operator=(Tensor&&) & noexcept = default;
 
   /// The first element. The others follow `strides()`.
+  /// @throws Error if an op gave the tensor another order in memory than PyTorch would: call `contiguous()` first.
   T* data() { return reinterpret_cast<T*>(detail::users_pointer(*this, true)); }
   [[nodiscard]] const T* data() const { return reinterpret_cast<T*>(detail::users_pointer(*this, false)); }
   [[nodiscard]] T item() const;
@@ -61,7 +68,7 @@ class Tensor : public AnyTensor {
   [[nodiscard]] std::vector<T> to_vector() const;
 
   [[nodiscard]] Tensor reshape(const Shape& shape) const;
-  /// Like reshape, but throws where that would copy. Channels-last data is copied, and then neither may be written.
+  /// Like reshape, but throws where that would copy. Channels-last data is copied, and writes then throw.
   [[nodiscard]] Tensor view(const Shape& shape) const;
   [[nodiscard]] Tensor view_as(const AnyTensor& other) const { return view(other.shape()); }
   [[nodiscard]] Tensor reshape_as(const AnyTensor& other) const { return reshape(other.shape()); }
@@ -89,10 +96,25 @@ class Tensor : public AnyTensor {
 
   // In place. Each returns this tensor. `Other` is a tensor of the same type or a number.
   template <class U>
-  Tensor copy_(const Tensor<U>& source) const;
+  Tensor copy_(const Tensor<U>& source) const&;
   template <detail::Scalar Number>
-  Tensor fill_(Number value) const;
-  Tensor zero_() const { return fill_(0); }
+  Tensor fill_(Number value) const&;
+  Tensor zero_() const& { return fill_(0); }
+  // On `x[mask]` these would only overwrite a copy, so they throw.
+  template <class U>
+  Tensor copy_(const Tensor<U>& source) const&& {
+    detail::Subscript::refuse_lost_write("copy_", *this);
+    return copy_(source);
+  }
+  template <detail::Scalar Number>
+  Tensor fill_(Number value) const&& {
+    detail::Subscript::refuse_lost_write("fill_", *this);
+    return fill_(value);
+  }
+  Tensor zero_() const&& {
+    detail::Subscript::refuse_lost_write("zero_", *this);
+    return zero_();
+  }
   Tensor uniform_(double from = 0, double to = 1) const;
   Tensor normal_(double mean = 0, double std = 1) const;
   template <class Other>
@@ -137,13 +159,20 @@ class Tensor : public AnyTensor {
   GRADWELL_FOR_UNARY_METHODS(GRADWELL_UNARY_METHOD)
 #undef GRADWELL_UNARY_METHOD
 
-  [[nodiscard]] auto var(const Dims& dims = {}, bool keepdim = false, const VarOptions& options = {}) const;
-  [[nodiscard]] auto std(const Dims& dims = {}, bool keepdim = false, const VarOptions& options = {}) const;
-  [[nodiscard]] auto norm(const Dims& dims = {}, detail::KeepDim keepdim = false,
-                          const NormOptions& options = {}) const;
-  [[nodiscard]] auto var(const Dims& dims, const VarOptions& options) const { return var(dims, false, options); }
-  [[nodiscard]] auto std(const Dims& dims, const VarOptions& options) const { return std(dims, false, options); }
-  [[nodiscard]] auto norm(const Dims& dims, const NormOptions& options) const { return norm(dims, false, options); }
+  [[nodiscard]] Tensor var(const Dims& dims = {}, const VarOptions& options = {}) const;
+  [[nodiscard]] Tensor var(const Dims& dims, bool keepdim, const VarOptions& options) const;
+  [[nodiscard]] Tensor std(const Dims& dims = {}, const VarOptions& options = {}) const;
+  [[nodiscard]] Tensor std(const Dims& dims, bool keepdim, const VarOptions& options) const;
+  [[nodiscard]] Tensor norm(const Dims& dims = {}, const NormOptions& options = {}) const;
+  [[nodiscard]] Tensor norm(const Dims& dims, detail::KeepDim keepdim, const NormOptions& options = {}) const;
+  // These mean something else in PyTorch, and are compile errors that say what to write.
+  // clang-format off
+  template <detail::Scalar Flag, detail::Scalar... Rest> Tensor var(const Dims&, Flag, Rest...) const { return detail::refuse_unbiased<Tensor>(); }
+  template <detail::Scalar Flag, detail::Scalar... Rest> Tensor std(const Dims&, Flag, Rest...) const { return detail::refuse_unbiased<Tensor>(); }
+  template <detail::Scalar P> Tensor norm(P) const { return detail::refuse_order_first<Tensor>(); }
+  template <detail::Scalar P, detail::Integer Dim> Tensor norm(P, Dim, bool = false) const { return detail::refuse_order_first<Tensor>(); }
+  template <detail::Scalar P, detail::Integer Dim> Tensor norm(P, std::initializer_list<Dim>, bool = false) const { return detail::refuse_order_first<Tensor>(); }
+  // clang-format on
   [[nodiscard]] auto prod(const Dims& dims = {}, bool keepdim = false) const;
   [[nodiscard]] auto all(const Dims& dims = {}, bool keepdim = false) const;
   [[nodiscard]] auto any(const Dims& dims = {}, bool keepdim = false) const;
@@ -182,13 +211,13 @@ class Tensor : public AnyTensor {
   [[nodiscard]] auto scatter_add(std::int64_t dim, const Tensor<Index>& places, const Tensor& source) const;
   template <class Value>
   [[nodiscard]] auto masked_fill(const Tensor<bool>& mask, const Value& value) const;
-  [[nodiscard]] auto index(const TensorList& indices) const;
+  [[nodiscard]] Tensor index(const TensorList& indices, detail::Subscript&& subscript = {}) const;
   template <class Low = detail::NoBound, class High = detail::NoBound>
   [[nodiscard]] auto clamp(const Low& low, const High& high = {}) const;
   [[nodiscard]] auto pow(const Tensor& exponent) const;
   /// A copy of the rows that a tensor of integers names, or of the elements where a mask is true.
-  template <class Index>
-  Tensor operator[](const Tensor<Index>& places) const;
+  /// `x[places] += y` and its kind change `x`, as in Python.
+  Tensor operator[](detail::Subscript&& places) const;
 
   // In place.
   template <class Values>

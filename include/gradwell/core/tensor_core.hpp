@@ -10,12 +10,17 @@
 
 namespace gradwell::detail {
 
+class Subscript;
+
 struct TensorCore : Counted {
   View view;
 
   Ref<GraphObject> node;  ///< the tape node that made this tensor; null for leaves and constants
   int output_index = 0;   ///< which of that node's outputs this is
   bool is_trainable_leaf = false;
+  bool is_frozen = false;          ///< by `requires_grad_(false)`, so that being listed as a parameter does not undo it
+  bool has_optimizer = false;      ///< it was given to one
+  bool is_replaced = false;        ///< pruning or quantizing gave its layer another tensor in its place
   bool made_without_grad = false;  ///< a view taken under NoGrad, which never follows its base's history
   SpinLock lock;                   ///< guards `grad`, and a view's `node`, which is rebuilt on reading
   Ref<TensorCore> grad;
@@ -24,6 +29,9 @@ struct TensorCore : Counted {
   Ref<TensorCore> base;  ///< what this is a view of; never itself a view
   /// In a base, counts changes to its place on the tape. In a view, the base's count when `node` was built.
   std::uint64_t history = 0;
+
+  /// Where this was copied from, until the end of the expression in which indexing made it.
+  const Subscript* subscript = nullptr;
 
   std::uint32_t hooks_added = 0;  ///< outside recordings
   std::atomic<int> watchers{0};   ///< the owners that are plans
@@ -43,6 +51,7 @@ struct TensorCore : Counted {
   /// For a leaf.
   void set_trainable(bool trainable) {
     is_trainable_leaf = trainable;
+    is_frozen = !trainable;
     base = {};  // a view that becomes a leaf starts a history of its own
     node = {};
     ++history;

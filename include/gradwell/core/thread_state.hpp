@@ -36,6 +36,7 @@ struct ThreadState {
   bool freeing_graph = false;
   bool guarded = false;
   bool works_alone = false;              // its kernels leave the thread pool to others
+  bool in_checkpoint = false;            // it runs a function that backward will run again
   const AnyTensor* generator = nullptr;  // stands in for the CPU's, while a loader makes an item
   unsigned pool_shard = 0;               // 0 until the thread first allocates
   const HalfMath* autocast = nullptr;

@@ -124,6 +124,19 @@ struct ReduceLoops {
   }
 };
 
+/// Lanes add in their own order, so a partial sum may overflow although the whole does not. This adds each line whose
+/// sum is not finite again, scaled down.
+template <class T>
+[[gnu::cold, gnu::noinline]] void redo_overflowed_sums(T* output, const T* input, const Axis& axis) {
+  for (std::int64_t line = 0; line < axis.outer * axis.inner; ++line) {
+    if (std::isfinite(output[line])) continue;
+    const T* const first = input + line / axis.inner * axis.length * axis.inner + line % axis.inner;
+    double total = 0;
+    for (std::int64_t i = 0; i < axis.length && !std::isnan(total); ++i) total += first[i * axis.inner] * 0x1p-64;
+    output[line] = static_cast<T>(total * 0x1p64);
+  }
+}
+
 template <Reduce reduce, class T>
 void reduce_kernel(const Launch& launch) {
   // Integer sums are unsigned, so that overflow wraps.
@@ -131,7 +144,14 @@ void reduce_kernel(const Launch& launch) {
   if (launch.view(0).numel == 0) return;
   const ReduceLoops<Element> loops{GRADWELL_DISPATCH(reduce_rows<reduce, Element>),
                                    GRADWELL_DISPATCH(reduce_columns<reduce, Element>)};
-  loops.run(launch.data<Element>(0), launch.data<Element>(1), launch.parameters.as<Axis>());
+  const auto axis = launch.parameters.as<Axis>();
+  loops.run(launch.data<Element>(0), launch.data<Element>(1), axis);
+  if constexpr (reduce == Reduce::sum && std::floating_point<T>) {
+    if (axis.length < 3) return;
+    T of_all = *launch.data<T>(0);
+    if (launch.view(0).numel > 1) loops.rows(&of_all, launch.data<T>(0), 1, launch.view(0).numel);
+    if (!std::isfinite(of_all)) redo_overflowed_sums(launch.data<T>(0), launch.data<T>(1), axis);
+  }
 }
 
 template <class T>

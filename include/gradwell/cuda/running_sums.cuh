@@ -33,12 +33,15 @@ inline void run_cumsum(Context& gpu, const Launch& launch) {
 
 inline void run_nonzero(Context& gpu, const Launch& launch) {
   const View& mask = launch.view(1);
-  const Scratch<std::uint64_t> ranks(gpu.backend().pool(), mask.numel);
-  scan_axis<std::uint64_t>(gpu, ranks.get(), mask.data<std::uint8_t>(), {1, mask.numel, 1}, false);
+  const Axis pieces{1, pieces_of(mask.numel, scanned_piece), 1};
+  const Scan<std::uint8_t> scan{mask.data<std::uint8_t>(), Places::of(pieces), mask.numel, false};
+  const unsigned blocks = gpu.blocks_for(scan.pieces.count);
+  const Scratch<std::uint64_t> sums(gpu.backend().pool(), scan.pieces.count);
+  gpu.launch(&sum_pieces_kernel<std::uint64_t, std::uint8_t>, blocks, sums.get(), scan);
+  scan_axis<std::uint64_t, std::uint64_t, std::uint64_t>(gpu, sums.get(), sums.get(), pieces, false);
   Sizes sizes{mask.ndim(), {}};
   for (int dim = 0; dim < mask.ndim(); ++dim) sizes.of[dim] = Divider::by(mask.sizes[dim]);
-  gpu.launch(&nonzero_kernel, gpu.blocks_for(mask.numel), launch.data<std::int64_t>(0), launch.view(0).sizes[0],
-             mask.data<std::uint8_t>(), ranks.get(), mask.numel, sizes);
+  gpu.launch(&nonzero_kernel, blocks, launch.data<std::int64_t>(0), launch.view(0).sizes[0], sums.get(), scan, sizes);
 }
 
 inline void run_pick_classes(Context& gpu, const Launch& launch) {

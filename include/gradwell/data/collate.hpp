@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
+#include "gradwell/core/fields.hpp"
 #include "gradwell/data/dataset.hpp"
-#include "gradwell/data/fields.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -62,7 +62,7 @@ auto collate_field(const std::vector<Item>& items, Indices indices, const Getter
     using T = std::conditional_t<std::same_as<Field, bool>, bool,
                                  std::conditional_t<std::integral<Field>, std::int64_t, float>>;
     return from_host<T>(std::ssize(items), {items.size()}, {}, [&](T* to) {
-      for (const Item& item : items) *to++ = element_from<T>("DataLoader", field(item));
+      for (const Item& item : items) *to++ = fill_value<T>("DataLoader", field(item));
     });
   } else {
     std::vector<Field> values;

@@ -46,6 +46,15 @@ struct TensorDataset {
 
 namespace detail {
 
+/// Whether taking an item leaves the data set as it is, so that several threads may.
+template <class Dataset>
+inline constexpr bool has_const_get = requires(const Dataset& dataset) {
+  dataset.get(dataset.size());
+}
+|| (
+       !requires(Dataset & dataset) { dataset.get(dataset.size()); } &&
+       requires(const Dataset& dataset) { dataset[dataset.size()]; });
+
 template <class Dataset>
 auto get_item(Dataset& dataset, std::int64_t index) {
   const auto position = static_cast<decltype(dataset.size())>(index);

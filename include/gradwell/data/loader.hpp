@@ -26,7 +26,7 @@ struct DataLoaderOptions {
   std::int64_t batch_size = 1;
   bool shuffle = false;
   Sampler sampler = {};
-  std::int64_t num_workers = 0;  ///< threads that make batches in the background; several call `get` at the same time
+  std::int64_t num_workers = 0;  ///< threads that make batches in the background; at most one unless `get` is const
   bool drop_last = false;
   std::int64_t prefetch_factor = 2;        ///< batches ahead, for each worker
   std::optional<Device> device = {};       ///< where batches go; by default they stay where the data is
@@ -102,12 +102,23 @@ class DataLoader {
           steps(owner.steps()),
           order(detail::epoch_order(owner.options_, static_cast<std::int64_t>(owner.dataset().size()), number)),
           batches(static_cast<std::size_t>(steps.count())) {
-      const auto threads = static_cast<std::size_t>(owner.options_.num_workers);
+      // Workers share the data set, so a `get` that may change it gets only one.
+      const std::int64_t wanted = owner.options_.num_workers;
+      const auto threads =
+          static_cast<std::size_t>(detail::has_const_get<Source> ? wanted : std::min<std::int64_t>(wanted, 1));
       if (threads > 0)
-        workers.emplace(*this, owner.first_batch_, batches, threads,
-                        threads * static_cast<std::size_t>(owner.options_.prefetch_factor));
+        workers = std::make_unique<detail::Workers>(*this, owner.first_batch_, batches, threads,
+                                                    threads * static_cast<std::size_t>(owner.options_.prefetch_factor));
     }
-    ~Epoch() override { workers.reset(); }
+    ~Epoch() override {
+      abandon_inherited_workers();
+      workers.reset();
+    }
+
+    /// A child of `fork` makes the rest of the epoch's batches itself.
+    void abandon_inherited_workers() {
+      if (workers && workers->is_inherited()) (void)workers.release();  // NOLINT(bugprone-unused-return-value)
+    }
 
     [[nodiscard]] std::shared_ptr<void> make_erased(std::size_t batch) const override {
       const detail::cpu::Range part = steps.part(static_cast<std::int64_t>(batch));
@@ -118,6 +129,7 @@ class DataLoader {
     }
 
     Batch take(std::size_t batch) {
+      abandon_inherited_workers();
       std::shared_ptr<void> made = workers ? workers->take(batch) : nullptr;
       if (!made) made = make_erased(batch);
       return std::move(*static_cast<Batch*>(made.get()));
@@ -128,7 +140,7 @@ class DataLoader {
     detail::EpochSteps steps;
     detail::List<std::int64_t> order;
     std::size_t batches;
-    std::optional<detail::Workers> workers;
+    std::unique_ptr<detail::Workers> workers;
   };
 
  public:

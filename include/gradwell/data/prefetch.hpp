@@ -6,9 +6,9 @@
 #include <memory>
 #include <utility>
 
+#include "gradwell/core/fields.hpp"
 #include "gradwell/core/kernel_errors.hpp"
 #include "gradwell/data/dataset.hpp"
-#include "gradwell/data/fields.hpp"
 
 namespace gradwell::detail {
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -19,40 +20,81 @@ inline double filter_weight(double distance, bool is_cubic) {
   return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? -0.5 * (((x - 5) * x + 8) * x - 4) : 0;  // Keys's, with a = -0.5
 }
 
-/// Resamples the last dimension. The filter widens as the image shrinks, which keeps fine patterns from aliasing.
-template <class T>
-Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, bool is_cubic) {
+/// Which inputs reach each output along one axis, and by how much. The filter widens as the image shrinks, which keeps
+/// fine patterns from aliasing.
+class ResizeFilter {
+ public:
+  ResizeFilter(std::int64_t inputs, std::int64_t outputs, bool is_cubic)
+      : inputs_(inputs),
+        scale_(static_cast<double>(inputs) / static_cast<double>(outputs)),
+        width_(std::max(scale_, 1.0)),
+        is_cubic_(is_cubic) {}
+
+  [[nodiscard]] std::int64_t begin(std::int64_t output) const { return place(center(output) - radius()); }
+  [[nodiscard]] std::int64_t end(std::int64_t output) const { return place(center(output) + radius()); }
+  [[nodiscard]] std::int64_t most_taps() const { return static_cast<std::int64_t>(2 * radius()) + 1; }
+
+  /// Writes the weights of the inputs from `begin(output)` to `end(output)`.
+  void write_weights(std::int64_t output, double* weights) const {
+    const std::int64_t first = begin(output);
+    const std::int64_t taps = end(output) - first;
+    double total = 0;
+    for (std::int64_t i = 0; i < taps; ++i)
+      total += weights[i] = filter_weight((static_cast<double>(first + i) - center(output) + 0.5) / width_, is_cubic_);
+    for (std::int64_t i = 0; i < taps; ++i) weights[i] /= total;
+  }
+
+ private:
+  [[nodiscard]] double center(std::int64_t output) const { return (static_cast<double>(output) + 0.5) * scale_; }
+  [[nodiscard]] double radius() const { return width_ * (is_cubic_ ? 2 : 1); }
+  [[nodiscard]] std::int64_t place(double at) const { return std::clamp<std::int64_t>(std::llround(at), 0, inputs_); }
+
+  std::int64_t inputs_;
+  double scale_;
+  double width_;
+  bool is_cubic_;
+};
+
+/// Resamples the last dimension of bytes. A band of outputs is one small product, over the inputs that reach it.
+template <std::integral T>
+Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const ResizeFilter& filter) {
   using Real = Deferred<double, T>;
-  const std::int64_t inputs = image.size(-1);
-  if (inputs == outputs) return image;
-  const double scale = static_cast<double>(inputs) / static_cast<double>(outputs);
-  const double width = std::max(scale, 1.0);
-  const double reach = width * (is_cubic ? 2 : 1);
-  const auto center = [scale](std::int64_t output) { return (static_cast<double>(output) + 0.5) * scale; };
-  const auto place = [inputs](double at) { return std::clamp<std::int64_t>(std::llround(at), 0, inputs); };
-  // A band of outputs is one small product, over just the inputs that reach it.
   constexpr std::int64_t band = 32;
   std::vector<Tensor<T>> parts;
   for (std::int64_t first = 0; first < outputs; first += band) {
     const std::int64_t count = std::min(band, outputs - first);
-    const std::int64_t begin = place(center(first) - reach);
-    const std::int64_t length = place(center(first + count - 1) + reach) - begin;
+    const std::int64_t begin = filter.begin(first);
+    const std::int64_t length = filter.end(first + count - 1) - begin;
     std::vector<double> weights(static_cast<std::size_t>(count * length));
-    for (std::int64_t output = 0; output < count; ++output) {
-      double* const row = weights.data() + output * length;
-      double total = 0;
-      for (std::int64_t i = 0; i < length; ++i)
-        total += row[i] =
-            filter_weight((static_cast<double>(begin + i) - center(first + output) + 0.5) / width, is_cubic);
-      // For bytes, Pillow's weights have 22 bits.
-      for (std::int64_t i = 0; i < length; ++i)
-        row[i] = std::integral<T> ? std::round(row[i] / total * 0x1p22) / 0x1p22 : row[i] / total;
-    }
+    for (std::int64_t i = 0; i < count; ++i)
+      filter.write_weights(first + i, weights.data() + i * length + (filter.begin(first + i) - begin));
+    for (double& weight : weights) weight = std::round(weight * 0x1p22) / 0x1p22;  // Pillow's have 22 bits
     const Tensor<Real> sums = linear(cast<Real>(slice(image, -1, begin, begin + length)),
                                      tensor<Real>(weights, {count, length}, image.device()), {});
-    parts.push_back(cast<T>(std::integral<T> ? clamp(sums + 0.5, 0, 255) : sums));
+    parts.push_back(cast<T>(clamp(sums + 0.5, 0, 255)));
   }
   return cat(parts, -1);
+}
+
+/// The same for floating values. A product's zero weights would spread a NaN over its band, so each output gathers its
+/// own inputs. Taps that it does not need read a zero that is added at the end.
+template <std::floating_point T>
+Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const ResizeFilter& filter) {
+  const std::int64_t taps = filter.most_taps();
+  std::vector<std::int64_t> places(static_cast<std::size_t>(outputs * taps), image.size(-1));
+  std::vector<double> weights(places.size());
+  for (std::int64_t output = 0; output < outputs; ++output) {
+    const auto first = places.begin() + output * taps;
+    std::iota(first, first + (filter.end(output) - filter.begin(output)), filter.begin(output));
+    filter.write_weights(output, weights.data() + output * taps);
+  }
+  // With the axis first, whole rows are gathered.
+  const Tensor<T> columns = transpose(image, 0, -1);
+  const Tensor<T> rows = pad(reshape(columns, {columns.size(0), -1}), {0, 0, 0, 1});
+  const Tensor<T> gathered = embedding(tensor(places, {outputs, taps}, image.device()), rows);
+  Shape shape = columns.shape();
+  shape[0] = outputs;
+  return transpose(reshape(sum(gathered * tensor<T>(weights, {outputs, taps, 1}, image.device()), 1), shape), 0, -1);
 }
 
 }  // namespace detail
@@ -89,8 +131,11 @@ class Resize {
     const Size2 size = keeps_proportion_
                            ? Size2(size_.height * image.size(-2) / shorter, size_.width * image.size(-1) / shorter)
                            : size_;
-    const Tensor<T> across = detail::resampled_rows(image, size.width, is_cubic_);
-    return contiguous(transpose(detail::resampled_rows(transpose(across, -1, -2), size.height, is_cubic_), -1, -2));
+    const auto resampled = [this](const Tensor<T>& rows, std::int64_t outputs) {
+      if (rows.size(-1) == outputs) return rows;
+      return detail::resampled_rows(rows, outputs, detail::ResizeFilter(rows.size(-1), outputs, is_cubic_));
+    };
+    return contiguous(transpose(resampled(transpose(resampled(image, size.width), -1, -2), size.height), -1, -2));
   }
 
  private:

@@ -1,13 +1,14 @@
 // Augmentation: functions of one image [channels, height, width], and a data set that applies them.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "gradwell/core/fields.hpp"
 #include "gradwell/data/dataset.hpp"
-#include "gradwell/data/fields.hpp"
 #include "gradwell/ops/images.hpp"
 
 namespace gradwell::data {
@@ -68,8 +69,8 @@ class Normalize {
  public:
   Normalize(std::vector<double> mean, std::vector<double> std) : mean_(std::move(mean)), std_(std::move(std)) {
     if (mean_.empty() || mean_.size() != std_.size() ||
-        !std::all_of(std_.begin(), std_.end(), [](double x) { return x > 0; })) {
-      detail::fail({"Normalize: mean and std need as many values as each other, and std must be above 0"});
+        !std::all_of(std_.begin(), std_.end(), [](double x) { return std::abs(x) > 0; })) {
+      detail::fail({"Normalize: mean and std need as many values as each other, and std must not be 0"});
     }
   }
 
@@ -134,3 +135,8 @@ class TransformedDataset {
 };
 
 }  // namespace gradwell::data
+
+/// Its own `get` is not const only so that its source's need not be.
+template <class Dataset, class... Transforms>
+inline constexpr bool gradwell::detail::has_const_get<gradwell::data::TransformedDataset<Dataset, Transforms...>> =
+    has_const_get<std::remove_reference_t<std::unwrap_reference_t<Dataset>>>;

@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "gradwell/nn/call.hpp"
+#include "gradwell/nn/layer.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -70,7 +70,7 @@ class AnyModule final : public Callable<AnyModule<T>> {
  private:
   friend class Sequential<T>;
 
-  Module& unwrapped() override { return *module_; }
+  detail::ModuleBase& unwrapped() override { return *module_; }
 
   std::unique_ptr<Module> module_;
   Tensor<T> (*forward_)(Module&, const Tensor<T>&);

@@ -35,7 +35,8 @@ struct AttendOptions {
 };
 
 template <class T = float>
-class MultiheadAttention : public Module {
+class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, Tensor<T>>, AttendOptions<T>, Tensor<T>,
+                                                           Tensor<T>, Tensor<T>> {
  public:
   using value_type = T;
   /// The output, and the weights if they were asked for.
@@ -66,8 +67,8 @@ class MultiheadAttention : public Module {
   }
 
   /// The inputs are [length, batch, features], [batch, length, features] with `batch_first`, or [length, features].
-  [[nodiscard]] Result forward(const Tensor<T>& query, const Tensor<T>& key, const Tensor<T>& value,
-                               const AttendOptions<T>& options = {}) const {
+  [[nodiscard]] Result base_forward(const Tensor<T>& query, const Tensor<T>& key, const Tensor<T>& value,
+                                    const AttendOptions<T>& options) const override {
     check_inputs(query, key, value);
     const bool is_batched = query.ndim() == 3;
     const std::int64_t past = options.cache != nullptr ? options.cache->length() : 0;
@@ -81,18 +82,13 @@ class MultiheadAttention : public Module {
     using detail::widened;
     const auto attention = detail::make_attention(widened(queries), widened(keys), widened(values),
                                                   {.attn_mask = mask,
-                                                   .dropout_p = is_training() ? dropout : 0,
+                                                   .dropout_p = this->is_training() ? dropout : 0,
                                                    .is_causal = options.is_causal,
                                                    .past_length = past});
     if (!options.need_weights) return {out_proj(join_heads(cast<T>(attention.output()), is_batched)), {}};
     const auto shares = attention.dropped(attention.weights());
     const Tensor<T> weights = cast<T>(options.average_attn_weights ? mean(shares, 1) : shares);
     return {out_proj(join_heads(cast<T>(attention.mixed(shares)), is_batched)), is_batched ? weights : weights[0]};
-  }
-
-  Result operator()(const Tensor<T>& query, const Tensor<T>& key, const Tensor<T>& value,
-                    const AttendOptions<T>& options = {}) const {
-    return call(*this, query, key, value, options);
   }
 
   void members(Members& list) override {

@@ -6,8 +6,7 @@
 
 #include "gradwell/nn/module.hpp"
 
-namespace gradwell {
-namespace nn {
+namespace gradwell::nn {
 
 /// Python's `module(input, ...)`, for any module. Hooks see the first input, and the output.
 template <std::derived_from<Module> M, class Input, class... Rest>
@@ -42,36 +41,4 @@ class Callable : public Module {
   }
 };
 
-}  // namespace nn
-
-namespace detail {
-
-/// A base for the layers that users may derive from. `forward` is virtual, so that calling a derived layer reaches its
-/// own, whether that is const or not. Each layer overrides both, or Clang warns about users' classes that override one.
-template <class T, class Input = T, class Base = nn::Module>
-class Layer : public Base {
- public:
-  using value_type = T;
-
-  [[nodiscard]] virtual Tensor<T> forward(const Tensor<Input>& input) const = 0;
-  virtual Tensor<T> forward(const Tensor<Input>& input) = 0;
-
-  template <class U>
-  Tensor<T> operator()(const Tensor<U>& input) const {
-    require_same_type<Input, U>();
-    return nn::call(*this, input);
-  }
-
-  template <class U>
-  Tensor<T> operator()(const Tensor<U>& input) {
-    require_same_type<Input, U>();
-    return nn::call(*this, input);
-  }
-};
-
-/// Whether M itself, and not only a base whose `forward` it may have changed, can apply a ReLU as it writes.
-template <class M>
-concept FusesRelu = std::same_as<typename M::Fused, M>;
-
-}  // namespace detail
-}  // namespace gradwell
+}  // namespace gradwell::nn

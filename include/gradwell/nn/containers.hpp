@@ -98,8 +98,7 @@ class Sequential : public detail::Layer<T, T, ModuleList<T>> {
     (this->push_back(std::forward<Modules>(modules)), ...);
   }
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     Tensor<T> output;
     const Tensor<T>* current = &input;
     for (auto layer = this->begin(); layer != this->end(); ++layer, current = &output) {

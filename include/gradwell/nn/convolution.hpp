@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string>
 
-#include "gradwell/nn/call.hpp"
 #include "gradwell/nn/init.hpp"
+#include "gradwell/nn/layer.hpp"
 #include "gradwell/ops/convolution.hpp"
 
 namespace gradwell {
@@ -103,10 +103,10 @@ class FilterLayer : public Layer<T> {
 template <class T, int axes>
 class ConvLayer : public FilterLayer<T, nn::Conv2dOptions> {
  public:
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
 
   [[nodiscard]] Tensor<T> forward_fused(const Tensor<T>& input, bool relu) const {
+    this->refuse_if_sliced();
     const nn::Conv2dOptions& given = this->options;
     ConvOptions how{given.stride, given.padding, given.dilation, given.groups};
     if (given.padding_mode == "zeros") return convolve(input, this->weight, this->bias, how, axes, relu);
@@ -151,10 +151,10 @@ class ConvTranspose2d : public detail::FilterLayer<T, ConvTranspose2dOptions> {
   ConvTranspose2d(std::int64_t inputs, std::int64_t outputs, Size2 kernel, const ConvTranspose2dOptions& settings = {})
       : detail::FilterLayer<T, ConvTranspose2dOptions>("ConvTranspose2d", 2, inputs, outputs, kernel, settings) {}
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
 
   [[nodiscard]] Tensor<T> forward_fused(const Tensor<T>& input, bool relu) const {
+    this->refuse_if_sliced();
     const ConvTranspose2dOptions& given = this->options;
     return detail::convolve_transposed(
         input, this->weight, this->bias,

@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "gradwell/nn/call.hpp"
 #include "gradwell/nn/init.hpp"
+#include "gradwell/nn/layer.hpp"
 #include "gradwell/nn/quantized_weight.hpp"
 
 namespace gradwell::nn {
@@ -27,12 +27,13 @@ class Embedding : public detail::Layer<T, std::int64_t> {
     reset_parameters();
   }
 
-  /// Shares the tensor, which trains if it requires grad.
+  /// Shares the tensor, which is frozen unless it requires grad.
   static Embedding from_pretrained(Tensor<T> embeddings) {
     if (embeddings.ndim() != 2)
       detail::fail({"Embedding: the weight must be [rows, features], but has shape ", embeddings.shape()});
     Embedding layer;
     layer.weight = std::move(embeddings);
+    if (!layer.weight.requires_grad()) layer.weight.requires_grad_(false);
     return layer;
   }
 
@@ -41,8 +42,7 @@ class Embedding : public detail::Layer<T, std::int64_t> {
     if (padding_idx) weight.detach()[*padding_idx].zero_();
   }
 
-  Tensor<T> forward(const Tensor<std::int64_t>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<std::int64_t>& input) const override {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<std::int64_t>& input) const override {
     return is_quantized() ? quantized_.look_up(quantized_, input) : embedding(input, weight, {padding_idx});
   }
 

@@ -3,13 +3,25 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <utility>
 
 #include "gradwell/ops/methods.hpp"
 
+namespace gradwell::detail {
+
+inline void refuse_cache_in_checkpoint() {
+  if (!this_thread.in_checkpoint) return;
+  fail({"checkpoint: the function changes a KeyValueCache, and would do so again when backward runs it again: ",
+        "call it without checkpoint, or under NoGrad"});
+}
+
+}  // namespace gradwell::detail
+
 namespace gradwell::nn {
 
-/// The keys and values of one attention layer so far, as [..., length, features]. They are kept without their history.
+/// The keys and values of one attention layer so far, as [..., length, features]. They are kept without their history,
+/// so a backward pass that needs it throws.
 template <class T = float>
 class KeyValueCache {
  public:
@@ -23,6 +35,7 @@ class KeyValueCache {
 
   /// Returns all keys and all values, the new ones last. Those have their history, if they came with one.
   std::pair<Tensor<T>, Tensor<T>> append(const Tensor<T>& key, const Tensor<T>& value) {
+    detail::refuse_cache_in_checkpoint();
     const std::int64_t past = length();
     if (key.ndim() < 2 || value.ndim() < 2 || key.size(-2) != value.size(-2)) {
       detail::fail({"KeyValueCache: the key ", key.shape(), " and the value ", value.shape(),
@@ -35,8 +48,13 @@ class KeyValueCache {
     length_ += key.size(-2);
     if (!is_grad_enabled()) return {keys.slice(-2, 0, length_), values.slice(-2, 0, length_)};
     // Copies, since the tape may save them, and the next call writes here.
-    return {cat({keys.slice(-2, 0, past), key}, -2), cat({values.slice(-2, 0, past), value}, -2)};
+    std::pair all{cat({earlier(keys, past, key), key}, -2), cat({earlier(values, past, value), value}, -2)};
+    if (key.requires_grad() || value.requires_grad()) first_with_history_ = std::min(first_with_history_, past);
+    return all;
   }
+
+  /// Makes the positions so far constants, so that a backward pass may stop at them.
+  void detach() { first_with_history_ = none; }
 
   [[nodiscard]] std::int64_t length() const {
     detail::refuse_if_recording("a KeyValueCache, whose length changes,", "decode outside the compiled function");
@@ -46,12 +64,28 @@ class KeyValueCache {
   /// Keeps the first `count` positions.
   void crop(std::int64_t count) {
     if (count < 0) detail::fail({"KeyValueCache: the length to keep must be 0 or more, but is ", count});
+    if (count < length()) detail::refuse_cache_in_checkpoint();
     length_ = std::min(length(), count);
+    if (first_with_history_ >= length_) detach();
   }
 
   void clear() { crop(0); }
 
  private:
+  static constexpr std::int64_t none = std::numeric_limits<std::int64_t>::max();
+
+  /// The first `past` positions. Keeping their history would hold every step's tape, and dropping it silently would
+  /// give wrong gradients, so in its place they get a node that throws.
+  [[nodiscard]] Tensor<T> earlier(const Tensor<T>& kept, std::int64_t past, const Tensor<T>& added) const {
+    Tensor<T> part = kept.slice(-2, 0, past).detach();
+    if (first_with_history_ >= past || !added.requires_grad()) return part;
+    detail::record("KeyValueCache", part, {added}, {}, [](detail::Backward& /*pass*/) {
+      detail::fail({"KeyValueCache: backward needs the history of earlier positions, which a cache does not keep: ",
+                    "train on the whole sequence without a cache, or call its detach() before each append"});
+    });
+    return part;
+  }
+
   /// `kept`, or a larger copy of it, with `added` written after the present length.
   [[nodiscard]] Tensor<T> extended(Tensor<T> kept, const Tensor<T>& added) const {
     const NoGrad no_grad;
@@ -77,6 +111,7 @@ class KeyValueCache {
   Tensor<T> values_;
   std::int64_t length_ = 0;
   std::int64_t capacity_;
+  std::int64_t first_with_history_ = none;  // the first position that was appended with one
 };
 
 }  // namespace gradwell::nn

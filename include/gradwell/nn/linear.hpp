@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "gradwell/nn/call.hpp"
 #include "gradwell/nn/init.hpp"
+#include "gradwell/nn/layer.hpp"
 #include "gradwell/nn/quantized_weight.hpp"
 
 namespace gradwell::nn {
@@ -46,9 +46,9 @@ class Linear : public detail::Layer<T> {
     if (bias.defined()) init::uniform_(bias, -bound, bound);
   }
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
   [[nodiscard]] Tensor<T> forward_fused(const Tensor<T>& input, bool relu) const {
+    this->refuse_if_sliced();
     return is_quantized() ? quantized_.multiply(quantized_, input, bias, relu)
                           : detail::linear_layer(input, weight, bias, relu);
   }

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "gradwell/nn/call.hpp"
+#include "gradwell/nn/layer.hpp"
 #include "gradwell/ops/cross_entropy.hpp"
 #include "gradwell/ops/likelihood.hpp"
 #include "gradwell/ops/losses.hpp"
@@ -21,7 +21,7 @@ void list_loss_weights(nn::Members& list, const Options& options) {
 namespace gradwell::nn {
 
 #define GRADWELL_LOSS_MODULE(Name, Options, function)                                        \
-  struct Name : Callable<Name> {                                                             \
+  struct Name : detail::StatelessLayer<Name> {                                               \
     Name() = default;                                                                        \
     explicit Name(Options settings) : options(std::move(settings)) {}                        \
     template <class T, class U>                                                              \

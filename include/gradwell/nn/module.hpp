@@ -1,50 +1,15 @@
 #pragma once
 
 #include <string>
-#include <string_view>
-#include <typeinfo>
 #include <utility>
 #include <vector>
 
 #include "gradwell/core/state_dict.hpp"
-#include "gradwell/core/type_name.hpp"
 #include "gradwell/nn/hooks.hpp"
+#include "gradwell/nn/member_audit.hpp"
 #include "gradwell/ops/state.hpp"
 
 namespace gradwell::nn {
-
-template <class T>
-class AnyModule;
-
-/// What a module fills in to name its parts. Undefined tensors are left out.
-class Members {
- public:
-  void module(std::string_view name, Module& module) { add(name, &module, {}, false); }
-  template <class T>
-  void module(std::string_view name, AnyModule<T>& wrapper) {
-    add(name, &wrapper.get(), {}, false);
-  }
-  /// It trains only if it requires grad.
-  void parameter(std::string_view name, const AnyTensor& tensor) { add(name, nullptr, tensor, false); }
-  /// Saved and moved with the module, and not trained.
-  void buffer(std::string_view name, const AnyTensor& tensor) { add(name, nullptr, tensor, true); }
-
- private:
-  friend class Module;
-
-  struct Entry {
-    std::string name;
-    Module* module;
-    AnyTensor tensor;
-    bool is_buffer;
-  };
-
-  [[gnu::noinline]] void add(std::string_view name, Module* module, const AnyTensor& tensor, bool is_buffer) {
-    entries_.push_back({std::string(name), module, tensor, is_buffer});
-  }
-
-  std::vector<Entry> entries_;
-};
 
 struct LoadOptions {
   bool strict = true;  ///< missing and unexpected keys are errors
@@ -56,31 +21,29 @@ struct IncompatibleKeys {
 };
 
 /// A move-only value, since a copy would silently share its weights.
-class Module {
+class Module : public detail::ModuleBase {
  public:
   Module() = default;
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   Module(Module&&) noexcept = default;
   Module& operator=(Module&&) noexcept = default;
-  virtual ~Module() = default;
-
-  /// Lists this module's submodules, parameters and buffers.
-  virtual void members(Members& /*list*/) {}
-
-  [[nodiscard]] virtual std::string name() const { return detail::type_name(typeid(*this)); }
-  /// The settings that printing shows after the name.
-  [[nodiscard]] virtual std::string extra_repr() const { return {}; }
+  ~Module() override = default;
 
   [[nodiscard]] virtual bool is_training() const {
     note_training_flag(false);
     return training_;
   }
   [[gnu::noinline]] virtual void train(bool mode = true) {
-    note_training_flag(true);
-    training_ = mode;
-    for (const Members::Entry& entry : list_members()) {
-      if (entry.module != nullptr) entry.module->train(mode);
+    std::vector<ModuleBase*> unlisted;
+    const std::vector<Members::Entry> entries = list_members(&unlisted);
+    unlisted.push_back(this);
+    for (ModuleBase* each : unlisted) {
+      as_module(each)->note_training_flag(true);
+      as_module(each)->training_ = mode;
+    }
+    for (const Members::Entry& entry : entries) {
+      if (entry.module != nullptr) as_module(entry.module)->train(mode);
     }
   }
   void eval() { train(false); }
@@ -88,7 +51,7 @@ class Module {
   [[nodiscard]] std::vector<std::pair<std::string, Module*>> named_children() const {
     std::vector<std::pair<std::string, Module*>> children;
     for (const Members::Entry& entry : list_members()) {
-      if (entry.module != nullptr) children.emplace_back(entry.name, entry.module);
+      if (entry.module != nullptr) children.emplace_back(entry.name, as_module(entry.module));
     }
     return children;
   }
@@ -190,12 +153,15 @@ class Module {
  private:
   friend const detail::Ref<detail::Hook>& detail::hooks_of(const Module& module);
 
-  /// The module that this one stands in for.
-  virtual Module& unwrapped() { return *this; }
+  /// So that code which keeps a reference to the module can tell when it has moved or gone.
+  friend const detail::Revision& revision_of(const Module& module) { return module.revision_; }
+
+  static Module* as_module(ModuleBase* base) { return static_cast<Module*>(base); }
 
   detail::Ref<detail::Hook>& hooks_to_extend() {
-    if (detail::present_recording() == 0) unwrapped().revision_.advance();
-    return unwrapped().hooks_;
+    Module& module = *as_module(&unwrapped());
+    if (detail::present_recording() == 0) module.revision_.advance();
+    return module.hooks_;
   }
 
   void note_training_flag(bool sets) const {
@@ -209,10 +175,25 @@ class Module {
     bool once = false;
   };
 
-  [[nodiscard]] std::vector<Members::Entry> list_members() const {
+  /// `unlisted` gets the members that may be left out, and have no state.
+  [[gnu::noinline]] std::vector<Members::Entry> list_members(std::vector<ModuleBase*>* unlisted = nullptr) const {
+    ModuleBase& self = const_cast<Module*>(this)->unwrapped();
     Members list;
-    const_cast<Module*>(this)->members(list);  // listing changes nothing
+    self.members(list);
+    std::vector<ModuleBase*> harmless = detail::MemberAudit::check_members(self, list, sizeof(Module));
+    if (unlisted != nullptr) *unlisted = std::move(harmless);
+    for (const Members::Entry& entry : list.entries_) {
+      if (entry.kind == Members::Kind::parameter && entry.tensor.defined()) make_trainable(entry.tensor);
+    }
     return std::move(list.entries_);
+  }
+
+  /// What `nn.Parameter` does in PyTorch.
+  static void make_trainable(const AnyTensor& parameter) {
+    detail::TensorCore& core = detail::core_of(parameter);
+    if (core.is_replaced) core.is_replaced = false;  // it was tied, and this module still uses it
+    if (core.is_trainable_leaf || core.is_frozen || !parameter.is_floating_point() || parameter.requires_grad()) return;
+    parameter.requires_grad_();
   }
 
   /// Calls `found(name, tensor)` in PyTorch's order: parameters, buffers, then submodules.
@@ -222,7 +203,7 @@ class Module {
     const std::vector<Members::Entry> entries = list_members();
     for (const bool buffers : {false, true}) {
       for (const Members::Entry& entry : entries) {
-        if (!entry.tensor.defined() || entry.is_buffer != buffers ||
+        if (!entry.tensor.defined() || (entry.kind == Members::Kind::buffer) != buffers ||
             !(buffers ? selection.buffers : selection.parameters))
           continue;
         if (seen.add(&detail::core_of(entry.tensor)) || !selection.once)
@@ -231,7 +212,7 @@ class Module {
     }
     for (const Members::Entry& entry : entries) {
       if (entry.module == nullptr) continue;
-      entry.module->walk(selection, detail::join({prefix, entry.name, "."}), seen, found);
+      as_module(entry.module)->walk(selection, detail::join({prefix, entry.name, "."}), seen, found);
     }
   }
 
@@ -260,6 +241,8 @@ class Module {
         faults.check_fit(name, given.at(name), tensor.dtype(), tensor.shape());
         continue;
       }
+      // Older PyTorch files lack batch norm's counter, and PyTorch takes them.
+      if (name == "num_batches_tracked" || name.ends_with(".num_batches_tracked")) continue;
       keys.missing_keys.push_back(name);
       if (options.strict) faults.missing(name);
     }

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "gradwell/nn/call.hpp"
 #include "gradwell/nn/init.hpp"
+#include "gradwell/nn/layer.hpp"
 #include "gradwell/ops/normalization.hpp"
 
 namespace gradwell {
@@ -85,10 +85,10 @@ class BatchNormLayer : public AffineLayer<T> {
     reset_running_stats();
   }
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
 
   [[nodiscard]] Tensor<T> forward_fused(const Tensor<T>& input, bool relu) const {
+    this->refuse_if_sliced();
     if ((input.ndim() != axes + 2 && input.ndim() != 2 * axes) || input.size(1) != num_features) {
       fail({"BatchNorm", axes, "d: the input must be [batch, ", num_features,
             axes == 1 ? "], with or without a length" : ", height, width]", ", but has shape ", input.shape()});
@@ -168,8 +168,7 @@ class LayerNorm : public detail::AffineLayer<T> {
         normalized_shape(shape),
         eps(options.eps) {}
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     return layer_norm(input, normalized_shape, this->weight, this->bias, {eps});
   }
 
@@ -190,8 +189,7 @@ class RMSNorm : public detail::AffineLayer<T> {
         normalized_shape(shape),
         eps(options.eps) {}
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     return rms_norm(input, normalized_shape, this->weight, {eps});
   }
 
@@ -215,8 +213,7 @@ class GroupNorm : public detail::AffineLayer<T> {
       detail::fail({"GroupNorm: ", channels, " channels do not divide into ", groups, " groups"});
   }
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     return group_norm(input, num_groups, this->weight, this->bias, {eps});
   }
 

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/nn/call.hpp"
 #include "gradwell/nn/init.hpp"
+#include "gradwell/nn/layer.hpp"
 #include "gradwell/ops/dropout.hpp"
 
 namespace gradwell {
@@ -30,8 +30,9 @@ struct RecurrentOptions {
 namespace detail {
 
 /// Layers and directions of cells with `gates` gates: 4 for LSTM, and 3 for GRU.
-template <class T, int gates>
-class RecurrentLayers : public nn::Module {
+/// `Given` is the state as the user gives and gets it.
+template <class T, int gates, class Given>
+class RecurrentLayers : public LayerWithOptions<std::pair<Tensor<T>, Given>, Given, Tensor<T>> {
  public:
   using value_type = T;
 
@@ -42,7 +43,7 @@ class RecurrentLayers : public nn::Module {
   /// Uniform within ±1 / sqrt(hidden_size), as in PyTorch.
   void reset_parameters() {
     const double bound = 1 / std::sqrt(static_cast<double>(hidden_size));
-    for (const Tensor<T>& parameter : parameters<T>()) nn::init::uniform_(parameter, -bound, bound);
+    for (const Tensor<T>& parameter : this->template parameters<T>()) nn::init::uniform_(parameter, -bound, bound);
   }
 
   void members(nn::Members& list) override {
@@ -110,7 +111,7 @@ class RecurrentLayers : public nn::Module {
 
     Wide x = widened(input);
     for (std::size_t cell = 0; cell < cells.size();) {
-      if (cell > 0) x = dropout(x, options.dropout, {is_training()});
+      if (cell > 0) x = dropout(x, options.dropout, {this->is_training()});
       std::vector<Wide> sides;
       for (std::int64_t side = 0; side < directions(); ++side, ++cell) {
         const Weights& own = cells[cell];
@@ -164,35 +165,29 @@ namespace nn {
 
 /// `auto [output, state] = lstm(input);`, where the state is {h, c}, each [layers * directions, batch, features].
 template <class T = float>
-class LSTM : public detail::RecurrentLayers<T, 4> {
+class LSTM : public detail::RecurrentLayers<T, 4, std::pair<Tensor<T>, Tensor<T>>> {
  public:
   using State = std::pair<Tensor<T>, Tensor<T>>;
 
   LSTM(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& settings = {})
-      : detail::RecurrentLayers<T, 4>(inputs, hidden, settings) {}
+      : LSTM::RecurrentLayers(inputs, hidden, settings) {}
 
-  [[nodiscard]] std::pair<Tensor<T>, State> forward(const Tensor<T>& input, const State& state = {}) const {
+  [[nodiscard]] std::pair<Tensor<T>, State> base_forward(const Tensor<T>& input, const State& state) const override {
     return this->run(input, state);
-  }
-  std::pair<Tensor<T>, State> operator()(const Tensor<T>& input, const State& state = {}) const {
-    return call(*this, input, state);
   }
 };
 
 /// `auto [output, h] = gru(input);`
 template <class T = float>
-class GRU : public detail::RecurrentLayers<T, 3> {
+class GRU : public detail::RecurrentLayers<T, 3, Tensor<T>> {
  public:
   GRU(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& settings = {})
-      : detail::RecurrentLayers<T, 3>(inputs, hidden, settings) {}
+      : GRU::RecurrentLayers(inputs, hidden, settings) {}
 
-  [[nodiscard]] std::pair<Tensor<T>, Tensor<T>> forward(const Tensor<T>& input, const Tensor<T>& state = {}) const {
+  [[nodiscard]] std::pair<Tensor<T>, Tensor<T>> base_forward(const Tensor<T>& input,
+                                                             const Tensor<T>& state) const override {
     const auto [output, last] = this->run(input, {state, {}});
     return {output, last.first};
-  }
-
-  std::pair<Tensor<T>, Tensor<T>> operator()(const Tensor<T>& input, const Tensor<T>& state = {}) const {
-    return call(*this, input, state);
   }
 };
 

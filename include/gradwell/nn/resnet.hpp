@@ -68,8 +68,7 @@ class ResidualBlock : public detail::Layer<T> {
     downsample.push_back(BatchNorm2d<T>(outputs));
   }
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     Tensor<T> x = input;
     for (std::size_t i = 0; i + 1 < convs.size(); ++i) x = detail::norm_then_relu(norms[i], convs[i](x));
     x = norms.back()(convs.back()(x));
@@ -117,8 +116,7 @@ class ResNet : public detail::Layer<T> {
     }
   }
 
-  Tensor<T> forward(const Tensor<T>& input) override { return std::as_const(*this).forward(input); }
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const override {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     Tensor<T> x = maxpool(detail::norm_then_relu(bn1, conv1(input)));
     for (const Sequential<T>* layer : {&layer1, &layer2, &layer3, &layer4}) x = (*layer)(x);
     return fc(flatten(avgpool(x), 1));

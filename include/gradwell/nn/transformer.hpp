@@ -57,8 +57,8 @@ Tensor<T> generate_square_subsequent_mask(std::int64_t size, Device device = {})
 namespace detail {
 
 /// What both layers have.
-template <class T>
-class TransformerLayer : public nn::Module {
+template <class T, class Options, class... Inputs>
+class TransformerLayer : public LayerWithOptions<Tensor<T>, Options, Inputs...> {
  public:
   using value_type = T;
 
@@ -115,12 +115,14 @@ class TransformerLayer : public nn::Module {
   }
 
  private:
-  [[nodiscard]] Tensor<T> dropped(const Tensor<T>& x) const { return dropout(x, options.dropout, {is_training()}); }
+  [[nodiscard]] Tensor<T> dropped(const Tensor<T>& x) const {
+    return dropout(x, options.dropout, {this->is_training()});
+  }
 };
 
 /// Copies of one layer, weights and all, and then an optional norm.
-template <class Layer>
-class TransformerStack : public nn::Module {
+template <class Layer, class Options, class... Inputs>
+class TransformerStack : public LayerWithOptions<Tensor<typename Layer::value_type>, Options, Inputs...> {
  public:
   using value_type = typename Layer::value_type;
   using Caches = std::vector<nn::KeyValueCache<value_type>>;
@@ -128,6 +130,10 @@ class TransformerStack : public nn::Module {
   TransformerStack(const Layer& layer, std::int64_t num_layers, std::optional<nn::LayerNorm<value_type>> last_norm = {})
       : norm(std::move(last_norm)) {
     if (num_layers < 1) fail({"a transformer needs 1 layer or more, but got ", num_layers});
+    if (typeid(layer) != typeid(Layer)) {
+      fail({"a transformer copies the layer that it is given, and cannot copy a ", layer.name(),
+            ", which derives from ours: keep such layers in an nn::ModuleList"});
+    }
     nn::TransformerLayerOptions options = layer.options;
     options.device = layer.norm1.weight.device();
     for (std::int64_t i = 0; i < num_layers; ++i) {
@@ -153,9 +159,10 @@ class TransformerStack : public nn::Module {
   /// `step(layer, x, its cache)`. An empty vector gets a cache for each layer.
   template <class Step>
   Tensor<value_type> run_layers(Tensor<value_type> x, Caches* caches, const Step& step) const {
+    if (caches != nullptr) refuse_cache_in_checkpoint();
     if (caches != nullptr && caches->empty()) caches->resize(layers.size());
     if (caches != nullptr && caches->size() != layers.size())
-      fail({name(), ": there are ", caches->size(), " caches for ", layers.size(), " layers"});
+      fail({this->name(), ": there are ", caches->size(), " caches for ", layers.size(), " layers"});
     for (std::size_t i = 0; i < layers.size(); ++i) x = step(layers[i], x, caches != nullptr ? &(*caches)[i] : nullptr);
     return norm ? (*norm)(x) : x;
   }
@@ -166,20 +173,18 @@ class TransformerStack : public nn::Module {
 namespace nn {
 
 template <class T = float>
-class TransformerEncoderLayer : public detail::TransformerLayer<T> {
+class TransformerEncoderLayer : public detail::TransformerLayer<T, EncodeOptions<KeyValueCache<T>>, Tensor<T>> {
  public:
   using Options = EncodeOptions<KeyValueCache<T>>;
 
   TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerLayerOptions& settings = {})
-      : detail::TransformerLayer<T>(d_model, nhead, settings) {}
+      : TransformerEncoderLayer::TransformerLayer(d_model, nhead, settings) {}
 
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& src, const Options& how = {}) const {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& src, const Options& how) const override {
     const Tensor<T> x =
         this->attend_to_self(src, {how.src_key_padding_mask, false, how.src_mask, true, how.is_causal, how.cache});
     return this->feed_forward(x, this->norm2);
   }
-
-  Tensor<T> operator()(const Tensor<T>& src, const Options& how = {}) const { return call(*this, src, how); }
 
   void members(Members& list) override {
     list.module("self_attn", this->self_attn);
@@ -188,16 +193,18 @@ class TransformerEncoderLayer : public detail::TransformerLayer<T> {
 };
 
 template <class T = float>
-class TransformerDecoderLayer : public detail::TransformerLayer<T> {
+class TransformerDecoderLayer
+    : public detail::TransformerLayer<T, DecodeOptions<KeyValueCache<T>>, Tensor<T>, Tensor<T>> {
  public:
   using Options = DecodeOptions<KeyValueCache<T>>;
 
   TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerLayerOptions& settings = {})
-      : detail::TransformerLayer<T>(d_model, nhead, settings),
+      : TransformerDecoderLayer::TransformerLayer(d_model, nhead, settings),
         multihead_attn(this->make_attention_layer(d_model, nhead)),
         norm3(this->make_norm(d_model)) {}
 
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& tgt, const Tensor<T>& memory, const Options& how = {}) const {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& tgt, const Tensor<T>& memory,
+                                       const Options& how) const override {
     if (how.memory_is_causal && how.cache != nullptr)
       detail::fail({"TransformerDecoderLayer: memory_is_causal does not follow a cache: give memory_mask instead"});
     const Tensor<T> x =
@@ -205,10 +212,6 @@ class TransformerDecoderLayer : public detail::TransformerLayer<T> {
     const AttendOptions<T> across{how.memory_key_padding_mask, false, how.memory_mask, true, how.memory_is_causal};
     const auto attend = [&](const Tensor<T>& y) { return multihead_attn(y, memory, memory, across).first; };
     return this->feed_forward(this->with_residual(x, this->norm2, attend), norm3);
-  }
-
-  Tensor<T> operator()(const Tensor<T>& tgt, const Tensor<T>& memory, const Options& how = {}) const {
-    return call(*this, tgt, memory, how);
   }
 
   void members(Members& list) override {
@@ -223,7 +226,8 @@ class TransformerDecoderLayer : public detail::TransformerLayer<T> {
 };
 
 template <class T = float>
-class TransformerEncoder : public detail::TransformerStack<TransformerEncoderLayer<T>> {
+class TransformerEncoder : public detail::TransformerStack<TransformerEncoderLayer<T>,
+                                                           EncodeOptions<std::vector<KeyValueCache<T>>>, Tensor<T>> {
  public:
   using Options = EncodeOptions<std::vector<KeyValueCache<T>>>;
 
@@ -231,17 +235,17 @@ class TransformerEncoder : public detail::TransformerStack<TransformerEncoderLay
                      std::type_identity_t<std::optional<LayerNorm<T>>> last_norm = {})
       : TransformerEncoder::TransformerStack(layer, num_layers, std::move(last_norm)) {}
 
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& src, const Options& how = {}) const {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& src, const Options& how) const override {
     return this->run_layers(src, how.cache, [&](const auto& layer, const Tensor<T>& x, KeyValueCache<T>* cache) {
       return layer(x, {how.src_mask, how.src_key_padding_mask, how.is_causal, cache});
     });
   }
-
-  Tensor<T> operator()(const Tensor<T>& src, const Options& how = {}) const { return call(*this, src, how); }
 };
 
 template <class T = float>
-class TransformerDecoder : public detail::TransformerStack<TransformerDecoderLayer<T>> {
+class TransformerDecoder
+    : public detail::TransformerStack<TransformerDecoderLayer<T>, DecodeOptions<std::vector<KeyValueCache<T>>>,
+                                      Tensor<T>, Tensor<T>> {
  public:
   using Options = DecodeOptions<std::vector<KeyValueCache<T>>>;
 
@@ -249,16 +253,13 @@ class TransformerDecoder : public detail::TransformerStack<TransformerDecoderLay
                      std::type_identity_t<std::optional<LayerNorm<T>>> last_norm = {})
       : TransformerDecoder::TransformerStack(layer, num_layers, std::move(last_norm)) {}
 
-  [[nodiscard]] Tensor<T> forward(const Tensor<T>& tgt, const Tensor<T>& memory, const Options& how = {}) const {
+  [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& tgt, const Tensor<T>& memory,
+                                       const Options& how) const override {
     return this->run_layers(tgt, how.cache, [&](const auto& layer, const Tensor<T>& x, KeyValueCache<T>* cache) {
       return layer(x, memory,
                    {how.tgt_mask, how.memory_mask, how.tgt_key_padding_mask, how.memory_key_padding_mask,
                     how.tgt_is_causal, how.memory_is_causal, cache});
     });
-  }
-
-  Tensor<T> operator()(const Tensor<T>& tgt, const Tensor<T>& memory, const Options& how = {}) const {
-    return call(*this, tgt, memory, how);
   }
 };
 

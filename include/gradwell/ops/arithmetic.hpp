@@ -159,6 +159,12 @@ auto div(const Left& left, const Right& right) {
   template <class T, detail::TensorOrScalar Other>                                                                 \
   Tensor<T> operator symbol##=(const Tensor<T>& self, const Other& other) {                                        \
     return self.name##_(other);                                                                                    \
+  }                                                                                                                \
+                                                                                                                   \
+  template <class T, detail::TensorOrScalar Other>                                                                 \
+  Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Other& other) {                                          \
+    detail::Subscript::finish_assignment(#symbol "=", unnamed.name##_(other));                                     \
+    return unnamed;                                                                                                \
   }
 
 GRADWELL_ARITHMETIC(+, add, add_terms, false)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <optional>
 
 #include "gradwell/ops/dropout.hpp"
@@ -87,6 +88,8 @@ struct Attention {
     if (is_recording(mask) || query.numel() == 0 || key.numel() == 0 || value.numel() == 0)
       return mixed(dropped(weights()));
     Tensor<T> result = laid_out_as(query, value.size(-1));
+    // Only PyTorch's fused kernel, for four dimensions, follows the query's order.
+    if (query.ndim() != 4 || is_reordered(view_of(query))) set_nominal_row_major(view_of(result));
     Shape sizes = query.shape();
     sizes[-1] = 2;
     const auto rows = allocate_beside<T>("attention", query, sizes);
@@ -186,13 +189,21 @@ Attention<T> make_attention(const Tensor<T>& query, const Tensor<T>& key, const 
 
 /// The query's heads become [key heads, group], over which the key and the value broadcast.
 template <class T>
-Tensor<T> grouped_attention(const Tensor<T>& query, const Tensor<T>& key, const Tensor<T>& value,
-                            AttentionOptions options) {
+Tensor<T> grouped_attention(const Tensor<T>& query, Tensor<T> key, Tensor<T> value, AttentionOptions options) {
   const char* op = "scaled_dot_product_attention";
-  if (query.ndim() < 3 || key.ndim() < 3 || value.ndim() < 3 || key.size(-3) != value.size(-3) || key.size(-3) == 0 ||
-      query.size(-3) % key.size(-3) != 0) {
+  const auto divides = [&](const AnyTensor& operand) {
+    return operand.ndim() >= 3 && operand.size(-3) > 0 && query.size(-3) % operand.size(-3) == 0;
+  };
+  if (query.ndim() < 3 || !divides(key) || !divides(value)) {
     fail({op, ": with enable_gqa, the heads of the key ", sizes_of(key), " and the value ", sizes_of(value),
-          " must be equal, and divide those of the query ", sizes_of(query)});
+          " must each divide those of the query ", sizes_of(query)});
+  }
+  // Where the two differ, each repeats its heads until they are as many.
+  for (const std::int64_t heads = std::lcm(key.size(-3), value.size(-3)); Tensor<T> * operand : {&key, &value}) {
+    if (operand->size(-3) == heads) continue;
+    Shape repeated = operand->shape();
+    repeated.insert(repeated.ndim() - 2, heads / operand->size(-3));
+    *operand = flatten(expand(unsqueeze(*operand, -3), repeated), -4, -3);
   }
   const auto grouped = [&](const AnyTensor& operand) {
     Shape sizes = sizes_of(operand);

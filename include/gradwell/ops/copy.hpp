@@ -16,6 +16,7 @@ namespace detail {
   if (&home == &backend) return source;
   const AnyTensor dense = is_dense(view_of(source)) ? source : clone_of(source);
   AnyTensor result = allocate_strided("to", view_of(dense).type(), packed_like(view_of(dense)), backend);
+  inherit_nominal_layout(view_of(result), view_of(dense));
   if (result.numel() > 0) launch("transfer", nullptr, {writes(result), reads(dense)}, order);
   if (is_recording(dense)) {
     record("to", result, {dense}, {}, [home = &home](Backward& pass) { pass.set(0, transfer(pass.grad(), *home)); });
@@ -61,7 +62,10 @@ Tensor<T> clone(const Tensor<T>& input) {
 /// The tensor itself if it is in row-major order, and a copy that is otherwise.
 template <class T>
 Tensor<T> contiguous(const Tensor<T>& input) {
-  return detail::typed<T>(detail::contiguous_of(input));
+  using namespace detail;
+  // Where PyTorch would copy, a write to the result must not reach the input.
+  const bool must_copy = is_reordered(view_of(input)) && !is_row_major(nominal_layout(view_of(input)));
+  return typed<T>(must_copy ? row_major_copy(input) : contiguous_of(input));
 }
 
 /// Shares the data, and has no history.

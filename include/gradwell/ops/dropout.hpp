@@ -47,7 +47,7 @@ Tensor<T> dropout2d(const Tensor<T>& input, double p = 0.5, const DropoutOptions
   using namespace detail;
   check_dropout_probability(p);
   Shape shape = input.shape();
-  if (shape.ndim() < 3) fail({"dropout2d: the input must be [batch, channels, height, width], but has shape ", shape});
+  if (shape.ndim() < 2) fail({"dropout2d: the input must be [batch, channels, height, width], but has shape ", shape});
   if (!options.training || p == 0) return input;
   std::fill(shape.begin() + 2, shape.end(), 1);
   const RandomParameters kept = kept_by_dropout(p);

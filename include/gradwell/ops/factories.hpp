@@ -17,7 +17,7 @@ Tensor<T> allocate_on(const char* op, const Shape& shape, Device device) {
 
 template <class T, class Number>
 Tensor<T> filled(const char* op, const Shape& shape, Number value, Device device) {
-  const T element = element_from<T>(op, value);
+  const T element = fill_value<T>(op, value);
   Tensor<T> result = allocate_on<T>(op, shape, device);
   fill_with(result, immediate(element));
   return result;
@@ -38,9 +38,12 @@ Tensor<T> empty(const Shape& shape, Device device = {}) {
   return detail::allocate_on<T>("empty", shape, device);
 }
 
-template <class T = float, detail::Scalar Number>
-Tensor<T> full(const Shape& shape, Number value, Device device = {}) {
-  return detail::filled<T>("full", shape, value, device);
+/// The element type is float, unless one is named.
+/// @throws Error if the value overflows that type, or if none is named and float would round an integer.
+template <class T = void, detail::Scalar Number>
+Tensor<detail::NamedOrFloat<T>> full(const Shape& shape, Number value, Device device = {}) {
+  using namespace detail;
+  return filled<NamedOrFloat<T>>("full", shape, checked_if_whole<T>("full", value), device);
 }
 
 template <class T = float>
@@ -89,6 +92,7 @@ Tensor<T> eye(std::int64_t size, Device device = {}) {
 }
 
 /// From `start` up to, and not including, `end`.
+/// @throws Error if all three are integers, and T cannot hold one of the values exactly.
 template <class T = float, detail::Scalar Start, detail::Scalar End, detail::Scalar Step>
 Tensor<T> arange(Start start, End end, Step step, Device device = {}) {
   using namespace detail;
@@ -115,6 +119,14 @@ Tensor<T> arange(Start start, End end, Step step, Device device = {}) {
     return sequence<T>("arange", count, IntegerSequence{convert<std::int64_t>(start), convert<std::int64_t>(step)},
                        device);
   } else {
+    if constexpr (whole) {
+      // The gaps between floats are widest at the ends, so the two values at each end decide for all.
+      for (const std::int64_t place : {std::int64_t{0}, std::int64_t{1}, count - 2, count - 1}) {
+        if (place < 0 || place >= count || holds_exactly<T>(static_cast<Wide>(start) + place * stride)) continue;
+        fail({"arange: from ", +start, " to ", +end, " gives a whole number that does not fit in ", dtype_of<T>,
+              ": use arange<std::int64_t>"});
+      }
+    }
     return sequence<T>("arange", count, Sequence{static_cast<double>(start), static_cast<double>(step)}, device);
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <concepts>
 #include <span>
 #include <type_traits>
@@ -64,6 +65,40 @@ template <class T, Scalar Number>
 T element_from(const char* op, Number number) {
   if (!fits<T>(number)) fail({op, ": ", +number, " does not fit in ", dtype_of<T>});
   return convert<T>(number);
+}
+
+/// A number to fill a tensor with. As in PyTorch, a finite one that would become infinite is an error too.
+template <class T, Scalar Number>
+T fill_value(const char* op, Number number) {
+  const T element = element_from<T>(op, number);
+  if constexpr (Floating<T>) {
+    if (std::isinf(static_cast<double>(element)) && !std::isinf(static_cast<double>(number)))
+      fail({op, ": ", +number, " does not fit in ", dtype_of<T>, ": give a smaller number, or infinity"});
+  }
+  return element;
+}
+
+/// Whether T holds this whole number exactly.
+template <class T>
+bool holds_exactly(__int128_t whole) {
+  const auto rounded = static_cast<double>(convert<T>(static_cast<double>(whole)));
+  return std::abs(rounded) < 0x1p100 && static_cast<__int128_t>(rounded) == whole;
+}
+
+/// A factory's element type: `Named`, or float if the caller named none.
+template <class Named>
+using NamedOrFloat = std::conditional_t<std::is_void_v<Named>, float, Named>;
+
+/// PyTorch would keep an integer in int64, so where the caller named no type, float must not round it.
+template <class Named, Scalar Number>
+Number checked_if_whole(const char* op, Number number) {
+  if constexpr (std::is_void_v<Named> && std::integral<Number>) {
+    if (!holds_exactly<float>(number)) {
+      fail({op, ": the whole number ", +number, " does not fit in float32: name the type, as in ", op,
+            "<std::int64_t>"});
+    }
+  }
+  return number;
 }
 
 }  // namespace gradwell::detail

@@ -15,11 +15,14 @@ namespace gradwell {
 namespace detail {
 
 /// A number, or braces nested to any depth. It refers to the braces, so it serves only as an argument.
-template <class T>
+/// `Named` is the element type, or void for float by default.
+template <class Named>
 class NestedValues {
+  using T = NamedOrFloat<Named>;
+
  public:
   template <Scalar Number>
-  NestedValues(Number number) : number_(element_from<T>("tensor", number)) {}
+  NestedValues(Number number) : number_(element_from<T>("tensor", checked_if_whole<Named>("tensor", number))) {}
   NestedValues(std::initializer_list<NestedValues> items) : items_(std::data(items)), count_(std::ssize(items)) {}
 
   /// Going by the first item at each depth.
@@ -67,22 +70,25 @@ concept DeviceArgument = std::same_as<D, Device>;
 
 }  // namespace detail
 
-template <class T = float>
-Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values, const Shape& shape, Device device = {}) {
+template <class Named = void>
+Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<std::type_identity_t<Named>>& values,
+                                           const Shape& shape, Device device = {}) {
+  using T = detail::NamedOrFloat<Named>;
   const Shape nesting = values.shape();
   return detail::from_host<T>(detail::count_elements("tensor", nesting), shape, device,
                               [&](T* next) { values.write(next, nesting); });
 }
 
-template <class T = float, detail::DeviceArgument D>
-Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values, D device) {
-  return tensor<T>(values, values.shape(), device);
+template <class Named = void, detail::DeviceArgument D>
+Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<std::type_identity_t<Named>>& values, D device) {
+  return tensor<Named>(values, values.shape(), device);
 }
 
-/// From a number, a braced list or nested ones.
-template <class T = float>
-Tensor<T> tensor(const detail::NestedValues<std::type_identity_t<T>>& values) {
-  return tensor<T>(values, Device::cpu());
+/// From a number, a braced list or nested ones. The element type is float, unless one is named.
+/// @throws Error if the lists are uneven, or if no type is named and float would round an integer.
+template <class Named = void>
+Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<std::type_identity_t<Named>>& values) {
+  return tensor<Named>(values, Device::cpu());
 }
 
 /// The element type is the vector's, unless one is named.

@@ -120,6 +120,7 @@ Tensor<T> scatter_along(const AnyTensor& input, std::int64_t given, const AnyTen
                         IndexingOp kind) {
   const char* op = name_of(kind);
   const int dim = wrap_dim(op, given, sizes_of(input));
+  if (index.numel() == 0 && index.ndim() != input.ndim()) return typed<T>(clone_of(input));
   check_index_fits(op, sizes_of(index), "input", sizes_of(input), dim);
   check_index_fits(op, sizes_of(index), "source", sizes_of(source), -1);
   const Shape& used = sizes_of(index);
@@ -188,6 +189,8 @@ Tensor<T> gather(const Tensor<T>& input, std::int64_t dim, const Tensor<Index>& 
   require_index<Index>();
   const char* op = "gather";
   const int axis = wrap_dim(op, dim, sizes_of(input));
+  // As in PyTorch, an empty index fits any input.
+  if (index.numel() == 0) return clone(reshape(slice(flatten(input), 0, 0, 0), index.shape()));
   check_index_fits(op, sizes_of(index), "input", sizes_of(input), axis);
   const AnyTensor source = as_lines(op, corner_of(op, input, sizes_of(index), axis), axis);
   const Tensor<T> lines =

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
+#include <random>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,6 +19,8 @@ namespace detail {
 class Generators {
  public:
   [[gnu::cold]] Generators() {
+    std::random_device entropy;
+    host_state_[0] = std::uint64_t{entropy()} << 31 ^ entropy();  // 63 bits, so that it prints alike as an int64
     const Unrecorded made_once;
     const ElementType& type = element_type<std::int64_t>();
     host_ = alias(make_view("manual_seed", Ref<Storage>(new Storage(type, 2, host_backend(), host_state_.data())),
@@ -49,6 +52,8 @@ class Generators {
     for (const AnyTensor& state : gpus_) assign(state, host_);
     restored_ = {};
   }
+
+  [[nodiscard]] std::uint64_t present_seed() const { return __atomic_load_n(host_state_.data(), __ATOMIC_RELAXED); }
 
   /// Each generator, under its device's name.
   StateDict state_dict() {
@@ -112,11 +117,14 @@ class OwnRandomNumbers {
 
 }  // namespace detail
 
-/// Restarts every device's generator. The seed is 0 until this is called.
+/// Restarts every device's generator. Until this is called, the seed is drawn from the system, and differs by run.
 inline void manual_seed(std::uint64_t seed) {
   const auto restart = [](void* /*object*/, std::uint64_t number) { detail::generators().seed(number); };
   detail::run_at_each_replay(nullptr, {"manual_seed", restart, nullptr, seed});
 }
+
+/// The seed that the generators started from. Give it to `manual_seed` to repeat a run.
+inline std::uint64_t initial_seed() { return detail::generators().present_seed(); }
 
 /// A copy of the generator's seed and counter, on the CPU.
 inline Tensor<std::int64_t> get_rng_state(Device device = {}) {

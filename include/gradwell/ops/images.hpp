@@ -74,7 +74,7 @@ inline Shape windowed_shape(const char* op, Shape shape, const Shape& shown, con
 class ImageBatch {
  public:
   ImageBatch(const char* op, const AnyTensor& input, int axes)
-      : op_(op), axes_(axes), batched_(input.ndim() == axes + 2) {
+      : op_(op), input_(input), axes_(axes), batched_(input.ndim() == axes + 2) {
     Shape shape = sizes_of(input);
     const char* const rest = axes == 1 ? "channels, length]" : "channels, height, width]";
     if (!batched_ && shape.ndim() != axes + 1) {
@@ -86,17 +86,21 @@ class ImageBatch {
     images = input.ndim() == 4 ? input : reshaped(op, input, shape);
   }
 
-  /// Gives a result the input's number of dimensions.
+  /// Gives a new result the input's number of dimensions.
   template <class T>
   [[nodiscard]] Tensor<T> restore(const Tensor<T>& result) const {
     const DimSet added = (batched_ ? 0U : 1U) | (axes_ == 1 ? 4U : 0U);
-    return added == 0 ? result : typed<T>(as_new_tensor(reshaped(op_, result, without_dims(result.shape(), added))));
+    Tensor<T> restored =
+        added == 0 ? result : typed<T>(as_new_tensor(reshaped(op_, result, without_dims(result.shape(), added))));
+    follow_memory_format(view_of(restored), view_of(input_));
+    return restored;
   }
 
   AnyTensor images;
 
  private:
   const char* op_;
+  AnyTensor input_;
   int axes_;
   bool batched_;
 };

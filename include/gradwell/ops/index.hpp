@@ -87,10 +87,12 @@ class IndexPlan {
     length_ *= length;
   }
 
-  /// Looking the places up in 1, 2, 3, ... checks them and wraps the negative ones. On a GPU a bad one gives 0.
+  /// The places counted from 1, with the negative ones wrapped. Looking them up checks them: on a GPU a bad one gives
+  /// 0.
   [[nodiscard]] Tensor<Int> counted_from_one(const Tensor<Int>& places, int dim, std::int64_t length) const {
-    const Tensor<Int> all = reshape(arange<Int>(1, length + 1, places.device()), {1, length, 1});
-    return reshape(gather_lines<Int>(all, reshape(places, {1, places.numel(), 1}), {how_.op, dim}), places.shape());
+    const Tensor<Int> all = expand(ones<Int>({}, places.device()), {1, length, 1});
+    const Tensor<Int> is_valid = gather_lines<Int>(all, reshape(places, {1, places.numel(), 1}), {how_.op, dim});
+    return reshape(is_valid, places.shape()) * where(places < 0, places + (length + 1), places + 1);
   }
 
   /// The indexed dimensions come together at `place`.
@@ -115,15 +117,6 @@ class IndexPlan {
 
 }  // namespace detail
 
-/// Each index is a tensor of integers, a mask, or `{}` for a whole dimension. The result is a copy.
-template <class T>
-Tensor<T> index(const Tensor<T>& input, const TensorList& indices) {
-  using namespace detail;
-  const IndexPlan<Deferred<std::int64_t, T>> plan(IndexingOp::index, input, indices);
-  return typed<T>(
-      as_new_tensor(reshape(gather_lines<T>(plan.lines_of(input), plan.index(), plan.how()), plan.result_shape())));
-}
-
 /// Writes `values`, a number or a tensor that broadcasts, where `index` would read. Returns `self`.
 template <class T, detail::TensorOrScalar Values>
 Tensor<T> index_put_(const Tensor<T>& self, const TensorList& indices, const Values& values,
@@ -134,7 +127,10 @@ Tensor<T> index_put_(const Tensor<T>& self, const TensorList& indices, const Val
     return index_put_(self, indices, filled<T>(op, {}, values, self.device()), options);
   } else {
     require_same_type<T, typename Values::value_type>();
-    if (options.accumulate && std::same_as<T, bool>) fail({op, ": cannot accumulate in ", dtype_of<T>});
+    if constexpr (std::same_as<T, bool>) {
+      if (options.accumulate)
+        return self.copy_(index_put_(cast<std::int64_t>(self), indices, cast<std::int64_t>(values), options) != 0);
+    }
     const IndexPlan<Deferred<std::int64_t, T>> plan(IndexingOp::index_put_, self, indices);
     Shape given = values.shape();
     while (given.ndim() > plan.result_shape().ndim() && given[0] == 1) given.erase(0);
@@ -155,6 +151,31 @@ Tensor<T> index_put_(const Tensor<T>& self, const TensorList& indices, const Val
     }
     return self;
   }
+}
+
+namespace detail {
+
+/// `input[subscript.indices]`
+template <class T>
+Tensor<T> indexed(const Tensor<T>& input, Subscript& subscript) {
+  const IndexPlan<Deferred<std::int64_t, T>> plan(IndexingOp::index, input, subscript.indices);
+  auto copy = typed<T>(
+      as_new_tensor(reshape(gather_lines<T>(plan.lines_of(input), plan.index(), plan.how()), plan.result_shape())));
+  subscript.source = input;
+  subscript.link(copy, [](const Subscript& place, const AnyTensor& values) {
+    index_put_(typed<T>(place.source), place.indices, typed<T>(values));
+  });
+  return copy;
+}
+
+}  // namespace detail
+
+/// Each index is a tensor of integers, a mask, or `{}` for a whole dimension. The result is a copy, but
+/// `index(x, ...) += y` and its kind change `x`, as in Python. Leave out the last argument.
+template <class T>
+Tensor<T> index(const Tensor<T>& input, const TensorList& indices, detail::Subscript&& subscript = {}) {
+  subscript.indices.assign(indices.begin(), indices.end());
+  return detail::indexed(input, subscript);
 }
 
 template <class T>

@@ -28,20 +28,26 @@ inline Shape joined_shape(const char* op, const TensorList& parts, int dim) {
   return shape;
 }
 
-/// The result has the order in memory of the parts, if they agree on one.
-inline AnyTensor joined(const char* op, const TensorList& parts, int dim) {
+/// The result has the order in memory of the parts, if they agree on one. Without `keeps_any_order`, that must be
+/// channels-last, as in PyTorch, or an order that our ops chose for speed.
+inline AnyTensor joined(const char* op, const TensorList& parts, int dim, bool keeps_any_order = false) {
   const Shape shape = joined_shape(op, parts, dim);
   const View& first = view_of(parts[0]);
   const Dims order = memory_order(first);
-  const bool keeps_order = !first.contiguous && is_dense(first) && first.sizes[dim] > 1 &&
-                           std::all_of(parts.begin(), parts.end(),
-                                       [&](const AnyTensor& part) { return memory_order(view_of(part)) == order; });
+  const auto all_are = [&](const auto& test) {
+    return std::all_of(parts.begin(), parts.end(), [&](const AnyTensor& part) { return test(view_of(part)); });
+  };
+  const bool is_channels_last = all_are(is_nominally_channels_last);
+  const bool keeps_order = (keeps_any_order || is_channels_last || first.storage->reordering) && !first.contiguous &&
+                           is_dense(first) && first.sizes[dim] > 1 &&
+                           all_are([&](const View& part) { return memory_order(part) == order; });
   (void)count_elements(op, shape);
   Layout layout = row_major(shape);
   for (std::int64_t stride = 1; const std::int64_t each : keeps_order ? order : Dims{}) {
     layout.strides[each] = std::exchange(stride, stride * shape[each]);
   }
   AnyTensor result = allocate_strided(op, first.type(), layout, first.backend());
+  if (keeps_order && !keeps_any_order && !is_channels_last) set_nominal_row_major(view_of(result));
 
   List<MaybeTensor> inputs;
   List<Cut> cuts;
@@ -112,7 +118,7 @@ std::vector<Tensor<T>> parts_of(const char* op, const Tensor<T>& input, int dim,
       gradients.push_back(arrived.defined() ? reshaped(op, arrived, shape)
                                             : expanded(zeros<T>({}, backend->device()), shape));
     }
-    pass.set(0, joined(op, gradients, cuts[0].dim));
+    pass.set(0, joined(op, gradients, cuts[0].dim, true));
   };
   const MaybeTensor source(input);
   link_node(new DerivativeNode(op, std::move(derivative)), List<MaybeTensor>(parts.begin(), parts.end()), {&source, 1},

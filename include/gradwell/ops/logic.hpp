@@ -35,9 +35,16 @@ template <std::same_as<bool> T> Tensor<T> operator&(const Tensor<T>& left, const
 template <std::same_as<bool> T> Tensor<T> operator|(const Tensor<T>& left, const Tensor<T>& right) { return logical_or(left, right); }
 template <std::same_as<bool> T> Tensor<T> operator^(const Tensor<T>& left, const Tensor<T>& right) { return logical_xor(left, right); }
 template <std::same_as<bool> T> Tensor<T> operator~(const Tensor<T>& input) { return logical_not(input); }
-template <std::same_as<bool> T> Tensor<T> operator&=(const Tensor<T>& left, const Tensor<T>& right) { return left.copy_(left & right); }
-template <std::same_as<bool> T> Tensor<T> operator|=(const Tensor<T>& left, const Tensor<T>& right) { return left.copy_(left | right); }
-template <std::same_as<bool> T> Tensor<T> operator^=(const Tensor<T>& left, const Tensor<T>& right) { return left.copy_(left ^ right); }
+#define GRADWELL_MASK_ASSIGNMENT(symbol)                                                                                                \
+  template <std::same_as<bool> T> Tensor<T> operator symbol##=(const Tensor<T>& left, const Tensor<T>& right) { return left.copy_(left symbol right); } \
+  template <std::same_as<bool> T> Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Tensor<T>& right) {                            \
+    detail::Subscript::finish_assignment(#symbol "=", unnamed symbol##= right);                                                          \
+    return unnamed;                                                                                                                      \
+  }
+GRADWELL_MASK_ASSIGNMENT(&)
+GRADWELL_MASK_ASSIGNMENT(|)
+GRADWELL_MASK_ASSIGNMENT(^)
+#undef GRADWELL_MASK_ASSIGNMENT
 // clang-format on
 
 template <class T>
@@ -70,16 +77,50 @@ Tensor<bool> isclose(const Tensor<T>& input, const Tensor<U>& other, const IsClo
   return options.equal_nan ? close | (isnan(input) & isnan(other)) : close;
 }
 
+namespace detail {
+
+/// Something that a `Term<T>` can be made from: a number that fits in T, or a 0-d tensor.
+template <class T, class Value>
+decltype(auto) fill_term(const char* op, const Value& value) {
+  if constexpr (is_tensor<Value>) {
+    require_same_type<T, typename Value::value_type>();
+    if (value.ndim() != 0) fail({op, ": the value must be 0-d, but has shape ", sizes_of(value)});
+    return value;
+  } else {
+    return static_cast<Widened<T>>(fill_value<T>(op, value));
+  }
+}
+
+}  // namespace detail
+
 /// `value` is a number or a 0-d tensor.
 template <class T, detail::TensorOrScalar Value>
 Tensor<T> masked_fill(const Tensor<T>& input, const Tensor<bool>& mask, const Value& value) {
   using namespace detail;
   (void)broadcast_shapes("masked_fill", sizes_of(input), sizes_of(mask));
-  if constexpr (is_tensor<Value>) {
-    require_same_type<T, typename Value::value_type>();
-    if (value.ndim() != 0) fail({"masked_fill: the value must be 0-d, but has shape ", sizes_of(value)});
-  }
-  return choose<T>(mask, coerce<T>("masked_fill", value), input);
+  Tensor<T> result = choose<T>(mask, fill_term<T>("masked_fill", value), input);
+  set_nominal_row_major(view_of(result));
+  return result;
 }
 
+namespace detail {
+
+/// Needs no temporary, unless the write is recorded.
+template <class T, class Value>
+Tensor<T> masked_fill_in_place(const Tensor<T>& self, const Tensor<bool>& mask, const Value& value) {
+  const char* op = "masked_fill_";
+  if (!broadcasts_to(sizes_of(mask), sizes_of(self)))
+    fail({op, ": the mask ", sizes_of(mask), " does not broadcast to the shape being written, ", sizes_of(self)});
+  if constexpr (!is_tensor<Value>) {
+    if (!check_write(op, self, {})) {
+      const View& view = view_of(self);
+      launch("where", &cpu::formula_kernel<formulas::where, T>,
+             {updates(view), reads(safe_to_read(mask, view)), immediate(fill_term<T>(op, value)), reads(view)});
+      return self;
+    }
+  }
+  return self.copy_(masked_fill(self, mask, value));
+}
+
+}  // namespace detail
 }  // namespace gradwell

@@ -119,12 +119,19 @@ Tensor<T> matmul(const Tensor<T>& input, const Tensor<U>& other) {
   return product<T>(input, other, {});
 }
 
-/// input · weightᵀ + bias, with a weight of shape [out_features, in_features].
+/// input · weightᵀ + bias. The weight is [out_features, in_features] or [in_features], and the bias broadcasts.
 template <class T, class U, class B = T>
 Tensor<T> linear(const Tensor<T>& input, const Tensor<U>& weight, const Tensor<B>& bias = {}) {
   detail::require_same_type<T, U>();
   detail::require_same_type<T, B>();
-  return detail::linear_layer(input, weight, bias, false);
+  const bool fuses_bias = weight.ndim() == 2 && bias.defined() && bias.shape() == Shape{weight.size(0)};
+  if (fuses_bias) return detail::linear_layer(input, weight, bias, false);
+  Tensor<T> result = weight.ndim() == 1 ? matmul(input, weight) : detail::linear_layer(input, weight, {}, false);
+  if (!bias.defined()) return result;
+  if (!detail::broadcasts_to(bias.shape(), result.shape()))
+    detail::fail({"linear: the bias ", bias.shape(), " does not fit the weight ", weight.shape(), " or the result ",
+                  result.shape()});
+  return result + bias;
 }
 
 }  // namespace gradwell

@@ -20,11 +20,13 @@ namespace gradwell {
 
 inline AnyTensor AnyTensor::requires_grad_(bool requires_grad) const {
   detail::TensorCore& self = core();
-  if (requires_grad == self.requires_grad()) return *this;
-  if (!is_floating_point())
-    detail::fail({"requires_grad_: only floating tensors have gradients, not ", dtype(), " ones"});
-  if (!is_leaf()) detail::fail({"requires_grad_: this tensor is the result of an op, not a leaf: use detach()"});
-  self.set_trainable(requires_grad);
+  if (requires_grad != self.requires_grad()) {
+    if (!is_floating_point())
+      detail::fail({"requires_grad_: only floating tensors have gradients, not ", dtype(), " ones"});
+    if (!is_leaf()) detail::fail({"requires_grad_: this tensor is the result of an op, not a leaf: use detach()"});
+    self.set_trainable(requires_grad);
+  }
+  if (self.is_frozen == requires_grad) self.is_frozen = !requires_grad;
   return *this;
 }
 
@@ -68,7 +70,7 @@ std::vector<T> Tensor<T>::to_vector() const {
 
 template <class T>
 template <class U>
-Tensor<T> Tensor<T>::copy_(const Tensor<U>& source) const {
+Tensor<T> Tensor<T>::copy_(const Tensor<U>& source) const& {
   detail::require_same_type<T, U>();
   detail::assign(*this, source);
   return *this;
@@ -76,8 +78,8 @@ Tensor<T> Tensor<T>::copy_(const Tensor<U>& source) const {
 
 template <class T>
 template <detail::Scalar Number>
-Tensor<T> Tensor<T>::fill_(Number value) const {
-  detail::fill_with(*this, detail::immediate(detail::element_from<T>("fill_", value)));
+Tensor<T> Tensor<T>::fill_(Number value) const& {
+  detail::fill_with(*this, detail::immediate(detail::fill_value<T>("fill_", value)));
   return *this;
 }
 
@@ -102,6 +104,7 @@ HookHandle Tensor<T>::register_hook(Function hook) const {
   const Edge edge = edge_of(core_of(*this));
   auto checked = [hook = std::move(hook)](const AnyTensor& /*context*/, const AnyTensor& gradient) mutable {
     const Tensor own = typed<T>(gradient.clone());  // other nodes may hold the same tensor
+    set_nominal_row_major(view_of(own));
     AnyTensor result = result_or(own, hook, own);
     check_gradient_fits("register_hook", result, gradient);
     return result;
@@ -172,9 +175,12 @@ template <class T> Tensor<std::int64_t> Tensor<T>::argmax() const { return gradw
 template <class T> Tensor<std::int64_t> Tensor<T>::argmax(std::int64_t dim, bool keepdim) const { return gradwell::argmax(*this, dim, keepdim); }
 template <class T> Tensor<std::int64_t> Tensor<T>::argmin() const { return gradwell::argmin(*this); }
 template <class T> Tensor<std::int64_t> Tensor<T>::argmin(std::int64_t dim, bool keepdim) const { return gradwell::argmin(*this, dim, keepdim); }
-template <class T> auto Tensor<T>::var(const Dims& dims, bool keepdim, const VarOptions& options) const { return gradwell::var(*this, dims, keepdim, options); }
-template <class T> auto Tensor<T>::std(const Dims& dims, bool keepdim, const VarOptions& options) const { return gradwell::std(*this, dims, keepdim, options); }
-template <class T> auto Tensor<T>::norm(const Dims& dims, detail::KeepDim keepdim, const NormOptions& options) const { return gradwell::norm(*this, dims, keepdim, options); }
+template <class T> Tensor<T> Tensor<T>::var(const Dims& dims, const VarOptions& options) const { return gradwell::var(*this, dims, options); }
+template <class T> Tensor<T> Tensor<T>::var(const Dims& dims, bool keepdim, const VarOptions& options) const { return gradwell::var(*this, dims, keepdim, options); }
+template <class T> Tensor<T> Tensor<T>::std(const Dims& dims, const VarOptions& options) const { return gradwell::std(*this, dims, options); }
+template <class T> Tensor<T> Tensor<T>::std(const Dims& dims, bool keepdim, const VarOptions& options) const { return gradwell::std(*this, dims, keepdim, options); }
+template <class T> Tensor<T> Tensor<T>::norm(const Dims& dims, const NormOptions& options) const { return gradwell::norm(*this, dims, options); }
+template <class T> Tensor<T> Tensor<T>::norm(const Dims& dims, detail::KeepDim keepdim, const NormOptions& options) const { return gradwell::norm(*this, dims, keepdim, options); }
 template <class T> auto Tensor<T>::prod(const Dims& dims, bool keepdim) const { return gradwell::prod(*this, dims, keepdim); }
 template <class T> auto Tensor<T>::all(const Dims& dims, bool keepdim) const { return gradwell::all(*this, dims, keepdim); }
 template <class T> auto Tensor<T>::any(const Dims& dims, bool keepdim) const { return gradwell::any(*this, dims, keepdim); }
@@ -202,13 +208,13 @@ template <class T> template <class Index> auto Tensor<T>::index_select(std::int6
 template <class T> template <class Index, class Source> auto Tensor<T>::scatter(std::int64_t dim, const Tensor<Index>& places, const Source& source) const { return gradwell::scatter(*this, dim, places, source); }
 template <class T> template <class Index> auto Tensor<T>::scatter_add(std::int64_t dim, const Tensor<Index>& places, const Tensor& source) const { return gradwell::scatter_add(*this, dim, places, source); }
 template <class T> template <class Value> auto Tensor<T>::masked_fill(const Tensor<bool>& mask, const Value& value) const { return gradwell::masked_fill(*this, mask, value); }
-template <class T> auto Tensor<T>::index(const TensorList& indices) const { return gradwell::index(*this, indices); }
+template <class T> Tensor<T> Tensor<T>::index(const TensorList& indices, detail::Subscript&& subscript) const { return gradwell::index(*this, indices, std::move(subscript)); }
 template <class T> template <class Low, class High> auto Tensor<T>::clamp(const Low& low, const High& high) const { return gradwell::clamp(*this, low, high); }
 template <class T> auto Tensor<T>::pow(const Tensor& exponent) const { return gradwell::pow(*this, exponent); }
-template <class T> template <class Index> Tensor<T> Tensor<T>::operator[](const Tensor<Index>& places) const { return gradwell::index(*this, places); }
+template <class T> Tensor<T> Tensor<T>::operator[](detail::Subscript&& places) const { return detail::indexed(*this, places); }
 
 template <class T> template <class Values> Tensor<T> Tensor<T>::index_put_(const TensorList& indices, const Values& values, const IndexPutOptions& options) const { return gradwell::index_put_(*this, indices, values, options); }
-template <class T> template <class Value> Tensor<T> Tensor<T>::masked_fill_(const Tensor<bool>& mask, const Value& value) const { return copy_(masked_fill(mask, value)); }
+template <class T> template <class Value> Tensor<T> Tensor<T>::masked_fill_(const Tensor<bool>& mask, const Value& value) const { return detail::masked_fill_in_place(*this, mask, value); }
 template <class T> template <class Index, class Source> Tensor<T> Tensor<T>::scatter_(std::int64_t dim, const Tensor<Index>& places, const Source& source) const { return copy_(scatter(dim, places, source)); }
 template <class T> template <class Index> Tensor<T> Tensor<T>::scatter_add_(std::int64_t dim, const Tensor<Index>& places, const Tensor& source) const { return copy_(scatter_add(dim, places, source)); }
 template <class T> template <class Low, class High> Tensor<T> Tensor<T>::clamp_(const Low& low, const High& high) const { return copy_((is_grad_enabled() ? clone() : *this).clamp(low, high)); }

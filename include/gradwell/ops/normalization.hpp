@@ -70,6 +70,7 @@ Tensor<T> normalize_channels(const char* op, const AnyTensor& given, const AnyTe
   };
 
   Tensor<T> result = empty_like(typed<T>(input));
+  follow_memory_format(view_of(result), view_of(given));
   const auto mean = allocate_beside<T>(op, input, {channels});
   const auto inverse = allocate_beside<T>(op, input, {channels});
   launch("batch_norm", &cpu::batch_norm_kernel<T, false>,
@@ -140,7 +141,7 @@ Tensor<T> standardize_runs(const char* op, const Tensor<T>& input, std::int64_t 
   require_floating<T>();
   check_eps(op, eps);
   if (input.numel() == 0) return clone(input);
-  const Tensor<T> runs = reshape(contiguous(input), {1, input.numel() / length, length});
+  const Tensor<T> runs = typed<T>(reshaped(op, contiguous_of(input), {1, input.numel() / length, length}));
   return typed<T>(
       as_new_tensor(reshape(normalize_channels<T>(op, runs, {}, {}, {}, {}, {{}, eps, 0, true}), input.shape())));
 }
@@ -245,7 +246,9 @@ Tensor<T> rms_norm(const Tensor<T>& input, const Shape& normalized_shape, const 
   for (int dim = -normalized_shape.ndim(); dim < 0; ++dim) last.push_back(dim);
   const auto x = widened(input);
   const auto unit = x * rsqrt(mean(x * x, last, true) + eps);
-  return cast<T>(weight.defined() ? unit * widened(weight) : unit);
+  Tensor<T> result = cast<T>(weight.defined() ? unit * widened(weight) : unit);
+  follow_memory_format(view_of(result), view_of(input));
+  return result;
 }
 
 }  // namespace gradwell

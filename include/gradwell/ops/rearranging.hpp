@@ -7,6 +7,7 @@
 
 #include "gradwell/ops/clamp.hpp"
 #include "gradwell/ops/gather.hpp"
+#include "gradwell/ops/joining.hpp"
 
 namespace gradwell {
 
@@ -25,7 +26,26 @@ Tensor<T> triangle(const char* op, const Tensor<T>& input, std::int64_t diagonal
   const std::int64_t first = std::clamp(diagonal, -rows, input.size(-1));
   const Tensor<Int> edge = unsqueeze(arange<Int>(first, first + rows, input.device()), 1);
   const Tensor<Int> column = arange<Int>(input.size(-1), input.device());
-  return choose<T>(upper ? column >= edge : column <= edge, input, Widened<T>{});
+  Tensor<T> result = choose<T>(upper ? column >= edge : column <= edge, input, Widened<T>{});
+  set_nominal_row_major(view_of(result));
+  return result;
+}
+
+/// Reverses one dimension. A long one goes in pieces, since its list of int64 places could outweigh the tensor.
+template <class T>
+Tensor<T> reversed(const Tensor<T>& input, int dim) {
+  const std::int64_t size = input.size(dim);
+  if (size <= widened_piece)
+    return select_in_memory_order(input, dim, arange<Deferred<std::int64_t, T>>(size - 1, -1, -1, input.device()));
+  Tensor<T> result = empty_like(input);
+  for (std::int64_t first = 0; first < size; first += widened_piece) {
+    const std::int64_t length = std::min(widened_piece, size - first);
+    const NoGrad no_grad;
+    narrow(result, dim, first, length).copy_(reversed(narrow(input, dim, size - first - length, length), dim));
+  }
+  if (is_recording(input))
+    record("flip", result, {input}, {}, [dim](Backward& pass) { pass.set(0, reversed(pass.grad<T>(), dim)); });
+  return result;
 }
 
 template <class T>
@@ -35,7 +55,8 @@ Tensor<T> pad_with_constant(const Tensor<T>& input, const Shape& before, const S
   (void)count_elements(op, shape);
   Layout layout = row_major(shape);
   if (view.numel > 0 && !view.contiguous && view.ndim() == 4 && view.strides[1] == 1) layout = channels_last(shape);
-  auto result = typed<T>(allocate_strided(op, view.type(), layout, view.backend())).fill_(element_from<T>(op, value));
+  auto result = typed<T>(allocate_strided(op, view.type(), layout, view.backend())).fill_(fill_value<T>(op, value));
+  follow_memory_format(view_of(result), view);
   AnyTensor source = input;
   AnyTensor target = result;
   for (int dim = 0; dim < shape.ndim(); ++dim) {
@@ -49,17 +70,32 @@ Tensor<T> pad_with_constant(const Tensor<T>& input, const Shape& before, const S
   return result;
 }
 
-/// For each place of the padded dimension, the one that it copies.
+/// For some places of the padded dimension, counted from the input's first, the ones that they copy.
 template <class Int>
 Tensor<Int> pad_sources(const std::string& mode, std::int64_t size, std::int64_t before, std::int64_t padded,
-                        Device device) {
-  const Tensor<Int> place = arange<Int>(-before, padded - before, device);
+                        const Tensor<Int>& place) {
   if (mode == "replicate") return clamp(place, 0, size - 1);
   if (mode == "reflect") return size - 1 - abs(size - 1 - abs(place));
   // What is cropped does not wrap around.
   const std::int64_t first = std::max<std::int64_t>(-before, 0);
   const std::int64_t end = std::min(size, padded - before);
   return where(place < first, place + (end - first), where(place >= end, place - (end - first), place));
+}
+
+/// Pads one dimension with copies of its own elements. Only the ends of a long one get a list of places.
+template <class T>
+Tensor<T> pad_with_copies(const Tensor<T>& input, int dim, const std::string& mode, std::int64_t before,
+                          std::int64_t padded) {
+  const std::int64_t size = input.size(dim);
+  const auto part = [&](std::int64_t begin, std::int64_t end) {
+    const auto places = arange<Deferred<std::int64_t, T>>(begin, end, input.device());
+    return select_in_memory_order(input, dim, pad_sources(mode, size, before, padded, places));
+  };
+  const std::int64_t first_kept = std::max<std::int64_t>(-before, 0);
+  const std::int64_t end_kept = std::min(size, padded - before);
+  if (end_kept - first_kept <= widened_piece) return part(-before, padded - before);
+  return cat({part(-before, first_kept), slice(input, dim, first_kept, end_kept), part(end_kept, padded - before)},
+             dim);
 }
 
 }  // namespace detail
@@ -94,13 +130,12 @@ Tensor<T> repeat(const Tensor<T>& input, const Shape& repeats) {
 template <class T>
 Tensor<T> flip(const Tensor<T>& input, const Dims& dims) {
   using namespace detail;
-  using Int = Deferred<std::int64_t, T>;
   const DimSet set = dim_set("flip", dims, sizes_of(input));
   Tensor<T> result = set == 0 ? clone(input) : input;
   for (int dim = 0; dim < input.ndim(); ++dim) {
-    if (contains(set, dim))
-      result = select_in_memory_order(result, dim, arange<Int>(input.size(dim) - 1, -1, -1, input.device()));
+    if (contains(set, dim)) result = reversed(result, dim);
   }
+  inherit_nominal_layout(view_of(result), view_of(input));
   return result;
 }
 
@@ -146,14 +181,14 @@ Tensor<T> pad(const Tensor<T>& input, const Shape& padding, const PadOptions& op
   }
   if (mode == "constant") return pad_with_constant(input, before, shape, options.value);
 
-  using Int = Deferred<std::int64_t, T>;
   Tensor<T> result = input;
   for (int dim = 0; dim < sizes.ndim(); ++dim) {
-    if (before[dim] == 0 && shape[dim] == sizes[dim]) continue;
-    result = select_in_memory_order(result, dim,
-                                    pad_sources<Int>(mode, sizes[dim], before[dim], shape[dim], input.device()));
+    if (before[dim] != 0 || shape[dim] != sizes[dim])
+      result = pad_with_copies(result, dim, mode, before[dim], shape[dim]);
   }
-  return result.is_same(input) ? clone(input) : result;
+  if (result.is_same(input)) result = clone(input);
+  follow_memory_format(view_of(result), view_of(input));
+  return result;
 }
 
 }  // namespace gradwell

@@ -1,6 +1,7 @@
 // Sums, means and extremes over any dimensions. An empty list of dimensions means all of them.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 
@@ -10,6 +11,9 @@
 
 namespace gradwell {
 namespace detail {
+
+/// How many elements an op widens to eight bytes at a time, where all at once could outweigh its input and its result.
+inline constexpr std::int64_t widened_piece = std::int64_t{1} << 20;
 
 inline DimSet dims_to_reduce(const char* op, const Dims& dims, const Shape& shape) {
   return dims.empty() ? first_dims(shape.ndim()) : dim_set(op, dims, shape);
@@ -110,6 +114,20 @@ Tensor<T> sum_over(const AnyTensor& input, DimSet dims, const Shape& shape) {
   return result;
 }
 
+/// Adds the sums over `dims` to `totals`, which keeps those dimensions. The input is widened to int64 a piece at a
+/// time, since a copy of all of it would be up to eight times its size.
+template <class T>
+void add_integer_sums(const Tensor<Summed<T>>& totals, const Tensor<T>& input, DimSet dims) {
+  if (input.numel() <= widened_piece)
+    return void(totals.add_(sum_over<Summed<T>>(cast<Summed<T>>(input), dims, totals.shape())));
+  const auto dim = static_cast<int>(memory_order(view_of(input)).back());
+  const std::int64_t step = std::max<std::int64_t>(widened_piece / (input.numel() / input.size(dim)), 1);
+  for (std::int64_t first = 0; first < input.size(dim); first += step) {
+    add_integer_sums(contains(dims, dim) ? totals : slice(totals, dim, first, first + step),
+                     slice(input, dim, first, first + step), dims);
+  }
+}
+
 /// Undoes broadcasting from `shape`.
 template <class T>
 Tensor<T> sum_to(const AnyTensor& input, const Shape& shape) {
@@ -163,7 +181,15 @@ template <class T>
 Tensor<detail::Summed<T>> sum(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
   using namespace detail;
   const DimSet set = dims_to_reduce("sum", dims, sizes_of(input));
-  return sum_over<Summed<T>>(coerce<Summed<T>>("sum", input), set, reduced_shape(sizes_of(input), set, keepdim));
+  const Shape shape = reduced_shape(sizes_of(input), set, keepdim);
+  if constexpr (!std::same_as<T, Summed<T>>) {
+    if (input.numel() > widened_piece) {
+      const auto totals = allocate_beside<Summed<T>>("sum", input, shape).zero_();
+      add_integer_sums(reshape(totals, with_ones(sizes_of(input), set)), input, set);
+      return totals;
+    }
+  }
+  return sum_over<Summed<T>>(coerce<Summed<T>>("sum", input), set, shape);
 }
 
 template <class T>

@@ -28,6 +28,19 @@ inline AnyTensor as_new_tensor(AnyTensor view) {
   return result;
 }
 
+/// As `reshaped`, for a result that the user gets. It shares the input's memory only where PyTorch's would, and where
+/// it cannot although PyTorch's would, the two are tied, so that a write to either throws.
+[[gnu::noinline]] inline AnyTensor reshaped_as_in_pytorch(const char* op, const AnyTensor& input, const Shape& shape) {
+  const View& view = view_of(input);
+  if (!is_reordered(view)) return reshaped(op, input, shape);
+  Layout layout{shape, {}, 0};
+  const bool should_share = find_strides(nominal_layout(view), layout);
+  if (should_share == find_strides(view, layout)) return reshaped(op, input, shape);
+  AnyTensor copy = as_new_tensor(reshaped(op, row_major_copy(input), shape));
+  if (should_share) view_of(copy).storage->tie_to(*view.storage);
+  return copy;
+}
+
 inline Shape infer_shape(const Shape& asked, const View& view) {
   Shape shape = asked;
   auto* const unknown = std::find(shape.begin(), shape.end(), -1);
@@ -51,12 +64,13 @@ inline AnyTensor viewed(const AnyTensor& input, const Shape& shape) {
   const View& view = view_of(input);
   Layout layout{infer_shape(shape, view), {}, 0};
   if (find_strides(view, layout)) return reshaped("view", input, layout.sizes);
-  // Convolutions answer channels-last where PyTorch's would not, and models go on to flatten that with `view`.
-  if (view.ndim() < 3 || (view.strides[1] != 1 && view.strides[-3] != 1)) {
+  // Models flatten a convolution's result with `view`, and ours is channels-last.
+  const bool has_channels_last = view.ndim() >= 3 && (view.strides[1] == 1 || view.strides[-3] == 1);
+  if (!has_channels_last && !find_strides(nominal_layout(view), layout)) {
     fail({"view: shape ", view.sizes, " with strides ", view.strides, " cannot be seen as ", shape, ": use reshape"});
   }
   AnyTensor copy = reshaped("view", input, layout.sizes);
-  view_of(copy).storage->stand_in_for(view.storage);
+  view_of(copy).storage->tie_to(*view.storage);
   return copy;
 }
 
@@ -86,7 +100,7 @@ inline AnyTensor flattened(const AnyTensor& input, std::int64_t start_dim, std::
     shape[first] *= shape[dim];
     shape.erase(dim);
   }
-  return reshaped("flatten", input, shape);
+  return reshaped_as_in_pytorch("flatten", input, shape);
 }
 
 [[gnu::noinline]] inline AnyTensor permuted(const char* op, const AnyTensor& input, const Dims& dims) {
@@ -172,9 +186,11 @@ inline int dim_to_cut(const char* op, std::int64_t dim, const Shape& sizes) {
 }  // namespace detail
 
 /// One size may be -1. The result is a view where the strides allow it, and a copy otherwise.
+/// Where only our channels-last order forces the copy, a write to either tensor throws while the other lives.
 template <class T>
 Tensor<T> reshape(const Tensor<T>& input, const Shape& shape) {
-  return detail::typed<T>(detail::reshaped("reshape", input, detail::infer_shape(shape, detail::view_of(input))));
+  using namespace detail;
+  return typed<T>(reshaped_as_in_pytorch("reshape", input, infer_shape(shape, view_of(input))));
 }
 
 template <class T>

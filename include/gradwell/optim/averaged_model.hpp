@@ -9,8 +9,8 @@
 namespace gradwell::optim {
 
 struct AveragedModelOptions {
-  std::optional<double> decay = 0.999;  ///< of an exponential average; with none, all updates count alike
-  bool use_buffers = false;             ///< average the floating buffers too, instead of copying them
+  std::optional<double> decay = {};  ///< of an exponential average, such as 0.999; with none, all updates count alike
+  bool use_buffers = false;          ///< average the floating buffers too, instead of copying them
 };
 
 /// A second model, whose weights are a moving average of another's. The first update copies them.
@@ -20,12 +20,17 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
   using Share = detail::Deferred<double, Model>;
 
  public:
-  /// Takes a new model of the same structure, on the same device. It may be in float where the other is in a half type.
+  /// Takes a new model of the same structure, on the same device. For a model in a half type, give it in float.
   explicit AveragedModel(Model&& model, const AveragedModelOptions& options = {})
       : module(std::move(model)), options_(options) {
     const double decay = options.decay.value_or(0);
     if (!(decay >= 0 && decay <= 1)) detail::fail({"AveragedModel: decay must lie from 0 to 1, but is ", decay});
     const std::vector<AnyTensor> weights = module.parameters();
+    for (const AnyTensor& weight : weights) {
+      if (detail::is_half(weight.dtype()))
+        detail::fail(
+            {"AveragedModel: an average's small steps round away in ", weight.dtype(), ": give it a model in float"});
+    }
     n_averaged = zeros<Count>({}, weights.empty() ? Device{} : weights[0].device());
   }
 

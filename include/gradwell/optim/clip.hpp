@@ -10,7 +10,7 @@ namespace gradwell {
 namespace optim {
 
 struct ClipOptions {
-  double norm_type = 2;  ///< above 0; may be infinity
+  double norm_type = 2;  ///< the order of the norm, which may be infinite
   bool error_if_nonfinite = false;
 };
 
@@ -53,19 +53,22 @@ Tensor<T> clip_grad_norm_(const TensorList& parameters, double max_norm, const C
   const char* op = "clip_grad_norm_";
   const double order = options.norm_type;
   detail::check_not_negative(op, "max_norm", max_norm);
-  if (!(order > 0)) detail::fail({op, ": norm_type must be above 0, but is ", order});
+  if (std::isnan(order)) detail::fail({op, ": norm_type must be a number, but is ", order});
   const NoGrad no_grad;
 
   using Wide = detail::Deferred<double, T>;
   Tensor<Wide> total;
   detail::for_each_gradient(parameters, [&](const auto& gradient) {
-    const auto own = std::isinf(order) ? amax(abs(gradient)) : sum(pow(order == 2 ? gradient : abs(gradient), order));
-    if (!total.defined()) total = zeros<Wide>({}, gradient.device());
-    const Tensor<Wide> part = cast<Wide>(own).to(total.device());
-    total = std::isinf(order) ? where(part <= total, total, where(total == total, part, total)) : total + part;
+    const auto own = std::isinf(order) ? (order > 0 ? amax(abs(gradient)) : amin(abs(gradient)))
+                                       : sum(pow(order == 2 ? gradient : abs(gradient), order == 0 ? 1 : order));
+    // As in PyTorch, it is the norm of the gradients' norms, so order 0 counts the gradients that are not all zero.
+    const Tensor<Wide> part = cast<Wide>(order == 0 ? where(own > 0, 1, own) : own);
+    if (!total.defined()) return void(total = part);
+    const Tensor<Wide> next = part.to(total.device());
+    total = !std::isinf(order) ? total + next : order > 0 ? maximum(total, next) : minimum(total, next);
   });
   if (!total.defined()) return zeros<T>({});
-  if (!std::isinf(order)) total = pow(total, 1 / order);
+  if (!std::isinf(order) && order != 0) total = pow(total, 1 / order);
   if (options.error_if_nonfinite && !std::isfinite(total.item()))
     detail::fail({op, ": the gradients' norm is ", total.item()});
 

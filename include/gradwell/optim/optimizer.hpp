@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "gradwell/nn/member_audit.hpp"
 #include "gradwell/optim/saved_state.hpp"
 
 namespace gradwell::amp {
@@ -102,6 +103,7 @@ class Optimizer {
       check(!elsewhere.contains(&detail::core_of(tensor)), "is already in another group");
       if (seen.add(&detail::core_of(tensor))) parameters.push_back(tensor);
     }
+    for (const AnyTensor& parameter : parameters) detail::core_of(parameter).has_optimizer = true;
     groups_.emplace_back(std::move(parameters), plan);
     revision_.advance();
   }
@@ -125,18 +127,31 @@ class Optimizer {
   template <class T>
   friend class amp::GradScaler;
 
+  /// So that a schedule can tell when its optimizer has moved or gone.
+  friend const detail::Revision& revision_of(const Optimizer& optimizer) { return optimizer.revision_; }
+
   /// `skip` is one bool, or undefined. The kernels read it, so nothing waits for a GPU.
   void step_unless(const AnyTensor& skip) {
     using namespace detail;
     const NoGrad no_grad;
     depend_on(revision_);
+    if (!has_stepped_) check_first_step();
     ParameterGroup::Step step{skip};
-    for (ParameterGroup& group : groups_) group.prepare(kind_.op, step);
+    for (ParameterGroup& group : groups_) group.prepare(kind_, step);
     for (const ParameterGroup::Batch& batch : step.batches)
       run({kind_.op, batch.dtype == DType::float32 ? kind_.for_float : kind_.for_double, batch.operands});
     for (const auto& [parameter, updated] : step.write_back)
       copy_into(parameter, is_half(parameter.dtype()) ? view_of(parameter).type().convert(updated) : updated);
     for (AnyTensor& parameter : step.hooked) run_hooks(core_of(parameter).hooks, after_update, {}, parameter);
+  }
+
+  [[gnu::cold]] void check_first_step() {
+    detail::PointerIndex optimized;
+    for (const detail::ParameterGroup& group : groups_) {
+      for (const AnyTensor& parameter : group.parameters()) optimized.add(&detail::core_of(parameter));
+    }
+    detail::MemberAudit::check_none_forgotten(optimized);
+    has_stepped_ = true;
   }
 
   static void refuse_in_recording() {
@@ -147,6 +162,7 @@ class Optimizer {
   detail::OptimizerKind kind_;
   std::vector<detail::ParameterGroup> groups_;
   detail::Revision revision_;
+  bool has_stepped_ = false;
 };
 
 }  // namespace gradwell::optim

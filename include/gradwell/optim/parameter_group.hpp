@@ -32,6 +32,8 @@ struct OptimizerKind {
 
 /// The slot of a parameter's hooks that runs once an optimizer has changed it.
 inline constexpr int after_update = -1;
+/// The slot that runs on the tensor that takes a parameter's place.
+inline constexpr int on_replacement = -2;
 
 inline void check_not_negative(const char* op, const char* option, double value) {
   if (!(value >= 0)) fail({op, ": ", option, " must be 0 or more, but is ", value});
@@ -75,8 +77,13 @@ class ParameterGroup {
     List<std::pair<AnyTensor, AnyTensor>> write_back = {};
   };
 
-  void prepare(const char* op, Step& step) {
+  void prepare(const OptimizerKind& kind, Step& step) {
+    const char* op = kind.op;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      if (core_of(parameters_[i]).is_replaced) {
+        fail({kind.name, ": remove_units or quantize has replaced its parameter of shape ", parameters_[i].shape(),
+              ": make the optimizer afterwards, from the model's new parameters()"});
+      }
       AnyTensor gradient = parameters_[i].grad();
       if (!gradient.defined()) continue;
       AnyTensor parameter = parameters_[i];

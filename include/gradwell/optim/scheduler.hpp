@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gradwell/core/state_dict.hpp"
@@ -11,10 +12,62 @@
 namespace gradwell {
 namespace detail {
 
+inline void check_count(const char* op, const char* name, std::int64_t count) {
+  if (count < 1) fail({op, ": ", name, " must be 1 or more, but is ", count});
+}
+
+inline bool is_second_choice(const char* op, const char* name, const std::string& given, const char* first,
+                             const char* second) {
+  if (given != first && given != second)
+    fail({op, ": ", name, " must be ", first, " or ", second, ", but is \"", given, "\""});
+  return given == second;
+}
+
+/// Writes a schedule's options to a state, or reads them from one. Each is a float64 number or list.
+class OptionVisitor {
+ public:
+  /// Reads from `source` if that is given, and otherwise writes to `target`.
+  OptionVisitor(const StateDict* source, StateDict* target, std::string prefix = "options.")
+      : source_(source), target_(target), prefix_(std::move(prefix)) {}
+
+  template <Scalar T>
+  void operator()(const char* name, T& value) const {
+    value = convert<T>(exchange(name, {static_cast<double>(value)}, false)[0]);
+  }
+
+  template <Scalar T>
+  void operator()(const char* name, std::vector<T>& values) const {
+    const std::vector<double> numbers = exchange(name, {values.begin(), values.end()}, true);
+    values.clear();
+    for (const double number : numbers) values.push_back(convert<T>(number));
+  }
+
+  /// For a schedule's part.
+  [[nodiscard]] OptionVisitor under(std::size_t part) const { return {source_, target_, join({prefix_, part, "."})}; }
+
+ private:
+  template <class Real = double>
+  std::vector<double> exchange(const char* name, std::vector<Real> numbers, bool is_list) const {
+    const std::string key = prefix_ + name;
+    if (source_ == nullptr) {
+      target_->set(key, tensor<Real>(numbers, is_list ? Shape{numbers.size()} : Shape{}));
+      return numbers;
+    }
+    if (source_->at(key).ndim() != (is_list ? 1 : 0))
+      fail({"load_state_dict: the schedule's ", key, " must be a ", is_list ? "list" : "number"});
+    return source_->get<Real>(key).to_vector();
+  }
+
+  const StateDict* source_;
+  StateDict* target_;
+  std::string prefix_;
+};
+
 /// Owns the optimizer's rates and the counters that move them, as named lists of numbers.
 class ScheduleState {
  public:
-  explicit ScheduleState(optim::Optimizer& optimizer) : optimizer_(&optimizer) {}
+  explicit ScheduleState(optim::Optimizer& optimizer)
+      : optimizer_(&optimizer), optimizers_life_(revision_of(optimizer).share()) {}
   virtual ~ScheduleState() = default;
 
   [[nodiscard]] std::int64_t last_epoch() const { return last_epoch_; }
@@ -27,7 +80,7 @@ class ScheduleState {
     return rates;
   }
 
-  /// The position and the rates. The options are not part of it.
+  /// The position, the rates and the options.
   [[nodiscard]] StateDict state_dict() const {
     StateDict state;
     const std::vector<double> counters = own_counters();
@@ -38,22 +91,35 @@ class ScheduleState {
     for (std::size_t group = 0; group < groups(); ++group) initial.push_back(optimizer_->initial_lr(group));
     state.set("base_lrs", tensor<double>(initial, {groups()}));
     if (!counters.empty()) state.set("counters", tensor<double>(counters, {counters.size()}));
+    const_cast<ScheduleState*>(this)->each_option({nullptr, &state});  // which only reads them
     return state;
   }
 
-  /// Also gives the optimizer the rates that it had.
+  /// Also takes the state's options, as PyTorch does, and gives the optimizer the rates that it had. A state that has
+  /// no options leaves this schedule's own.
   void load_state_dict(const StateDict& state) {
     const StateDict own = state_dict();
+    const std::size_t options = state.under("options.").size();
+    bool fits = state.size() == own.size() - (options == 0 ? own.under("options.").size() : 0);
     for (const auto& [name, expected] : own) {
-      if (state.size() == own.size() && state.at(name).shape() == expected.shape()) continue;
-      fail({"load_state_dict: the state is of another kind of schedule, or another number of groups"});
+      fits =
+          fits && (name.starts_with("options.") ? options == 0 || state.contains(name)
+                                                : state.contains(name) && state.at(name).shape() == expected.shape());
     }
+    if (!fits) fail({"load_state_dict: the state is of another kind of schedule, or another number of groups"});
     const std::int64_t epoch = state.get<std::int64_t>("last_epoch").item();
     const std::vector<double> rates = state.get<double>("last_lr").to_vector();
     const std::vector<double> initial = state.get<double>("base_lrs").to_vector();
     const auto counters = own.contains("counters") ? state.get<double>("counters").to_vector() : std::vector<double>{};
     check_not_negative("load_state_dict", "last_epoch", static_cast<double>(epoch));
     for (const double rate : rates) check_not_negative("load_state_dict", "last_lr", rate);
+    try {
+      if (options > 0) each_option({&state, nullptr});
+      check_options();
+    } catch (...) {
+      each_option({&own, nullptr});
+      throw;
+    }
     last_epoch_ = epoch;
     for (std::size_t group = 0; group < groups(); ++group) {
       optimizer_->set_initial_lr(initial[group], group);
@@ -65,9 +131,18 @@ class ScheduleState {
  protected:
   [[nodiscard]] virtual std::vector<double> own_counters() const { return {}; }
   virtual void restore(const std::vector<double>& /*counters*/) {}
-  [[nodiscard]] std::size_t groups() const { return optimizer_->num_param_groups(); }
+  virtual void each_option(const OptionVisitor& /*visit*/) {}
+  virtual void check_options() const {}
+
+  /// Whatever uses the optimizer asks this first.
+  [[nodiscard]] std::size_t groups() const {
+    if (optimizers_life_->has_ended)
+      fail({"the schedule's optimizer has been moved, assigned or destroyed: make the schedule afterwards"});
+    return optimizer_->num_param_groups();
+  }
 
   optim::Optimizer* optimizer_;
+  Ref<Revision::Shared> optimizers_life_;
   std::int64_t last_epoch_ = 0;
 };
 

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <numbers>
 #include <string>
@@ -14,24 +13,7 @@
 
 #include "gradwell/optim/scheduler.hpp"
 
-namespace gradwell {
-namespace detail {
-
-inline std::int64_t checked_count(const char* op, const char* name, std::int64_t count) {
-  if (count < 1) fail({op, ": ", name, " must be 1 or more, but is ", count});
-  return count;
-}
-
-inline bool is_second_choice(const char* op, const char* name, const std::string& given, const char* first,
-                             const char* second) {
-  if (given != first && given != second)
-    fail({op, ": ", name, " must be ", first, " or ", second, ", but is \"", given, "\""});
-  return given == second;
-}
-
-}  // namespace detail
-
-namespace optim {
+namespace gradwell::optim {
 
 struct StepLROptions {
   double gamma = 0.1;
@@ -45,15 +27,26 @@ class StepLR : public LRScheduler {
 
  protected:
   StepLR(const char* name, Optimizer& optimizer, std::int64_t step_size, double gamma)
-      : LRScheduler(optimizer), step_size_(detail::checked_count(name, "step_size", step_size)), gamma_(gamma) {
-    detail::check_not_negative(name, "gamma", gamma_);
+      : LRScheduler(optimizer), name_(name), step_size_(step_size), gamma_(gamma) {
+    StepLR::check_options();
   }
 
  private:
+  void each_option(const detail::OptionVisitor& visit) override {
+    visit("step_size", step_size_);
+    visit("gamma", gamma_);
+  }
+
+  void check_options() const override {
+    detail::check_count(name_, "step_size", step_size_);
+    detail::check_not_negative(name_, "gamma", gamma_);
+  }
+
   [[nodiscard]] double lr_at(std::int64_t epoch, std::size_t group) const override {
     return optimizer_->lr(group) * (epoch > 0 && epoch % step_size_ == 0 ? gamma_ : 1);
   }
 
+  const char* name_;
   std::int64_t step_size_;
   double gamma_;
 };
@@ -69,11 +62,18 @@ class MultiStepLR final : public LRScheduler {
  public:
   MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, const StepLROptions& options = {})
       : LRScheduler(optimizer), milestones_(std::move(milestones)), gamma_(options.gamma) {
-    detail::check_not_negative("MultiStepLR", "gamma", gamma_);
+    check_options();
     go_to(0);
   }
 
  private:
+  void each_option(const detail::OptionVisitor& visit) override {
+    visit("milestones", milestones_);
+    visit("gamma", gamma_);
+  }
+
+  void check_options() const override { detail::check_not_negative("MultiStepLR", "gamma", gamma_); }
+
   [[nodiscard]] double lr_at(std::int64_t epoch, std::size_t group) const override {
     return optimizer_->lr(group) *
            std::pow(gamma_, static_cast<double>(std::count(milestones_.begin(), milestones_.end(), epoch)));
@@ -110,18 +110,27 @@ class LinearLR final : public LRScheduler {
  public:
   explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {})
       : LRScheduler(optimizer), options_(options) {
-    if (!(options.start_factor > 0 && options.start_factor <= 1 && options.end_factor >= 0 &&
-          options.end_factor <= 1)) {
-      detail::fail({"LinearLR: the factors must lie from 0 to 1, and the first above 0, but are ", options.start_factor,
-                    " and ", options.end_factor});
-    }
-    detail::checked_count("LinearLR", "total_iters", options.total_iters);
+    check_options();
     go_to(0);
   }
 
  private:
+  void each_option(const detail::OptionVisitor& visit) override {
+    visit("start_factor", options_.start_factor);
+    visit("end_factor", options_.end_factor);
+    visit("total_iters", options_.total_iters);
+  }
+
+  void check_options() const override {
+    const auto [start, end, steps] = options_;
+    if (!(start > 0 && start <= 1 && end >= 0 && end <= 1))
+      detail::fail(
+          {"LinearLR: the factors must lie from 0 to 1, and the first above 0, but are ", start, " and ", end});
+    detail::check_not_negative("LinearLR", "total_iters", static_cast<double>(steps));
+  }
+
   [[nodiscard]] double factor(std::int64_t epoch) const {
-    if (epoch < 0) return 1;
+    if (epoch <= 0) return epoch < 0 ? 1 : options_.start_factor;
     return std::lerp(options_.start_factor, options_.end_factor,
                      static_cast<double>(epoch) / static_cast<double>(options_.total_iters));
   }
@@ -141,13 +150,21 @@ struct CosineAnnealingLROptions {
 class CosineAnnealingLR final : public LRScheduler {
  public:
   CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, const CosineAnnealingLROptions& options = {})
-      : LRScheduler(optimizer),
-        steps_(detail::checked_count("CosineAnnealingLR", "T_max", t_max)),
-        floor_(options.eta_min) {
-    detail::check_not_negative("CosineAnnealingLR", "eta_min", floor_);
+      : LRScheduler(optimizer), steps_(t_max), floor_(options.eta_min) {
+    check_options();
   }
 
  private:
+  void each_option(const detail::OptionVisitor& visit) override {
+    visit("T_max", steps_);
+    visit("eta_min", floor_);
+  }
+
+  void check_options() const override {
+    detail::check_count("CosineAnnealingLR", "T_max", steps_);
+    detail::check_not_negative("CosineAnnealingLR", "eta_min", floor_);
+  }
+
   /// (1 + cos) / 2, as a square, which keeps its digits near the bottom.
   [[nodiscard]] double height(std::int64_t epoch) const {
     const double root = std::sin(std::numbers::pi / 2 * static_cast<double>((epoch - steps_) % (2 * steps_)) /
@@ -194,23 +211,40 @@ class OneCycleLR final : public LRScheduler {
         options_(options),
         is_linear_(
             detail::is_second_choice("OneCycleLR", "anneal_strategy", options.anneal_strategy, "cos", "linear")) {
-    using namespace detail;
-    const char* op = "OneCycleLR";
     if (options.total_steps == 0 && options.epochs > 0) options_.total_steps = options.epochs * options.steps_per_epoch;
-    checked_count(op, "total_steps, or epochs times steps_per_epoch,", options_.total_steps);
-    if (peaks_.size() != groups())
-      fail({op, ": there are ", peaks_.size(), " values of max_lr for ", groups(), " groups"});
-    if (!(options.pct_start >= 0 && options.pct_start <= 1))
-      fail({op, ": pct_start must lie from 0 to 1, but is ", options.pct_start});
-    if (!(options.div_factor > 0 && options.final_div_factor > 0))
-      fail({op, ": div_factor and final_div_factor must be above 0"});
-    for (const double peak : peaks_) check_not_negative(op, "max_lr", peak);
+    check_options();
     for (std::size_t group = 0; group < groups(); ++group)
       optimizer.set_initial_lr(peaks_[group] / options.div_factor, group);
     go_to(0);
   }
 
  private:
+  void each_option(const detail::OptionVisitor& visit) override {
+    visit("max_lr", peaks_);
+    visit("total_steps", options_.total_steps);
+    visit("pct_start", options_.pct_start);
+    visit("anneals_linearly", is_linear_);
+    visit("cycle_momentum", options_.cycle_momentum);
+    visit("base_momentum", options_.base_momentum);
+    visit("max_momentum", options_.max_momentum);
+    visit("div_factor", options_.div_factor);
+    visit("final_div_factor", options_.final_div_factor);
+    visit("three_phase", options_.three_phase);
+  }
+
+  void check_options() const override {
+    using namespace detail;
+    const char* op = "OneCycleLR";
+    check_count(op, "total_steps, or epochs times steps_per_epoch,", options_.total_steps);
+    if (peaks_.size() != groups())
+      fail({op, ": there are ", peaks_.size(), " values of max_lr for ", groups(), " groups"});
+    if (!(options_.pct_start >= 0 && options_.pct_start <= 1))
+      fail({op, ": pct_start must lie from 0 to 1, but is ", options_.pct_start});
+    if (!(options_.div_factor > 0 && options_.final_div_factor > 0))
+      fail({op, ": div_factor and final_div_factor must be above 0"});
+    for (const double peak : peaks_) check_not_negative(op, "max_lr", peak);
+  }
+
   /// Follows the phases through a value's start, peak and end.
   [[nodiscard]] double value_at(std::int64_t epoch, double start, double peak, double end) const {
     const auto total = static_cast<double>(options_.total_steps);
@@ -264,13 +298,9 @@ class SequentialLR final : public LRScheduler {
   };
 
   SequentialLR(Optimizer& optimizer, const std::vector<Part>& schedulers, std::vector<std::int64_t> milestones)
-      : LRScheduler(optimizer), starts_(std::move(milestones)) {
+      : LRScheduler(optimizer), milestones_(std::move(milestones)) {
     for (const Part& part : schedulers) parts_.push_back(part.schedule_);
-    starts_.insert(starts_.begin(), 0);
-    if (starts_.size() != parts_.size() ||
-        std::adjacent_find(starts_.begin(), starts_.end(), std::greater_equal<>()) != starts_.end()) {
-      detail::fail({"SequentialLR: ", parts_.size(), " schedules need one fewer milestones, rising from above 0"});
-    }
+    check_options();
     for (const auto& part : parts_) {
       if (part->optimizer_ != optimizer_) detail::fail({"SequentialLR: a schedule belongs to another optimizer"});
     }
@@ -278,9 +308,25 @@ class SequentialLR final : public LRScheduler {
   }
 
  private:
-  [[nodiscard]] std::size_t part_at(std::int64_t epoch) const {
-    return static_cast<std::size_t>(std::upper_bound(starts_.begin(), starts_.end(), epoch) - starts_.begin() - 1);
+  void each_option(const detail::OptionVisitor& visit) override {
+    visit("milestones", milestones_);
+    for (std::size_t part = 0; part < parts_.size(); ++part) parts_[part]->each_option(visit.under(part));
   }
+
+  void check_options() const override {
+    if (milestones_.size() + 1 != parts_.size() || !std::is_sorted(milestones_.begin(), milestones_.end()) ||
+        (!milestones_.empty() && milestones_[0] < 0)) {
+      detail::fail({"SequentialLR: ", parts_.size(), " schedules need one fewer milestones, in order from 0 up"});
+    }
+    for (const auto& part : parts_) part->check_options();
+  }
+
+  /// Of parts that start together, the last.
+  [[nodiscard]] std::size_t part_at(std::int64_t epoch) const {
+    return static_cast<std::size_t>(std::upper_bound(milestones_.begin(), milestones_.end(), epoch) -
+                                    milestones_.begin());
+  }
+  [[nodiscard]] std::int64_t start_of(std::size_t part) const { return part == 0 ? 0 : milestones_[part - 1]; }
 
   [[nodiscard]] double lr_at(std::int64_t /*epoch*/, std::size_t group) const override {
     return optimizer_->initial_lr(group);
@@ -288,81 +334,19 @@ class SequentialLR final : public LRScheduler {
 
   void go_to(std::int64_t epoch) override {
     const std::size_t part = part_at(epoch);
-    if (epoch == starts_[part]) LRScheduler::go_to(epoch);  // back to the initial rates
-    parts_[part]->go_to(epoch - starts_[part]);
+    if (epoch == start_of(part)) LRScheduler::go_to(epoch);  // back to the initial rates
+    parts_[part]->go_to(epoch - start_of(part));
     last_epoch_ = epoch;
   }
 
   void restore(const std::vector<double>& counters) override {
     LRScheduler& part = *parts_[part_at(last_epoch_)];
-    part.last_epoch_ = last_epoch_ - starts_[part_at(last_epoch_)];
+    part.last_epoch_ = last_epoch_ - start_of(part_at(last_epoch_));
     part.restore(counters);
   }
 
   std::vector<std::shared_ptr<LRScheduler>> parts_;
-  std::vector<std::int64_t> starts_;
+  std::vector<std::int64_t> milestones_;
 };
 
-struct ReduceLROnPlateauOptions {
-  std::string mode = "min";  ///< or "max"
-  double factor = 0.1;
-  std::int64_t patience = 10;
-  double threshold = 1e-4;
-  std::string threshold_mode = "rel";  ///< or "abs"
-  std::int64_t cooldown = 0;
-  double min_lr = 0;
-  double eps = 1e-8;  ///< smaller changes are not made
-};
-
-/// Lowers the rate once a metric has not improved for more than `patience` steps.
-class ReduceLROnPlateau final : public detail::ScheduleState {
- public:
-  explicit ReduceLROnPlateau(Optimizer& optimizer, const ReduceLROnPlateauOptions& options = {})
-      : ScheduleState(optimizer),
-        options_(options),
-        sign_(detail::is_second_choice("ReduceLROnPlateau", "mode", options.mode, "min", "max") ? -1 : 1),
-        is_absolute_(
-            detail::is_second_choice("ReduceLROnPlateau", "threshold_mode", options.threshold_mode, "rel", "abs")),
-        best_(sign_ * std::numeric_limits<double>::infinity()) {
-    if (!(options.factor >= 0 && options.factor < 1))
-      detail::fail({"ReduceLROnPlateau: factor must be 0 or more and below 1, but is ", options.factor});
-  }
-
-  void step(double metric) {
-    detail::refuse_if_recording("ReduceLROnPlateau::step");
-    ++last_epoch_;
-    const double bar = is_absolute_ ? best_ - sign_ * options_.threshold : best_ * (1 - sign_ * options_.threshold);
-    const bool is_better = sign_ * metric < sign_ * bar;
-    if (is_better) best_ = metric;
-    bad_steps_ = is_better || cooling_ > 0 ? 0 : bad_steps_ + 1;
-    if (cooling_ > 0) --cooling_;
-    if (bad_steps_ <= options_.patience) return;
-    for (std::size_t group = 0; group < groups(); ++group) {
-      const double lowered = std::max(optimizer_->lr(group) * options_.factor, options_.min_lr);
-      if (optimizer_->lr(group) - lowered > options_.eps) optimizer_->set_lr(lowered, group);
-    }
-    cooling_ = options_.cooldown;
-    bad_steps_ = 0;
-  }
-
- private:
-  [[nodiscard]] std::vector<double> own_counters() const override {
-    return {best_, static_cast<double>(bad_steps_), static_cast<double>(cooling_)};
-  }
-
-  void restore(const std::vector<double>& counters) override {
-    best_ = counters[0];
-    bad_steps_ = detail::convert<std::int64_t>(counters[1]);
-    cooling_ = detail::convert<std::int64_t>(counters[2]);
-  }
-
-  ReduceLROnPlateauOptions options_;
-  double sign_;
-  bool is_absolute_;
-  double best_;
-  std::int64_t bad_steps_ = 0;
-  std::int64_t cooling_ = 0;
-};
-
-}  // namespace optim
-}  // namespace gradwell
+}  // namespace gradwell::optim

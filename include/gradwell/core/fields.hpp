@@ -1,12 +1,13 @@
-// The fields of an item or a batch: a pair, a tuple or a plain struct.
+// The fields of a pair, a tuple or a plain struct.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include "gradwell/autograd/function.hpp"
+#include "gradwell/core/nested_tensors.hpp"
 
 namespace gradwell::detail {
 
@@ -21,6 +22,22 @@ constexpr std::size_t count_fields() {
     return count_fields<Struct, Fields..., AnyField>();
   } else {
     return sizeof...(Fields);
+  }
+}
+
+struct TensorField {
+  template <std::derived_from<AnyTensor> T>
+  operator T() const;
+};
+
+/// Whether a plain struct has a tensor among its first eight fields, or at the start of one of them.
+template <class Struct, class... Fields>
+constexpr bool has_tensor_field() {
+  if constexpr (!std::is_aggregate_v<Struct> || sizeof...(Fields) == 8) {
+    return false;
+  } else {
+    return requires { Struct{Fields{}..., TensorField{}}; }
+    || has_tensor_field<Struct, Fields..., AnyField>();
   }
 }
 

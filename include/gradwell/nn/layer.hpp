@@ -1,0 +1,214 @@
+// Bases for the layers that users may derive from, and whose `forward` they may override, const or not.
+//
+// C++ treats the const and the plain `forward` as unrelated functions, and lets a derived layer be sliced to its base.
+// Either would silently skip a user's override. So a layer looks in its table of virtual functions to see which are
+// overridden, and then runs the right one or throws.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "gradwell/nn/call.hpp"
+
+namespace gradwell::detail {
+
+/// The code that calling a virtual `method` on `object` would run. In the ABI of GCC and Clang, an object starts with
+/// the address of its table, and a pointer to a virtual method with the offset in that table, plus 0 or 1.
+template <class Object, class Method>
+const void* virtual_target(const Object& object, Method method) {
+  std::uintptr_t offset = 0;
+  const char* table = nullptr;
+  const void* target = nullptr;
+  std::memcpy(&offset, &method, sizeof(offset));
+  std::memcpy(static_cast<void*>(&table), static_cast<const void*>(&object), sizeof(table));
+  std::memcpy(static_cast<void*>(&target), table + (offset & ~std::uintptr_t{1}), sizeof(target));
+  return target;
+}
+
+/// Which of the two `forward`s of an `Owner` a derived class overrides. Make it in each of the owner's constructors,
+/// where the object's table is still the owner's own.
+template <class Owner, class Result, class... Arguments>
+class ForwardOverrides {
+ public:
+  explicit ForwardOverrides(const Owner& owner) : of_const_(const_target(owner)), of_plain_(plain_target(owner)) {}
+
+  [[nodiscard]] bool has_const(const Owner& owner) const { return const_target(owner) != of_const_; }
+  [[nodiscard]] bool has_plain(const Owner& owner) const { return plain_target(owner) != of_plain_; }
+  [[nodiscard]] bool has_any(const Owner& owner) const { return has_const(owner) || has_plain(owner); }
+
+  /// The owner was moved from `source`, whose own record is `others`.
+  void follow_move(const Owner& source, const ForwardOverrides& others) {
+    came_overridden_ = others.came_overridden_ || others.has_any(source);
+  }
+
+  void refuse_if_sliced(const Owner& owner) const {
+    if (!came_overridden_ || has_any(owner)) return;
+    fail({owner.name(), ": it was made from a derived layer, and has lost that layer's own forward: keep the layer in ",
+          "a variable of its own type, or in an nn::AnyModule"});
+  }
+
+  /// For the owner's const `forward`.
+  void check_const_call(const Owner& owner) const {
+    refuse_if_sliced(owner);
+    if (has_plain(owner) && !has_const(owner)) fail_not_const(owner);
+  }
+
+  /// For the owner's plain `forward`: whether it must pass the call on to an override of the const one.
+  [[nodiscard]] bool passes_on(const Owner& owner) const {
+    refuse_if_sliced(owner);
+    return has_const(owner) && !has_plain(owner);
+  }
+
+  [[noreturn]] static void fail_not_const(const Owner& owner) {
+    fail({owner.name(), ": it was called through a const reference, but its forward is not const: declare it const"});
+  }
+
+ private:
+  static const void* const_target(const Owner& owner) {
+    return virtual_target(owner, static_cast<Result (Owner::*)(Arguments...) const>(&Owner::forward));
+  }
+  static const void* plain_target(const Owner& owner) {
+    return virtual_target(owner, static_cast<Result (Owner::*)(Arguments...)>(&Owner::forward));
+  }
+
+  const void* of_const_;
+  const void* of_plain_;
+  bool came_overridden_ = false;
+};
+
+// A `forward` that takes its tensor by value, as libtorch's do, is another function again. Layer hides this one.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Woverloaded-virtual"
+
+template <class T, class Input, class Base>
+class ForwardByValue : public Base {
+  using Overrides = ForwardOverrides<ForwardByValue, Tensor<T>, Tensor<Input>>;
+
+ public:
+  ForwardByValue() = default;
+  ForwardByValue(ForwardByValue&& other) noexcept : Base(static_cast<Base&&>(other)) {
+    by_value_.follow_move(other, other.by_value_);
+  }  // NOLINT(bugprone-use-after-move)
+  ForwardByValue& operator=(ForwardByValue&& other) noexcept {
+    by_value_.follow_move(other, other.by_value_);
+    Base::operator=(std::move(other));
+    return *this;
+  }
+
+  // NOLINTBEGIN(performance-unnecessary-value-param): these are reached only if one of the two is overridden
+  virtual Tensor<T> forward(Tensor<Input> /*input*/) const { Overrides::fail_not_const(*this); }
+  virtual Tensor<T> forward(Tensor<Input> input) { return std::as_const(*this).forward(std::move(input)); }
+  // NOLINTEND(performance-unnecessary-value-param)
+
+ protected:
+  Overrides by_value_{*this};
+};
+
+/// A layer that maps one tensor to another. Ours define `base_forward`.
+template <class T, class Input = T, class Base = nn::Module>
+class Layer : public ForwardByValue<T, Input, Base> {
+  using ByValue = ForwardByValue<T, Input, Base>;
+
+ public:
+  using value_type = T;
+
+  Layer() = default;
+  Layer(Layer&& other) noexcept : ByValue(std::move(other)) {
+    overrides_.follow_move(other, other.overrides_);
+  }  // NOLINT(bugprone-use-after-move)
+  Layer& operator=(Layer&& other) noexcept {
+    overrides_.follow_move(other, other.overrides_);
+    ByValue::operator=(std::move(other));
+    return *this;
+  }
+
+  [[nodiscard]] virtual Tensor<T> forward(const Tensor<Input>& input) const {
+    this->by_value_.refuse_if_sliced(*this);
+    overrides_.check_const_call(*this);
+    return base_forward(input);
+  }
+  virtual Tensor<T> forward(const Tensor<Input>& input) {
+    this->by_value_.refuse_if_sliced(*this);
+    return overrides_.passes_on(*this) ? std::as_const(*this).forward(input) : base_forward(input);
+  }
+
+  template <class U>
+  Tensor<T> operator()(const Tensor<U>& input) const {
+    require_same_type<Input, U>();
+    return this->by_value_.has_any(*this) ? nn::call<const ByValue>(*this, input) : nn::call(*this, input);
+  }
+
+  template <class U>
+  Tensor<T> operator()(const Tensor<U>& input) {
+    require_same_type<Input, U>();
+    return this->by_value_.has_any(*this) ? nn::call<ByValue>(*this, input) : nn::call(*this, input);
+  }
+
+ protected:
+  /// For an entry that goes past `forward`.
+  void refuse_if_sliced() const {
+    this->by_value_.refuse_if_sliced(*this);
+    overrides_.refuse_if_sliced(*this);
+  }
+
+ private:
+  [[nodiscard]] virtual Tensor<T> base_forward(const Tensor<Input>& input) const = 0;
+
+  ForwardOverrides<Layer, Tensor<T>, const Tensor<Input>&> overrides_{*this};
+};
+
+#pragma GCC diagnostic pop
+
+/// The same for a layer that takes several tensors, or a last argument that may be left out.
+template <class Result, class Optional, class... Inputs>
+class LayerWithOptions : public nn::Module {
+ public:
+  LayerWithOptions() = default;
+  LayerWithOptions(LayerWithOptions&& other) noexcept : Module(std::move(other)) {
+    overrides_.follow_move(other, other.overrides_);  // NOLINT(bugprone-use-after-move): only its base has moved
+  }
+  LayerWithOptions& operator=(LayerWithOptions&& other) noexcept {
+    overrides_.follow_move(other, other.overrides_);
+    Module::operator=(std::move(other));
+    return *this;
+  }
+
+  [[nodiscard]] virtual Result forward(const Inputs&... inputs, const Optional& last = {}) const {
+    overrides_.check_const_call(*this);
+    return base_forward(inputs..., last);
+  }
+  virtual Result forward(const Inputs&... inputs, const Optional& last = {}) {
+    return overrides_.passes_on(*this) ? std::as_const(*this).forward(inputs..., last) : base_forward(inputs..., last);
+  }
+
+  Result operator()(const Inputs&... inputs, const Optional& last = {}) const {
+    return nn::call(*this, inputs..., last);
+  }
+  Result operator()(const Inputs&... inputs, const Optional& last = {}) { return nn::call(*this, inputs..., last); }
+
+ private:
+  [[nodiscard]] virtual Result base_forward(const Inputs&... inputs, const Optional& last) const = 0;
+
+  ForwardOverrides<LayerWithOptions, Result, const Inputs&..., const Optional&> overrides_{*this};
+};
+
+/// A base for our layers with no weights. Their `forward` is a template, which a derived class can only hide.
+template <class Derived>
+class StatelessLayer : public nn::Module {
+ public:
+  template <class... Arguments>
+  auto operator()(const Arguments&... arguments) const {
+    if (typeid(*this) != typeid(Derived)) {
+      fail({name(), ": calling it would run the forward of its base, ", type_name(typeid(Derived)),
+            ", and not its own: use nn::call(layer, x), or derive it from nn::Callable"});
+    }
+    return nn::call(static_cast<const Derived&>(*this), arguments...);
+  }
+};
+
+/// Whether M itself, and not only a base whose `forward` it may have changed, can apply a ReLU as it writes.
+template <class M>
+concept FusesRelu = std::same_as<typename M::Fused, M>;
+
+}  // namespace gradwell::detail
