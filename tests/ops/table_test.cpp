@@ -3,12 +3,15 @@
 // against eager. ctest repeats this for each instruction set, the CUDA emulator and a GPU.
 #include "ops/table.hpp"
 
+#include <gtest/gtest-spi.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
 #include <random>
 #include <set>
 
+#include "ops/tolerance.hpp"
 #include "support/checks.hpp"
 
 namespace op_table {
@@ -17,10 +20,12 @@ void PrintTo(const Row& row, std::ostream* stream) { *stream << row.name; }
 
 namespace {
 
-/// Ends the program with ctest's code for a skip, if this processor lacks the instruction set that was asked for.
+/// Ends the program with ctest's code for a skip, if this processor lacks the instructions that were asked for.
 class RequireIsa : public testing::Environment {
   void SetUp() override {
     if (fails_with([] { (void)gw::cpu_isa(); }, "does not support")) std::exit(77);
+    const auto [has_bf16, has_vnni] = gw::detail::cpu::active_extensions();
+    if (std::getenv("GRADWELL_TEST_EXTENSIONS") != nullptr && !has_bf16 && !has_vnni) std::exit(77);
   }
 };
 const auto* const require_isa = testing::AddGlobalTestEnvironment(new RequireIsa);
@@ -55,14 +60,10 @@ Tensor<T> lay_out(const Array& array, Layout layout) {
   return gw::full<T>(padded, not_a_number, test_device()).slice(-1, 1, -2, 2).copy_(plain).detach();
 }
 
-/// Within `share` of the largest expected value, or of 1 if all are smaller, as they are when a sum cancels.
 template <class T>
-testing::AssertionResult matches(const Tensor<T>& actual, const Array& expected, double share) {
-  if (actual.shape() != Shape(expected.shape)) return testing::AssertionFailure() << "the shape is " << actual.shape();
-  double largest = 1;
-  for (const double value : expected.values)
-    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-  return all_close(values_of(actual), expected.values, 0, share * largest);
+Array array_of(const Tensor<T>& tensor) {
+  const Shape shape = tensor.shape();
+  return {{shape.begin(), shape.end()}, values_of(tensor)};
 }
 
 double dot(const Values& a, const Values& b) {
@@ -100,17 +101,15 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
     Inputs<T> all;
     if (output.requires_grad())
       all = gw::grad(output, x, {.grad_outputs = {gw::cos(output.detach())}, .allow_unused = true});
-    all.push_back(output.detach());
+    all.insert(all.begin(), output.detach());
     return all;
   };
-  const auto agree = [](const Inputs<T>& compiled, const Inputs<T>& eager) {
+  const auto agree = [](const Inputs<T>& compiled, const Inputs<T>& eager, const Values& sizes) {
     ASSERT_EQ(compiled.size(), eager.size());
     for (std::size_t i = 0; i < eager.size(); ++i) {
       ASSERT_EQ(compiled[i].defined(), eager[i].defined());
       if (!eager[i].defined()) continue;
-      const Shape shape = eager[i].shape();
-      EXPECT_TRUE(
-          matches(compiled[i], {{shape.begin(), shape.end()}, values_of(eager[i])}, sizeof(T) == 4 ? 5e-6 : 1e-13))
+      EXPECT_TRUE(matches(compiled[i], array_of(eager[i]), sizeof(T) == 4 ? 5e-6 : 1e-13, sizes[i]))
           << "compiled, result " << i;
     }
   };
@@ -121,7 +120,11 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
   }
   (void)fast(recorded);
   if (!test_device().is_cpu()) (void)fast(recorded);  // so that the next call is a graph's
-  agree(fast(replayed), with_gradients(replayed));
+  const Inputs<T> eager = with_gradients(replayed);
+  Arrays arrays;
+  for (const Tensor<T>& input : replayed) arrays.push_back(array_of(input));
+  const Values sizes = sizes_of_terms(row, arrays, array_of(gw::cos(eager[0])));
+  agree(fast(replayed), eager, sizes);
   EXPECT_TRUE(has_replayed(fast.explain()));
   if (recorded.size() < 2 || !test_device().is_cpu()) return;
 
@@ -136,7 +139,7 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
   const auto frozen = gw::compile(with_weights);
   for (int call = 0; call < 2; ++call) (void)frozen(recorded[0]);
   for (std::size_t i = 1; i < captured.size(); ++i) captured[i].copy_(replayed[i]);
-  agree(frozen(replayed[0]), with_weights(replayed[0]));
+  agree(frozen(replayed[0]), with_weights(replayed[0]), sizes);
   EXPECT_TRUE(has_replayed(frozen.explain()));
 }
 
@@ -166,27 +169,28 @@ class Case {
       arrays_.push_back({shape, values_of(doubles_.back())});
     }
     expected_ = row.reference(arrays_);
+    seed_ = random_array(expected_.shape, Domain::mixed, engine_);
+    sizes_ = sizes_of_terms(row, arrays_, array_of(lay_out<double>(seed_, layout)));
   }
 
   void check_values() const {
-    EXPECT_TRUE(matches(row_.op.in_float(floats_), expected_, 5e-6));
-    EXPECT_TRUE(matches(row_.op.in_double(doubles_), expected_, 1e-13));
+    EXPECT_TRUE(matches(row_.op.in_float(floats_), expected_, 5e-6, sizes_[0]));
+    EXPECT_TRUE(matches(row_.op.in_double(doubles_), expected_, 1e-13, sizes_[0]));
     for (std::size_t i = 0; i < arrays_.size(); ++i)
       EXPECT_HOLDS(floats_[i], arrays_[i].values, 0) << "an input changed";
   }
 
   /// At any size: the reference's slope along a random direction, for each input.
   void check_gradients(Layout layout) {
-    const Array seed = random_array(expected_.shape, Domain::mixed, engine_);
-    row_.op.in_float(floats_).backward(lay_out<float>(seed, layout));
-    row_.op.in_double(doubles_).backward(lay_out<double>(seed, layout));
-    const Values weights = values_of(lay_out<double>(seed, layout));
+    row_.op.in_float(floats_).backward(lay_out<float>(seed_, layout));
+    row_.op.in_double(doubles_).backward(lay_out<double>(seed_, layout));
+    const Values weights = values_of(lay_out<double>(seed_, layout));
     const auto with_graph = gw::grad(row_.op.in_double(doubles_), doubles_,
-                                     {.grad_outputs = {lay_out<double>(seed, layout)}, .create_graph = true});
+                                     {.grad_outputs = {lay_out<double>(seed_, layout)}, .create_graph = true});
     for (std::size_t i = 0; i < arrays_.size(); ++i) {
       const Array gradient{arrays_[i].shape, values_of(doubles_[i].grad())};
-      EXPECT_TRUE(matches(floats_[i].grad(), gradient, 2e-5)) << "float against double, input " << i;
-      EXPECT_TRUE(matches(with_graph[i], gradient, 1e-12)) << "plain against fused, input " << i;
+      EXPECT_TRUE(matches(floats_[i].grad(), gradient, 2e-5, sizes_[i + 1])) << "float against double, input " << i;
+      EXPECT_TRUE(matches(with_graph[i], gradient, 1e-12, sizes_[i + 1])) << "plain against fused, input " << i;
       // Repeated rows tie, and a maximum has no slope at a tie.
       if (gradient.values.empty() || layout == Layout::repeated) continue;
       const Values direction = random_array(arrays_[i].shape, Domain::mixed, engine_).values;
@@ -218,6 +222,8 @@ class Case {
   Inputs<double> doubles_;
   Arrays arrays_;
   Array expected_;
+  Array seed_;    // the output's gradient
+  Values sizes_;  // of the terms in the output, and in each gradient
 };
 
 /// The records are the inputs' shapes, the output, and the inputs' gradients if there are any.
@@ -304,21 +310,20 @@ void check_in_half(const Row& row, const Sample& sample, Layout layout) {
   std::mt19937 engine(11);
   Inputs<gw::bfloat16> halves;
   Inputs<double> doubles;
-  const auto same_as = [](const Tensor<double>& tensor) {
-    const Shape shape = tensor.shape();
-    return Array{{shape.begin(), shape.end()}, values_of(tensor)};
-  };
+  Arrays arrays;
   for (const Index& shape : sample) {
     halves.push_back(
         lay_out<gw::bfloat16>(random_array(shape, row.domain, engine), layout).requires_grad_(row.differentiable));
     doubles.push_back(gw::cast<double>(halves.back().detach()).requires_grad_(row.differentiable));
+    arrays.push_back(array_of(halves.back()));
   }
   const Tensor<gw::bfloat16> output = row.op.in_half(halves);
   const Tensor<double> expected = row.op(doubles);
-  EXPECT_TRUE(matches(output, same_as(expected), 0x1p-6));
+  Array weights = random_array(array_of(expected).shape, Domain::mixed, engine);
+  const Values sizes = sizes_of_terms(row, arrays, weights);
+  EXPECT_TRUE(matches(output, array_of(expected), 0x1p-6, sizes[0]));
   ASSERT_EQ(output.requires_grad(), expected.requires_grad());
   if (!expected.requires_grad()) return;
-  Array weights = random_array(same_as(expected).shape, Domain::mixed, engine);
   // Where rounding moved a value across a ReLU's corner, the two sides are right to have different slopes.
   const Values rounded = values_of(output);
   const Values exact = values_of(expected);
@@ -329,7 +334,22 @@ void check_in_half(const Row& row, const Sample& sample, Layout layout) {
   output.backward(seed);
   expected.backward(gw::cast<double>(seed));
   for (std::size_t i = 0; i < halves.size(); ++i)
-    EXPECT_TRUE(matches(halves[i].grad(), same_as(doubles[i].grad()), 0x1p-5)) << "the gradient of input " << i;
+    EXPECT_TRUE(matches(halves[i].grad(), array_of(doubles[i].grad()), 0x1p-5, sizes[i + 1]))
+        << "the gradient of input " << i;
+}
+
+/// Where a launch is slow, a row runs one sample in two layouts.
+template <class Check>
+void for_each_case(const Row& row, const Check& check) {
+  const bool is_slow = !test_device().is_cpu() || is_brief();
+  std::vector<Layout> layouts = layouts_for(row);
+  if (is_slow) layouts.resize(2);
+  for (const Sample& sample : is_slow ? std::vector<Sample>{middling_sample(row)} : row.samples) {
+    for (const Layout layout : layouts) {
+      SCOPED_TRACE("shapes " + testing::PrintToString(sample) + ", layout " + std::to_string(static_cast<int>(layout)));
+      check(sample, layout);
+    }
+  }
 }
 
 TEST_P(Table, RoundsToBfloat16) {
@@ -337,28 +357,25 @@ TEST_P(Table, RoundsToBfloat16) {
     GTEST_SKIP() << "a chain sums rounded terms that cancel, so no share bounds its error";
   const Row row = with_all_samples(GetParam());
   const Threads threads(3);
-  if (!test_device().is_cpu() || is_brief())
-    return check_in_half(row, middling_sample(row), layouts_for(row)[row.name.size() % 2]);
-  for (const Sample& sample : row.samples) {
-    for (const Layout layout : layouts_for(row)) {
-      SCOPED_TRACE("shapes " + testing::PrintToString(sample) + ", layout " + std::to_string(static_cast<int>(layout)));
-      if (layout != Layout::repeated) check_in_half(row, sample, layout);
-    }
-  }
+  for_each_case(row, [&](const Sample& sample, Layout layout) {
+    if (layout != Layout::repeated) check_in_half(row, sample, layout);
+  });
 }
 
 TEST_P(Table, CompilesToTheSame) {
   const Row row = with_all_samples(GetParam());
   const Threads threads(3);
-  const std::vector<Layout> layouts = layouts_for(row);
-  if (!test_device().is_cpu() || is_brief())
-    return check_compiled(row, middling_sample(row), layouts[row.name.size() % 2]);
-  for (const Sample& sample : row.samples) {
-    for (const Layout layout : layouts) {
-      SCOPED_TRACE("shapes " + testing::PrintToString(sample) + ", layout " + std::to_string(static_cast<int>(layout)));
-      check_compiled(row, sample, layout);
-    }
-  }
+  for_each_case(row, [&](const Sample& sample, Layout layout) { check_compiled(row, sample, layout); });
+}
+
+/// A mean over 181 × 183 values has gradients of about 1e-4.
+TEST(Tolerance, CatchesASmallGradientThatIsLost) {
+  const std::vector<Row> rows = loss_rows();
+  Row row = *std::find_if(rows.begin(), rows.end(), [](const Row& each) { return each.name == "mse_loss_mean"; });
+  const Sample sample{{181, 183}, {181, 183}};
+  check_in_half(row, sample, Layout::row_major);
+  row.op.in_half = [](const Inputs<gw::bfloat16>& x) { return gw::mse_loss(x[0].detach() + x[0] * 0, x[1]); };
+  EXPECT_NONFATAL_FAILURE(check_in_half(row, sample, Layout::row_major), "the gradient of input 0");
 }
 
 TEST(Fixtures, EachHasItsRow) {
