@@ -79,6 +79,117 @@ TEST(Batcher, RefusesWhatItsQueueCannotHold) {
   EXPECT_HOLDS(fits.get(), {1});
 }
 
+/// Notes each batch's first number, and holds the first batch until it is released.
+struct HeldModel {
+  Tensor<float> operator()(const Tensor<float>& batch) {
+    firsts.push_back(batch[0].item());
+    if (firsts.size() == 1) has_begun.count_down();
+    may_end.wait();
+    if (firsts.back() < 0) throw gw::Error("a negative part");
+    return batch;
+  }
+
+  std::vector<float> firsts;
+  std::latch has_begun{1};
+  std::latch may_end{1};
+};
+
+Tensor<float> numbers(int first, int count) { return gw::cast<float>(gw::arange<std::int64_t>(first, first + count)); }
+
+TEST(Batcher, LetsSmallAndLargeRequestsTakeTurns) {
+  HeldModel model;
+  gw::Batcher batcher(model, {.max_batch_size = 2, .max_queue = 4});
+  auto largest = batcher.submit_batch(numbers(100, 8));
+  model.has_begun.wait();
+  auto larger = batcher.submit_batch(numbers(200, 5));
+  auto large = batcher.submit_batch(numbers(300, 3));
+  EXPECT_THROW(batcher.submit_batch(numbers(400, 3)), gw::QueueFullError);
+  auto small = batcher.submit_batch(numbers(1, 2));
+  auto next_small = batcher.submit_batch(numbers(3, 2));
+  EXPECT_EQ(batcher.stats().waiting, 6 + 5 + 3 + 2 + 2);
+  model.may_end.count_down();
+  batcher.close();
+  EXPECT_EQ(model.firsts, (std::vector<float>{100, 1, 200, 3, 300, 102, 202, 302, 104, 204, 106}));
+  EXPECT_TRUE(gw::equal(largest.get(), numbers(100, 8)));
+  EXPECT_TRUE(gw::equal(larger.get(), numbers(200, 5)));
+  EXPECT_HOLDS(large.get(), {300, 301, 302});
+  EXPECT_HOLDS(small.get(), {1, 2});
+  EXPECT_HOLDS(next_small.get(), {3, 4});
+}
+
+TEST(Batcher, DropsWhatIsCancelledOrFollowsAnError) {
+  // The second request fails in the part during which it is cancelled.
+  for (const auto& [first, outcome] : {std::pair(100, "cancelled"), std::pair(-100, "a negative part")}) {
+    HeldModel model;
+    std::vector<std::exception_ptr> errors;
+    const auto note = [&](const Tensor<float>& /*output*/, const std::exception_ptr& error) {
+      errors.push_back(error);
+    };
+    gw::Batcher batcher(model, {.max_batch_size = 2, .max_queue = 2});
+    const gw::RequestId running = batcher.submit_batch(numbers(first, 100), note);
+    model.has_begun.wait();
+    const gw::RequestId waiting = batcher.submit_batch(numbers(1, 2), note);
+    for (const gw::RequestId request : {running, waiting, waiting}) batcher.cancel(request);
+    EXPECT_EQ(batcher.stats().waiting, 0);
+    auto in_its_place = batcher.submit_batch(numbers(3, 2));
+    auto failing = batcher.submit_batch(numbers(-50, 10));
+    model.may_end.count_down();
+    batcher.close();
+    EXPECT_EQ(model.firsts, (std::vector<float>{static_cast<float>(first), 3, -50}));
+    EXPECT_HOLDS(in_its_place.get(), {3, 4});
+    EXPECT_FAILS("a negative part", failing.get());
+    ASSERT_EQ(errors.size(), 2);
+    EXPECT_FAILS(outcome, std::rethrow_exception(errors[0]));
+    EXPECT_THROW(std::rethrow_exception(errors[1]), gw::CancelledError);
+  }
+}
+
+/// Gives its input back in eval mode, since the running statistics start at 0 and 1.
+struct Noisy : nn::Callable<Noisy> {
+  [[nodiscard]] Tensor<float> forward(const Tensor<float>& x) const { return layers(x) + (is_training() ? 100 : 0); }
+  void members(nn::Members& list) override { list.module("layers", layers); }
+
+  nn::Sequential<> layers{nn::BatchNorm1d(1, {.eps = 1e-12}), nn::Dropout(0.5)};
+};
+
+TEST(Batcher, RunsModulesInEvalModeHoweverItReachesThem) {
+  Noisy model;
+  const auto check = [&](auto&& given) {
+    model.eval();
+    gw::Batcher<> batcher(given, {.max_batch_size = 2, .max_wait = 1h});
+    for (nn::Module* part : std::initializer_list<nn::Module*>{&model.layers[0], &model.layers[1], &model}) {
+      part->train();
+      auto first = batcher.submit(gw::tensor({3.}));
+      EXPECT_HOLDS(batcher(gw::tensor({5.})), {5});
+      EXPECT_HOLDS(first.get(), {3});
+      EXPECT_TRUE(part->is_training());
+    }
+  };
+  check(model);
+  check(std::ref(model));
+  check([&](const Tensor<float>& batch) { return model(batch); });
+  EXPECT_HOLDS(model.state_dict().get<float>("layers.0.running_mean"), {0});
+
+  // A plan from either thread must not serve the other.
+  const gw::NoGrad no_grad;
+  const auto compiled = gw::compile(model);
+  model.layers[0].as<nn::BatchNorm1d<>>().options.momentum = 0;
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_GT(compiled(gw::ones({2, 1})).min().item(), 90);
+    check(compiled);
+  }
+  EXPECT_GT(gw::Batcher(model, {.eval_mode = false}).submit_batch(gw::ones({2, 1})).get().min().item(), 90);
+}
+
+TEST(Batcher, NeverNormalizesOneRequestByAnother) {
+  nn::BatchNorm1d norm(1, {.eps = 1e-12, .track_running_stats = false});
+  gw::Batcher batcher(norm, {.max_batch_size = 2, .max_wait = 1h});
+  auto first = batcher.submit(gw::tensor({{1., 3.}}));
+  EXPECT_HOLDS(batcher(gw::tensor({{30., 10.}})), {1, -1});
+  EXPECT_HOLDS(first.get(), {-1, 1});
+  EXPECT_FAILS("mix one request into another", batcher.submit_batch(gw::ones({2, 1, 2})).get());
+}
+
 TEST(Batcher, KeepsABadRequestFromHarmingTheOthers) {
   nn::Embedding table(3, 2);
   gw::Batcher<Tensor<std::int64_t>> batcher(table, {.max_wait = 1h});

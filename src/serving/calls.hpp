@@ -4,7 +4,9 @@
 #include <google/protobuf/arena.h>
 #include <grpcpp/grpcpp.h>
 
+#include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 
 #include "models.hpp"
@@ -38,41 +40,56 @@ struct Desk {
   OpenCalls& open_calls;
 };
 
-class AnyCall {
- public:
-  virtual ~AnyCall() = default;
-  virtual void proceed(bool succeeded) = 0;
-};
+/// What the completion queue hands back when an operation ends.
+using Tag = std::function<void(bool succeeded)>;
 
-/// `Accept` is the service's function that asks for the method's next request. A call owns itself.
+/// `Accept` is the service's function that asks for the method's next request. A call owns itself, and all its tags run
+/// on its queue's one thread.
 template <class Request, class Response, auto Accept>
-class Call final : public AnyCall {
+class Call final {
  public:
   static void await_request(const Desk& desk) {
     desk.open_calls.add(1);
     auto* const call = new Call(desk);
+    call->context_.AsyncNotifyWhenDone(&call->on_done_);
     (desk.service.*Accept)(&call->context_, call->request_, &call->writer_, &desk.queue, &desk.queue,
-                           static_cast<AnyCall*>(call));
-  }
-
-  void proceed(bool succeeded) override {
-    if (!succeeded || std::exchange(has_request_, true)) {
-      OpenCalls& open_calls = desk_.open_calls;
-      delete this;
-      return open_calls.add(-1);
-    }
-    await_request(desk_);
-    try {
-      desk_.models.handle(*request_, *response_, [this](const grpc::Status& status) { finish(status); });
-    } catch (...) {
-      finish(status_of(std::current_exception()));
-    }
+                           &call->on_request_);
   }
 
  private:
   explicit Call(const Desk& desk) : desk_(desk) {}
 
-  void finish(const grpc::Status& status) { writer_.Finish(*response_, status, static_cast<AnyCall*>(this)); }
+  void start() {
+    tags_awaited_ += 2;  // gRPC gives the done tag only to a call that has started
+    await_request(desk_);
+    if (context_.deadline() <= std::chrono::system_clock::now())
+      return finish({grpc::DEADLINE_EXCEEDED, "the deadline passed before the request was read"});
+    try {
+      cancel_ = desk_.models.handle(*request_, *response_, [this](const grpc::Status& status) { finish(status); });
+    } catch (...) {
+      finish(status_of(std::current_exception()));
+    }
+  }
+
+  void finish(const grpc::Status& status) { writer_.Finish(*response_, status, &on_finished_); }
+
+  void release() {
+    if (--tags_awaited_ > 0) return;
+    OpenCalls& open_calls = desk_.open_calls;
+    delete this;
+    open_calls.add(-1);
+  }
+
+  Tag on_request_ = [this](bool succeeded) {
+    if (succeeded) start();
+    release();
+  };
+  Tag on_finished_ = [this](bool /*succeeded*/) { release(); };
+  // gRPC also cancels a call whose deadline passes, or whose connection is lost.
+  Tag on_done_ = [this](bool /*succeeded*/) {
+    if (cancel_ && context_.IsCancelled()) cancel_();
+    release();
+  };
 
   Desk desk_;
   google::protobuf::Arena arena_;  // a batch has a message for each sample
@@ -80,7 +97,8 @@ class Call final : public AnyCall {
   Response* response_ = Response::default_instance().New(&arena_);
   grpc::ServerContext context_;
   grpc::ServerAsyncResponseWriter<Response> writer_{&context_};
-  bool has_request_ = false;
+  Cancel cancel_;
+  int tags_awaited_ = 1;
 };
 
 inline void await_requests(const Desk& desk) {
@@ -95,8 +113,11 @@ inline void await_requests(const Desk& desk) {
 
 /// Until the queue is shut down.
 inline void run_calls(grpc::ServerCompletionQueue& queue) {
-  void* call = nullptr;
-  for (bool succeeded = false; queue.Next(&call, &succeeded);) static_cast<AnyCall*>(call)->proceed(succeeded);
+  void* next = nullptr;
+  for (bool succeeded = false; queue.Next(&next, &succeeded);) {
+    const Tag tag = std::move(*static_cast<Tag*>(next));  // out of its call, which it may delete
+    tag(succeeded);
+  }
 }
 
 }  // namespace gradwell::detail::serving

@@ -1,4 +1,5 @@
 // What each method of the service does. It ends a call by `finish`, or by throwing before that.
+// It returns the means to drop whatever work it has queued.
 #pragma once
 
 #include <google/protobuf/io/coded_stream.h>
@@ -12,6 +13,7 @@
 namespace gradwell::detail::serving {
 
 using Finish = std::function<void(const grpc::Status&)>;
+using Cancel = std::function<void()>;  ///< empty if nothing was queued
 using ModelFunction = std::function<Tensor<float>(const Tensor<float>&)>;
 using Floats = google::protobuf::RepeatedField<float>;
 
@@ -45,6 +47,8 @@ inline grpc::Status status_of(const std::exception_ptr& error) {
     return status(refusal.code, refusal.what());
   } catch (const QueueFullError& full) {
     return status(grpc::RESOURCE_EXHAUSTED, full.what());
+  } catch (const CancelledError& cancelled) {
+    return status(grpc::CANCELLED, cancelled.what());
   } catch (const std::exception& other) {
     return status(grpc::INTERNAL, other.what());
   } catch (...) {
@@ -66,7 +70,8 @@ class Models {
     if (inputs == 0) fail({"add_model: the input_shape ", options.input_shape, " holds no numbers"});
     auto batcher = std::make_unique<Batcher<>>(model, options.batching);
     try {
-      const Shape output_shape = Batcher<>(model, {.max_wait = {}})(zeros(options.input_shape)).shape();
+      Batcher<> probe(model, {.max_wait = {}, .eval_mode = options.batching.eval_mode});
+      const Shape output_shape = probe(zeros(options.input_shape)).shape();
       models_.emplace(name, Model{name, options, inputs, output_shape, std::move(batcher)});
     } catch (const std::exception& error) {
       fail({"add_model: \"", name, "\" failed on an input of shape ", options.input_shape, ": ", error.what()});
@@ -77,33 +82,39 @@ class Models {
     for (const auto& [name, model] : models_) model.batcher->stop_waiting();
   }
 
-  void handle(const v1::PredictRequest& request, v1::PredictResponse& response, const Finish& finish) const {
-    submit(
+  Cancel handle(const v1::PredictRequest& request, v1::PredictResponse& response, const Finish& finish) const {
+    return submit(
         find(request.model()), 1, [&](int) -> const Floats& { return request.input(); },
         [&] { return response.mutable_output(); }, finish);
   }
 
-  void handle(const v1::BatchPredictRequest& request, v1::BatchPredictResponse& response, const Finish& finish) const {
+  Cancel handle(const v1::BatchPredictRequest& request, v1::BatchPredictResponse& response,
+                const Finish& finish) const {
     const Model& model = find(request.model());
-    if (request.inputs().empty()) return finish(grpc::Status::OK);
+    if (request.inputs().empty()) {
+      finish(grpc::Status::OK);
+      return {};
+    }
     const std::int64_t bytes =
         request.inputs_size() * field_bytes(field_bytes(count_elements("BatchPredict", model.output_shape) * 4));
     if (bytes > max_reply_bytes_) {
       throw Refusal(grpc::RESOURCE_EXHAUSTED, {"the outputs would take ", bytes, " bytes, and a message may have ",
                                                max_reply_bytes_, ": send fewer inputs"});
     }
-    submit(
+    return submit(
         model, request.inputs_size(), [&](int row) -> const Floats& { return request.inputs(row).values(); },
         [&] { return response.add_outputs()->mutable_values(); }, finish);
   }
 
-  void handle(const v1::GetModelInfoRequest& request, v1::GetModelInfoResponse& response, const Finish& finish) const {
+  Cancel handle(const v1::GetModelInfoRequest& request, v1::GetModelInfoResponse& response,
+                const Finish& finish) const {
     if (request.model().empty()) {
       for (const auto& [name, model] : models_) describe(model, *response.add_models());
     } else {
       describe(find(request.model()), *response.add_models());
     }
     finish(grpc::Status::OK);
+    return {};
   }
 
  private:
@@ -123,8 +134,8 @@ class Models {
   }
 
   template <class InputAt, class NextOutput>
-  static void submit(const Model& model, int rows, const InputAt& input_at, NextOutput next_output,
-                     const Finish& finish) {
+  static Cancel submit(const Model& model, int rows, const InputAt& input_at, NextOutput next_output,
+                       const Finish& finish) {
     for (int row = 0; row < rows; ++row) {
       if (input_at(row).size() == model.inputs) continue;
       throw Refusal(grpc::INVALID_ARGUMENT,
@@ -136,7 +147,8 @@ class Models {
     const Tensor<float> batch = gradwell::empty(shape);
     auto* place = view_of(batch).data<float>();
     for (int row = 0; row < rows; ++row) place = std::copy(input_at(row).begin(), input_at(row).end(), place);
-    model.batcher->submit_batch(batch, [=](const Tensor<float>& output, std::exception_ptr error) {
+    Batcher<>& batcher = *model.batcher;
+    const RequestId id = batcher.submit_batch(batch, [=](const Tensor<float>& output, std::exception_ptr error) {
       try {
         if (!error) write_rows(on_host(output), next_output);
       } catch (...) {
@@ -144,6 +156,7 @@ class Models {
       }
       finish(error ? status_of(error) : grpc::Status::OK);
     });
+    return [&batcher, id] { batcher.cancel(id); };
   }
 
   template <class NextOutput>

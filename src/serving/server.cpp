@@ -68,6 +68,8 @@ void Server::start() {
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address_of(options.host, options.port), credentials, &state.port);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // or a second server would take half of this one's clients
+  // By default gRPC hangs up on a client whose keepalive pings come more often than every five minutes.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
   builder.RegisterService(&state.service);
   for (int thread = 0; thread < options.threads; ++thread) state.queues.push_back(builder.AddCompletionQueue());

@@ -11,24 +11,52 @@ namespace {
 
 namespace v1 = gradwell::v1;
 using gw::serving::Server;
+using namespace std::chrono_literals;
 
 struct Answer {
   grpc::Status status;
   std::vector<float> output;
 };
 
-Answer predict(const Server& server, const std::vector<float>& input) {
-  grpc::ChannelArguments arguments;
+std::shared_ptr<grpc::Channel> connect(const Server& server, grpc::ChannelArguments arguments = {}) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  const auto stub = v1::Inference::NewStub(
-      grpc::CreateCustomChannel(server.address(), grpc::InsecureChannelCredentials(), arguments));
+  return grpc::CreateCustomChannel(server.address(), grpc::InsecureChannelCredentials(), arguments);
+}
+
+Answer predict(const std::shared_ptr<grpc::Channel>& channel, const std::vector<float>& input) {
   grpc::ClientContext context;
   v1::PredictRequest request;
   v1::PredictResponse response;
   request.set_model("own");
   request.mutable_input()->Add(input.begin(), input.end());
-  const grpc::Status status = stub->Predict(&context, request, &response);
+  const grpc::Status status = v1::Inference::NewStub(channel)->Predict(&context, request, &response);
   return {status, {response.output().begin(), response.output().end()}};
+}
+
+Answer predict(const Server& server, const std::vector<float>& input) { return predict(connect(server), input); }
+
+grpc::Status predict_many(const Server& server, grpc::ClientContext& context, int rows) {
+  v1::BatchPredictRequest request;
+  v1::BatchPredictResponse response;
+  request.set_model("own");
+  for (int row = 0; row < rows; ++row) request.add_inputs()->add_values(1);
+  return v1::Inference::NewStub(connect(server))->BatchPredict(&context, request, &response);
+}
+
+v1::ModelInfo info(const Server& server) {
+  grpc::ClientContext context;
+  v1::GetModelInfoResponse response;
+  EXPECT_TRUE(v1::Inference::NewStub(connect(server))->GetModelInfo(&context, {}, &response).ok());
+  return response.models().at(0);
+}
+
+/// Within half a minute.
+bool comes_true(const std::function<bool()>& condition) {
+  const auto end = std::chrono::steady_clock::now() + 30s;
+  for (; std::chrono::steady_clock::now() < end; std::this_thread::sleep_for(5ms)) {
+    if (condition()) return true;
+  }
+  return false;
 }
 
 /// It holds a request that starts with 7 until it is released.
@@ -84,6 +112,71 @@ TEST(Server, RefusesWhatItsQueueCannotHoldAndAnswersTheRestAsItStops) {
   EXPECT_EQ(held.get().output, std::vector<float>{7});
   EXPECT_EQ(racing[1 - refused].get().output, std::vector<float>{1});
   running.get();
+}
+
+/// 100,000 rows take it 78 s.
+Tensor<float> slow(const Tensor<float>& batch) {
+  std::this_thread::sleep_for(50ms);
+  return batch;
+}
+
+TEST(Server, AnswersSmallRequestsBesideALargeOneAndDropsItWhenItIsCancelled) {
+  Server server({.port = 0});
+  server.add_model("own", slow, {.input_shape = {1}});
+  server.start();
+  grpc::ClientContext context;
+  auto large = std::async(std::launch::async, [&] { return predict_many(server, context, 100'000); });
+  EXPECT_TRUE(comes_true([&] { return info(server).samples() > 0; }));
+  EXPECT_EQ(predict(server, {2}).output, std::vector<float>{2});
+  grpc::ClientContext other;
+  EXPECT_TRUE(predict_many(server, other, 200).ok());
+  EXPECT_GT(info(server).waiting(), 50'000);
+  context.TryCancel();
+  EXPECT_EQ(large.get().error_code(), grpc::CANCELLED);
+  EXPECT_TRUE(comes_true([&] { return info(server).waiting() == 0; }));
+  EXPECT_LT(info(server).samples(), 50'000);
+}
+
+TEST(Server, DropsARequestWhoseDeadlinePasses) {
+  Server server({.port = 0});
+  server.add_model("own", slow, {.input_shape = {1}, .batching = {.max_wait = 1h}});
+  server.start();
+  for (const int rows : {1, 100'000}) {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + 1s);
+    EXPECT_EQ(predict_many(server, context, rows).error_code(), grpc::DEADLINE_EXCEEDED);
+    EXPECT_TRUE(comes_true([&] { return info(server).waiting() == 0; }));
+    EXPECT_LE(info(server).samples(), rows / 2);
+  }
+}
+
+TEST(Server, KeepsClientsThatPingWithAndWithoutACall) {
+  HeldModel model;
+  Server server({.port = 0});
+  server.add_model("own", model, {.input_shape = {1}});
+  server.start();
+  grpc::ChannelArguments pinging;
+  pinging.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 100);
+  pinging.SetInt(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  pinging.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  pinging.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  const auto idle = connect(server, pinging);
+  EXPECT_TRUE(predict(idle, {1}).status.ok());
+  auto held = std::async(std::launch::async, [&] { return predict(connect(server, pinging), {7}); });
+  model.has_begun.wait();
+  // gRPC's client sends at most one ping a second, and by default its server hangs up at the fourth.
+  EXPECT_FALSE(idle->WaitForStateChange(GRPC_CHANNEL_READY, std::chrono::system_clock::now() + 6s));
+  model.may_end.count_down();
+  const Answer answer = held.get();
+  EXPECT_EQ(answer.output, std::vector<float>{7}) << answer.status.error_message();
+}
+
+TEST(Server, RunsAModuleInEvalMode) {
+  nn::Sequential model{nn::BatchNorm1d(1, {.eps = 1e-12}), nn::Dropout(0.5)};
+  Server server({.port = 0});
+  server.add_model("own", model, {.input_shape = {1}});
+  server.start();
+  EXPECT_EQ(predict(server, {3}).output, std::vector<float>{3});
 }
 
 TEST(Server, NamesEachMisuse) {

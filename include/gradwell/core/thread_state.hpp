@@ -37,6 +37,7 @@ struct ThreadState {
   bool guarded = false;
   bool works_alone = false;              // its kernels leave the thread pool to others
   bool in_checkpoint = false;            // it runs a function that backward will run again
+  bool is_serving = false;               // a Batcher's model is running, so every module is in eval mode
   const AnyTensor* generator = nullptr;  // stands in for the CPU's, while a loader makes an item
   unsigned pool_shard = 0;               // 0 until the thread first allocates
   const HalfMath* autocast = nullptr;

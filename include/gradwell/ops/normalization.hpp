@@ -164,6 +164,10 @@ Tensor<T> batch_norm_layer(const Tensor<T>& input, const Tensor<T>& running_mean
   }
   if (is_recording(running_mean, running_var)) fail({op, ": the running statistics have no derivative: detach() them"});
   check_eps(op, options.eps);
+  if (options.training && this_thread.is_serving && (sizes[0] > 1 || running_mean.defined())) {
+    fail({op, ": in a Batcher, the batch's own statistics would mix one request into another: ",
+          "normalize by running statistics, in eval mode"});
+  }
   if (options.training && reduced_count(sizes, ~2U) == 1) {
     fail({op, ": training needs more than one value per channel, but the input has shape ", sizes,
           ": use a larger batch, drop_last, or eval()"});

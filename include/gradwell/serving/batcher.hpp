@@ -38,8 +38,8 @@ std::function<Output(const Input&)> hold_model(Model&& model) {
 
 }  // namespace detail
 
-/// Gathers requests from many threads into one call of a model, which runs on the batcher's thread with grad mode off.
-/// `Output` is a tensor, or a tuple or plain struct of them, each with a row for each sample.
+/// Gathers requests from many threads into one call of a model, which runs on the batcher's thread, in eval mode and
+/// with grad mode off. `Output` is a tensor, or a tuple or plain struct of them, each with a row for each sample.
 template <class Input = Tensor<float>, class Output = Tensor<float>>
 class Batcher {
  public:
@@ -66,9 +66,15 @@ class Batcher {
   /// The same without waiting. The sample is copied, so it may be changed at once.
   std::future<Output> submit(const Input& sample) { return promise(copy_of(sample).unsqueeze(0), true); }
 
-  /// Several samples, along the first dimension. More than the largest batch take several calls.
+  /// Several samples, along the first dimension. More than a batch take several calls, in turn with other requests.
   std::future<Output> submit_batch(const Input& samples) { return promise(copy_of(samples), false); }
-  void submit_batch(const Input& samples, Callback callback) { push(copy_of(samples), std::move(callback)); }
+  RequestId submit_batch(const Input& samples, Callback callback) {
+    return push(copy_of(samples), std::move(callback));
+  }
+
+  /// Drops the request's samples that have not gone to the model. If there are any, its callback gets a
+  /// `CancelledError`; otherwise it gets its answer as usual.
+  void cancel(RequestId request) { queue_.cancel(request); }
 
   /// From now on, no request waits for its batch to fill: for when few more will come.
   void stop_waiting() { queue_.hurry(/*closes=*/false); }
@@ -111,13 +117,13 @@ class Batcher {
     return future;
   }
 
-  void push(const Input& rows, Callback callback) {
+  RequestId push(const Input& rows, Callback callback) {
     if (rows.ndim() == 0 || rows.size(0) == 0)
       detail::fail({"Batcher: a batch needs 1 or more samples, but has shape ", rows.shape()});
     if (!callback) detail::fail({"Batcher: the callback is empty"});
-    queue_.push({rows, [callback = std::move(callback)](void* output, const std::exception_ptr& error) {
-                   callback(error ? Output{} : std::move(*static_cast<Output*>(output)), error);
-                 }});
+    return queue_.push({rows, [callback = std::move(callback)](void* output, const std::exception_ptr& error) {
+                          callback(error ? Output{} : std::move(*static_cast<Output*>(output)), error);
+                        }});
   }
 
   void end_work() {
@@ -128,14 +134,19 @@ class Batcher {
   void work() {
     owner_of_thread() = this;
     const NoGrad no_grad;
-    for (auto batch = queue_.next_batch(); !batch.empty(); batch = queue_.next_batch()) {
-      if (batch.size() > 1 && answer_together(batch)) continue;
+    while (true) {
+      const detail::RequestQueue::Turn turn = queue_.next_turn();
+      if (turn.empty()) return;
+      for (const Request& request : turn.cancelled)
+        request.answer(nullptr, std::make_exception_ptr(CancelledError("Batcher: the request was cancelled")));
+      if (turn.large != nullptr) run_part(*turn.large, turn.first, turn.count);
+      if (turn.batch.size() > 1 && answer_together(turn.batch)) continue;
       // Also after an error, so that a bad request harms no other.
-      for (const Request& request : batch) answer_alone(request);
+      for (const Request& request : turn.batch) answer_alone(request);
     }
   }
 
-  bool answer_together(const detail::RequestQueue::Batch& batch) {
+  bool answer_together(const detail::RequestQueue::Requests& batch) {
     std::vector<Output> outputs;
     try {
       std::vector<AnyTensor> inputs;
@@ -154,38 +165,41 @@ class Batcher {
     return true;
   }
 
+  /// Outputs are copied at once, here and below, since a model may write its next one to the same tensor.
   void answer_alone(const Request& request) {
     Output output{};
     std::exception_ptr error;
     try {
-      output = run_in_parts(request.rows);
+      output = run(request.rows);
+      detail::compiler::for_each_handle(output, [](AnyTensor& tensor) { tensor = tensor.clone(); });
     } catch (...) {
       error = std::current_exception();
     }
     request.answer(&output, error);
   }
 
-  /// Each output is copied at once, since a model may write its next one to the same tensor.
-  Output run_in_parts(const AnyTensor& rows) {
-    const std::int64_t most = std::min(options().max_batch_size, rows.size(0));
-    std::vector<std::vector<AnyTensor>> parts;
+  /// Answers a large request after its last part, or its first error.
+  void run_part(Request& request, std::int64_t first, std::int64_t count) {
+    const bool is_last = first + count == request.rows.size(0);
     Output output{};
-    for (std::int64_t first = 0; first < rows.size(0); first += most) {
-      output = run(detail::view_of_rows(rows, first, std::min(most, rows.size(0) - first)));
+    std::exception_ptr error;
+    try {
+      output = run(detail::view_of_rows(request.rows, first, count));
       std::size_t next = 0;
-      detail::compiler::for_each_handle(output, [&](const AnyTensor& tensor) {
-        (next++ < parts.size() ? parts[next - 1] : parts.emplace_back()).push_back(tensor.clone());
+      detail::compiler::for_each_handle(output, [&](AnyTensor& tensor) {
+        if (next == request.parts.size()) request.parts.emplace_back();
+        std::vector<AnyTensor>& parts = request.parts[next++];
+        parts.push_back(tensor.clone());
+        if (is_last) tensor = detail::join_rows(parts);
       });
+    } catch (...) {
+      error = std::current_exception();
     }
-    auto next = parts.begin();
-    detail::compiler::for_each_handle(output, [&](AnyTensor& tensor) {
-      tensor = next->size() == 1 ? next->front() : detail::join_rows(*next);
-      ++next;
-    });
-    return output;
+    for (const Request& ended : queue_.end_part(request, is_last || error)) ended.answer(&output, error);
   }
 
   Output run(const AnyTensor& batch) {
+    const detail::Scoped<bool> serving(detail::this_thread.is_serving, options().eval_mode);
     Output output = model_(batch.as<typename Input::value_type>());
     detail::compiler::for_each_handle(output, [&](const AnyTensor& tensor) {
       if (tensor.ndim() == 0 || tensor.size(0) != batch.size(0))
