@@ -144,7 +144,8 @@ class Load {
 int main(int argc, char** argv) try {
   if (argc != 4 || *argv[1] == '\0')
     throw gw::Error("expected a running server's address, a model's name, and its file");
-  Load load(argv[1], argv[2], examples::load_mlp(argv[3]));
+  // A default is safe here: with the wrong activation, every answer counts as wrong.
+  Load load(argv[1], argv[2], examples::load_mlp(argv[3], {}, {{"activation", "relu"}}));
   std::printf("%-18s %7s %8s %9s %9s %10s %5s %5s\n", "", "clients", "requests", "median us", "p99 us", "samples/s",
               "lost", "wrong");
   load.run(1, 2000, 0, std::chrono::milliseconds(1));

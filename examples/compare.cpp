@@ -34,7 +34,8 @@ struct Settings {
 
 examples::SavedMlp model_for(const Settings& settings) {
   if (!settings.model.empty()) return examples::load_mlp(settings.model, settings.functions);
-  const gw::Metadata metadata{{"description", "The jet classifier, with random weights, which change no figure here."}};
+  const gw::Metadata metadata{{"activation", "relu"},
+                              {"description", "The jet classifier, with random weights, which change no figure here."}};
   return examples::mlp_from(gw::nn::MLP<>({16, 64, 32, 2}).state_dict(), metadata, settings.functions);
 }
 
@@ -132,7 +133,8 @@ int main(int argc, char** argv) {
       argc, argv, "Says which hardware should run an MLP.", {.epochs = 0, .times_itself = true},
       {{"--out", &settings.out, "The folder for results.json and report.html"},
        {"--model", &settings.model, "An MLP's weights, as .safetensors; by default the jet classifier"},
-       {"--activation", &settings.functions.activation, "Between its layers; by default the file's, or relu"},
+       {"--activation", &settings.functions.activation,
+        "Between its layers; needed unless the file's metadata names it"},
        {"--output", &settings.functions.output, "After its last layer; by default the file's, or none"},
        {"--quick", &settings.is_quick, "Time each batch for 0.05 s, not 1 s, unless a GPU's power is read"},
        {"--budget", &settings.budget_microseconds, "The latency budget, in µs"},

@@ -93,7 +93,7 @@ void train(nn::Sequential<>& network, gw::optim::Optimizer& optimizer, gw::optim
                 images / elapsed.count());
     std::fflush(stdout);
   }
-  if (is_first() && !options.weights.empty()) gw::save(options.weights, network.state_dict());
+  if (is_first() && !options.weights.empty()) examples::save_weights(options.weights, network);
 }
 
 gw::data::DataLoaderOptions loading(const TrainingOptions& options) {

@@ -3,6 +3,7 @@
 #include <gradwell/serving.hpp>
 #include <limits>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "shared/folders.hpp"
@@ -16,7 +17,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-std::vector<std::string> demonstration_models() {
+using NamedMlp = std::pair<std::string, examples::SavedMlp>;
+
+std::vector<NamedMlp> demonstration_models(const examples::MlpFunctions& functions) {
   const fs::path folder = examples::cache_folder("serve");
   const fs::path policy = folder / "policy.safetensors";
   const fs::path value = folder / "value.safetensors";
@@ -25,16 +28,37 @@ std::vector<std::string> demonstration_models() {
     fs::create_directories(folder);
     examples::tic_tac_toe::train_and_save(policy, value);
   }
-  return {"policy=" + policy.string(), "value=" + value.string()};
+  std::vector<NamedMlp> models;
+  for (const fs::path& file : {policy, value})
+    models.emplace_back(file.stem().string(), examples::load_mlp(file, functions, {{"activation", "relu"}}));
+  return models;
 }
 
-/// `source` is NAME=FILE, or a file whose name serves.
-void add_model(gw::serving::Server& server, const std::string& source, const examples::MlpFunctions& functions,
+/// A flag holds for all the models, so one that is meant for one file must not overrule another.
+void check_flags_fit(const fs::path& file, const examples::MlpFunctions& functions) {
+  gw::Metadata metadata = examples::metadata_of(file);
+  for (const auto& [key, flag] : {std::pair("activation", functions.activation), {"output", functions.output}}) {
+    if (flag.empty() || !metadata.contains(key) || metadata[key] == flag) continue;
+    throw gw::Error(file.string() + " has the " + key + " " + metadata[key] + ", but --" + key + " gives all models " +
+                    flag + ": name it in each file's metadata instead, or serve them apart");
+  }
+}
+
+/// A source is NAME=FILE, or a file whose name serves.
+std::vector<NamedMlp> load_models(const std::vector<std::string>& sources, const examples::MlpFunctions& functions) {
+  std::vector<NamedMlp> models;
+  for (const std::string& source : sources) {
+    const std::size_t equals = fs::exists(source) ? std::string::npos : source.find('=');
+    const fs::path file = source.substr(equals + 1);
+    models.emplace_back(equals == std::string::npos ? file.stem().string() : source.substr(0, equals),
+                        examples::load_mlp(file, functions));
+    if (sources.size() > 1) check_flags_fit(file, functions);
+  }
+  return models;
+}
+
+void add_model(gw::serving::Server& server, const std::string& name, examples::SavedMlp mlp,
                const gw::BatcherOptions& batching, const examples::TrainingOptions& options) {
-  const std::size_t equals = fs::exists(source) ? std::string::npos : source.find('=');
-  const fs::path file = source.substr(equals + 1);
-  const std::string name = equals == std::string::npos ? file.stem().string() : source.substr(0, equals);
-  examples::SavedMlp mlp = examples::load_mlp(file, functions);
   mlp.network.to(options.device);
   const auto network = std::make_shared<gw::nn::Sequential<>>(std::move(mlp.network));
   const auto compiled = gw::compile(*network, {.max_plans = batching.max_batch_size});
@@ -64,7 +88,7 @@ int main(int argc, char** argv) {
   return examples::run_example(
       argc, argv, "Serves networks of linear layers over gRPC, until SIGTERM or Ctrl-C.", {.epochs = 0},
       {{"--model", &models, "NAME=FILE.safetensors, once for each; by default policy and value, for tic-tac-toe"},
-       {"--activation", &functions.activation, "Between the layers; by default as in the file's metadata, or relu"},
+       {"--activation", &functions.activation, "Between the layers; needed unless the file's metadata names it"},
        {"--output", &functions.output, "After the last, such as softmax; by default as in the metadata, or none"},
        {"--host", &listening.host, "By default 127.0.0.1; 0.0.0.0 lets other machines in"},
        {"--port", &port, "0 takes any free one", true},
@@ -81,8 +105,8 @@ int main(int argc, char** argv) {
         listening.threads = narrowed(threads);
         batching.max_wait = std::chrono::microseconds(wait);
         gw::serving::Server server(listening);
-        for (const std::string& source : models.empty() ? demonstration_models() : models)
-          add_model(server, source, functions, batching, options);
+        for (auto& [name, mlp] : models.empty() ? demonstration_models(functions) : load_models(models, functions))
+          add_model(server, name, std::move(mlp), batching, options);
         examples::Profiling profiling(options);
         server.run([&] {
           std::printf("listening on %s\n", server.address().c_str());

@@ -85,11 +85,14 @@ inline void train_and_save(const std::filesystem::path& policy_file, const std::
   gw::save(policy_file,
            learn(boards, policies, 9,
                  [](const auto& logits, const auto& shares) { return gw::cross_entropy(logits, shares); }),
-           {.metadata = {{"output", "softmax"}, {"description", input + "each move's probability."}}});
+           {.metadata = {
+                {"activation", "relu"}, {"output", "softmax"}, {"description", input + "each move's probability."}}});
   gw::save(
       value_file,
       learn(boards, values, 1, [](const auto& sums, const auto& value) { return gw::mse_loss(gw::tanh(sums), value); }),
-      {.metadata = {{"output", "tanh"}, {"description", input + "1 for a win, 0 for a draw and -1 for a loss."}}});
+      {.metadata = {{"activation", "relu"},
+                    {"output", "tanh"},
+                    {"description", input + "1 for a win, 0 for a draw and -1 for a loss."}}});
 }
 
 }  // namespace examples::tic_tac_toe

@@ -1,6 +1,8 @@
 #include "trainer.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <cinttypes>
 #include <csignal>
 #include <cstdio>
@@ -17,6 +19,30 @@ std::atomic<int> received_signal{0};
 void note_signal(int signal) {
   received_signal = signal;
   (void)std::signal(signal, SIG_DFL);
+}
+
+/// Adds an entry for each linear layer: the names of the stateless layers that follow it, in lower case.
+void list_functions(const gw::nn::Module& module, std::vector<std::string>& functions) {
+  const auto children = module.named_children();
+  for (const auto& [name, child] : children) list_functions(*child, functions);
+  std::string kind = module.name();
+  if (kind == "Linear") functions.emplace_back();
+  if (functions.empty() || !children.empty() || !module.state_dict().empty() || kind == "Dropout") return;
+  for (char& letter : kind) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  functions.back() += (functions.back().empty() ? "" : " then ") + kind;
+}
+
+/// It names an activation only if all the layers have the same.
+gw::Metadata functions_of(const gw::nn::Module& model) {
+  std::vector<std::string> functions;
+  list_functions(model, functions);
+  if (functions.empty()) return {};
+  std::replace(functions.begin(), functions.end(), std::string(), std::string("none"));
+  gw::Metadata metadata{{"output", functions.back()}};
+  functions.pop_back();
+  if (!functions.empty() && std::ranges::count(functions, functions[0]) == std::ssize(functions))
+    metadata["activation"] = functions[0];
+  return metadata;
 }
 
 }  // namespace
@@ -102,7 +128,7 @@ void Trainer::finish() {
   task_.model.eval();
   if (!options_.checkpoint.empty() && options_.checkpoint != options_.resume && !options_.resume.empty())
     checkpoint_.save(options_.checkpoint);
-  if (!options_.weights.empty()) gw::save(options_.weights, task_.model.state_dict());
+  if (!options_.weights.empty()) save_weights(options_.weights, task_.model);
   if (options_.checkpoint.empty()) return;
   for (const int signal : {SIGINT, SIGTERM}) (void)std::signal(signal, SIG_DFL);
   stop_if_asked();
@@ -113,6 +139,10 @@ void Trainer::stop_if_asked() {
   checkpoint_.save(options_.checkpoint);
   std::printf("\ninterrupted, and saved to %s: add --resume to go on\n", options_.checkpoint.c_str());
   throw Interrupted{received_signal};
+}
+
+void save_weights(const std::filesystem::path& path, const gw::nn::Module& model) {
+  gw::save(path, model.state_dict(), {.metadata = path.extension() == ".npz" ? gw::Metadata{} : functions_of(model)});
 }
 
 void describe_data(const std::filesystem::path& folder, std::int64_t training, std::int64_t test) {

@@ -86,6 +86,10 @@ class Trainer {
   std::int64_t resumed_samples_ = 0;
 };
 
+/// For --save. A safetensors file of linear layers also names their activation and the output function, which
+/// ./run serve and ./run compare read.
+void save_weights(const std::filesystem::path& path, const gradwell::nn::Module& model);
+
 void describe_data(const std::filesystem::path& folder, std::int64_t training, std::int64_t test);
 void describe_device(gradwell::Device device);
 

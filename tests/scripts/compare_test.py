@@ -7,7 +7,7 @@ import re
 import threading
 import unittest
 
-from sandbox import BUILD, Page, Sandbox, save_tensors
+from sandbox import BUILD, Page, Sandbox, save_tensors, write_files
 
 EMULATED = BUILD / "tests/emulator/emulated_compare"
 
@@ -19,6 +19,7 @@ class Compare(Sandbox):
         self.environment |= {"GRADWELL_POWERCAP": str(self.folder / "powercap"), "GRADWELL_KERNEL_CACHE": ""}
 
     def mlp(self, *widths, **metadata):
+        metadata = {"activation": "relu"} | metadata
         layers = enumerate(itertools.pairwise(widths))
         tensors = {f"{2 * i}.weight": ([b, a], [0.01] * (a * b)) for i, (a, b) in layers}
         return save_tensors(self.folder / "model.safetensors", tensors, metadata)
@@ -83,6 +84,22 @@ class Compare(Sandbox):
         self.compare("--model", self.mlp(3, 4, 1, activation="tanh", description="<script>&"))
         self.assertIn("3-4-1, activation tanh, output none. <script>&", self.texts[1])
         self.assertNotIn("script", self.page.tags)
+
+    def test_the_activation_comes_from_the_file_or_a_flag(self):
+        data = write_files(self.folder / "data")
+        for name, arguments, widths in (
+            ("mnist", ["--data", data], "784-128-64-10"),
+            ("jet", ["--events", "100", "--calls", "10"], "16-64-32-2"),
+        ):
+            saved = self.folder / f"{name}.safetensors"
+            self.assertEqual(self.example(name, *arguments, "--epochs", "1", "--save", saved).returncode, 0)
+            self.compare("--model", saved)
+            self.assertEqual(self.results["model"], f"{widths}, activation relu, output none")
+        unnamed = self.folder / "jet.npz"
+        self.example("jet", "--events", "100", "--calls", "10", "--epochs", "1", "--save", unnamed)
+        self.assertIn("give --activation", self.example("compare", "--out", self.out, "--model", unnamed).stderr)
+        self.compare("--model", unnamed, "--activation", "tanh")
+        self.assertIn("activation tanh", self.results["model"])
 
     def zone(self, folder, name, readings):
         """Each opening of its counter gets the next reading, through a pipe of its own."""

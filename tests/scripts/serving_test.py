@@ -48,8 +48,8 @@ class Serving(Sandbox):
         self.environment["XDG_CACHE_HOME"] = str(generated)  # so that the demonstration is trained once
         self.model = ["--model", self.save("gap", LAYERS)]
 
-    def save(self, name, tensors):
-        return save_tensors(self.folder / f"{name}.safetensors", tensors)
+    def save(self, name, tensors, activation="relu"):
+        return save_tensors(self.folder / f"{name}.safetensors", tensors, activation and {"activation": activation})
 
     def serve(self, *arguments):
         command = [SERVE, "--port", "0", "--device", "cpu", *arguments]
@@ -198,10 +198,31 @@ class Serving(Sandbox):
             ("no part of a linear layer", LAYERS | {"norm.weight": ([1], [1])}),
             ("do not fit", LAYERS | {"extra.weight": ([1, 5], [0] * 5)}),
             ("order is not clear", {"encoder.weight": ([1, 2], [1, 1]), "decoder.weight": ([2, 1], [1, 1])}),
+            ("order of their numbers", {"fc1.weight": ([2, 3], [0] * 6), "fc2.weight": ([3, 1], [0] * 3)}),
+            ("between 2.weight and 3.weight", {f"{n}.weight": ([1, 1], [1]) for n in (0, 2, 3)}),
             ("bias", LAYERS | {"head.bias": ([2], [0, 0])}),
         ):
             self.assert_cannot_start(words, "--model", self.save("bad", tensors))
         self.assert_cannot_start("absent", "--model", "name=absent.safetensors")
+
+    def test_the_activation_comes_from_the_file_or_a_flag(self):
+        unnamed, named = self.save("unnamed", LAYERS, None), self.save("named", LAYERS, "tanh")
+        self.assert_cannot_start("give --activation", "--model", unnamed)
+        both = ["--model", unnamed, "--model", named]
+        self.assert_cannot_start("has the activation tanh, but --activation", *both, "--activation", "relu")
+        for model, arguments in (("named", ["--model", named]), ("unnamed", [*both, "--activation", "tanh"])):
+            self.serve(*arguments)
+            self.assertAlmostEqual(self.predict([1, 0], model).result().output[0], 1 - math.tanh(1), places=6)
+        self.serve("--model", self.save("gap", {"weight": ([1, 1], [-2])}, None))
+        self.assertEqual(self.predict([1]).result().output, [-2])
+
+    def test_cached_demonstration_networks_need_not_name_their_activation(self):
+        self.environment["XDG_CACHE_HOME"] = str(self.folder)
+        (self.folder / "gradwell/serve").mkdir(parents=True)
+        for name in ("policy", "value"):
+            self.save(f"gradwell/serve/{name}", LAYERS, None)
+        self.serve()
+        self.assertEqual(self.predict([0, 1], "value").result().output, [4])
 
     def test_no_answer_is_lost_or_mixed_up_under_load(self):
         self.serve()
