@@ -92,4 +92,8 @@ TEST(Cores, AreSharedAmongTheRanksThatMayRunOnThem) {
   EXPECT_LE(dist::across_ranks(gw::get_num_threads()), std::max(ranks(), gw::detail::cpu::usable_cores()));
 }
 
+TEST(Collectives, MayComeFromAnyOneThread) {
+  std::thread([] { EXPECT_EQ(dist::across_ranks(1), ranks()); }).join();
+}
+
 }  // namespace

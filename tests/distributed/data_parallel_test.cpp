@@ -268,6 +268,70 @@ TEST(DataParallel, GivesAllRanksTheFirstOnesRunningStatistics) {
   EXPECT_FALSE(is_same_on_all_ranks(values_of(apart.buffers())));
 }
 
+TEST(DataParallel, DrawsEachRanksOwnMasksAndLeavesOtherDrawsAlike) {
+  nn::Sequential net{network(1), nn::Dropout(0.5)};
+  dist::DistributedDataParallel model(net);
+  const auto inputs = samples(32).inputs;
+  const auto pass = [&](const Tensor<float>& x, bool recomputes) {
+    const auto local = model.no_sync();
+    net.zero_grad();
+    const auto output = recomputes ? gw::checkpoint([&](const Tensor<float>& y) { return model(y); }, x) : model(x);
+    output.sum().backward();
+    return output.detach();
+  };
+  const auto compiled = gw::compile(pass);
+  const auto three_passes = [&](const auto& step, bool recomputes) {
+    gw::manual_seed(7);
+    std::vector<double> results;
+    for (int turn = 0; turn < 3; ++turn) {
+      const auto masks = dist::all_gather(gw::cast<float>(step(inputs, recomputes) == 0));
+      for (std::size_t other = 1; other < masks.size(); ++other)
+        EXPECT_FALSE(gw::equal(masks[other], masks[other - 1]));
+      for (const double value : gradients_of(net)) results.push_back(value);
+    }
+    EXPECT_FAILS("does not fit", model(inputs.narrow(1, 0, 5)));
+    EXPECT_TRUE(is_same_on_all_ranks(values_of(gw::rand({4}, test_device()))));
+    return results;
+  };
+  const std::vector<double> recomputed = three_passes(pass, true);
+  const std::vector<double> eager = three_passes(pass, false);
+  EXPECT_TRUE(all_close(recomputed, eager, 1e-5, 1e-5));
+  EXPECT_TRUE(all_close(three_passes(compiled, false), eager, 1e-5, 1e-5));
+  EXPECT_TRUE(has_replayed(compiled.explain()));
+}
+
+/// Its attention only marks it as a model of sequences.
+struct Sequences : nn::Module {
+  explicit Sequences(bool batch_first) : attention(2, 1, {.batch_first = batch_first, .device = test_device()}) {}
+
+  [[nodiscard]] Tensor<float> forward(const Tensor<float>& x) const { return (x * scale).mean(); }
+  void members(nn::Members& list) override {
+    list.parameter("scale", scale);
+    list.module("attention", attention);
+  }
+
+  Tensor<float> scale = leaf({1});
+  nn::MultiheadAttention<> attention;
+};
+
+TEST(DataParallel, AsksForTheBatchDimensionWhereItIsUnclearAndMatters) {
+  const auto gradient = [](bool batch_first, const dist::DistributedDataParallelOptions& options, const Shape& shape) {
+    dist::DistributedDataParallel model(Sequences(batch_first), options);
+    model(gw::full(shape, rank() == 0 ? 1.0 : 0.0, test_device())).backward();
+    return model.module().scale.grad();
+  };
+  const std::int64_t uneven = rank() == 0 ? 3 : 1;
+  const double first_share = 3.0 / (ranks() + 2);
+  EXPECT_FAILS("sizes [3, 4] and [1, 4]", gradient(false, {}, {uneven, 4}));
+  EXPECT_FAILS("{.dim = 1}", gradient(false, {}, {4, uneven}));
+  EXPECT_HOLDS(gradient(false, {}, {4, 5}), {1.0 / ranks()});
+  EXPECT_HOLDS(gradient(false, {.dim = 1}, {4, uneven}), {first_share});
+  EXPECT_HOLDS(gradient(false, {.dim = 0}, {uneven, 4}), {first_share});
+  EXPECT_HOLDS(gradient(true, {}, {uneven, 4}), {first_share});
+  EXPECT_TRUE(gw::detail::ranks::has_sequence_first_layer(nn::LSTM(1, 1)));
+  EXPECT_FALSE(gw::detail::ranks::has_sequence_first_layer(nn::GRU(1, 1, {.batch_first = true})));
+}
+
 TEST(DataParallel, SendsBucketsWhileBackwardStillRuns) {
   if (test_device().is_cuda()) GTEST_SKIP() << "it counts MPI's transfers";
   dist::DistributedDataParallel model(network(1), {.bucket_cap_mb = 1e-6});

@@ -36,6 +36,18 @@ TEST(DISABLED_Fault, WorksOnAlone) {
   if (rank() == 0) std::this_thread::sleep_for(std::chrono::seconds(4));
 }
 
+/// This one ends well too, and needs MPI_THREAD_FUNNELED.
+TEST(DISABLED_Fault, ExchangesFromAnotherThread) {
+  dist::DistributedDataParallel model(network(1));
+  std::thread([&] {
+    EXPECT_FAILS("MPI_THREAD_SERIALIZED", dist::barrier());
+    EXPECT_FAILS("MPI_THREAD_SERIALIZED", model(samples(2).inputs).sum().backward());
+    EXPECT_FAILS("MPI_THREAD_SERIALIZED", dist::destroy_process_group());
+  }).join();
+  model(samples(2).inputs).sum().backward();
+  EXPECT_EQ(dist::across_ranks(1), ranks());
+}
+
 TEST(DISABLED_Fault, Leaves) {
   train_until([] { std::exit(0); });
 }

@@ -59,6 +59,14 @@ class Jobs(Sandbox):
         options = ["--gtest_also_run_disabled_tests", "--gtest_filter=*WorksOnAlone"]
         self.assertEqual(self.call(*launch(2, ON_CPU, "cpu", "2", *options)).returncode, 0)
 
+    def test_the_thread_level_of_a_program_that_starts_mpi(self):
+        options = ["--gtest_also_run_disabled_tests", "--gtest_filter=*FromAnotherThread", "--gtest_color=no"]
+        result = self.call(*launch(2, ON_CPU, "cpu", "100", "single", *options))
+        self.assertNotEqual(result.returncode, 0)
+        self.assertIn("call MPI_Init_thread with MPI_THREAD_FUNNELED", result.stderr)
+        result = self.call(*launch(2, ON_CPU, "cpu", "100", "funneled", *options))
+        self.assertEqual((result.returncode, result.stdout.count("PASSED  ] 1 test")), (0, 2), result.stdout)
+
     def test_a_rank_that_leaves_early(self):
         self.assert_ends("Leaves", "rank 2 is at the end of its program")
 

@@ -3,18 +3,25 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "gradwell/distributed/averaging_pass.hpp"
+#include "gradwell/distributed/rank_random.hpp"
+#include "gradwell/distributed/sequence_first.hpp"
 #include "gradwell/nn/call.hpp"
 
 namespace gradwell::distributed {
 
 struct DistributedDataParallelOptions {
-  /// A rank's gradient counts by this size of the first input. With none, all ranks count alike.
-  std::optional<std::int64_t> dim = 0;
+  static constexpr std::int64_t default_dim = std::numeric_limits<std::int64_t>::min();
+
+  /// A rank's gradient counts by this size of the first input. With none, all ranks count alike. The default is 0; but
+  /// if a layer is not `batch_first`, backward throws where 1 would give the ranks other shares.
+  std::optional<std::int64_t> dim = default_dim;
   bool broadcast_buffers = true;
   double bucket_cap_mb = 25;
 };
@@ -40,6 +47,7 @@ template <std::derived_from<nn::Module> M>
 class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> {
   using Role = detail::ranks::Role;
   using Round = detail::ranks::Round;
+  using Weight = detail::ranks::Weight;
 
  public:
   explicit DistributedDataParallel(M& module, const DistributedDataParallelOptions& options = {}) : module_(&module) {
@@ -54,13 +62,15 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
   void members(nn::Members& list) override { list.module("module", *module_); }
   [[nodiscard]] std::string name() const override { return "DistributedDataParallel"; }
 
-  /// It exchanges nothing, so any rank may evaluate alone.
+  /// It exchanges nothing, so any rank may evaluate alone. In grad mode, each rank draws its own random numbers in it.
   template <class Input, class... Rest>
   auto forward(const Input& input, const Rest&... rest) const {
     if (!is_grad_enabled()) return nn::call(*module_, input, rest...);
     replica_->check_parameters();
     const std::uint64_t first_node = detail::nodes_created;
-    auto output = nn::call(*module_, input, rest...);
+    const std::vector<AnyTensor>& parameters = replica_->parameters();
+    auto output = detail::ranks::with_rank_seed(rank_, parameters.empty() ? Device::cpu() : parameters[0].device(),
+                                                [&] { return nn::call(*module_, input, rest...); });
     if (dim_) replica_->weights.note({first_node, detail::nodes_created, batch_size_of(input)});
     return output;
   }
@@ -73,7 +83,8 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
   /// Averages what passes under `no_sync` have left. `weight` is for compiled ones, which cannot learn their shares.
   void average_gradients(std::optional<double> weight = {}) {
     if (weight) checked(*weight);
-    Round round(*replica_, Role::holder, replica_->has_weighted_passes ? std::nullopt : weight);
+    const bool is_weighted = weight && !replica_->has_weighted_passes;
+    Round round(*replica_, Role::holder, is_weighted ? std::optional(Weight{*weight}) : std::nullopt);
     round.advance(true);
     round.finish();
   }
@@ -95,17 +106,22 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
   void start(const DistributedDataParallelOptions& options) {
     if (!(options.bucket_cap_mb > 0 && options.bucket_cap_mb < 1e9))
       detail::fail({"DistributedDataParallel: bucket_cap_mb must be a number above 0, but is ", options.bucket_cap_mb});
-    dim_ = options.dim;
+    const bool has_default_dim = options.dim == DistributedDataParallelOptions::default_dim;
+    dim_ = has_default_dim ? 0 : options.dim;
+    is_dim_unclear_ = has_default_dim && detail::ranks::has_sequence_first_layer(*module_);
     replica_ = std::make_unique<detail::ranks::Replica>(*module_, std::llround(options.bucket_cap_mb * (1 << 20)),
                                                         options.broadcast_buffers);
+    rank_ = detail::ranks::group_for("DistributedDataParallel").rank();
     replica_->weighs_batches = dim_.has_value();
     detail::watch_pass = &detail::ranks::AveragingPass::watch;
   }
 
   template <class Input>
-  [[nodiscard]] std::optional<double> batch_size_of(const Input& input) const {
+  [[nodiscard]] std::optional<Weight> batch_size_of(const Input& input) const {
     if constexpr (std::derived_from<Input, AnyTensor>) {
-      return input.ndim() > 0 ? static_cast<double>(input.size(*dim_)) : 1;
+      if (input.ndim() == 0) return Weight{1};
+      const auto size = static_cast<double>(input.size(*dim_));
+      return Weight{size, is_dim_unclear_ && input.ndim() > 1 ? static_cast<double>(input.size(1)) : size};
     } else {
       return std::nullopt;
     }
@@ -120,6 +136,8 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
   std::unique_ptr<M> owned_;
   M* module_;
   std::optional<std::int64_t> dim_;
+  bool is_dim_unclear_ = false;
+  int rank_ = 0;
   std::unique_ptr<detail::ranks::Replica> replica_;
 };
 

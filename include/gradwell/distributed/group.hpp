@@ -43,8 +43,10 @@ class Group {
   }
   [[nodiscard]] bool has_failed() const { return !failure_.empty(); }
 
+  /// Before each exchange.
   void check() {
     if (has_failed()) fail({"distributed: the job cannot go on after an earlier failure: ", failure_});
+    check_thread_level();
     if (gpu_link_) guarded([&] { gpu_link_->check(); });
   }
 

@@ -23,8 +23,9 @@ struct Job {
 GRADWELL_SHARED inline constinit Job job;
 
 inline void leave_group() {
+  if (present_group == nullptr) return;
+  check_thread_level();
   const std::unique_ptr<Group> group(std::exchange(present_group, nullptr));
-  if (!group) return;
   const bool had_failed = std::exchange(job.has_failed, true);
   if (group->has_failed()) return;
   group->lift_timeout();
@@ -42,6 +43,7 @@ inline void end_job() noexcept {
   try {
     leave_group();
   } catch (const std::exception& error) {
+    job.has_failed = true;
     std::fprintf(stderr, "%s\n", error.what());  // there is no caller left to throw to
   }
   if (job.owns_mpi && !job.has_failed) MPI_Finalize();
@@ -59,6 +61,7 @@ inline void start_mpi() {
     job.owns_mpi = true;
   }
   if (std::exchange(job.process, getpid()) == 0) (void)std::atexit(end_job);
+  check_thread_level();
 }
 
 /// A launcher of another MPI, or srun with no PMI, starts each process as a job of its own.
@@ -83,6 +86,7 @@ struct InitOptions {
 inline bool is_initialized() { return detail::ranks::present_group != nullptr; }
 
 /// Joins the processes that mpirun or srun started. A process that was started alone is a job of one.
+/// @throws Error if MPI runs at a thread level below MPI_THREAD_FUNNELED.
 inline void init_process_group(const InitOptions& options = {}) {
   using namespace detail::ranks;
   if (is_initialized()) detail::fail({"init_process_group: it has been called already"});

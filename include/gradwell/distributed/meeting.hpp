@@ -21,7 +21,7 @@ inline AnyTensor host_bytes(std::int64_t count) {
 class Meeting {
  public:
   /// What a rank adds to its purpose, which may differ from the others'.
-  using Numbers = std::array<double, 3>;
+  using Numbers = std::array<double, 4>;
 
   static constexpr const char* to_end = "the end of its program";
 
@@ -52,7 +52,7 @@ class Meeting {
   struct Card {
     std::uint64_t hash;
     Numbers numbers;
-    std::array<char, Transfers::block_bytes - 32> purpose;
+    std::array<char, Transfers::block_bytes - sizeof(hash) - sizeof(numbers)> purpose;
   };
   static_assert(sizeof(Card) == Transfers::block_bytes);
 

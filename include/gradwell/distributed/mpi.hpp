@@ -25,6 +25,28 @@ inline void check_mpi(int status, const char* call) {
   fail({call, " failed, perhaps since a rank has died: ", static_cast<const char*>(text.data())});
 }
 
+/// Kernels run on threads of their own, which make no MPI calls: that needs MPI_THREAD_FUNNELED. Only an exchange from
+/// another thread than MPI's main one needs MPI_THREAD_SERIALIZED. Any thread may make these two queries.
+inline void check_thread_level() {
+  int granted = MPI_THREAD_SINGLE;
+  check_mpi(MPI_Query_thread(&granted), "MPI_Query_thread");
+  if (granted >= MPI_THREAD_SERIALIZED) return;
+  if (granted < MPI_THREAD_FUNNELED) {
+    fail(
+        {"distributed: MPI grants only MPI_THREAD_SINGLE, but gradwell's kernels run on threads: in place of "
+         "MPI_Init, ",
+         "call MPI_Init_thread with MPI_THREAD_FUNNELED or higher, in an MPI that supports threads"});
+  }
+  int is_main = 0;
+  check_mpi(MPI_Is_thread_main(&is_main), "MPI_Is_thread_main");
+  if (is_main == 0) {
+    fail(
+        {"distributed: MPI grants only MPI_THREAD_FUNNELED, and another thread started it: call this from that "
+         "thread, ",
+         "or give MPI_Init_thread MPI_THREAD_SERIALIZED"});
+  }
+}
+
 inline MPI_Datatype mpi_type(DType reducible) {
   switch (reducible) {
     case DType::float32:

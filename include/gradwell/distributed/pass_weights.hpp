@@ -14,13 +14,18 @@
 
 namespace gradwell::detail::ranks {
 
+struct Weight {
+  double value = 0;
+  double alternative = value;  ///< if the batch may lie along another dimension, that one's size
+};
+
 class PassWeights {
  public:
   /// A forward pass, which made the nodes from `first_node` to just before `end_node`.
   struct Forward {
     std::uint64_t first_node;
     std::uint64_t end_node;
-    std::optional<double> batch_size;
+    std::optional<Weight> batch_size;
   };
 
   void note(const Forward& forward) {
@@ -33,8 +38,8 @@ class PassWeights {
   [[nodiscard]] bool is_next_set() const { return next_.has_value(); }
 
   /// The one that was set, or else the batch size of the latest forward pass among `nodes`, which are in falling order.
-  double take(std::span<const std::uint64_t> nodes) {
-    if (next_) return *std::exchange(next_, std::nullopt);
+  Weight take(std::span<const std::uint64_t> nodes) {
+    if (next_) return {*std::exchange(next_, std::nullopt)};
     const std::lock_guard lock(mutex_);
     for (const Forward& forward : forwards_) {
       const auto latest = std::upper_bound(nodes.begin(), nodes.end(), forward.end_node, std::greater{});
@@ -43,7 +48,7 @@ class PassWeights {
       fail({"DistributedDataParallel: the first input is no tensor, so the batch size is not known: call set_weight, ",
             "or pass {.dim = {}} to count all ranks alike"});
     }
-    return 1;
+    return {1};
   }
 
  private:

@@ -18,7 +18,7 @@ namespace gradwell::detail::ranks {
 
 class Round {
  public:
-  Round(Replica& replica, Role role, std::optional<double> weight)
+  Round(Replica& replica, Role role, std::optional<Weight> weight)
       : replica_(replica),
         stance_{role, weight, role != Role::joined || replica.has_local_passes},
         fresh_(replica.parameters().size()),
@@ -100,7 +100,7 @@ class Round {
       const Shares shares = find_shares(*meeting_, group_.size(), stance_);
       meeting_.reset();
       if (!fresh_share_) fresh_share_ = shares.fresh;
-      if (stance_.is_pass()) stance_.weight = 0;  // it has been counted
+      if (stance_.is_pass()) stance_.weight = Weight{0};  // it has been counted
       if (shares.is_any_local) continue;
       shares_ = shares;
       is_under_way_ = !is_over();

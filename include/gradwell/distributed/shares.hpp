@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "gradwell/distributed/meeting.hpp"
+#include "gradwell/distributed/pass_weights.hpp"
 
 namespace gradwell::detail::ranks {
 
@@ -21,11 +22,12 @@ enum class Role : std::uint8_t {
 
 struct Stance {
   Role role;
-  std::optional<double> weight;  ///< of the pass, or for a holder of all that it holds
+  std::optional<Weight> weight;  ///< of the pass, or for a holder of all that it holds
   bool holds = true;             ///< whether its parameters' gradients count
 
   [[nodiscard]] Meeting::Numbers numbers() const {
-    return {static_cast<double>(role), weight.value_or(-1), holds ? 1.0 : 0.0};
+    const auto [value, alternative] = weight.value_or(Weight{-1});
+    return {static_cast<double>(role), value, alternative, holds ? 1.0 : 0.0};
   }
   [[nodiscard]] bool is_pass() const { return role == Role::backward || role == Role::local; }
 };
@@ -38,15 +40,30 @@ struct Shares {
   bool is_any_local = false;  ///< then the others must meet again
 };
 
+/// Every rank throws if the shares depend on which dimension holds the batch.
+inline void check_weights_are_clear(const Meeting& meeting, int ranks) {
+  std::optional<Weight> first;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const auto [role, value, alternative, holds] = meeting.numbers_of(rank);
+    if (value <= 0 && alternative <= 0) continue;
+    if (!first) first = Weight{value, alternative};
+    if (value * first->alternative == alternative * first->value) continue;
+    fail({"DistributedDataParallel: the ranks' inputs start with the sizes [", first->value, ", ", first->alternative,
+          "] and [", value, ", ", alternative, "], and the module has a layer that is not batch_first: ",
+          "name the input's batch dimension with {.dim = 1} or {.dim = 0}, or call set_weight"});
+  }
+}
+
 inline Shares find_shares(const Meeting& meeting, int ranks, const Stance& own) {
+  check_weights_are_clear(meeting, ranks);
   Shares shares;
   double passes = 0;
   double held = 0;
   bool is_held_weighted = true;
   std::optional<Role> averaging;
   for (int rank = 0; rank < ranks; ++rank) {
-    const auto [number, weight, holds] = meeting.numbers_of(rank);
-    const Stance other{static_cast<Role>(number), weight, holds != 0};
+    const auto [number, weight, alternative, holds] = meeting.numbers_of(rank);
+    const Stance other{static_cast<Role>(number), Weight{weight}, holds != 0};
     (other.is_pass() ? passes : held) += std::max(weight, 0.0);
     shares.holders += other.holds ? 1 : 0;
     if (other.holds && (other.role != Role::holder || weight < 0)) is_held_weighted = false;
@@ -58,8 +75,8 @@ inline Shares find_shares(const Meeting& meeting, int ranks, const Stance& own) 
       fail({"DistributedDataParallel: some ranks are in backward, and others in average_gradients"});
     }
   }
-  if (own.is_pass() && passes > 0) shares.fresh = *own.weight / passes;
-  if (own.holds) shares.held = is_held_weighted && held > 0 ? *own.weight / held : 1.0 / shares.holders;
+  if (own.is_pass() && passes > 0) shares.fresh = own.weight->value / passes;
+  if (own.holds) shares.held = is_held_weighted && held > 0 ? own.weight->value / held : 1.0 / shares.holders;
   return shares;
 }
 
