@@ -297,7 +297,7 @@ TEST(DataParallel, DrawsEachRanksOwnMasksAndLeavesOtherDrawsAlike) {
   const std::vector<double> eager = three_passes(pass, false);
   EXPECT_TRUE(all_close(recomputed, eager, 1e-5, 1e-5));
   EXPECT_TRUE(all_close(three_passes(compiled, false), eager, 1e-5, 1e-5));
-  EXPECT_TRUE(has_replayed(compiled.explain()));
+  EXPECT_NE(compiled.explain().find("replayed 2 times"), std::string::npos) << compiled.explain();
 }
 
 /// Its attention only marks it as a model of sequences.
