@@ -187,7 +187,9 @@ TEST(Batcher, NeverNormalizesOneRequestByAnother) {
   auto first = batcher.submit(gw::tensor({{1., 3.}}));
   EXPECT_HOLDS(batcher(gw::tensor({{30., 10.}})), {1, -1});
   EXPECT_HOLDS(first.get(), {-1, 1});
-  EXPECT_FAILS("mix one request into another", batcher.submit_batch(gw::ones({2, 1, 2})).get());
+  auto several = batcher.submit_batch(gw::ones({2, 1, 2}));
+  batcher.close();
+  EXPECT_FAILS("mix one request into another", several.get());
 }
 
 TEST(Batcher, KeepsABadRequestFromHarmingTheOthers) {
@@ -221,7 +223,9 @@ TEST(Batcher, NamesEachMisuse) {
   EXPECT_FAILS("a row for each sample",
                gw::Batcher([](const Tensor<float>& batch) { return batch.sum(); })(gw::ones({1})));
   gw::Batcher<> recursive([&](const Tensor<float>& batch) { return recursive(batch); });
-  EXPECT_FAILS("cannot wait for it", recursive(gw::ones({1})));
+  auto nested = recursive.submit(gw::ones({1}));
+  recursive.close();
+  EXPECT_FAILS("cannot wait for it", nested.get());
 }
 
 }  // namespace
