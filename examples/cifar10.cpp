@@ -16,12 +16,12 @@ using examples::Images;
 namespace {
 
 /// At CIFAR-10's size. Every fifth image is kept for the test.
-ImageData read_image_folder(const fs::path& folder) {
-  const gw::data::ImageFolder files(folder);
+ImageData read_image_folder(const fs::path& folder, const gw::data::ImageOptions& options) {
+  const gw::data::ImageFolder files(folder, options);
   if (files.size() < 5 || files.classes.size() < 2)
     throw gw::Error(folder.string() + " needs at least 5 images, in at least 2 folders");
   if (!files.other_files.empty())
-    std::printf("left out %zu files that are not PNG or JPEG, such as %s\n", files.other_files.size(),
+    std::printf("left out %zu files that are not usable images, such as %s\n", files.other_files.size(),
                 files.other_files[0].c_str());
   const auto images = gw::empty<std::uint8_t>({files.size(), 3, 32, 32});
   std::vector<std::int64_t> labels;
@@ -81,14 +81,17 @@ void train(const ImageData& data, std::int64_t crop, const examples::TrainingOpt
 int main(int argc, char** argv) {
   std::string folder;
   std::string images;
+  gw::data::ImageOptions reading;
   std::int64_t crop = 0;
   return examples::run_example(
       argc, argv, "Trains a six-layer convolutional network on CIFAR-10. --lr is the peak of a one-cycle schedule.",
       {.epochs = 5, .batch_size = 128, .lr = 0.003},
       {{"--data", &folder, "The folder with the binary batches; by default the cached download"},
-       {"--images", &images, "Train on PNG and JPEG files instead, in a folder for each class"},
+       {"--images", &images, "Train on JPEG, PNG, WebP and BMP files instead, in a folder for each class"},
+       {"--allow-loss", &reading.allow_loss, "With --images: cut 16-bit samples to their high byte"},
+       {"--skip-unusable", &reading.skip_unusable, "With --images: leave out images of other formats, or in no class"},
        {"--crop", &crop, "Also shift each image by up to this many pixels, which helps longer runs", true}},
       [&](const auto& options) {
-        train(images.empty() ? examples::read_cifar10(folder) : read_image_folder(images), crop, options);
+        train(images.empty() ? examples::read_cifar10(folder) : read_image_folder(images, reading), crop, options);
       });
 }

@@ -71,7 +71,7 @@ gw::nn::ResNet<> load_model(const fs::path& folder, const std::string& architect
 }
 
 void classify(const std::vector<std::string>& photos, fs::path folder, const std::string& logits_file,
-              const examples::TrainingOptions& options) {
+              const gw::data::ImageOptions& reading, const examples::TrainingOptions& options) {
   if (folder.empty()) folder = examples::cache_folder("resnet18");
   if (!fs::is_directory(folder))
     throw gw::Error("there is no model in " + folder.string() +
@@ -91,7 +91,7 @@ void classify(const std::vector<std::string>& photos, fs::path folder, const std
   std::vector<gw::Tensor<float>> all_logits;
   for (const std::string& photo : photos) {
     const auto region = profiling.region(photo);
-    const auto pixels = gw::data::CenterCrop(recipe.side)(resize(gw::data::read_image(photo)));
+    const auto pixels = gw::data::CenterCrop(recipe.side)(resize(gw::data::read_image(photo, reading)));
     const auto batch = normalize(gw::data::ToFloat()(pixels)).unsqueeze(0).to(options.device);
     const auto logits = all_logits.emplace_back((options.compile ? compiled(batch) : model(batch)).cpu());
     const auto [chances, labels] = logits[0].softmax(0).topk(std::min<std::int64_t>(5, logits.numel()));
@@ -112,12 +112,14 @@ int main(int argc, char** argv) {
   std::vector<std::string> photos;
   std::string folder;
   std::string logits_file;
+  gw::data::ImageOptions reading;
   return examples::run_example(
       argc, argv, "Prints the five likeliest classes of each photograph, with their chances and numbers.",
       {.epochs = 0},
-      {{"photos", &photos, "PNG or JPEG files"},
+      {{"photos", &photos, "JPEG, PNG, WebP or BMP files"},
        {"--model", &folder,
         "A folder with a ResNet's model.safetensors and timm's config.json; by default timm/resnet18.a1_in1k"},
+       {"--allow-loss", &reading.allow_loss, "Cut 16-bit samples to their high byte"},
        {"--logits", &logits_file, "Also save the logits, as a .npy file"}},
-      [&](const auto& options) { classify(photos, folder, logits_file, options); });
+      [&](const auto& options) { classify(photos, folder, logits_file, reading, options); });
 }

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstdio>
 
-#define STB_IMAGE_WRITE_STATIC
-#define STB_IMAGE_WRITE_IMPLEMENTATION
-#include <stb_image_write.h>
+#ifdef WITH_PNG
+#include <png.h>
+#endif
 
 namespace examples::html {
 namespace {
@@ -103,16 +103,23 @@ std::string data_url(std::string_view type, std::string_view bytes) {
   return url;
 }
 
-std::string png_url(const gradwell::Tensor<std::uint8_t>& image) {
+std::string png_url([[maybe_unused]] const gradwell::Tensor<std::uint8_t>& image) {
+#ifdef WITH_PNG
   const std::vector<std::uint8_t> pixels = image.permute({1, 2, 0}).to_vector();
-  const auto size = [&](int dim) { return static_cast<int>(image.size(dim)); };
-  std::string png;
-  const auto append = [](void* to, void* bytes, int count) {
-    static_cast<std::string*>(to)->append(static_cast<char*>(bytes), count);
-  };
-  if (stbi_write_png_to_func(append, &png, size(2), size(1), size(0), pixels.data(), 0) == 0)
-    throw gradwell::Error("a picture could not be encoded");
-  return data_url("image/png", png);
+  constexpr std::array<png_uint_32, 4> formats{PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB, PNG_FORMAT_RGBA};
+  png_image header{};
+  header.version = PNG_IMAGE_VERSION;
+  header.format = formats.at(image.size(0) - 1);
+  header.height = image.size(1);
+  header.width = image.size(2);
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
+  std::string png(size, '\0');
+  if (png_image_write_to_memory(&header, png.data(), &size, 0, pixels.data(), 0, nullptr) == 0)
+    throw gradwell::Error(std::string("a picture could not be encoded: ") + header.message);
+  return data_url("image/png", png.substr(0, size));
+#else
+  return {};
+#endif
 }
 
 std::string figure(const Chart& chart) {

@@ -15,7 +15,7 @@ std::string escaped(std::string_view text);
 /// With a printf format for one double.
 std::string number(const char* format, double value);
 std::string data_url(std::string_view type, std::string_view bytes);
-/// Of bytes [channels, height, width].
+/// Of bytes [channels, height, width]. Empty in a build without libpng.
 std::string png_url(const gradwell::Tensor<std::uint8_t>& image);
 
 struct Chart {

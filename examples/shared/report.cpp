@@ -74,8 +74,11 @@ std::string worst_mistakes(const Report& report, const Tensor<float>& logits, co
   for (const std::int64_t item : losses.topk(count).indices.to_vector()) {
     const std::string name = escaped(report.name_of(item));
     text += "<figure>";
-    if (report.picture_of)
-      text.append("<img alt='").append(name).append("' src='").append(html::png_url(report.picture_of(item))) += "'>";
+    if (report.picture_of) {
+      const std::string url = html::png_url(report.picture_of(item));
+      url.empty() ? text += "<small>Build with libpng to see the picture.</small>"
+                  : text.append("<img alt='").append(name).append("' src='").append(url) += "'>";
+    }
     text += "<figcaption><b>" + escaped(classes[labels[item].item()]) + "</b>, taken for " +
             escaped(classes[guesses[item].item()]);
     text.append(number(" (%.0f%%)<br><small>", 100 * confidence[item].item())).append(name) +=

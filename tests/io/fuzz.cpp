@@ -1,12 +1,31 @@
 // libFuzzer's entry for every parser that we wrote. GRADWELL_FUZZ names one, and an input may only load or throw.
+#include <gradwell/image.hpp>
 #include <gradwell/io.hpp>
-#include <gradwell/io/image_checks.hpp>
 #include <map>
 
 namespace gw = gradwell;
 namespace fs = std::filesystem;
 
 namespace {
+
+/// A changed PNG chunk gets its checksum mended, or libpng would stop before it reaches what is behind.
+void read_picture(std::string_view given) {
+  std::string bytes(given);
+  for (std::size_t at = 8; given.starts_with("\x89PNG") && at + 12 <= bytes.size();) {
+    const std::size_t length = gw::detail::big_endian(given.substr(at, 4));
+    if (length > bytes.size() - at - 12) break;
+    const std::uint32_t checksum = gw::detail::crc_of(given.substr(at + 4, length + 4));
+    bytes.replace(at + 8 + length, 4, gw::detail::little_endian(__builtin_bswap32(checksum), 4));
+    at += length + 12;
+  }
+  const std::vector<char> exact(bytes.begin(), bytes.end());  // so that ASan sees a read one byte too far
+  const gw::detail::Raster raster = gw::detail::decode_image({"input", {exact.data(), exact.size()}, 1 << 14});
+  gw::detail::ByteColors colors(raster, false);
+  const int channels = static_cast<int>(bytes.size() % 4) + 1;
+  (void)gw::detail::upright_planes<std::uint8_t>(raster, channels, true,
+                                                 [&](std::int64_t y) { return colors.row(y, channels); });
+  gw::detail::refuse_to_lose_labels("input", raster);
+}
 
 const fs::path& input_path() {
   static const fs::path path = fs::path(std::getenv("GRADWELL_FUZZ_FOLDER")) / "input";
@@ -39,7 +58,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       {"safetensors", read_tensors},
       {"npy", read_tensors},
       {"npz", read_tensors},
-      {"image", [](std::string_view bytes) { (void)gw::detail::check_image("input", bytes); }},
+      {"image", read_picture},
       {"idx", [](std::string_view) { (void)gw::data::read_idx(input_path()); }},
       {"cifar10", [](std::string_view) {
          std::vector<std::uint8_t> records;

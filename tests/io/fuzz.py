@@ -29,6 +29,27 @@ def chunk(body):
     return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
 
+def png(bits, color_type, interlacing, chunks):
+    header = chunk(b"IHDR" + struct.pack(">2I5B", 5, 3, bits, color_type, 0, 0, interlacing))
+    return b"\x89PNG\r\n\x1a\n" + header + chunks + chunk(b"IDAT" + zlib.compress(bytes(200))) + chunk(b"IEND")
+
+
+def bmp(bits, compression, table):
+    header = struct.pack("<I2i2HI20x", 40, 3, -2, 1, bits, compression)
+    return b"BM" + struct.pack("<8xI", 54 + len(table)) + header + table + bytes(range(16))
+
+
+def riff(kind, body):
+    return kind + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
+
+
+FAULTS = Path(__file__).resolve().parents[1] / "fixtures/faults"
+XMP = b"\1\0\0\0" + zlib.compress(b'tiff:Orientation="7"')
+# A frame of 16 by 8 pixels at (2, 2), on a canvas of 20 by 20.
+FRAME = struct.pack("<" + "Hx" * 5 + "x", 1, 1, 15, 7, 100) + (FAULTS / "photos/cat/b.webp").read_bytes()[12:]
+CANVAS = riff(b"VP8X", struct.pack("<IHxHx", 0x12, 19, 19)) + riff(b"ANIM", bytes(6))
+ANIMATED_WEBP = riff(b"RIFF", b"WEBP" + CANVAS + riff(b"ANMF", FRAME))
+
 ARRAYS = [
     npy(b"{'descr': '>f4', 'fortran_order': True, 'shape': (2, 3), }\n", bytes(24)),
     npy(b"{'descr': '|b1', 'fortran_order': False, 'shape': (), }\n", b"\2"),
@@ -49,8 +70,13 @@ SEEDS = {
     "npy": ARRAYS,
     "npz": [npz(zipfile.ZIP_STORED, True), npz(zipfile.ZIP_DEFLATED, False)],
     "image": [
-        b"\x89PNG\r\n\x1a\n" + chunk(b"eXIf" + EXIF) + chunk(b"IEND"),
-        b"\xff\xd8\xff\xe1" + struct.pack(">H", len(EXIF) + 8) + b"Exif\0\0" + EXIF + b"\xff\xda\0\2x\xff\0\xff\xd9",
+        png(16, 6, 1, chunk(b"eXIf" + EXIF)),
+        png(2, 3, 0, chunk(b"PLTE" + bytes(range(9))) + chunk(b"tRNS\1") + chunk(b"iTXtXML:com.adobe.xmp\0" + XMP)),
+        png(4, 0, 1, chunk(b"tRNS\0\1") + chunk(b"tEXtRaw profile type exif\0\n\n\n" + EXIF.hex().encode())),
+        bmp(4, 0, bytes(64)),
+        bmp(16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F)),
+        *((FAULTS / name).read_bytes() for name in ("two_exif_blocks.jpg", "xmp_orientation.jpg", "photos/cat/b.webp")),
+        ANIMATED_WEBP,
     ],
     "idx": [IDX, gzip.compress(IDX, mtime=0)],
     "cifar10": [bytes(3073)],
