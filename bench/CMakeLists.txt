@@ -18,7 +18,7 @@ if(TARGET gradwell::serving AND TARGET gradwell::io)
   target_link_libraries(serving_load PRIVATE gradwell::serving gradwell::io)
 endif()
 
-gradwell_require(benchmark https://github.com/google/benchmark.git v1.8.3)
+gradwell_require(benchmark)
 
 # An object library, so that the tests can run the GPU's suites on the emulator.
 add_library(bench_suites OBJECT bench.cpp layers.cpp)

@@ -1,5 +1,42 @@
-# gradwell::precompiled, gradwell::io and gradwell::gpt2. The installed package defines them the same way, so the kernels are always
-# built by the user's own compiler, and only if something links them.
+# gradwell::precompiled, gradwell::io, gradwell::gpt2 and gradwell::image. The installed package defines them the same way,
+# so the kernels are always built by the user's own compiler, and only if something links them.
+
+# Where libjpeg-turbo, libpng, libwebp and libexif all are. Few systems have CMake packages for the last two.
+function(gradwell_add_image_target)
+  find_package(JPEG QUIET)
+  find_package(PNG QUIET)
+  find_path(GRADWELL_WEBP_INCLUDE_DIR webp/demux.h)
+  find_library(GRADWELL_WEBP_LIBRARY webp)
+  find_library(GRADWELL_WEBPDEMUX_LIBRARY webpdemux)
+  find_path(GRADWELL_EXIF_INCLUDE_DIR libexif/exif-data.h)
+  find_library(GRADWELL_EXIF_LIBRARY exif)
+  set(missing "")
+  if(NOT JPEG_FOUND)
+    list(APPEND missing "libjpeg-turbo (libjpeg-dev)")
+  endif()
+  if(NOT PNG_FOUND)
+    list(APPEND missing "libpng (libpng-dev)")
+  endif()
+  if(NOT GRADWELL_WEBP_INCLUDE_DIR OR NOT GRADWELL_WEBP_LIBRARY OR NOT GRADWELL_WEBPDEMUX_LIBRARY)
+    list(APPEND missing "libwebp (libwebp-dev)")
+  endif()
+  if(NOT GRADWELL_EXIF_INCLUDE_DIR OR NOT GRADWELL_EXIF_LIBRARY)
+    list(APPEND missing "libexif (libexif-dev)")
+  endif()
+  if(missing)
+    list(JOIN missing ", " missing)
+    if(NOT gradwell_FIND_QUIETLY)
+      message(STATUS "gradwell: there is no gradwell::image, for lack of ${missing}")
+    endif()
+    return()
+  endif()
+  add_library(gradwell_image INTERFACE)
+  add_library(gradwell::image ALIAS gradwell_image)
+  target_include_directories(gradwell_image SYSTEM INTERFACE "${GRADWELL_WEBP_INCLUDE_DIR}" "${GRADWELL_EXIF_INCLUDE_DIR}")
+  target_link_libraries(gradwell_image INTERFACE gradwell::gradwell JPEG::JPEG PNG::PNG "${GRADWELL_WEBPDEMUX_LIBRARY}"
+                                                 "${GRADWELL_WEBP_LIBRARY}" "${GRADWELL_EXIF_LIBRARY}" ZLIB::ZLIB)
+endfunction()
+
 function(gradwell_add_optional_targets source_dir)
   if(NOT TARGET gradwell_precompiled)
     set(sources compile convolution copies formulas images indexing matmul random reductions updates)
@@ -15,10 +52,15 @@ function(gradwell_add_optional_targets source_dir)
     endif()
   endif()
 
-  if(TARGET ZLIB::ZLIB AND NOT TARGET gradwell_io)
+  if(TARGET ZLIB::ZLIB AND TARGET Iconv::Iconv AND NOT TARGET gradwell_io)
     add_library(gradwell_io INTERFACE)
     add_library(gradwell::io ALIAS gradwell_io)
-    target_link_libraries(gradwell_io INTERFACE gradwell::gradwell ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
+    target_link_libraries(gradwell_io INTERFACE gradwell::gradwell ZLIB::ZLIB Iconv::Iconv
+                                                $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
+  endif()
+
+  if(TARGET ZLIB::ZLIB AND NOT TARGET gradwell_image)
+    gradwell_add_image_target()
   endif()
 
   find_path(GRADWELL_PCRE2_INCLUDE_DIR pcre2.h)

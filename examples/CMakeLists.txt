@@ -1,18 +1,31 @@
-gradwell_require(CLI11 https://github.com/CLIUtils/CLI11.git v2.4.2)
+gradwell_require(CLI11)
 
 # Compiled once. None of it does arithmetic of its own, so it takes the faster build.
 add_library(example_support STATIC shared/options.cpp shared/trainer.cpp shared/report.cpp shared/html.cpp)
-target_link_libraries(example_support PRIVATE CLI11::CLI11 PUBLIC gradwell::precompiled gradwell::io stb_headers)
+target_link_libraries(example_support PRIVATE CLI11::CLI11 PUBLIC gradwell::precompiled gradwell::io)
 target_compile_options(example_support PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(example_support PROPERTIES UNITY_BUILD ON)
+# Only a report's pictures need it, so the examples build without it.
+find_package(PNG QUIET)
+if(PNG_FOUND)
+  target_link_libraries(example_support PRIVATE PNG::PNG)
+  target_compile_definitions(example_support PRIVATE WITH_PNG)
+endif()
 
 file(GLOB examples CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
 list(TRANSFORM examples REPLACE "\\.cpp$" "")
-list(REMOVE_ITEM examples compare distributed gpt2 serve)
+list(REMOVE_ITEM examples cifar10 classify compare distributed gpt2 serve)
 foreach(example IN LISTS examples)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE example_support $<TARGET_NAME_IF_EXISTS:gradwell::cuda>)
 endforeach()
+
+if(TARGET gradwell::image)
+  foreach(example IN ITEMS cifar10 classify)
+    add_executable(${example} ${example}.cpp)
+    target_link_libraries(${example} PRIVATE example_support gradwell::image $<TARGET_NAME_IF_EXISTS:gradwell::cuda>)
+  endforeach()
+endif()
 
 # An object library, so that the tests can link it with the emulator too.
 add_library(compare_main OBJECT compare.cpp)

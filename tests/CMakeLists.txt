@@ -1,4 +1,4 @@
-gradwell_require(GTest https://github.com/google/googletest.git v1.14.0)
+gradwell_require(GTest)
 
 # A few large programs, at -O1: the kernels that they test are in the precompiled target.
 add_library(test_settings INTERFACE)

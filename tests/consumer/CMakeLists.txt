@@ -14,6 +14,10 @@ endif()
 
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE gradwell::gradwell)
+if(WAY STREQUAL "add_subdirectory" OR WAY STREQUAL "find_package")
+  target_link_libraries(consumer PRIVATE gradwell::image)
+  target_compile_definitions(consumer PRIVATE PHOTO="${CMAKE_CURRENT_SOURCE_DIR}/../fixtures/faults/two_exif_blocks.jpg")
+endif()
 if(WAY STREQUAL "find_package")
   target_link_libraries(consumer PRIVATE gradwell::precompiled gradwell::io)
   target_compile_options(gradwell_precompiled PRIVATE -O0) # only to keep this test short

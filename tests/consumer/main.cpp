@@ -1,8 +1,14 @@
 #include <gradwell/gradwell.hpp>
+#ifdef PHOTO
+#include <gradwell/image.hpp>
+#endif
 
 int main() try {
 #ifdef WITH_CUDA
   if (gradwell::device_report().find("cuDNN") == std::string::npos) return 3;
+#endif
+#ifdef PHOTO
+  if (gradwell::data::read_image(PHOTO).size(1) != 16) return 4;
 #endif
   const auto x = gradwell::tensor({1, 2, 3}, gradwell::Device::best()).requires_grad_();
   gradwell::matmul(x, x).backward();
