@@ -86,7 +86,7 @@ has_files_of() {
   while read -r name; do [[ -f $2/$name ]] || return 1; done < <(awk '$1 == "file" { print $2 }' "$1")
 }
 
-download_model() { [[ ${GRADWELL_OFFLINE:-0} == 0 ]] && install_missing curl && download_dataset "$1" "$2"; }
+download_model() { ! is_offline && install_missing curl && download_dataset "$1" "$2"; }
 
 # test_batch.bin marks a complete folder, so it moves last.
 unpack_cifar10() {
@@ -97,7 +97,7 @@ unpack_cifar10() {
 
 # try_download NAME MANIFEST FOLDER
 try_download() {
-  [[ ${GRADWELL_OFFLINE:-0} == 0 ]] || return 1
+  ! is_offline || return 1
   install_missing curl && download_dataset "$2" "$3" && return
   echo "run: $1 could not be downloaded, so Fashion-MNIST stands in" >&2
   return 1

@@ -21,7 +21,13 @@ missing_packages() {
       pcre2) has_header pcre2.h || echo libpcre2-dev ;;
       cli11) has_header CLI/CLI.hpp || echo libcli11-dev ;;
       json) has_header nlohmann/json.hpp || echo nlohmann-json3-dev ;;
-      stb) has_header stb/stb_image.h || has_header stb_image.h || echo libstb-dev ;;
+      png) has_header png.h || echo libpng-dev ;;
+      images)
+        missing_packages png
+        has_header jpeglib.h || echo libjpeg-dev
+        has_header webp/demux.h || echo libwebp-dev
+        has_header libexif/exif-data.h || echo libexif-dev
+        ;;
       dlpack) has_header dlpack/dlpack.h || echo libdlpack-dev ;;
       gtest) has_header gtest/gtest.h || echo libgtest-dev ;;
       benchmark) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
@@ -46,7 +52,32 @@ missing_packages() {
   done
 }
 
-# Fails where there is no apt-get, or no right to use it.
+is_offline() { [[ ${GRADWELL_OFFLINE:-0} != 0 ]]; }
+
+# may_install DESCRIPTION: succeeds if the install may go on. Every install starts with it.
+# GRADWELL_OFFLINE=1 forbids it, a terminal is asked, and with no terminal, as in CI, it goes on.
+may_install() {
+  local answer terminal=0
+  if is_offline; then
+    echo "run: GRADWELL_OFFLINE forbids installing $1" >&2
+    return 1
+  fi
+  if [[ -t 0 || -t 2 ]]; then
+    # The question and its answer must use the terminal, even if the input is a pipe or the messages go to a log.
+    [[ -t 0 ]] || terminal=2
+    while true; do
+      printf 'run: install %s? [Y/n] ' "$1" >&"$([[ -t 2 ]] && echo 2 || echo 0)"
+      read -r -u "$terminal" answer || answer=no
+      case $answer in
+        '' | [Yy] | [Yy][Ee][Ss]) break ;;
+        [Nn] | [Nn][Oo]) return 1 ;;
+      esac
+    done
+  fi
+  echo "run: installing $1" >&2
+}
+
+# Fails where there is no apt-get, or no right to use it, or where may_install says no.
 apt_install() {
   local as_root=(env DEBIAN_FRONTEND=noninteractive)
   has_command apt-get || return 1
@@ -54,7 +85,7 @@ apt_install() {
     has_command sudo || return 1
     as_root=(sudo "${as_root[@]}")
   fi
-  echo "run: installing Debian's $*" >&2
+  may_install "Debian's $*" || return 1
   "${as_root[@]}" apt-get update -qq >&2 || true # stale lists may still serve
   "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$@" >&2
 }
@@ -71,9 +102,10 @@ need_packages() {
   exit 1
 }
 
-# For libraries that CMake can fetch instead.
+# For libraries that CMake can fetch instead. Offline, it may still have them from an earlier fetch.
 want_packages() {
-  install_missing "$@" || echo "run: CMake will find or fetch these: $(missing_packages "$@" | xargs)" >&2
+  install_missing "$@" && return
+  echo "run: CMake will $(is_offline && echo look for || echo find or fetch) these: $(missing_packages "$@" | xargs)" >&2
 }
 
 # conda_environment NAME PACKAGE...: prints the folder of an environment in the cache, made on first use.
@@ -85,7 +117,7 @@ conda_environment() {
       echo "run: this needs micromamba or conda, to install from conda-forge: $*" >&2
       return 1
     }
-    echo "run: installing from conda-forge into $prefix: $*" >&2
+    may_install "conda-forge's $* into $prefix" || return 1
     rm -rf "$prefix"
     "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || return 1
     echo "$*" >"$prefix/.packages"

@@ -58,6 +58,9 @@ foreach(way IN ITEMS find_package add_subdirectory fetch_content archive)
 endforeach()
 set_tests_properties(consumer_find_package PROPERTIES COST 100)
 
+add_test(NAME installs COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tests/scripts/installs_test.py")
+set_tests_properties(installs PROPERTIES LABELS packaging)
+
 if(GRADWELL_BUILD_EXAMPLES)
   add_library(nvidia_counters MODULE nvidia_counters.cpp)
   set(scripts programs outputs compare)
