@@ -87,14 +87,19 @@ Managed* to_dlpack(const AnyTensor& tensor) {
   return &managed;
 }
 
-/// Takes `managed` over, and calls its deleter when the last view of it is gone. If it throws, `managed` is still the
-/// caller's. A GPU's work on it must be done.
+/// Takes `managed` over, and calls its deleter when the last view of it is gone. A GPU's work on it must be done.
+/// If it throws, `managed` is still the caller's, except that one of another major version has been deleted, as
+/// dlpack.h requires.
 template <class Managed>
 AnyTensor from_dlpack(Managed* managed) {
   using namespace detail;
   if (managed == nullptr) fail({"from_dlpack: the pointer is null"});
   if constexpr (requires { managed->version; }) {
-    if (managed->version.major != 1) fail({"from_dlpack: the tensor is of DLPack ", managed->version.major, ", not 1"});
+    if (const std::uint32_t major = managed->version.major; major != 1) {
+      if (managed->deleter != nullptr) managed->deleter(managed);  // the only other field that is safe to read
+      fail({"from_dlpack: the tensor is of DLPack ", major, ", not 1, so its deleter has been called: ",
+            "ask its library for version 1, as with __dlpack__(max_version=(1, 0))"});
+    }
     if ((managed->flags & 1U) != 0) fail({"from_dlpack: the array is read-only, and tensors never are: copy it first"});
   }
   const DLTensor& source = managed->dl_tensor;

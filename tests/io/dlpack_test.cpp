@@ -23,4 +23,33 @@ TEST(DLPack, SharesMemoryAndFreesItOnce) {
   managed->deleter(managed);
 }
 
+/// DLManagedTensorVersioned as DLPack 1.0 lays it out, since older headers lack it.
+struct Versioned {
+  struct {
+    std::uint32_t major, minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(Versioned*);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+
+TEST(DLPack, DeletesATensorOfAnotherMajorVersionAndNoOtherThatItRefuses) {
+  const std::int64_t before = gw::memory_stats().allocated;
+  auto* managed = gw::to_dlpack<Versioned>(gw::ones({2}));
+  managed->flags = 1;
+  EXPECT_FAILS("read-only", gw::from_dlpack(managed));
+  EXPECT_GT(gw::memory_stats().allocated, before);
+  managed->version.major = 2;
+  EXPECT_FAILS("of DLPack 2, not 1", gw::from_dlpack(managed));
+  EXPECT_EQ(gw::memory_stats().allocated, before);
+
+  managed = gw::to_dlpack<Versioned>(gw::ones({2}));
+  managed->version.minor = 99;
+  EXPECT_HOLDS(gw::from_dlpack(managed).as<float>(), {1, 1});
+
+  Versioned with_no_deleter = {{2, 0}, nullptr, nullptr, 0, {nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0}};
+  EXPECT_FAILS("of DLPack 2, not 1", gw::from_dlpack(&with_no_deleter));
+}
+
 }  // namespace
