@@ -100,4 +100,17 @@ TEST(Graphviz, ShowsEachNodeOnce) {
   EXPECT_FAILS("does not require grad", gw::to_dot(y.detach()));
 }
 
+TEST(Graphviz, KeepsANameAsText) {
+  const auto w = leaf({1});
+  const std::string text = gw::to_dot(w * 2, {{"a\tb\n\\N &lt; é\x1B\xFF\\", w}});
+  EXPECT_NE(text.find("label=\"a\tb\\n\\\\N &amp;lt; é\u241B\uFFFD\\\\\"+"), std::string::npos) << text;
+}
+
+TEST(Profiler, KeepsANameOnItsRowOfTheTable) {
+  const gw::detail::ProfileResults results{{{"é\n\x1B[2J", "forward", {}}}, {}, {}};
+  const std::string table = results.table(30);
+  EXPECT_TRUE(table.starts_with("op      phase")) << table;
+  EXPECT_NE(table.find("\né\u240A\u241B[2J  forward"), std::string::npos) << table;
+}
+
 }  // namespace

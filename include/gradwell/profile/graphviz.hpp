@@ -8,7 +8,7 @@
 #include "gradwell/core/pointer_index.hpp"
 #include "gradwell/core/state_dict.hpp"
 #include "gradwell/core/tensor_list.hpp"
-#include "gradwell/core/text.hpp"
+#include "gradwell/profile/printable.hpp"
 
 namespace gradwell {
 
@@ -17,9 +17,12 @@ namespace gradwell {
 inline std::string to_dot(const TensorList& outputs, const StateDict& names = {}) {
   using namespace detail;
   const auto label = [](const std::string& name, const Shape& shape) {
-    std::string text;  // Graphviz reads entities in labels
-    for (const char letter : name) letter == '&' ? text += "&amp;" : text += letter;
-    return json_quoted(text).insert(0, "label=") + join({R"(+"\n)", shape, "\""});
+    std::string text = "label=\"";
+    for (const char letter : printable(name, "\t\n")) {
+      if (letter == '"' || letter == '\\' || letter == '\n') text += '\\';
+      letter == '&' ? text += "&amp;" : text += letter == '\n' ? 'n' : letter;  // Graphviz reads entities in labels
+    }
+    return join({text, R"("+"\n)", shape, "\""});
   };
   std::string text = "digraph autograd {\n  node [shape=box, fontname=\"sans-serif\"];\n";
   PointerIndex numbers;

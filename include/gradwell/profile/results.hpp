@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gradwell/core/device.hpp"
-#include "gradwell/core/text.hpp"
+#include "gradwell/profile/printable.hpp"
 
 namespace gradwell {
 
@@ -67,13 +67,14 @@ struct ProfileResults {
     std::size_t name_width = 2;
     for (const OpProfile& row : rows) {
       in_ops += row.seconds;
-      name_width = std::max(name_width, row.op.size());
+      name_width = std::max(name_width, count_characters(printable(row.op)));
     }
     std::string text;
     const auto line = [&](std::initializer_list<std::string> cells) {
       for (std::size_t column = 0; const std::string& cell : cells) {
         const std::size_t width = column == 0 ? name_width + 2 : column < 3 ? 9 : 11;
-        const std::string gap(std::max(width, cell.size() + 1) - cell.size(), ' ');
+        const std::size_t length = count_characters(cell);
+        const std::string gap(std::max(width, length + 1) - length, ' ');
         text += column++ < 3 ? cell + gap : gap + cell;
       }
       text += '\n';
@@ -84,7 +85,7 @@ struct ProfileResults {
       const auto rate = [&](double amount) {
         return amount > 0 && row.seconds > 0 ? with_decimals(amount / row.seconds / 1e9, 1) : "-";
       };
-      line({row.op, row.phase, to_string(row.device), join({row.calls}), with_decimals(row.seconds * 1e3, 3),
+      line({printable(row.op), row.phase, to_string(row.device), join({row.calls}), with_decimals(row.seconds * 1e3, 3),
             with_decimals(in_ops > 0 ? 100 * row.seconds / in_ops : 0, 1) + "%", rate(row.flops),
             with_decimals(row.bytes / 1e6, 2), rate(row.bytes)});
     }
