@@ -40,6 +40,7 @@ TEST(Metrics, AddUpOverUnevenBatches) {
   accuracy.reset();
   EXPECT_FAILS("there are no targets", accuracy.compute());
   EXPECT_FAILS("are not of 3 classes", matrix.update(gw::ones({7, 4}), true_classes()));
+  EXPECT_FAILS("not probabilities: pass softmax", area.update(class_chances().log(), true_classes()));
   EXPECT_FAILS("binary for 2 classes", matrix.f1({"binary"}));
 }
 

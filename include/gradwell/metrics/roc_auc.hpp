@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -34,6 +35,13 @@ class RocAuc {
             .to_vector();
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (std::isnan(values[i])) fail({op, ": item ", i / columns, " has a score that is NaN"});
+    }
+    // Logits rank the items of a class otherwise than their softmax does, so they would give another area.
+    constexpr double tolerance = 0.02;  // wide enough for probabilities from a half type
+    for (auto row = values.begin(); !is_binary && row != values.end(); row += columns) {
+      if (const double total = std::accumulate(row, row + columns, 0.0); !(std::abs(total - 1) <= tolerance))
+        fail({op, ": the scores of item ", (row - values.begin()) / columns, " add up to ", total,
+              ", so they are not probabilities: pass softmax(logits, 1)"});
     }
     columns_ = columns;
     scores_.insert(scores_.end(), values.begin(), values.end());
