@@ -60,9 +60,7 @@ gw::nn::ResNet<> load_model(const fs::path& folder, const std::string& architect
   if (!known.contains(architecture))
     throw gw::Error(folder.string() + ": the model is a " + architecture +
                     ", and this knows resnet18, 34, 50, 101 and 152");
-  // Loading a pickle fails with the line that converts it.
-  const bool is_pickled = !fs::exists(folder / "model.safetensors") && fs::exists(folder / "pytorch_model.bin");
-  const gw::StateDict weights = gw::load(folder / (is_pickled ? "pytorch_model.bin" : "model.safetensors"));
+  const gw::StateDict weights = gw::load(folder);
   gw::nn::ResNet<> model =
       known.at(architecture)({.num_classes = weights.contains("fc.bias") ? weights.at("fc.bias").numel() : 1000});
   model.load_state_dict(weights);

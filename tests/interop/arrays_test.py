@@ -82,7 +82,7 @@ class Arrays(InFolder):
     def test_what_no_tensor_holds_is_named(self):
         for array, cause in (
             (np.ones(2, "c8"), "<c8"),
-            (np.ones(2, "u4"), "astype"),
+            (np.array([2**63], "u8"), "uint64"),
             (np.array(["a"]), "<U1"),
             (np.array([{}]), "pickled objects"),
             (np.ones(2, [("a", "f4")]), "named fields"),
@@ -90,6 +90,27 @@ class Arrays(InFolder):
             np.savez(self.folder / "in.npz", odd=array)
             with self.assertRaisesRegex(GradwellError, f'in.npz, array "odd": .*{cause}'):
                 call("convert", self.folder / "in.npz", self.folder / "out.npz")
+            for save in (np.savez, np.savez_compressed):
+                save(self.folder / "in.npz", odd=array, x=np.arange(3))
+                with zipfile.ZipFile(self.folder / "in.npz", "a") as archive:
+                    archive.writestr("notes.txt", "hello")
+                self.check_both_ways(self.folder / "in.npz", {"x": np.arange(3)})
+
+    def test_unsigned_integers_are_widened(self):
+        arrays = {
+            kind: np.array([[0, 1], [2, min(np.iinfo(kind).max, 2**63 - 1)]], kind) for kind in ("u2", "u4", "u8")
+        }
+        wide = {kind: array.astype("i4" if kind == "u2" else "i8") for kind, array in arrays.items()}
+        safetensors.numpy.save_file(arrays, self.folder / "in")
+        self.check_both_ways(self.folder / "in", wide)
+        np.savez_compressed(self.folder / "in.npz", **{k: a.astype(">" + k, "F") for k, a in arrays.items()})
+        self.check_both_ways(self.folder / "in.npz", wide)
+
+    def test_large_archives(self):
+        arrays = {"x": np.random.default_rng(0).random((1501, 3, 1001), "f4").T, "y": np.arange(3)}
+        for save in (np.savez, np.savez_compressed):
+            save(self.folder / "in.npz", **arrays)
+            self.check_both_ways(self.folder / "in.npz", arrays)
 
     def test_dlpack_shares_memory_and_gives_it_back(self):
         for kind in TYPES[:3] + TYPES[4:]:

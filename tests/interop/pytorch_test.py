@@ -1,10 +1,13 @@
 """Models, pickles and tensors, both ways, with the real PyTorch and timm. `./run interop --torch` installs them."""
 
+import json
 import os
+import re
 import struct
 import subprocess
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from bridge import BUILD, GradwellError, InFolder, Transposed, call
@@ -63,16 +66,56 @@ class PyTorch(InFolder):
         resnet.load_state_dict(saved)
         torch.testing.assert_close(resnet(inputs), outputs, rtol=0, atol=5e-5 * outputs.abs().max().item())
 
+    def converted(self, path):
+        """What the suggested line makes of a pickle, after a trip through gradwell."""
+        with self.assertRaisesRegex(GradwellError, "PyTorch pickle") as refusal:
+            call("convert", path, self.folder / "out.safetensors")
+        advice, line = str(refusal.exception).splitlines()
+        exec(line.strip())
+        written = path if path.is_dir() else path.parent / json.loads(re.search(r'weights to (".*"):', advice)[1])
+        call("convert", written, self.folder / "out.safetensors")
+        return safetensors.torch.load_file(self.folder / "out.safetensors")
+
     def test_the_line_that_converts_a_pickle_works(self):
         tied = torch.arange(6.0).reshape(2, 3).bfloat16()
-        state, pickle = {"a": tied, "b": tied, "c": tied.t()}, self.folder / "it's.pt"
-        for is_zip in (True, False):
-            torch.save(state, pickle, _use_new_zipfile_serialization=is_zip)
-            with self.assertRaisesRegex(GradwellError, "PyTorch pickle") as refusal:
-                call("convert", pickle, self.folder / "out.safetensors")
-            exec(str(refusal.exception).splitlines()[1].strip())
-            call("convert", pickle.with_suffix(".safetensors"), self.folder / "out.safetensors")
-            torch.testing.assert_close(safetensors.torch.load_file(self.folder / "out.safetensors"), state)
+        state = {"a": tied, "b": tied, "c": tied.t(), "d": torch.nn.Parameter(torch.ones(2))}
+        optimizer = torch.optim.Adam([state["d"]]).state_dict()
+        pickle = self.folder / 'it\'s "é" \\n {x}.pt'
+        for saved, expected in (
+            (state, state),
+            ({"epoch": 3, "model": state}, state),
+            ({"model": "resnet", "state_dict": state, "loss": torch.ones(())}, state),
+            ({"model_state_dict": state, "optimizer_state_dict": optimizer}, state),
+            ({"generator": {"a": tied}, "noise": [tied, None], "epoch": 1}, {"generator.a": tied, "noise.0": tied}),
+            (tied, {"arr_0": tied}),
+        ):
+            for is_zip in (True, False):
+                torch.save(saved, pickle, _use_new_zipfile_serialization=is_zip)
+                torch.testing.assert_close(self.converted(pickle), expected)
+        with mock.patch("torch.serialization.location_tag", return_value="cuda:7"):
+            torch.save(state, pickle)
+        self.assertIn(b"cuda:7", pickle.read_bytes())
+        torch.testing.assert_close(self.converted(pickle), state)
+        pickle.write_bytes((Path(__file__).parents[1] / "fixtures/faults/checkpoint.pt").read_bytes())
+        torch.testing.assert_close(self.converted(pickle), dict(torch.load(pickle)["model"]))
+
+    def test_the_line_joins_pickled_shards(self):
+        state = {"a": torch.ones(2), "b": torch.zeros(3)}
+        for name, tensor in state.items():
+            torch.save({name: tensor}, self.folder / f"{name}.bin")
+        index = {"weight_map": {name: f"{name}.bin" for name in state}}
+        (self.folder / "pytorch_model.bin.index.json").write_text(json.dumps(index))
+        torch.testing.assert_close(self.converted(self.folder), state)
+
+    def test_every_eight_bit_float(self):
+        codes = torch.arange(256).to(torch.uint8)
+        kinds = "e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"
+        state = {kind: codes.clone().view(getattr(torch, f"float8_{kind}")) for kind in kinds}
+        safetensors.torch.save_file(state, self.folder / "in")
+        call("convert", self.folder / "in", self.folder / "out.safetensors")
+        expected = {kind: tensor.float() for kind, tensor in state.items()}
+        loaded = safetensors.torch.load_file(self.folder / "out.safetensors")
+        torch.testing.assert_close(loaded, expected, rtol=0, atol=0, equal_nan=True)
 
     def test_dlpack(self):
         for dtype in (torch.bfloat16, torch.bool, torch.float32):

@@ -116,6 +116,75 @@ TEST_F(Checkpoints, AFailedLoadUndoesAnEmptyDictAndAHalfLoadedPart) {
   EXPECT_HOLDS(pair.first, {0});
 }
 
+TEST_F(Checkpoints, ANumberLoadsOnlyIntoAVariableThatHoldsIt) {
+  const auto as = [&](auto saved, auto loaded) {
+    gw::Checkpoint{{"n", saved}}.save(folder / "run");
+    gw::Checkpoint{{"n", loaded}}.load(folder / "run");
+    return loaded;
+  };
+  constexpr std::int64_t large = 5'000'000'000;
+  constexpr std::uint64_t largest = std::numeric_limits<std::uint64_t>::max();
+  EXPECT_FAILS("part \"n\": the saved 5000000000 does not fit", as(large, 0));
+  EXPECT_FAILS("the saved -5000000000 does not fit", as(-large, 0));
+  EXPECT_FAILS("the saved -1 does not fit", as(-1, std::uint64_t{0}));
+  EXPECT_FAILS("the saved 18446744073709551615 does not fit", as(largest, std::int64_t{0}));
+  EXPECT_FAILS("the saved 2 does not fit a variable that holds 0 to 1", as(2, false));
+  EXPECT_FAILS("is float64 [], but must be int64", as(2.5, 0));
+  EXPECT_FAILS("is int64 [], but must be float64", as(large + 1, 0.0F));
+  EXPECT_FAILS("1e+39 does not fit a float", as(1e39, 0.0F));
+  EXPECT_FAILS("1e-60 does not fit a float", as(1e-60, 1.0F));
+  EXPECT_EQ(as(largest, std::uint64_t{0}), largest);
+  EXPECT_EQ(as(std::int64_t{-2147483648}, 0), -2147483648);
+  EXPECT_EQ(as(0.1, 0.0F), 0.1F);
+  EXPECT_EQ(as(-inf, 0.0F), -inf);
+
+  EXPECT_FAILS("holds 70000, which does not fit float16", as(gw::tensor({1, 70000}), gw::zeros<gw::float16>({2})));
+  EXPECT_HOLDS(as(gw::tensor({1, inf}), gw::zeros<gw::float16>({2})), {1, inf});
+  nn::Linear<double> wide(1, 1);
+  wide.bias.detach().fill_(1e300);
+  gw::Checkpoint{{"model", wide}}.save(folder / "run");
+  nn::Linear narrow(1, 1);
+  EXPECT_FAILS("\"bias\" holds 1e+300", gw::Checkpoint{{"model", narrow}}.load(folder / "run"));
+}
+
+// The first writers of version 1 did not note a number's sign. This file has the largest uint64_t as its part "seed".
+TEST_F(Checkpoints, AnUnsignedNumberWithNoNoteKeepsItsBits) {
+  std::uint64_t seed = 0;
+  gw::Checkpoint{{"seed", seed}}.load(GRADWELL_FIXTURES "/checkpoint_v1_seed.safetensors");
+  EXPECT_EQ(seed, std::numeric_limits<std::uint64_t>::max());
+}
+
+TEST_F(Checkpoints, AKeyThatCouldNotBeReadBackIsNotSaved) {
+  gw::StateDict notes{{"\xFF", gw::ones({1})}};
+  EXPECT_FAILS("not UTF-8", gw::Checkpoint{{"notes", notes}}.save(folder / "run"));
+}
+
+TEST_F(Checkpoints, AFrozenLayerStaysInEvalModeButAnEvaluationDoesNotLast) {
+  nn::Sequential<> saved = make_model(1);
+  nn::Sequential<> resumed = make_model(2);
+  const auto resume = [&] {
+    gw::Checkpoint{{"model", saved}}.save(folder / "run");
+    gw::Checkpoint{{"model", resumed}}.load(folder / "run");
+  };
+  saved.eval();
+  resume();
+  EXPECT_TRUE(resumed.is_training() && resumed[1].is_training());
+  saved.train();
+  saved[1].eval();
+  resume();
+  EXPECT_TRUE(resumed.is_training() && resumed[0].is_training());
+  EXPECT_EQ(values_of(resumed(gw::ones({8, 3}))), values_of(saved(gw::ones({8, 3}))));
+  EXPECT_FALSE(resumed[1].is_training());
+}
+
+TEST(Generators, FollowARunToAnotherGpu) {
+  const gw::StateDict saved{{"cpu", gw::tensor(1)}, {"cuda:0", gw::tensor(2)}};
+  const gw::StateDict moved = gw::detail::with_moved_generator(saved, {"cuda:1"});
+  EXPECT_HOLDS(moved.get<float>("cuda:1"), {2});
+  EXPECT_HOLDS(moved.get<float>("cpu"), {1});
+  EXPECT_FALSE(gw::detail::with_moved_generator(saved, {"cuda:0", "cuda:1"}).contains("cuda:1"));
+}
+
 // This file must open in every later version, so it is never written again. It holds w = {1, 2} after one Adam step
 // with the gradient {1, -2} and a rate of 0.1, on a cosine schedule of 4 steps, after one batch of 2 from 5 items, with
 // seed 7.
@@ -170,6 +239,22 @@ TEST(StateDicts, AnOptimizerTakesOnlyItsOwnKind) {
   EXPECT_FAILS("betas must be", other.load_state_dict(state));
   state.erase("state.0.exp_avg_sq");
   EXPECT_FAILS("\"state.0.exp_avg_sq\" is missing", other.load_state_dict(state));
+}
+
+TEST_F(Checkpoints, AGpt2ConfigKeepsItsAliasesAndEndTokens) {
+  gw::gpt2::Config config = gw::gpt2::load_config(GRADWELL_FIXTURES "/faults/config_alias");
+  EXPECT_EQ(config.n_head, 2);
+  const gw::gpt2::Config ends = gw::gpt2::load_config(GRADWELL_FIXTURES "/faults/config_eos_list");
+  EXPECT_TRUE(ends.is_eos_token(0) && ends.is_eos_token(1) && !ends.is_eos_token(50256));
+
+  config.vocab_size = config.n_positions = config.n_head = 4;
+  config.eos_token_id = 2;
+  config.more_eos_token_ids = {3};
+  (void)file_with(R"({"eos_token_id": 1})", "generation_config.json");
+  gw::gpt2::save_pretrained(gw::gpt2::Model(config), folder);
+  const gw::gpt2::Config saved = gw::gpt2::load_config(folder);
+  EXPECT_EQ(saved.n_head, 4);
+  EXPECT_TRUE(saved.is_eos_token(2) && saved.is_eos_token(3) && !saved.is_eos_token(1));
 }
 
 TEST_F(Checkpoints, APartlyQuantizedGpt2IsNotSavedForTransformers) {

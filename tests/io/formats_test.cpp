@@ -14,6 +14,7 @@ using Formats = InScratchFolder;
 using namespace std::string_literals;
 using gw::detail::little_endian;
 
+const std::filesystem::path faults = GRADWELL_FIXTURES "/faults";
 const std::string two_floats = "\0\0\xC0\x3F\0\0\x20\x40"s;  // 1.5 and 2.5
 
 std::string safetensors_bytes(const std::string& header, const std::string& data = two_floats) {
@@ -25,8 +26,13 @@ std::string npy_bytes(const std::string& header, const std::string& data = two_f
 }
 
 TEST_F(Formats, EveryTypeAndLayoutComesBackInOrder) {
-  gw::StateDict state{
-      {"z/é \"\\\n", gw::tensor(7)}, {"", gw::zeros({0, 3})}, {"expanded", gw::tensor({1, 2}).expand({2, 2})}};
+  gw::StateDict state{{"z/é \"\\\n\t", gw::tensor(7)},
+                      {"", gw::zeros({0, 3})},
+                      {"expanded", gw::tensor({1, 2}).expand({2, 2})},
+                      {"__MACOSX/a", gw::tensor(1)},
+                      {"data.pkl", gw::tensor(2)},
+                      {"b.npy", gw::tensor(3)},
+                      {"c/", gw::tensor(4)}};
   for (const auto& type : gw::detail::stored_types) {
     gw::detail::visit(type.dtype, [&]<class T>(std::type_identity<T>) {
       state.set(to_string(type.dtype), gw::cast<T>(gw::arange(15).reshape({3, 5})).t());
@@ -67,14 +73,24 @@ TEST_F(Formats, SafetensorsNeedNotBeAligned) {
   EXPECT_TRUE(gw::load(file_with(safetensors_bytes("{}" + std::string(0x280 - 2, ' '), ""))).empty());
 }
 
-TEST_F(Formats, ALargeFileIsMappedAndStaysAsItIs) {
+TEST_F(Formats, LoadedTensorsOutliveTheirFile) {
+  const auto path = folder / "large.safetensors";
+  gw::save(path, {{"w", gw::ones({5 << 20})}});
+  const Tensor<float> w = gw::load(path).get<float>("w");
+  std::fstream(path, std::ios::in | std::ios::out | std::ios::binary) << std::string(1 << 20, '\0');
+  EXPECT_EQ(w.sum().item(), 5 << 20);
+  std::filesystem::resize_file(path, 0);
+  EXPECT_EQ(w.sum().item(), 5 << 20);
+}
+
+TEST_F(Formats, ALargeFileIsMappedOnRequestAndStaysAsItIs) {
   const auto path = folder / "large.safetensors";
   gw::save(path, {{"x", gw::ones({5 << 20})}});
   const std::int64_t before = gw::memory_stats().allocated;
-  const Tensor<float> x = gw::load(path).get<float>("x");
+  const Tensor<float> x = gw::load(path, {.mmap = true}).get<float>("x");
   EXPECT_EQ(gw::memory_stats().allocated, before);
   x.mul_(2);
-  EXPECT_EQ(gw::load(path, {.mmap = false}).get<float>("x").sum().item(), 5 << 20);
+  EXPECT_EQ(gw::load(path).get<float>("x").sum().item(), 5 << 20);
   gw::save(path, {{"x", x.slice(0, 0, 1)}});
   EXPECT_EQ(x.sum().item(), 10 << 20);
 }
@@ -85,6 +101,94 @@ TEST_F(Formats, NpyHeadersVary) {
   const auto columns =
       file_with(npy_bytes("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2), } \n", "\0\1\0\2\1\0\xFF\xFF"s));
   EXPECT_HOLDS(gw::load(columns).get<std::int16_t>("arr_0"), {1, 256, 2, -1});
+}
+
+TEST_F(Formats, ALargeFortranArrayIsReadInPieces) {
+  const auto columns = gw::cast<std::uint8_t>(gw::randint(0, 256, {1, 3, 700'001}));
+  const std::string header = "{'descr':'|u1','fortran_order':True,'shape':(700001,3,1)}";
+  const auto loaded = gw::load_npy(file_with(npy_bytes(header, std::string(gw::detail::bytes_of(columns)))));
+  EXPECT_TRUE(gw::equal(loaded.as<std::uint8_t>(), columns.permute({2, 1, 0})));
+}
+
+TEST_F(Formats, UnsignedIntegersAreWidened) {
+  EXPECT_HOLDS(gw::load_npy(faults / "uint16.npy").as<std::int32_t>(), {0, 1, 2, 3, 4, 5});
+  const auto array = [&](const std::string& type, const std::string& shape, const std::string& data) {
+    return file_with(npy_bytes("{'descr':'" + type + "','fortran_order':True,'shape':" + shape + "}", data));
+  };
+  const std::string bytes = "\xFF\xFF\xFF\xFE\0\1\x80\0"s;
+  EXPECT_HOLDS(gw::load_npy(array(">u2", "(2,2)", bytes)).as<std::int32_t>(), {65535, 1, 65534, 32768}, 0);
+  EXPECT_HOLDS(gw::load_npy(array("<u4", "(2,)", bytes)).as<std::int64_t>(), {0xFEFFFFFF, 0x00800100}, 0);
+  EXPECT_EQ(gw::load_npy(array("<u8", "()", bytes)).as<std::int64_t>().item(), 0x00800100FEFFFFFF);
+  EXPECT_FAILS("2^63 or more", gw::load_npy(array(">u8", "()", bytes)));
+  EXPECT_FAILS("unpacked, it is larger", gw::load(array("<u2", "(500,)", std::string(1000, 'x')), {.max_bytes = 1999}));
+}
+
+TEST_F(Formats, EightBitFloatsAreWidened) {
+  EXPECT_HOLDS(gw::load(faults / "fp8.safetensors").get<float>("w"), {0, 1, 2, 3, 4, 5}, 0);
+  const auto values = [&](const std::string& type) {
+    const std::string header = R"({"x":{"dtype":")" + type + R"(","shape":[6],"data_offsets":[0,6]}})";
+    return gw::load(file_with(safetensors_bytes(header, "\x01\xC1\x7C\x7E\x80\xFF"))).get<float>("x");
+  };
+  // From PyTorch.
+  EXPECT_HOLDS(values("F8_E4M3"), {0x1p-9, -2.25, 384, 448, 0, not_a_number}, 0);
+  EXPECT_HOLDS(values("F8_E5M2"), {0x1p-16, -2.5, inf, not_a_number, 0, not_a_number}, 0);
+  EXPECT_HOLDS(values("F8_E4M3FNUZ"), {0x1p-10, -1.125, 192, 224, not_a_number, -240}, 0);
+  EXPECT_HOLDS(values("F8_E5M2FNUZ"), {0x1p-17, -1.25, 32768, 49152, not_a_number, -57344}, 0);
+  EXPECT_HOLDS(values("F8_E8M0"), {0x1p-126, 0x1p66, 0.125, 0.5, 2, not_a_number}, 0);
+}
+
+TEST_F(Formats, WhatNoTensorHoldsIsLeftOutAndListed) {
+  const gw::StateDict state = gw::load(faults / "with_class_names.npz");
+  EXPECT_HOLDS(state.get<float>("x"), {0, 1, 2, 3, 4, 5});
+  EXPECT_HOLDS(state.get<std::int64_t>("y"), {0, 1, 2});
+  ASSERT_EQ(state.left_out().size(), 1U);
+  EXPECT_EQ(state.left_out().begin()->first, "classes");
+  EXPECT_FAILS("array \"classes\": its type, \"<U3\" (strings)", state.at("classes"));
+
+  std::string damaged = content_of(faults / "with_class_names.npz");
+  damaged[damaged.find("<f4") + 1] = 'U';
+  EXPECT_FAILS("checksum is wrong", gw::load(file_with(damaged)));
+
+  const gw::StateDict mixed = gw::load(file_with(safetensors_bytes(
+      R"({"a.z":{"dtype":"C64","shape":[1],"data_offsets":[0,8]},"a.x":{"dtype":"F32","shape":[2],"data_offsets":[8,16]}})",
+      two_floats + two_floats)));
+  EXPECT_HOLDS(mixed.get<float>("a.x"), {1.5, 2.5});
+  EXPECT_FAILS("the type \"C64\"", mixed.under("a.").at("z"));
+}
+
+TEST_F(Formats, ShardsLoadFromTheirFolderOrTheirIndex) {
+  for (const auto& path : {faults / "sharded", faults / "sharded/model.safetensors.index.json"}) {
+    const gw::StateDict state = gw::load(path);
+    EXPECT_EQ(state.size(), 7U);
+    nn::Sequential model{nn::Linear(2, 3), nn::BatchNorm1d(3)};
+    model.load_state_dict(state);
+    EXPECT_HOLDS(state.get<float>("1.running_var"), {1, 1, 1});
+  }
+
+  gw::save(folder / "one.safetensors", {{"a", gw::ones({100})}}, {.metadata = {{"k", "v"}}});
+  gw::save(folder / "two.safetensors", {{"b", gw::ones({100})}});
+  gw::save(folder / "both.safetensors", {{"a", gw::ones({1})}, {"b", gw::ones({1})}});
+  const auto index = [&](const std::string& shard_of_b) {
+    return file_with(R"({"weight_map": {"a": "one.safetensors", "b": ")" + shard_of_b + "\"}}",
+                     "m.safetensors.index.json");
+  };
+  EXPECT_EQ(gw::load(index("./two.safetensors").parent_path()).size(), 2U);
+  EXPECT_EQ(gw::load_metadata(folder).at("k"), "v");
+  EXPECT_FAILS("max_bytes = 799", gw::load(folder, {.max_bytes = 799}));
+  EXPECT_FAILS("absent: cannot be read", gw::load(index("absent")));
+  EXPECT_FAILS("\"a\" is also in", gw::load(index("both.safetensors")));
+  EXPECT_FAILS("\"b\" is not in", gw::load(index("one.safetensors")));
+  EXPECT_FAILS("not a safetensors file", gw::load(index("m.safetensors.index.json")));
+  for (const auto& outside : {folder / "two.safetensors", ".." / folder.filename() / "two.safetensors"})
+    EXPECT_FAILS("must be a file in the index's folder", gw::load(index(outside.string())));
+}
+
+// tests/interop runs the line.
+TEST_F(Formats, APickleIsConvertedToANewFileThatItsFolderLoads) {
+  const std::string pickle = content_of(faults / "checkpoint.pt");
+  EXPECT_FAILS("weights to \"model.safetensors\"", gw::load(file_with(pickle, "pytorch_model.bin").parent_path()));
+  gw::save(folder / "run.safetensors", {});
+  EXPECT_FAILS("weights to \"run-2.safetensors\"", gw::load(file_with(pickle, "run.pt")));
 }
 
 TEST_F(Formats, ABadFileIsNamedWithItsCause) {
@@ -109,7 +213,10 @@ TEST_F(Formats, ABadFileIsNamedWithItsCause) {
       {entry(R"("dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0])"), "too many elements"},
       {entry(R"("dtype":"F32","shape":[-2],"data_offsets":[0,8])"), "wrong kind of value in \"shape\""},
       {entry(R"("dtype":"F32","data_offsets":[0,8])"), "needs a dtype, a shape"},
-      {entry(R"("dtype":"F8_E4M3","shape":[8],"data_offsets":[0,8])"), "the type \"F8_E4M3\""},
+      {entry(R"("dtype":"C64","shape":[1],"data_offsets":[0,8])"), "the type \"C64\""},
+      {entry(R"("dtype":"C64","shape":[1],"data_offsets":[8,0])"), "its offsets are [8, 0]"},
+      {R"({"model_type": "gpt2"})", "no index of shards"},
+      {R"({"weight_map": {)", "cut short"},
       {array("'<f4'", "(1000000000000,)"), "cut short"},
       {array("'<f4'", "(1,)"), "more than one array"},
       {array("'<f4'", "(-2,)"), "negative size"},

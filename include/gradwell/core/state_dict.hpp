@@ -30,8 +30,9 @@ class StateDict {
 
   [[nodiscard]] const AnyTensor& at(std::string_view name) const {
     const auto found = positions_.find(name);
-    if (found == positions_.end()) detail::fail({"StateDict: there is no tensor named \"", name, "\""});
-    return entries_[found->second].second;
+    if (found != positions_.end()) return entries_[found->second].second;
+    if (const auto reason = left_out_.find(name); reason != left_out_.end()) detail::fail({reason->second});
+    detail::fail({"StateDict: there is no tensor named \"", name, "\""});
   }
 
   template <class T>
@@ -49,13 +50,22 @@ class StateDict {
     const auto [place, is_new] = positions_.try_emplace(name, entries_.size());
     if (is_new) entries_.emplace_back(name, AnyTensor{});
     entries_[place->second].second = std::move(tensor);
+    left_out_.erase(name);
   }
+
+  /// The arrays of a loaded file that no tensor holds, such as strings: each one's name, and the reason.
+  [[nodiscard]] const std::map<std::string, std::string, std::less<>>& left_out() const { return left_out_; }
+  /// For readers of files. `at(name)` then throws `reason`.
+  void leave_out(const std::string& name, const std::string& reason) { left_out_[name] = reason; }
 
   /// The entries whose names start with `prefix`, without it.
   [[nodiscard]] StateDict under(std::string_view prefix) const {
     StateDict part;
     for (const auto& [name, tensor] : entries_) {
       if (name.starts_with(prefix)) part.set(name.substr(prefix.size()), tensor);
+    }
+    for (const auto& [name, reason] : left_out_) {
+      if (name.starts_with(prefix)) part.leave_out(name.substr(prefix.size()), reason);
     }
     return part;
   }
@@ -74,6 +84,7 @@ class StateDict {
  private:
   std::vector<Entry> entries_;
   std::map<std::string, std::size_t, std::less<>> positions_;
+  std::map<std::string, std::string, std::less<>> left_out_;
 };
 
 }  // namespace gradwell

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "gradwell/io/checkpoint_values.hpp"
 #include "gradwell/io/files.hpp"
-#include "gradwell/ops/state.hpp"
+#include "gradwell/nn/module.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -23,6 +25,32 @@ inline std::string checksum_of(const StateDict& state) {
   for (const auto& [name, tensor] : state)
     sum += crc_of(bytes_of(tensor), crc_of(join({name, stored_type(tensor.dtype()).in_safetensors, tensor.shape()})));
   return join({sum});
+}
+
+/// Adds the path of each layer below `module` that is in eval mode.
+inline void note_eval_layers(const nn::Module& module, const std::string& prefix, StateDict& notes) {
+  for (const auto& [name, layer] : module.named_children()) {
+    if (!layer->is_training()) notes.set(prefix + name, tensor<std::int64_t>(1));
+    note_eval_layers(*layer, prefix + name + ".", notes);
+  }
+}
+
+/// Layers that the program has put in eval mode itself stay so.
+inline void restore_eval_layers(const nn::Module& module, const StateDict& notes, bool is_inside_noted = false) {
+  for (const auto& [name, layer] : module.named_children()) {
+    const bool is_noted = notes.contains(name);
+    if (is_noted || is_inside_noted) layer->train(!is_noted);
+    restore_eval_layers(*layer, notes.under(name + "."), is_noted);
+  }
+}
+
+/// For a run that has moved from one GPU to another: the new one goes on with the old one's generator, where a fresh
+/// one would repeat the run's first draws. `gpus` names those that the parts are on.
+inline StateDict with_moved_generator(StateDict generators, const std::set<std::string>& gpus) {
+  if (gpus.size() != 1 || generators.size() != 2 || generators.contains(*gpus.begin())) return generators;
+  StateDict moved;
+  for (const auto& [name, generator] : generators) moved.set(name == "cpu" ? name : *gpus.begin(), generator);
+  return moved;
 }
 
 struct CheckpointFile {
@@ -50,7 +78,7 @@ class Checkpoint {
       using namespace detail;
       if constexpr (std::same_as<Object, StateDict>) {
         save_ = [&object] { return object; };
-        load_ = [&object](const StateDict& state) {
+        load_ = [&object](const StateDict& state, const StateDict& /*notes*/) {
           if (state.empty() && !object.empty()) fail({"it is missing"});
           StateDict loaded;
           for (const auto& [key, tensor] : state)
@@ -58,50 +86,81 @@ class Checkpoint {
           object = std::move(loaded);
         };
         keep_ = [&object] { return [&object, before = object] { object = before; }; };
-      } else if constexpr (std::derived_from<Object, AnyTensor> || std::is_arithmetic_v<Object>) {
-        save_ = [&object] { return StateDict{{"value", as_tensor(object)}}; };
-        load_ = [&object](const StateDict& state) { load_value(object, state); };
+      } else if constexpr (std::is_arithmetic_v<Object>) {
+        bind_number(object);
+      } else if constexpr (std::derived_from<Object, AnyTensor>) {
+        save_ = [&object] { return StateDict{{"value", object.detach()}}; };
+        load_ = [&object](const StateDict& state, const StateDict& /*notes*/) {
+          assign(object.detach(), value_in<Object>(state, object));
+        };
       } else {
         save_ = [&object] { return object.state_dict(); };
-        load_ = [&object](const StateDict& state) { object.load_state_dict(state); };
+        load_ = [&object](const StateDict& state, const StateDict& /*notes*/) { object.load_state_dict(state); };
+        if constexpr (std::derived_from<Object, nn::Module>) bind_module(object);
       }
     }
 
    private:
     friend class Checkpoint;
 
-    template <class Number>
-    using Stored = std::conditional_t<std::integral<Number>, std::int64_t, double>;
-
+    /// The saved value, in the type of `own`.
     template <class Value>
-    static AnyTensor as_tensor(const Value& value) {
-      if constexpr (std::is_arithmetic_v<Value>) {
-        return tensor<Stored<Value>>(static_cast<Stored<Value>>(value));
-      } else {
-        return value.detach();
-      }
-    }
-
-    template <class Value>
-    static void load_value(Value& value, const StateDict& state) {
-      const AnyTensor own = as_tensor(value);
+    static AnyTensor value_in(const StateDict& state, const AnyTensor& own) {
       detail::StateFaults faults;
       faults.compare({{"value", own}}, state);
       faults.throw_if_any("value");
-      detail::assign(own, detail::in_type<detail::Deferred<char, Value>>(state.at("value"), own.dtype()));
-      if constexpr (std::is_arithmetic_v<Value>) value = static_cast<Value>(own.as<Stored<Value>>().item());
+      return detail::in_type<detail::Deferred<char, Value>>(state.at("value"), own.dtype());
     }
 
-    /// What puts the part back as it is now.
-    [[nodiscard]] Undo undo() const {
-      if (keep_) return keep_();
-      return [this, before = copy_of(save_())] { load_(before); };
+    template <class Number>
+    void bind_number(Number& number) {
+      using namespace detail;
+      using Stored = StoredNumber<Number>;
+      save_ = [&number] { return StateDict{{"value", tensor<Stored>(stored_number(number))}}; };
+      note_ = [&number] {
+        const bool is_ambiguous = std::integral<Number> && stored_number(number) < 0;
+        return is_ambiguous ? StateDict{{"unsigned", tensor<std::int64_t>(std::is_unsigned_v<Number> ? 1 : 0)}}
+                            : StateDict{};
+      };
+      load_ = [&number](const StateDict& state, const StateDict& notes) {
+        // A file with no note does not say, so there the variable's type is taken for the saved one's.
+        const bool was_unsigned = notes.contains("unsigned") ? notes.get<std::int64_t>("unsigned").item() != 0
+                                                             : std::is_unsigned_v<Number> && sizeof(Number) == 8;
+        number =
+            narrowed_number<Number>(typed<Stored>(value_in<Number>(state, tensor<Stored>(0))).item(), was_unsigned);
+      };
+      keep_ = [&number] { return [&number, before = number] { number = before; }; };
     }
+
+    /// The mode of a whole module is the program's to set, since it often saves just after it has evaluated. A layer in
+    /// eval mode inside a module that trains, such as a frozen batch norm, is a lasting choice, and is saved.
+    template <class Module>
+    void bind_module(Module& module) {
+      note_ = [&module] {
+        StateDict notes;
+        if (module.is_training()) detail::note_eval_layers(module, "eval.", notes);
+        return notes;
+      };
+      finish_ = [&module](const StateDict& notes) {
+        if (module.is_training()) detail::restore_eval_layers(module, notes.under("eval."));
+      };
+    }
+
+    /// What puts the part back to `own`, its present state.
+    [[nodiscard]] Undo undo(const StateDict& own) const {
+      if (keep_) return keep_();
+      return [this, before = copy_of(own)] { load_(before, {}); };
+    }
+
+    /// No part's own entries start so, since its name is not empty.
+    [[nodiscard]] std::string notes_prefix() const { return "." + name_ + "."; }
 
     std::string name_;
     std::function<StateDict()> save_;
-    std::function<void(const StateDict&)> load_;
-    std::function<Undo()> keep_;  // for a part that cannot always load its own state
+    std::function<StateDict()> note_;  // what a resumed run needs that the part's state leaves out
+    std::function<void(const StateDict& state, const StateDict& notes)> load_;
+    std::function<void(const StateDict& notes)> finish_;  // runs once every part has loaded, so it needs no undo
+    std::function<Undo()> keep_;  // for a part that is replaced whole, and cannot always load its own state
   };
 
   Checkpoint(std::initializer_list<Part> parts) {
@@ -126,6 +185,8 @@ class Checkpoint {
       state.set("random." + name, on_host(generator).clone());
     for (const Part& part : parts_) {
       for (const auto& [name, tensor] : part.save_()) state.set(part.name_ + "." + name, on_host(tensor));
+      if (!part.note_) continue;
+      for (const auto& [name, tensor] : part.note_()) state.set(part.notes_prefix() + name, on_host(tensor));
     }
     AtomicFile file(path);
     write_safetensors(file, state,
@@ -136,6 +197,7 @@ class Checkpoint {
   }
 
   /// Restores every part, or none. The file may hold further parts.
+  /// @throws Error if the file is damaged, or if a part is missing or does not fit its variable.
   template <detail::PathLike Path>
   void load(const Path& path, const ReadOptions& options = {}) const {
     using namespace detail;
@@ -144,10 +206,20 @@ class Checkpoint {
     const StateDict state = read<Deferred<char, Path>>(file, options);
     std::vector<Undo> undos;
     undos.reserve(parts_.size());
-    for (const Part& part : parts_) undos.push_back(part.undo());
+    std::set<std::string> gpus;
+    for (const Part& part : parts_) {
+      const StateDict own = part.save_();
+      for (const auto& [name, tensor] : own) {
+        if (!tensor.device().is_cpu()) gpus.insert(to_string(tensor.device()));
+      }
+      undos.push_back(part.undo(own));
+    }
     for (std::size_t done = 0; done < parts_.size(); ++done) {
       try {
-        parts_[done].load_(state.under(parts_[done].name_ + "."));
+        const Part& part = parts_[done];
+        const StateDict saved = state.under(part.name_ + ".");
+        if (!part.keep_) check_no_overflow<Deferred<char, Path>>(part.save_(), saved);
+        part.load_(saved, state.under(part.notes_prefix()));
       } catch (const std::exception& error) {
         std::string message = join({file.name(), ", part \"", parts_[done].name_, "\": ", error.what()});
         // The part that failed is among them, since a user's may have stopped halfway.
@@ -161,7 +233,10 @@ class Checkpoint {
         throw Error(message);
       }
     }
-    generators().load_state_dict(state.under("random."));
+    for (const Part& part : parts_) {
+      if (part.finish_) part.finish_(state.under(part.notes_prefix()));
+    }
+    generators().load_state_dict(with_moved_generator(state.under("random."), gpus));
   }
 
  private:
@@ -175,7 +250,7 @@ class Checkpoint {
   static StateDict read(detail::FileBytes& file, const ReadOptions& options) {
     using namespace detail;
     if (!looks_like_safetensors(file.bytes())) fail_format(file, "a checkpoint");
-    const SafetensorsFile<Unused> content(file);
+    const SafetensorsModel<Unused> content(file, options.max_bytes);
     Metadata metadata = content.metadata();
     if (!metadata.contains(checkpoint_version_key))
       fail({file.name(), ": it holds tensors, but is no checkpoint: read it with load, and load_state_dict"});

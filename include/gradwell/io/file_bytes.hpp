@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <filesystem>
@@ -44,9 +45,9 @@ class FileBytes final : public Lender {
 
   [[gnu::cold]] FileBytes(const std::filesystem::path& path, std::int64_t max_bytes) : name_(path.string()) {
     refuse_if_recording("reading a file");
-    const Descriptor file(::open(name_.c_str(), O_RDONLY | O_CLOEXEC));
+    file_.reset(::open(name_.c_str(), O_RDONLY | O_CLOEXEC));
     struct stat status {};
-    if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_system(name_, "read");
+    if (file_.get() < 0 || ::fstat(file_.get(), &status) != 0) fail_system(name_, "read");
     const auto check_size = [&](std::int64_t bytes) {
       if (bytes > max_bytes) fail({name_, ": it is larger than the limit, max_bytes = ", max_bytes});
     };
@@ -54,7 +55,7 @@ class FileBytes final : public Lender {
     if (S_ISREG(status.st_mode) && status.st_size >= least_mapped) {
       // Private, so that tensors may be written without changing the file.
       const auto size = static_cast<std::size_t>(status.st_size);
-      void* const mapped = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
+      void* const mapped = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file_.get(), 0);
       if (mapped != MAP_FAILED) {  // NOLINT(performance-no-int-to-ptr)
         bytes_ = {static_cast<const char*>(mapped), size};
         is_mapped_ = true;
@@ -64,13 +65,14 @@ class FileBytes final : public Lender {
     std::size_t filled = 0;
     for (read_.resize(static_cast<std::size_t>(status.st_size) + 1);;) {  // a pipe does not know its size
       if (filled == read_.size()) read_.resize(2 * filled + 4096);
-      const ssize_t got = ::read(file.get(), read_.data() + filled, read_.size() - filled);
+      const ssize_t got = ::read(file_.get(), read_.data() + filled, read_.size() - filled);
       if (got == 0) break;
       if (got < 0 && errno != EINTR) fail_system(name_, "read");
       filled += got > 0 ? static_cast<std::size_t>(got) : 0;
       check_size(static_cast<std::int64_t>(filled));
     }
     bytes_ = {read_.data(), filled};
+    file_.reset(-1);
   }
 
   ~FileBytes() override {
@@ -81,24 +83,27 @@ class FileBytes final : public Lender {
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   [[nodiscard]] bool is_mapped() const { return is_mapped_; }
 
-  /// Copies a part of the file that no tensor shows. Its mapped pages go as they are read, so it is never resident
-  /// twice.
+  /// Copies a part of `bytes()`. A mapped file is read past its mapping, so that its pages do not stay resident beside
+  /// the copy, and so that a file that shrinks meanwhile gives an error and not SIGBUS.
   void copy_out(std::string_view part, char* to) const {
-    constexpr std::size_t piece = std::size_t{4} << 20;
-    const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-    const auto start = static_cast<std::size_t>(part.data() - bytes_.data());
-    std::size_t released = (start + page - 1) / page * page;
+    if (!is_mapped_) return (void)part.copy(to, part.size());
     for (std::size_t done = 0; done < part.size();) {
-      done += part.copy(to + done, piece, done);
-      const std::size_t end = (start + done) / page * page;
-      if (!is_mapped_ || end <= released) continue;
-      ::madvise(const_cast<char*>(bytes_.data()) + released, end - released, MADV_DONTNEED);
-      released = end;
+      const ssize_t got = ::pread(file_.get(), to + done, std::min<std::size_t>(part.size() - done, 1U << 30),
+                                  static_cast<off_t>(part.data() + done - bytes_.data()));
+      if (got == 0) fail({name_, ": the file was cut short while it was being read"});
+      if (got < 0 && errno != EINTR) fail_system(name_, "read");
+      done += got > 0 ? static_cast<std::size_t>(got) : 0;
     }
+  }
+
+  /// Gives back the mapped pages that have been looked at. No tensor may be using them.
+  void release_pages() const {
+    if (is_mapped_) ::madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
   }
 
  private:
   std::string name_;
+  Descriptor file_;  // open only while it is mapped
   std::string read_;
   std::string_view bytes_;
   bool is_mapped_ = false;

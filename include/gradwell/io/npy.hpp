@@ -87,22 +87,59 @@ class NpyHeaderParser {
   }
 
   void read_type(NpyHeader& header) {
-    if (accept("[")) fail({name_, ": it holds records with named fields: save each field as an array of its own"});
+    if (accept("["))
+      throw UnsupportedArray(name_ + ": it holds records with named fields: save each field as an array of its own");
     const std::string_view whole = quoted();
     header.is_big_endian = whole.starts_with('>');
     header.type = find_stored_type(&StoredType::in_numpy, whole.substr(whole.find_first_of("<>|=") == 0 ? 1 : 0));
     if (header.type != nullptr) return;
-    fail({name_, ": its type, ", excerpt(whole), whole.ends_with('O') ? " (pickled objects)" : "",
-          ", is none that a tensor holds: convert it with astype(numpy.float32) or astype(numpy.int64)"});
+    const std::string_view code = whole.substr(whole.find_first_of("<>|=") == 0 ? 1 : 0);
+    const bool is_text = code.starts_with('U') || code.starts_with('S');
+    throw UnsupportedArray(join({name_, ": its type, ", excerpt(whole),
+                                 is_text       ? " (strings)"
+                                 : code == "O" ? " (pickled objects)"
+                                               : "",
+                                 ", is none that a tensor holds: ",
+                                 is_text ? "number them with numpy.unique(array, return_inverse=True)"
+                                         : "convert it with astype(numpy.float32) or astype(numpy.int64)"}));
   }
 
   const std::string& name_;
   std::string_view rest_;
 };
 
+/// Fills `target`, a view of a new tensor, with the next elements in its own row-major order.
+template <class Read>
+void read_npy_elements(const std::string& name, const NpyHeader& header, const AnyTensor& target, const Read& read) {
+  constexpr std::int64_t most_staged = 1 << 21;  // elements, so that a transposed array is never in memory twice
+  const View& view = view_of(target);
+  if (view.numel == 0) return;
+  if (view.contiguous) {
+    const std::int64_t width = header.type->bytes;
+    char* const data = view.data<char>();
+    read(data, static_cast<std::uint64_t>(view.numel * width));
+    for (std::int64_t i = 0; header.is_big_endian && i < view.numel; ++i)
+      std::reverse(data + i * width, data + (i + 1) * width);
+    decode_elements(name, *header.type, target);
+  } else if (view.numel <= most_staged) {
+    const AnyTensor staged = allocate("load", view.type(), view.sizes, host_backend());
+    read_npy_elements(name, header, staged, read);
+    assign(target, staged);
+  } else {
+    int dim = 0;
+    while (view.sizes[dim] == 1) ++dim;
+    Layout half = view;
+    half.sizes[dim] /= 2;
+    read_npy_elements(name, header, alias(make_view("load", view.storage, half)), read);
+    half.offset += half.sizes[dim] * half.strides[dim];
+    half.sizes[dim] = view.sizes[dim] - half.sizes[dim];
+    read_npy_elements(name, header, alias(make_view("load", view.storage, half)), read);
+  }
+}
+
 /// `read(to, count)` gives the next bytes of the `size` that there are.
 template <class Read>
-AnyTensor read_npy(const std::string& name, std::uint64_t size, const Read& read) {
+AnyTensor read_npy(const std::string& name, std::uint64_t size, ByteBudget& budget, const Read& read) {
   const auto take = [&](std::uint64_t count) {
     if (count > size) fail({name, ": the file is cut short inside its header"});
     std::string bytes(count, '\0');
@@ -118,25 +155,18 @@ AnyTensor read_npy(const std::string& name, std::uint64_t size, const Read& read
   if (length > 1U << 20) fail({name, ": the header is corrupt: it claims ", length, " bytes, and the limit is 1 MiB"});
   const NpyHeader header = NpyHeaderParser(name, take(length)).parse();
 
-  Shape shape = *header.shape;
-  const std::int64_t element_bytes = header.type->bytes;
-  const auto bytes = static_cast<std::uint64_t>(count_elements(name.c_str(), shape) * element_bytes);
-  if (bytes != size) {
+  const Shape& shape = *header.shape;
+  const std::int64_t count = count_elements(name.c_str(), shape);
+  if (const auto bytes = static_cast<std::uint64_t>(count * header.type->bytes); bytes != size) {
     fail({name, bytes > size ? ": the file is cut short: " : ": there is more than one array's data: ",
-          header.type->dtype, " ", shape, " needs ", bytes, " bytes, but there are ", size});
+          header.type->in_numpy, " ", shape, " needs ", bytes, " bytes, but there are ", size});
   }
-  if (*header.is_fortran_order) std::reverse(shape.begin(), shape.end());
+  budget.spend(name, count, *header.type);
   AnyTensor tensor = allocate(name.c_str(), element_type_of<Read>(header.type->dtype), shape, host_backend());
-  char* const data = view_of(tensor).data<char>();
-  if (bytes > 0) read(data, bytes);
-  if (header.is_big_endian) {
-    for (char* at = data; at != data + bytes; at += element_bytes) std::reverse(at, at + element_bytes);
-  }
-  normalize_bools(tensor);
-  if (!*header.is_fortran_order) return tensor;
-  Dims backwards = identity_order(shape.ndim());
-  std::reverse(backwards.begin(), backwards.end());
-  return as_new_tensor(contiguous_of(permuted("load", tensor, backwards)));
+  Dims order = identity_order(shape.ndim());
+  if (*header.is_fortran_order) std::reverse(order.begin(), order.end());
+  read_npy_elements(name, header, permuted("load", tensor.detach(), order), read);
+  return tensor;
 }
 
 /// Version 1.0, padded as NumPy pads it.

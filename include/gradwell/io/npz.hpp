@@ -1,7 +1,9 @@
 // NumPy's .npz: a ZIP archive with one .npy file for each array.
 #pragma once
 
+#include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gradwell/core/state_dict.hpp"
@@ -11,22 +13,40 @@
 
 namespace gradwell::detail {
 
+/// What macOS adds to an archive, beside each file.
+inline bool is_finder_metadata(std::string_view name) {
+  return name.starts_with("__MACOSX/") && name.find("/._") != std::string_view::npos;
+}
+
+/// Members that no tensor holds are left out, with their reasons.
 template <class Unused = char>
-StateDict read_npz(const std::string& name, const std::vector<ZipMember>& members, std::int64_t max_bytes) {
+StateDict read_npz(const FileBytes& file, std::int64_t max_bytes) {
+  const std::vector<ZipMember> members = ZipDirectory(file.name(), file.bytes()).members();
   std::uint64_t total = 0;
   for (const ZipMember& member : members) {
     total += member.size;
     if (total > static_cast<std::uint64_t>(max_bytes))
-      fail({name, ": unpacked, it is larger than the limit, max_bytes = ", max_bytes});
+      fail({file.name(), ": unpacked, it is larger than the limit, max_bytes = ", max_bytes});
   }
+  file.release_pages();  // the members' headers lie all over the file
+  ByteBudget budget(max_bytes);
   StateDict state;
   for (const ZipMember& member : members) {
-    if (member.name.ends_with('/') || member.name.starts_with("__MACOSX/")) continue;
-    const std::string key(member.name.substr(0, member.name.size() - (member.name.ends_with(".npy") ? 4 : 0)));
-    const std::string place = join({name, ", array ", excerpt(key)});
-    if (state.contains(key)) fail({place, ": there are two of that name"});
-    ZipStream stream(place, member);
-    state.set(key, read_npy(place, member.size, [&](char* to, std::uint64_t count) { stream.read(to, count); }));
+    if (member.name.ends_with('/') || is_finder_metadata(member.name)) continue;
+    const bool is_named_npy = member.name.ends_with(".npy");
+    const std::string key(member.name.substr(0, member.name.size() - (is_named_npy ? 4 : 0)));
+    const std::string place = join({file.name(), ", array ", excerpt(key)});
+    if (state.contains(key) || state.left_out().contains(key)) fail({place, ": there are two of that name"});
+    ZipStream stream(file, place, member);
+    add_or_leave_out(state, key, [&] {
+      if (!is_named_npy) {
+        std::string start(std::min<std::uint64_t>(member.size, npy_magic.size()), '\0');
+        ZipStream(file, place, member).read(start.data(), start.size());
+        if (start != npy_magic) throw UnsupportedArray(place + ": this is not a .npy array, but another kind of file");
+      }
+      return read_npy(place, member.size, budget, [&](char* to, std::uint64_t count) { stream.read(to, count); });
+    });
+    stream.verify_rest();  // or a damaged header would pass for an unknown type
   }
   return state;
 }
@@ -41,7 +61,8 @@ inline void write_npz(AtomicFile& file, const StateDict& state) {
   std::string directory;
   for (const auto& [key, tensor] : state) {
     const std::string name = key + ".npy";
-    if (name.size() > 0xFFFF || name.find('\0') != std::string::npos)
+    if (!is_utf8(key)) fail({"save: the name ", excerpt(key), " is not UTF-8"});
+    if (name.size() > 0xFFFF || name.find('\0') != std::string::npos || is_finder_metadata(name))
       fail({"save: an .npz file cannot hold the name ", excerpt(key)});
     const AnyTensor host = on_host(tensor);
     const std::string header = npy_header(host);

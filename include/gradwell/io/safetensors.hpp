@@ -26,17 +26,20 @@ inline bool looks_like_safetensors(std::string_view bytes) {
 template <class Unused = char>
 class SafetensorsFile {
  public:
-  explicit SafetensorsFile(FileBytes& file) : file_(file), header_(file.name(), split(file, data_)) {
+  SafetensorsFile(FileBytes& file, ByteBudget& budget) : file_(file), header_(file.name(), split(file, data_)) {
     std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
     for (const SafetensorsEntry& entry : header_.entries) {
-      const std::string place = join({file.name(), ", tensor ", excerpt(entry.name)});
-      const std::int64_t bytes = count_elements(place.c_str(), entry.shape) * entry.type->bytes;
-      if (entry.offsets[1] - entry.offsets[0] != bytes)
-        fail({place, ": the header is corrupt: ", entry.type->dtype, " ", entry.shape, " needs ", bytes,
-              " bytes, but its offsets are ", entry.offsets});
+      const std::string place = place_of(entry);
+      const std::int64_t count = count_elements(place.c_str(), entry.shape);
+      const std::int64_t bytes = entry.offsets[1] - entry.offsets[0];
+      if (bytes < 0 || (entry.type != nullptr && bytes != count * entry.type->bytes))
+        fail({place, ": the header is corrupt: ", excerpt(entry.type_name), " ", entry.shape,
+              entry.type != nullptr ? join({" needs ", count * entry.type->bytes, " bytes, but"}) : " is stored, but",
+              " its offsets are ", entry.offsets});
       if (entry.offsets[1] > std::ssize(data_))
         fail({place, ": the file is cut short: it ends at byte ", entry.offsets[1], " of the data, but there are ",
               data_.size()});
+      if (entry.type != nullptr) budget.spend(place, count, *entry.type);
       if (bytes > 0) ranges.emplace_back(entry.offsets[0], entry.offsets[1]);
     }
     std::sort(ranges.begin(), ranges.end());
@@ -48,15 +51,20 @@ class SafetensorsFile {
     }
   }
 
+  [[nodiscard]] const std::string& name() const { return file_.name(); }
   [[nodiscard]] const Metadata& metadata() const { return header_.metadata; }
 
   [[nodiscard]] const std::vector<SafetensorsEntry>& entries() const { return header_.entries; }
 
   [[nodiscard]] AnyTensor tensor(const SafetensorsEntry& entry, bool may_map) const {
+    if (entry.type == nullptr)
+      throw UnsupportedArray(join({place_of(entry), ": it has the type ", excerpt(entry.type_name),
+                                   ", which no tensor holds: convert it before saving"}));
     const ElementType& type = element_type_of<Unused>(entry.type->dtype);
     const std::string_view bytes = data_.substr(entry.offsets[0], entry.offsets[1] - entry.offsets[0]);
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % type.bytes == 0;
-    if (may_map && file_.is_mapped() && is_aligned && !bytes.empty() && type.dtype != DType::boolean) {
+    const bool is_decoded = entry.type->widen != nullptr || type.dtype == DType::boolean;
+    if (may_map && file_.is_mapped() && is_aligned && !bytes.empty() && !is_decoded) {
       const Ref<Storage> storage(
           new Storage(type, std::ssize(bytes) / type.bytes, host_backend(), const_cast<char*>(bytes.data())));
       storage->keep_alive(Ref<Lender>::share(file_));
@@ -64,17 +72,21 @@ class SafetensorsFile {
     }
     AnyTensor copy = allocate(file_.name().c_str(), type, entry.shape, host_backend());
     file_.copy_out(bytes, view_of(copy).data<char>());
-    normalize_bools(copy);
+    decode_elements(place_of(entry), *entry.type, copy);
     return copy;
   }
 
-  [[nodiscard]] StateDict tensors(bool may_map) const {
-    StateDict state;
-    for (const SafetensorsEntry& entry : header_.entries) state.set(entry.name, tensor(entry, may_map));
-    return state;
+  /// Entries that no tensor holds are left out, with their reasons.
+  void add_tensors(StateDict& state, bool may_map) const {
+    for (const SafetensorsEntry& entry : header_.entries)
+      add_or_leave_out(state, entry.name, [&] { return tensor(entry, may_map); });
   }
 
  private:
+  [[nodiscard]] std::string place_of(const SafetensorsEntry& entry) const {
+    return join({name(), ", tensor ", excerpt(entry.name)});
+  }
+
   static std::string_view split(const FileBytes& file, std::string_view& data) {
     ByteReader reader(file.name(), file.bytes(), "the header");
     const std::uint64_t length = reader.number(8);
@@ -104,6 +116,7 @@ inline void write_safetensors(AtomicFile& file, const StateDict& state, const Me
       next[narrower] += tensor.numel() * tensor.element_size();
   }
   for (const auto& [name, tensor] : state) {
+    if (!is_utf8(name)) fail({"save: the name ", excerpt(name), " is not UTF-8"});
     if (name == metadata_key) fail({"save: the format reserves the name ", metadata_key});
     std::int64_t& offset = next[tensor.element_size()];
     const std::int64_t begin = std::exchange(offset, offset + tensor.numel() * tensor.element_size());

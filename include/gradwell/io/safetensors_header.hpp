@@ -28,7 +28,8 @@ inline constexpr std::string_view metadata_key = "__metadata__";
 
 struct SafetensorsEntry {
   std::string name;
-  const StoredType* type = nullptr;
+  std::string type_name = {};
+  const StoredType* type = nullptr;  ///< null if no tensor holds it
   Shape shape = {};
   Shape offsets = {};
   bool has_shape = false;
@@ -62,7 +63,7 @@ class SafetensorsHeader {
   bool end_object() {
     if (--depth_ != 1 || is_metadata()) return true;
     const SafetensorsEntry& entry = entries.back();
-    if (entry.type == nullptr || !entry.has_shape || entry.offsets.ndim() != 2)
+    if (entry.type_name.empty() || !entry.has_shape || entry.offsets.ndim() != 2)
       fail({file_, ": the header is corrupt: ", excerpt(name_), " needs a dtype, a shape and two data_offsets"});
     return true;
   }
@@ -83,9 +84,8 @@ class SafetensorsHeader {
     }
     if (depth_ != 2 || field_ != "dtype") return expect(is_ignored());
     entries.back().type = find_stored_type(&StoredType::in_safetensors, text);
-    if (entries.back().type != nullptr) return true;
-    fail({file_, ": ", excerpt(name_), " has the type ", excerpt(text),
-          ", which no tensor holds: convert it before saving"});
+    entries.back().type_name = text;
+    return true;
   }
 
   bool number_unsigned(std::uint64_t value) {

@@ -1,53 +1,59 @@
-// What the tensor formats share: the element types' names, and the way between bytes and tensors.
+// What the tensor formats share: the way between bytes and tensors.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "gradwell/core/state_dict.hpp"
 #include "gradwell/core/text.hpp"
 #include "gradwell/io/byte_fields.hpp"
 #include "gradwell/io/file_bytes.hpp"
+#include "gradwell/io/stored_types.hpp"
 #include "gradwell/ops/methods.hpp"
 
 namespace gradwell {
 
 struct ReadOptions {
-  std::int64_t max_bytes = std::int64_t{64} << 30;  ///< of the file, and of its tensors once they are unpacked
-  bool mmap = true;  ///< whether the tensors of a large safetensors file may show its pages, and not a copy
+  std::int64_t max_bytes = std::int64_t{64} << 30;  ///< of the files, and of their tensors once they are unpacked
+  /// Lets the tensors of a large safetensors file use its pages in place of a copy. It is a promise that no program
+  /// will rewrite or truncate the file while they live.
+  bool mmap = false;
 };
 
 namespace detail {
 
-struct StoredType {
-  DType dtype;
-  std::int64_t bytes;
-  std::string_view in_safetensors;
-  std::string_view in_numpy;
+/// An array is sound, but no tensor holds its values. The rest of its file can still be read.
+class GRADWELL_SHARED UnsupportedArray : public Error {
+ public:
+  using Error::Error;
 };
 
-/// In DType's order. NumPy has no bfloat16 of its own, and saves that of ml_dtypes as two raw bytes.
-inline constexpr std::array<StoredType, 10> stored_types{{{DType::float32, 4, "F32", "f4"},
-                                                          {DType::float64, 8, "F64", "f8"},
-                                                          {DType::bfloat16, 2, "BF16", "V2"},
-                                                          {DType::float16, 2, "F16", "f2"},
-                                                          {DType::boolean, 1, "BOOL", "b1"},
-                                                          {DType::uint8, 1, "U8", "u1"},
-                                                          {DType::int8, 1, "I8", "i1"},
-                                                          {DType::int16, 2, "I16", "i2"},
-                                                          {DType::int32, 4, "I32", "i4"},
-                                                          {DType::int64, 8, "I64", "i8"}}};
-
-inline const StoredType& stored_type(DType dtype) { return stored_types[static_cast<std::size_t>(dtype)]; }
-
-/// Null if there is none.
-inline const StoredType* find_stored_type(std::string_view StoredType::*format, std::string_view name) {
-  for (const StoredType& type : stored_types) {
-    if (type.*format == name) return &type;
+/// Adds `read()` to the state, or else notes why it is left out.
+template <class Read>
+void add_or_leave_out(StateDict& state, const std::string& name, const Read& read) {
+  try {
+    state.set(name, read());
+  } catch (const UnsupportedArray& reason) {
+    state.leave_out(name, reason.what());
   }
-  return nullptr;
 }
+
+/// Counts the memory of a load's tensors, before it is taken.
+class ByteBudget {
+ public:
+  explicit ByteBudget(std::int64_t max_bytes) : max_bytes_(max_bytes), left_(max_bytes) {}
+
+  void spend(const std::string& place, std::int64_t count, const StoredType& type) {
+    const std::int64_t width = stored_type(type.dtype).bytes;
+    if (count > left_ / width) fail({place, ": unpacked, it is larger than the limit, max_bytes = ", max_bytes_});
+    left_ -= count * width;
+  }
+
+ private:
+  std::int64_t max_bytes_;
+  std::int64_t left_;
+};
 
 /// A template, like all that call it, so that only programs that load files compile ops for every type.
 template <class Unused>
@@ -55,11 +61,16 @@ const ElementType& element_type_of(DType dtype) {
   return *visit(dtype, []<class T>(std::type_identity<T>) { return &element_type<Deferred<T, Unused>>(); });
 }
 
-/// A bool that is neither 0 nor 1 would be undefined in C++.
-inline void normalize_bools(const AnyTensor& tensor) {
-  if (tensor.dtype() != DType::boolean) return;
-  auto* const bytes = view_of(tensor).data<std::uint8_t>();
-  for (std::int64_t i = 0, count = tensor.numel(); i < count; ++i) bytes[i] = bytes[i] != 0 ? 1 : 0;
+/// Turns the elements that were read to the front of a new tensor's memory into its own.
+inline void decode_elements(const std::string& place, const StoredType& type, const AnyTensor& tensor) {
+  char* const data = view_of(tensor).data<char>();
+  const std::int64_t count = tensor.numel();
+  if (type.widen != nullptr && !type.widen(data, count))
+    throw UnsupportedArray(place + ": it holds a uint64 of 2^63 or more, which no tensor holds: save it as int64 " +
+                           "to keep its bits, or as float64 to keep its size");
+  if (type.dtype != DType::boolean) return;
+  // A bool that is neither 0 nor 1 would be undefined in C++.
+  for (std::int64_t i = 0; i < count; ++i) data[i] = data[i] != 0 ? 1 : 0;
 }
 
 /// `host` is a result of `on_host`.

@@ -119,7 +119,8 @@ class ZipDirectory {
 /// Unpacks a member in turn. The read that reaches its end verifies the checksum.
 class ZipStream {
  public:
-  ZipStream(const std::string& name, const ZipMember& member) : name_(name), rest_(member) {
+  ZipStream(const FileBytes& file, const std::string& name, const ZipMember& member)
+      : file_(file), name_(name), rest_(member) {
     if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw OutOfMemoryError(name + ": zlib has no memory");
   }
   ZipStream(const ZipStream&) = delete;
@@ -130,31 +131,46 @@ class ZipStream {
     if (rest_.is_deflated) {
       unpack(to, count);
     } else {
-      rest_.packed.remove_prefix(rest_.packed.copy(to, count));
+      take_packed(to, count);
     }
     crc_ = crc_of({to, count}, crc_);
     rest_.size -= count;
     if (rest_.size == 0 && crc_ != rest_.crc) fail({name_, ": the data is corrupt: its checksum is wrong"});
   }
 
+  /// Reads to the end, only to verify the checksum.
+  void verify_rest() {
+    std::string unused(std::min<std::uint64_t>(rest_.size, 1U << 18), '\0');
+    while (rest_.size > 0) read(unused.data(), std::min<std::uint64_t>(rest_.size, unused.size()));
+  }
+
  private:
+  void take_packed(char* to, std::size_t count) {
+    file_.copy_out(rest_.packed.substr(0, count), to);
+    rest_.packed.remove_prefix(count);
+  }
+
   void unpack(char* to, std::uint64_t count) {
     constexpr std::uint64_t most = 1U << 30;
     for (char* const end = to + count; to != end; to = reinterpret_cast<char*>(stream_.next_out)) {
-      const auto offered = static_cast<uInt>(std::min<std::uint64_t>(rest_.packed.size(), most));
-      stream_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(rest_.packed.data()));
-      stream_.avail_in = offered;
+      if (stream_.avail_in == 0) {
+        input_.resize(std::min<std::size_t>(rest_.packed.size(), 1U << 18));
+        take_packed(input_.data(), input_.size());
+        stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+        stream_.avail_in = static_cast<uInt>(input_.size());
+      }
       stream_.next_out = reinterpret_cast<Bytef*>(to);
       stream_.avail_out = static_cast<uInt>(std::min<std::uint64_t>(end - to, most));
       const int status = inflate(&stream_, Z_NO_FLUSH);
-      rest_.packed.remove_prefix(offered - stream_.avail_in);
       if (status != Z_OK && (status != Z_STREAM_END || reinterpret_cast<char*>(stream_.next_out) != end))
         fail({name_, ": the packed data is corrupt, or ends early"});
     }
   }
 
+  const FileBytes& file_;
   const std::string& name_;
   ZipMember rest_;
+  std::string input_;
   z_stream stream_{};
   std::uint32_t crc_ = 0;
 };

@@ -1,0 +1,69 @@
+// A checkpoint's numbers and tensors on their way into variables whose types may be narrower than the saved ones.
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <type_traits>
+
+#include "gradwell/ops/state.hpp"
+
+namespace gradwell::detail {
+
+template <class Number>
+using StoredNumber = std::conditional_t<std::integral<Number>, std::int64_t, double>;
+
+/// A `uint64_t` keeps its bits, so one of 2^63 or more is stored as a negative number.
+template <class Number>
+StoredNumber<Number> stored_number(Number number) {
+  if constexpr (std::floating_point<Number>) {
+    if (std::isfinite(number) && std::isinf(static_cast<double>(number)))
+      fail({"Checkpoint: a long double is saved as a double, and this one is too large for that"});
+  } else {
+    static_assert(sizeof(Number) <= sizeof(std::int64_t), "gradwell: a Checkpoint holds integers of up to 64 bits");
+  }
+  return static_cast<StoredNumber<Number>>(number);  // NOLINT(bugprone-signed-char-misuse): an int8_t is a number
+}
+
+/// The integer that was saved from a variable of an unsigned type, or of a signed one.
+template <std::integral Number>
+Number narrowed_number(std::int64_t stored, bool was_unsigned) {
+  constexpr auto lowest = std::int64_t{std::numeric_limits<Number>::lowest()};
+  constexpr auto highest = std::uint64_t{std::numeric_limits<Number>::max()};
+  const auto bits = static_cast<std::uint64_t>(stored);
+  if (stored < 0 && !was_unsigned ? stored < lowest : bits > highest) {
+    fail({"the saved ", was_unsigned ? join({bits}) : join({stored}), " does not fit a variable that holds ", lowest,
+          " to ", highest, ": load it into the type that it was saved from"});
+  }
+  return static_cast<Number>(stored);
+}
+
+/// It may round, but not to zero or to infinity.
+template <std::floating_point Number>
+Number narrowed_number(double stored, bool /*was_unsigned*/) {
+  const auto number = static_cast<Number>(stored);
+  if (std::isinf(number) != std::isinf(stored) || (number == 0) != (stored == 0))
+    fail({"the saved ", stored, " does not fit a float: load it into a double"});
+  return number;
+}
+
+/// Throws if a finite value of `saved` would become infinite in the floating type of its namesake in `own`.
+template <class Unused>
+void check_no_overflow(const StateDict& own, const StateDict& saved) {
+  for (const auto& [name, tensor] : saved) {
+    if (!own.contains(name) || !tensor.is_floating_point()) continue;
+    const DType dtype = own.at(name).dtype();
+    if (!is_floating(dtype) || dtype == tensor.dtype() || dtype == DType::float64) continue;
+    const AnyTensor before = in_type<Unused>(tensor, DType::float64);
+    const AnyTensor after = in_type<Unused>(in_type<Unused>(tensor, dtype), DType::float64);
+    for (std::int64_t i = 0, count = tensor.numel(); i < count; ++i) {
+      if (const double value = view_of(before).data<double>()[i];
+          std::isfinite(value) && !std::isfinite(view_of(after).data<double>()[i]))
+        fail({excerpt(name), " holds ", value, ", which does not fit ", dtype, ": load it into ", tensor.dtype()});
+    }
+  }
+}
+
+}  // namespace gradwell::detail

@@ -1,0 +1,146 @@
+// A model's weights as Hugging Face's libraries store them: one safetensors file, or shards and a JSON index of them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <list>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gradwell/io/wrong_format.hpp"
+
+namespace gradwell::detail {
+
+inline FileBytes& open_bytes(Ref<Lender>& owner, const std::filesystem::path& path, std::int64_t max_bytes) {
+  auto* const file = new FileBytes(path, max_bytes);
+  owner = Ref<Lender>(file);
+  return *file;
+}
+
+/// The file that stands for a model's folder, in transformers' order of preference. Any other path stays as it is.
+[[gnu::cold]] inline std::filesystem::path weights_file(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return path;
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (fs::exists(fs::symlink_status(path / name, error))) return path / name;
+  }
+  std::vector<fs::path> indexes;  // other libraries have other names for the model
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (entry.path().string().ends_with(".safetensors.index.json")) indexes.push_back(entry.path());
+  }
+  if (indexes.size() == 1) return indexes[0];
+  if (!indexes.empty()) fail({path.string(), ": it holds the indexes of ", indexes.size(), " models: name one"});
+  for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+    if (fs::exists(path / name, error)) return path / name;  // opening it fails with the line that converts it
+  }
+  fail({(path / "model.safetensors").string(), ": cannot be read: No such file. ", path.string(),
+        ": Is a directory, so it must hold that file or an index of shards"});
+}
+
+inline bool looks_like_shard_index(std::string_view bytes) {
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  const std::size_t first = bytes.find_first_not_of(" \t\r\n");
+  return first != std::string_view::npos && bytes[first] == '{' && bytes.substr(0, 8).find('\0') == bytes.npos;
+}
+
+/// Every header is checked, against the index too, before any tensor is made.
+template <class Unused = char>
+class SafetensorsModel {
+ public:
+  struct Place {
+    const SafetensorsFile<Unused>* file;
+    const SafetensorsEntry* entry;
+  };
+
+  /// `file` is a safetensors file or an index, and must outlive it.
+  SafetensorsModel(FileBytes& file, std::int64_t max_bytes) : budget_(max_bytes) {
+    if (looks_like_shard_index(file.bytes())) {
+      add_shards(file, max_bytes);
+    } else {
+      add(file);
+    }
+  }
+
+  /// By the tensors' names.
+  [[nodiscard]] const std::map<std::string, Place>& places() const { return places_; }
+
+  /// Where shards differ, the first decides.
+  [[nodiscard]] Metadata metadata() const {
+    Metadata all;
+    for (const SafetensorsFile<Unused>& file : files_) all.insert(file.metadata().begin(), file.metadata().end());
+    return all;
+  }
+
+  [[nodiscard]] StateDict tensors(bool may_map) const {
+    StateDict state;
+    for (const SafetensorsFile<Unused>& file : files_) file.add_tensors(state, may_map);
+    return state;
+  }
+
+ private:
+  void add(FileBytes& bytes) {
+    if (!looks_like_safetensors(bytes.bytes())) fail_format(bytes, "a safetensors file");
+    const SafetensorsFile<Unused>& file = files_.emplace_back(bytes, budget_);
+    for (const SafetensorsEntry& entry : file.entries()) {
+      const auto [place, is_new] = places_.insert({entry.name, {&file, &entry}});
+      if (!is_new)
+        fail({file.name(), ": ", excerpt(entry.name), " is also in ", place->second.file->name(),
+              ": the shards are not from one save"});
+    }
+  }
+
+  void add_shards(const FileBytes& index, std::int64_t max_bytes) {
+    const std::map<std::string, std::string> shard_of = read_index(index);
+    std::set<std::string> shards;
+    for (const auto& [name, shard] : shard_of) shards.insert(shard);
+    for (const std::string& shard : shards) {
+      FileBytes& file = open_bytes(owners_.emplace_back(), shard, max_bytes);
+      if (is_pickle(file)) fail_pickle(index.name(), {shards.begin(), shards.end()});
+      add(file);
+    }
+    for (const auto& [name, shard] : shard_of) {
+      const auto place = places_.find(name);
+      if (place == places_.end() || place->second.file->name() != shard)
+        fail({index.name(), ": ", excerpt(name), " is not in ", shard,
+              ": the index and the shards are not from one save"});
+    }
+  }
+
+  /// From each tensor's name to its shard's path.
+  static std::map<std::string, std::string> read_index(const FileBytes& index) {
+    namespace fs = std::filesystem;
+    std::map<std::string, std::string> shard_of;
+#if GRADWELL_HAS_JSON
+    if (index.bytes().size() > most_header_bytes) fail({index.name(), ": an index of shards may have at most 100 MB"});
+    const auto json =
+        Deferred<nlohmann::json, Unused>::parse(index.bytes().begin(), index.bytes().end(), nullptr, false);
+    if (json.is_discarded()) fail({index.name(), ": the file is cut short, or is not JSON"});
+    const auto map = json.find("weight_map");
+    if (map == json.end() || !map->is_object() || map->empty())
+      fail({index.name(), ": this is JSON, but no index of shards: it has no weight_map that names tensors"});
+    for (auto entry = map->begin(); entry != map->end(); ++entry) {
+      const std::string name = entry->is_string() ? entry->template get<std::string>() : "";
+      // Only the name is judged, since the Hub's cache keeps each file as a link to another folder.
+      const fs::path shard = name;
+      if (name.empty() || name.find('\0') != std::string::npos || shard.is_absolute() ||
+          std::find(shard.begin(), shard.end(), "..") != shard.end())
+        fail({index.name(), ": the shard of ", excerpt(entry.key()), " must be a file in the index's folder, but is ",
+              excerpt(name)});
+      shard_of[entry.key()] = (fs::path(index.name()).parent_path() / shard.lexically_normal()).string();
+    }
+#endif
+    return shard_of;
+  }
+
+  ByteBudget budget_;
+  std::vector<Ref<Lender>> owners_;
+  std::list<SafetensorsFile<Unused>> files_;
+  std::map<std::string, Place> places_;
+};
+
+}  // namespace gradwell::detail
