@@ -100,7 +100,7 @@ void generate(const gpt2::Model& model, const gpt2::Tokenizer& tokenizer, const 
     seconds.push_back(seconds_of([&] { next = generator.next(); }));
     if (seconds.size() == 1) print(request.prompt);
     for (std::size_t row = 0; row < rows.size(); ++row) {
-      has_ended[row] = has_ended[row] || next[row] == model.config().eos_token_id;
+      has_ended[row] = has_ended[row] || model.config().is_eos_token(next[row]);
       if (!has_ended[row]) rows[row].push_back(next[row]);
     }
     if (!has_ended[0]) print(stream.push(tokenizer.bytes_of(next[0])));
@@ -175,11 +175,11 @@ void finetune(gpt2::Model& model, const Tokens& text, const Request& request, Pr
   }
 }
 
-/// Another model's files go, since a tokenizer.json would outrank the copies.
-void copy_tokenizer(const fs::path& from, const fs::path& to) {
+/// The tokenizer's files and those for generating. Another model's go, since they could outrank the copies.
+void copy_text_settings(const fs::path& from, const fs::path& to) {
   if (fs::equivalent(from, to)) return;
   for (const char* name : {"tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt", "added_tokens.json",
-                           "special_tokens_map.json"}) {
+                           "special_tokens_map.json", "generation_config.json"}) {
     fs::remove(to / name);
     if (!fs::exists(from / name)) continue;
     fs::copy_file(from / name, to / name);
@@ -220,7 +220,7 @@ void run(const Request& request, const examples::TrainingOptions& options) {
     if (access(saved.c_str(), W_OK) != 0) throw gw::Error(saved.string() + ": cannot be written");
     finetune(model, text, request, precision, options.compile);
     gpt2::save_pretrained(model, saved);
-    copy_tokenizer(folder, saved);
+    copy_text_settings(folder, saved);
     std::printf("saved to %s\n", saved.c_str());
   } else {
     infer(model, tokenizer, request, precision);

@@ -1,5 +1,6 @@
 """The real GPT-2 against transformers. `./run interop --torch` installs both."""
 
+import json
 import os
 import random
 import re
@@ -57,6 +58,49 @@ class Transformers(InFolder):
         self.text.write_bytes(text.encode())
         ours = np.array(gpt2("--ids", "--perplexity", self.text).split(), int)
         np.testing.assert_array_equal(ours, self.tokenizer.encode(text))
+
+    def test_ids_under_random_settings(self):
+        noise = random.Random(0)
+        contents = ["<s>", "<s>>", "s>", "ab", "é", "  ", "\n", "[PAD]", "Ġt", "<|endoftext|>"]
+        visible = [content for content in contents if not content.isspace()]
+        pieces = [*contents, " ", " ", "\u2003", "\t", "t", "the", "_", "1", "!", "Ⓐ", "²", "\u0301"]
+
+        def token(content):
+            flags = "single_word", "lstrip", "rstrip", "normalized", "special"
+            # tokenizers panics where a token of white space starts inside what another has stripped.
+            return {flag: noise.random() < 0.4 for flag in flags if not (flag == "lstrip" and content.isspace())} | {
+                "content": content
+            }
+
+        vocabulary = {name: id for name, id in self.tokenizer.get_vocab().items() if id < 300}
+        merges = "".join((MODEL / "merges.txt").read_text().splitlines(True)[:45])
+        for trial in range(150):
+            folder = self.folder / str(trial)
+            folder.mkdir()
+            flags = "add_prefix_space", "add_bos_token", "add_eos_token", "split_special_tokens"
+            config = {flag: noise.random() < 0.3 for flag in flags}
+            roles = {role: noise.choice(visible) for role in noise.sample(["bos_token", "eos_token", "pad_token"], 2)}
+            roles["additional_special_tokens"] = noise.sample(contents, noise.randrange(2))
+            added = noise.sample(contents, noise.randrange(5))
+            new_ids = iter(range(300, 400))
+            ids = {content: vocabulary.get(content) or next(new_ids) for content in added}
+            files = {"config.json": {"model_type": "gpt2"}, "vocab.json": vocabulary, "tokenizer_config.json": config}
+            if trial % 2:
+                config |= roles | {"added_tokens_decoder": {ids[content]: token(content) for content in added}}
+            else:
+                roles["unk_token"] = token(noise.choice(contents))
+                files |= {"added_tokens.json": ids, "special_tokens_map.json": roles}
+            for name, content in files.items():
+                (folder / name).write_text(json.dumps(content))
+            (folder / "merges.txt").write_text(merges)
+            if trial % 3 == 0:
+                transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(folder / "saved")
+                folder = (folder / "config.json").rename(folder / "saved/config.json").parent
+            text = "".join(noise.choices(pieces, k=300))
+            ours = list(map(int, gpt2("--model", folder, "--ids", "--prompt=" + text).split()))
+            self.assertEqual(
+                ours, transformers.AutoTokenizer.from_pretrained(folder).encode(text), files | {"vocab.json": trial}
+            )
 
     def test_text_and_logits(self):
         self.assertEqual(
@@ -127,7 +171,8 @@ class Transformers(InFolder):
             self.assertLess(int(re.search(r"(\d+) MB at the peak", run.stderr)[1]), 650)
 
     def test_a_folder_that_transformers_saved(self):
-        transformers.GPT2LMHeadModel.from_pretrained(MODEL).half().save_pretrained(self.folder)
+        transformers.GPT2LMHeadModel.from_pretrained(MODEL).half().save_pretrained(self.folder, max_shard_size="100MB")
+        self.assertFalse((self.folder / "model.safetensors").exists())
         self.tokenizer.save_pretrained(self.folder)
         self.assertIn(
             "most powerful machines", gpt2("--model", self.folder, "--prompt", PROMPT, "--tokens", "8", "--greedy")

@@ -2,11 +2,12 @@
 
 import json
 import re
+import shutil
 import struct
 import unittest
 
 from sandbox import ROOT, Sandbox
-from tiny_gpt2 import MERGES, PROMPT, STORY, TEXTS, vocabulary, write_model
+from tiny_gpt2 import MERGES, PROMPT, STORY, TEXTS, vocabulary, weights, write_model, write_weights
 
 EXPECTED = json.loads((ROOT / "tests/fixtures/gpt2.json").read_text())
 
@@ -153,9 +154,86 @@ class Input(WithModel):
             ({"n_head": 0}, "n_head must be"),
             ({"model_type": "llama"}, "not a gpt2"),
             ({"n_head": "two"}, "config.json: n_head cannot be a JSON string"),
+            ({"n_head": 2.5}, "n_head must be an integer"),
+            ({"scale_attn_weights": None}, "scale_attn_weights cannot be a JSON null"),
+            ({"num_attention_heads": 4}, "n_head and num_attention_heads are one setting"),
+            ({"is_causal": False}, "this value of is_causal is not supported"),
+            ({"quantization_config": {"bits": 4}}, "this value of quantization_config is not supported"),
+            ({"repetition_penalty": 1.3}, "generating does not support repetition_penalty"),
+            ({"bos_token_id": None}, "no bos_token_id"),
         ):
             (self.model / "config.json").write_text(json.dumps(config | change))
             self.assert_refuses(words)
+
+
+class Folders(WithModel):
+    def change(self, name, settings):
+        path = self.model / name
+        path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | settings))
+
+    def test_shards(self):
+        tensors = weights()
+        shard_of = {name: f"part {number % 3}.safetensors" for number, name in enumerate(tensors)}
+        for shard in set(shard_of.values()):
+            write_weights(self.model / shard, {name: tensors[name] for name in tensors if shard_of[name] == shard})
+        (self.model / "model.safetensors").unlink()
+        self.change("model.safetensors.index.json", {"weight_map": shard_of})
+        self.assertAlmostEqual(self.perplexity() / EXPECTED["perplexity"], 1, delta=1e-5)
+
+    def test_no_weight_goes_unused(self):
+        tensors, path = weights(), self.model / "model.safetensors"
+        shape, table = tensors["wte.weight"]
+        write_weights(path, tensors | {"lm_head.weight": (shape, table), "h.0.attn.bias": ([1], [1])})
+        self.assertAlmostEqual(self.perplexity() / EXPECTED["perplexity"], 1, delta=1e-5)
+        write_weights(path, tensors | {"lm_head.weight": (shape, [0] * len(table))})  # all tokens are equally likely
+        self.assertAlmostEqual(self.perplexity() / len(vocabulary()), 1, delta=1e-5)
+        write_weights(path, tensors | {"lm_head.bias": ([1], [1])})
+        self.assert_refuses('no use for the tensor "lm_head.bias"')
+
+    def test_generation_stops_at_any_end_token(self):
+        recipe = "--prompt", PROMPT, "--greedy", "--tokens", "3"
+        self.change("config.json", {"eos_token_id": list(vocabulary().values())})
+        self.assertEqual(self.gpt2(*recipe).stdout, PROMPT + "\n")
+        self.change("generation_config.json", {"eos_token_id": None})
+        self.assertNotIn("ended the text", self.gpt2(*recipe).stderr)
+
+    def use_tokenizer(self, sample, config):
+        for path in [*self.model.glob("*token*"), self.model / "vocab.json", self.model / "merges.txt"]:
+            path.unlink(missing_ok=True)
+        shutil.copytree(ROOT / "tests/fixtures/faults" / sample, self.model, dirs_exist_ok=True)
+        self.change("tokenizer_config.json", config)
+
+    def test_tokenizer_settings_give_transformers_ids(self):
+        word = {"added_tokens_decoder": {"6": {"content": "ba", "single_word": True}}}
+        for sample, config, text, ids in (
+            ("tok_bos", {}, "ab", "5 3"),
+            ("tok_lstrip", {}, "a <s> b", "0 6 1"),
+            ("tok_lstrip", {"add_prefix_space": True}, "a<s>\u2003b", "4 6 2 1"),
+            ("tok_prefix", {}, "a", "4"),
+            ("tok_prefix", {"add_bos_token": True, "add_eos_token": True, "eos_token": "</s>"}, "a", "5 4 6"),
+            ("tok_prefix", {"pad_token": "[PAD]", "additional_special_tokens": ["bb"]}, "bb[PAD]", "7 6"),
+            ("tok_prefix", {"pad_token": "bb", "split_special_tokens": True}, "bb", "2 1 1"),
+            ("tok_prefix", word, "ba bab", "6 2 1 3"),
+        ):
+            self.use_tokenizer(sample, config)
+            self.assertEqual(self.gpt2("--ids", "--prompt", text).stdout.split(), ids.split(), (sample, config))
+
+    def test_a_tokenizer_setting_that_is_not_followed_is_an_error(self):
+        whole = json.loads((ROOT / "tests/fixtures/faults/tok_lstrip/tokenizer.json").read_text())
+        for config, change, words in (
+            ({"tokenizer_class": "RobertaTokenizer"}, {}, '"RobertaTokenizer" is not supported'),
+            ({"do_lower_case": True}, {}, "do_lower_case"),
+            ({"add_bos_token": True}, {}, "differ on add_bos_token"),
+            ({"added_tokens_decoder": {"9": {"content": "x"}}}, {}, '"x" has the id 9'),
+            ({}, {"normalizer": {"type": "NFC"}}, "normalizer"),
+            ({}, {"truncation": {"max_length": 1}}, "truncation"),
+            ({}, {"post_processor": {"type": "BertProcessing"}}, "BertProcessing"),
+            ({}, {"decoder": {"type": "Metaspace"}}, "decoder must be ByteLevel"),
+            ({}, {"model": whole["model"] | {"dropout": 0.1}}, "dropout"),
+        ):
+            self.use_tokenizer("tok_lstrip", config)
+            self.change("tokenizer.json", change)
+            self.assert_refuses(words, "--ids", "--prompt", "a")
 
 
 if __name__ == "__main__":

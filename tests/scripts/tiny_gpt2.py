@@ -45,6 +45,24 @@ def shapes():
         yield f"{name}.bias", [WIDTH * sizes[-1]]
 
 
+def weights():
+    """Each tensor's shape and values."""
+    noise, tensors = random.Random(0), {}
+    for name, shape in shapes():
+        middle = len(shape) == 1 and name.endswith("weight")
+        tensors[name] = shape, [middle + noise.random() - 0.5 for _ in range(math.prod(shape))]
+    return tensors
+
+
+def write_weights(path, tensors):
+    header, data = {}, b""
+    for name, (shape, values) in tensors.items():
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + 4 * len(values)]}
+        data += struct.pack(f"<{len(values)}f", *values)
+    text = json.dumps(header | {"__metadata__": {"format": "pt"}}).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
 def write_model(folder):
     folder.mkdir(parents=True)
     end = len(vocabulary()) - 1
@@ -59,11 +77,5 @@ def write_model(folder):
     (folder / "config.json").write_text(json.dumps(config | {"bos_token_id": end, "eos_token_id": end}))
     (folder / "vocab.json").write_text(json.dumps(vocabulary()))
     (folder / "merges.txt").write_bytes("\n".join(["#version: 0.2", *MERGES.split(","), ""]).encode())
-    noise, header, data = random.Random(0), {}, b""
-    for name, shape in shapes():
-        count, middle = math.prod(shape), len(shape) == 1 and name.endswith("weight")
-        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + 4 * count]}
-        data += struct.pack(f"<{count}f", *(middle + noise.random() - 0.5 for _ in range(count)))
-    text = json.dumps(header | {"__metadata__": {"format": "pt"}}).encode()
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+    write_weights(folder / "model.safetensors", weights())
     return folder

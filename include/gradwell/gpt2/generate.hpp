@@ -56,6 +56,11 @@ class Generator {
     const std::int64_t batch = options.batch;
     const Config& config = model.config();
     if (batch < 1) detail::fail({"gpt2: the batch must be 1 or more, but is ", batch});
+    if (!config.unsupported_generation_settings.empty())
+      detail::fail({"gpt2: generating does not support ", config.unsupported_generation_settings[0],
+                    ": to do without it, remove it from that file"});
+    if (prompt.empty() && config.bos_token_id < 0)
+      detail::fail({"gpt2: the model has no bos_token_id to start a document with: give it a prompt"});
     if (std::ssize(prompt) > config.n_positions)
       detail::fail(
           {"gpt2: the prompt has ", prompt.size(), " tokens, and the model's context holds ", config.n_positions});

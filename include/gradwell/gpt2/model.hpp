@@ -1,6 +1,7 @@
 // The network of Radford and others (2019), with the names that transformers gives its parts.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -30,9 +31,17 @@ struct Config {
   bool scale_attn_weights = true;
   bool scale_attn_by_inverse_layer_idx = false;
   bool tie_word_embeddings = true;
-  std::int64_t bos_token_id = 50256;
-  std::int64_t eos_token_id = 50256;
-  std::string source_json = "{}";  ///< the file that this came from, whose other settings are saved again
+  std::int64_t bos_token_id = 50256;  ///< -1 if there is none
+  std::int64_t eos_token_id = 50256;  ///< -1 if there is none
+  std::string source_json = "{}";     ///< the file that this came from, whose other settings are saved again
+  std::vector<std::int64_t> more_eos_token_ids = {};  ///< the rest, where the file's eos_token_id is a list
+  /// Rules for choosing tokens that the model's files ask for and `Generator` lacks. It throws unless this is cleared.
+  std::vector<std::string> unsupported_generation_settings = {};
+
+  /// Whether a text ends at this token.
+  [[nodiscard]] bool is_eos_token(std::int64_t token) const {
+    return token == eos_token_id || std::count(more_eos_token_ids.begin(), more_eos_token_ids.end(), token) > 0;
+  }
 };
 
 /// One for each block. An empty one gets them at its first use.

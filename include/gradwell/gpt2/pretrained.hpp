@@ -1,103 +1,79 @@
-// A model's folder, as transformers reads and writes it: config.json and model.safetensors.
+// A model's folder, as transformers reads and writes it: config.json, and model.safetensors or its shards.
 #pragma once
 
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
+#include <utility>
 
-#include "gradwell/gpt2/json_file.hpp"
+#include "gradwell/gpt2/config_file.hpp"
 #include "gradwell/gpt2/model.hpp"
 
 namespace gradwell {
 namespace detail {
-
-/// Calls `action(name, field)` on each field of a `gpt2::Config` but `n_inner`.
-template <class Config, class Action>
-void for_each_setting(Config& config, const Action& action) {
-#define GRADWELL_SETTING(name) action(#name, config.name)
-  GRADWELL_SETTING(vocab_size);
-  GRADWELL_SETTING(n_positions);
-  GRADWELL_SETTING(n_embd);
-  GRADWELL_SETTING(n_layer);
-  GRADWELL_SETTING(n_head);
-  GRADWELL_SETTING(activation_function);
-  GRADWELL_SETTING(resid_pdrop);
-  GRADWELL_SETTING(embd_pdrop);
-  GRADWELL_SETTING(attn_pdrop);
-  GRADWELL_SETTING(layer_norm_epsilon);
-  GRADWELL_SETTING(scale_attn_weights);
-  GRADWELL_SETTING(scale_attn_by_inverse_layer_idx);
-  GRADWELL_SETTING(tie_word_embeddings);
-  GRADWELL_SETTING(bos_token_id);
-  GRADWELL_SETTING(eos_token_id);
-#undef GRADWELL_SETTING
-}
 
 /// transformers holds the blocks' weights as [in, out].
 inline bool is_stored_transposed(const std::string& name, const Shape& shape) {
   return shape.ndim() == 2 && (name.starts_with("h.") || name.starts_with("transformer.h."));
 }
 
+/// Whether the language model's results would depend on this tensor. Other heads and the causal masks do not count.
+inline bool is_language_model_weight(std::string_view name) {
+  const std::string_view first = name.substr(0, name.find('.'));
+  return (first == "h" || first == "wte" || first == "wpe" || first == "ln_f" || first == "lm_head") &&
+         !name.ends_with(".attn.bias") && !name.ends_with(".attn.masked_bias");
+}
+
 }  // namespace detail
 
 namespace gpt2 {
 
-inline Config load_config(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "config.json";
-  return detail::read_json_object(path, [&](const nlohmann::json& json) {
-    if (const std::string type = json.value("model_type", "gpt2"); type != "gpt2")
-      detail::fail({path.string(), ": the model is a ", detail::excerpt(type), ", not a gpt2"});
-    if (json.value("add_cross_attention", false))
-      detail::fail({path.string(), ": add_cross_attention is not supported"});
-    Config config;
-    const auto has = [&](const char* name) { return json.contains(name) && !json[name].is_null(); };
-    const auto read = [&](const char* name, auto& field) {
-      try {
-        if (has(name)) json[name].get_to(field);
-      } catch (const nlohmann::json::type_error&) {
-        detail::fail({path.string(), ": ", name, " cannot be a JSON ", json[name].type_name()});
-      }
-    };
-    detail::for_each_setting(config, read);
-    if (has("n_inner")) read("n_inner", config.n_inner.emplace());
-    config.source_json = json.dump();
-    return config;
-  });
-}
-
-/// On the CPU, in float, and in eval mode. The file is read a tensor at a time, so it is never in memory twice.
+/// On the CPU, in float, and in eval mode. The weights are read a tensor at a time, so they are never in memory twice.
+/// As in transformers, a stored head that differs from the embedding is not tied to it, whatever `config` says.
+/// @throws Error if a weight is missing, does not fit, or would go unused.
 inline Model from_pretrained(const std::filesystem::path& folder, const Config& config) {
   using namespace detail;
-  const std::filesystem::path path = folder / "model.safetensors";
-  if (!std::filesystem::exists(path) && std::filesystem::exists(folder / "pytorch_model.bin"))
-    fail_pickle((folder / "pytorch_model.bin").string());
-  if (!std::filesystem::exists(path) && std::filesystem::exists(folder / "model.safetensors.index.json"))
-    fail({folder.string(), ": the model is in shards: save it again as one file, with a larger max_shard_size"});
-  Ref<Lender> owner;
-  FileBytes& bytes = open_bytes(owner, path, ReadOptions().max_bytes);
-  if (!looks_like_safetensors(bytes.bytes())) fail_format(bytes, "a safetensors file");
-  const SafetensorsFile<> file(bytes);
-  std::map<std::string, const SafetensorsEntry*> entries;
-  for (const SafetensorsEntry& entry : file.entries()) {
+  const std::int64_t max_bytes = ReadOptions().max_bytes;
+  FileBytes file(weights_file(folder), max_bytes);
+  const SafetensorsModel<> weights(file, max_bytes);
+  std::map<std::string, SafetensorsModel<>::Place> unread;
+  for (const auto& [name, place] : weights.places()) {
     constexpr std::string_view prefix = "transformer.";
-    entries[entry.name.substr(entry.name.starts_with(prefix) ? prefix.size() : 0)] = &entry;
+    if (!unread.emplace(name.substr(name.starts_with(prefix) ? prefix.size() : 0), place).second)
+      fail({file.name(), ": ", excerpt(name), " is there both with and without \"transformer.\""});
   }
-  if (config.tie_word_embeddings && entries.contains("lm_head.weight"))
-    entries.emplace("wte.weight", entries["lm_head.weight"]);
-  if (entries.contains(join({"h.", config.n_layer, ".ln_1.weight"})))
-    fail({path.string(), ": it has more blocks than config.json's ", config.n_layer});
+  if (unread.contains(join({"h.", config.n_layer, ".ln_1.weight"})))
+    fail({file.name(), ": it has more blocks than config.json's ", config.n_layer});
+  const auto values_at = [](const SafetensorsModel<>::Place& place) {
+    return place.file->tensor(*place.entry, false).cast<float>();
+  };
 
-  Model model(config, [&](const std::string& name, const Shape& shape) {
-    if (!entries.contains(name)) fail({path.string(), ": the tensor ", name, " is missing"});
-    const SafetensorsEntry& entry = *entries[name];
+  Config actual = config;
+  if (config.tie_word_embeddings && unread.contains("lm_head.weight")) {
+    const auto head = unread["lm_head.weight"];
+    const auto [table, is_only_head] = unread.emplace("wte.weight", head);
+    actual.tie_word_embeddings = is_only_head || equal(values_at(table->second), values_at(head));
+    if (actual.tie_word_embeddings) unread.erase("lm_head.weight");
+    empty_cache(Device::cpu());  // of the two copies
+  }
+  Model model(actual, [&](const std::string& name, const Shape& shape) {
+    const auto found = unread.extract(name);
+    if (!found) fail({file.name(), ": the tensor ", name, " is missing"});
+    const SafetensorsEntry& entry = *found.mapped().entry;
     const bool is_transposed = is_stored_transposed(name, shape);
     if (const Shape stored = is_transposed ? Shape{shape[1], shape[0]} : shape;
-        entry.shape != stored || !is_floating(entry.type->dtype))
-      fail({path.string(), ": ", name, " is ", entry.type->dtype, " ", entry.shape,
+        entry.shape != stored || entry.type == nullptr || !is_floating(entry.type->dtype))
+      fail({found.mapped().file->name(), ": ", name, " is ", excerpt(entry.type_name), " ", entry.shape,
             ", but config.json needs a floating ", stored});
-    const Tensor<float> values = file.tensor(entry, false).cast<float>();
+    const Tensor<float> values = values_at(found.mapped());
     return (is_transposed ? contiguous(transpose(values, 0, 1)).detach() : values).requires_grad_();
   });
+  for (const auto& [name, place] : unread) {
+    if (is_language_model_weight(name))
+      fail({place.file->name(), ": GPT-2 has no use for the tensor ", excerpt(name),
+            ", so this is a variant of it: merge adapters and scales into the weights before saving"});
+  }
   model.eval();
   return model;
 }
@@ -121,17 +97,27 @@ inline void save_pretrained(const Model& model, const std::filesystem::path& fol
   nlohmann::json json = nlohmann::json::parse(model.config().source_json, nullptr, false);
   if (!json.is_object()) detail::fail({"save_pretrained: the config's source_json is not a JSON object"});
   for (const char* outdated : {"dtype", "torch_dtype"}) json.erase(outdated);
+  for (const auto& [alias, name] : detail::setting_aliases) json.erase(alias);
   json["model_type"] = "gpt2";
   json["architectures"] = nlohmann::json::array({"GPT2LMHeadModel"});
   detail::for_each_setting(model.config(), [&](const char* name, const auto& field) { json[name] = field; });
+  detail::write_token_ids(model.config(), json);
   json["n_inner"] = model.h[0].c_fc.out_features();
   json["tie_word_embeddings"] = model.lm_head.weight.is_same(model.wte.weight);
   for (const Block& block : model.h) {
     if (block.c_fc.out_features() != json["n_inner"])
       detail::fail({"save_pretrained: config.json cannot describe blocks of different widths"});
   }
+  // The token ids in one that an earlier save left would outrank the new ones.
+  const std::filesystem::path generation_file = folder / "generation_config.json";
+  nlohmann::json generation;
+  if (std::filesystem::exists(generation_file)) {
+    generation = detail::read_json_object(generation_file, [](const nlohmann::json& old) { return old; });
+    detail::write_token_ids(model.config(), generation);
+  }
   save(folder / "model.safetensors", state);
   save_text(folder / "config.json", json.dump(2) + "\n");
+  if (!generation.is_null()) save_text(generation_file, generation.dump(2) + "\n");
 }
 
 }  // namespace gpt2

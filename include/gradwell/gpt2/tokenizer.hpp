@@ -14,39 +14,47 @@
 #include "gradwell/gpt2/byte_pairs.hpp"
 #include "gradwell/gpt2/json_file.hpp"
 #include "gradwell/gpt2/text_stream.hpp"
+#include "gradwell/gpt2/tokenizer_settings.hpp"
 #include "gradwell/gpt2/words.hpp"
 
 namespace gradwell::gpt2 {
 
+struct EncodeOptions {
+  bool add_special_tokens = true;  ///< those that the tokenizer's files put around every text; GPT-2's own put none
+};
+
 class Tokenizer {
  public:
-  /// Reads tokenizer.json, or else vocab.json and merges.txt.
+  /// Reads tokenizer.json, or else vocab.json and merges.txt, and the settings in transformers' other files.
+  /// @throws Error if a setting is one that it does not follow.
   static Tokenizer from_pretrained(const std::filesystem::path& folder) {
     Tokenizer tokenizer;
+    detail::TokenizerSettings settings(folder);
     const std::filesystem::path whole = folder / "tokenizer.json";
-    std::filesystem::exists(whole) ? tokenizer.read_whole(whole) : tokenizer.read_parts(folder);
+    const Ids ids =
+        std::filesystem::exists(whole) ? tokenizer.read_whole(whole, settings) : tokenizer.read_parts(folder);
+    tokenizer.apply(folder.string(), settings, ids);
     return tokenizer;
   }
 
   /// The text must be UTF-8. A special token that it spells, such as <|endoftext|>, gets its own id.
-  [[nodiscard]] std::vector<std::int64_t> encode(std::string_view text) const {
+  [[nodiscard]] std::vector<std::int64_t> encode(std::string_view text, const EncodeOptions& options = {}) const {
     for (std::size_t at = 0, length = 0; at < text.size(); at += length) {
       length = detail::utf8_length(text.substr(at));
       if (length == 0) detail::fail({"tokenizer: the text is not valid UTF-8 at byte ", at});
     }
     std::vector<std::int64_t> ids;
-    std::size_t start = 0;
-    for (std::size_t at = 0; at < text.size();) {
-      const std::int32_t special = special_at(text.substr(at));
-      if (special < 0) {
-        ++at;
-        continue;
+    if (options.add_special_tokens) ids = prefix_;
+    for (const detail::AddedTokens::Piece& piece : added_.split(text, splits_special_tokens_)) {
+      if (piece.id >= 0) {
+        ids.push_back(piece.id);
+      } else if (adds_prefix_space_ && !piece.text.starts_with(' ')) {
+        encode_plain(" " + std::string(piece.text), ids);
+      } else {
+        encode_plain(piece.text, ids);
       }
-      encode_plain(text.substr(start, at - start), ids);
-      ids.push_back(special);
-      start = at += bytes_of(special).size();
     }
-    encode_plain(text.substr(start), ids);
+    if (options.add_special_tokens) ids.insert(ids.end(), suffix_.begin(), suffix_.end());
     return ids;
   }
 
@@ -88,9 +96,27 @@ class Tokenizer {
     tokens_[static_cast<std::size_t>(id)] = std::move(bytes);
   }
 
-  void add_special(const std::string& file, std::int64_t id, const std::string& text) {
-    set_token(file, id, text);
-    if (!text.empty()) specials_.push_back(static_cast<std::int32_t>(id));
+  /// transformers numbers the added tokens that the vocabulary lacks one after another, whatever their files say.
+  void apply(const std::string& folder, const detail::TokenizerSettings& settings, const Ids& vocabulary) {
+    std::unordered_map<std::string, std::int64_t> added;
+    for (detail::AddedToken& token : settings.added_tokens()) {
+      if (token.content.empty()) continue;
+      const auto known = vocabulary.find(token.content);
+      const std::int64_t id =
+          known != vocabulary.end() ? known->second : added.try_emplace(token.content, size()).first->second;
+      if (token.id >= 0 && token.id != id)
+        detail::fail({folder, ": the added token ", detail::excerpt(token.content), " has the id ", token.id,
+                      ", but the vocabulary leaves it ", id, ": the tokenizer's files are not from one save"});
+      if (known == vocabulary.end()) set_token(folder, id, token.content);
+      added[token.content] = token.id = id;
+      added_.add(std::move(token));
+    }
+    prefix_ = settings.prefix;
+    suffix_ = settings.suffix;
+    if (!settings.first_token().empty()) prefix_.push_back(added.at(settings.first_token()));
+    if (!settings.last_token().empty()) suffix_.push_back(added.at(settings.last_token()));
+    adds_prefix_space_ = settings.add_prefix_space();
+    splits_special_tokens_ = settings.split_special_tokens;
   }
 
   Ids read_vocabulary(const std::string& file, const Json& vocabulary) {
@@ -129,36 +155,21 @@ class Tokenizer {
     return ids.at(left + right);
   }
 
-  void read_whole(const std::filesystem::path& path) {
-    detail::read_json_object(path, [&](const Json& json) {
-      const Json splitter = json.value("pre_tokenizer", Json());
-      if (!splitter.is_object() || splitter.value("type", "") != "ByteLevel" ||
-          splitter.value("add_prefix_space", false) || !splitter.value("use_regex", true) ||
-          !json.value("normalizer", Json()).is_null()) {
-        detail::fail(
-            {path.string(), ": this is not GPT-2's kind of tokenizer: byte-level, with no normalizer or prefix space"});
-      }
-      const Ids ids = read_vocabulary(path.string(), json.at("model").at("vocab"));
+  Ids read_whole(const std::filesystem::path& path, detail::TokenizerSettings& settings) {
+    return detail::read_json_object(path, [&](const Json& json) {
+      settings.read_tokenizer_json(path.string(), json);
+      Ids ids = read_vocabulary(path.string(), json.at("model").at("vocab"));
       for (const Json& merge : json.at("model").at("merges"))
         add_merge(path.string(), ids,
                   merge.is_string() ? merge.get<std::string>()
                                     : merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>());
-      for (const Json& added : json.value("added_tokens", Json::array()))
-        add_special(path.string(), added.at("id").get<std::int64_t>(), added.at("content").get<std::string>());
+      return ids;
     });
   }
 
-  void read_parts(const std::filesystem::path& folder) {
+  Ids read_parts(const std::filesystem::path& folder) {
     const std::string vocabulary = (folder / "vocab.json").string();
-    const Ids ids =
-        detail::read_json_object(vocabulary, [&](const Json& json) { return read_vocabulary(vocabulary, json); });
-    if (const auto end = ids.find("<|endoftext|>"); end != ids.end()) add_special(vocabulary, end->second, end->first);
-    if (const std::filesystem::path path = folder / "added_tokens.json"; std::filesystem::exists(path)) {
-      detail::read_json_object(path, [&](const Json& json) {
-        for (const auto& added : json.items())
-          add_special(path.string(), added.value().get<std::int64_t>(), added.key());
-      });
-    }
+    Ids ids = detail::read_json_object(vocabulary, [&](const Json& json) { return read_vocabulary(vocabulary, json); });
     const detail::FileBytes merges(folder / "merges.txt", std::int64_t{1} << 30);
     std::int32_t last_made = *std::max_element(id_of_byte_.begin(), id_of_byte_.end());
     for (std::string_view rest = merges.bytes(); !rest.empty();) {
@@ -176,15 +187,7 @@ class Tokenizer {
               {merges.name(), ": the file is cut short: it has no merge for the token ", detail::excerpt(token)});
       }
     }
-  }
-
-  /// The longest that `text` starts with, or -1.
-  [[nodiscard]] std::int32_t special_at(std::string_view text) const {
-    std::int32_t best = -1;
-    for (const std::int32_t id : specials_) {
-      if (text.starts_with(bytes_of(id)) && bytes_of(id).size() > bytes_of(best).size()) best = id;
-    }
-    return best;
+    return ids;
   }
 
   void encode_plain(std::string_view text, std::vector<std::int64_t>& ids) const {
@@ -200,7 +203,10 @@ class Tokenizer {
   }
 
   std::vector<std::string> tokens_;  // their bytes, by id
-  std::vector<std::int32_t> specials_;
+  detail::AddedTokens added_;
+  std::vector<std::int64_t> prefix_, suffix_;  // around every text
+  bool adds_prefix_space_ = false;
+  bool splits_special_tokens_ = false;
   std::array<std::int32_t, 256> id_of_byte_{};
   detail::BytePairs pairs_;
   detail::WordSplitter splitter_;

@@ -1,0 +1,97 @@
+// The tokens that are cut out of a text before the rest is split into words, by the rules of Hugging Face's tokenizers.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "gradwell/core/text.hpp"
+#include "gradwell/gpt2/words.hpp"
+
+namespace gradwell::detail {
+
+/// With the names that tokenizer.json gives its fields.
+struct AddedToken {
+  std::string content;
+  std::int64_t id = -1;      ///< -1 if the files name the token without numbering it
+  bool special = true;       ///< `split_special_tokens` leaves it to the merges
+  bool normalized = false;   ///< it is looked for only in what the others leave
+  bool single_word = false;  ///< it does not count next to a letter, a digit or an underscore
+  bool lstrip = false;       ///< it swallows the white space before it
+  bool rstrip = false;       ///< and after it
+
+  bool operator==(const AddedToken&) const = default;
+};
+
+class AddedTokens {
+ public:
+  /// Plain text, or an added token.
+  struct Piece {
+    std::string_view text;
+    std::int64_t id = -1;
+  };
+
+  /// It replaces an earlier one with the same content.
+  void add(AddedToken token) {
+    auto& rivals = by_first_byte_[static_cast<unsigned char>(token.content[0])];
+    std::erase_if(rivals, [&](const AddedToken& rival) { return rival.content == token.content; });
+    const auto is_shorter = [&](const AddedToken& rival) { return rival.content.size() < token.content.size(); };
+    const auto place = std::find_if(rivals.begin(), rivals.end(), is_shorter);
+    rivals.insert(place, std::move(token));
+  }
+
+  /// `text` is valid UTF-8. No piece of plain text is empty.
+  [[nodiscard]] std::vector<Piece> split(std::string_view text, bool splits_special) const {
+    std::vector<Piece> first;
+    cut(text, false, splits_special, first);
+    std::vector<Piece> pieces;
+    for (const Piece& piece : first)
+      piece.id < 0 ? cut(piece.text, true, splits_special, pieces) : pieces.push_back(piece);
+    return pieces;
+  }
+
+ private:
+  void cut(std::string_view text, bool normalized, bool splits_special, std::vector<Piece>& pieces) const {
+    std::size_t done = 0;
+    for (std::size_t at = 0; at < text.size();) {
+      const AddedToken* const token = longest_at(text.substr(at), normalized);
+      std::size_t begin = std::exchange(at, at + (token != nullptr ? token->content.size() : 1));
+      if (token == nullptr || (splits_special && token->special)) continue;
+      if (token->single_word &&
+          (word_.match(last_character(text.substr(0, begin))) > 0 || word_.match(text.substr(at)) > 0))
+        continue;
+      while (token->lstrip && begin > done && spaces_.match(last_character(text.substr(0, begin))) > 0)
+        begin -= last_character(text.substr(0, begin)).size();
+      if (begin > done) pieces.push_back({text.substr(done, begin - done)});
+      pieces.push_back({{}, token->id});
+      done = at + (token->rstrip ? spaces_.match(text.substr(at)) : 0);
+    }
+    if (done < text.size()) pieces.push_back({text.substr(done)});
+  }
+
+  [[nodiscard]] const AddedToken* longest_at(std::string_view text, bool normalized) const {
+    for (const AddedToken& token : by_first_byte_[static_cast<unsigned char>(text[0])]) {
+      if (token.normalized == normalized && text.starts_with(token.content)) return &token;
+    }
+    return nullptr;
+  }
+
+  static std::string_view last_character(std::string_view text) {
+    std::size_t start = text.size();
+    while (start > 0 && utf8_length(text.substr(start)) == 0) --start;
+    return text.substr(start);
+  }
+
+  std::array<std::vector<AddedToken>, 256> by_first_byte_;  // the longest first
+  Pattern spaces_{R"([\t-\r\x{85}\p{Z}]+)"};
+  // Unicode's word characters. The ranges are the circled and squared letters.
+  Pattern word_{R"([\p{L}\p{Nl}\p{M}\p{Nd}\p{Pc}\x{200C}\x{200D}\x{24B6}-\x{24E9})"
+                R"(\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189}])"};
+};
+
+}  // namespace gradwell::detail
