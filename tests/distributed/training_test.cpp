@@ -83,6 +83,12 @@ TEST_F(Checkpoints, LetAllRanksResumeExactly) {
   EXPECT_EQ(values_of(resumed.net.parameters()), values_of(whole.net.parameters()));
 }
 
+TEST_F(Checkpoints, RefuseGradientsThatDifferByRank) {
+  auto w = leaf({1});
+  (w * rank()).sum().backward();
+  EXPECT_FAILS("hold different gradients", dist::save(gw::Checkpoint{{"w", w}}, shared / "run"));
+}
+
 TEST_F(Checkpoints, FailOnAllRanksOrOnNone) {
   double value = rank();
   const gw::Checkpoint checkpoint{{"value", value}};

@@ -177,6 +177,42 @@ TEST_F(Checkpoints, AFrozenLayerStaysInEvalModeButAnEvaluationDoesNotLast) {
   EXPECT_FALSE(resumed[1].is_training());
 }
 
+TEST_F(Checkpoints, GradientsAreSavedUntilAStepHasAppliedThem) {
+  for (const bool compiles : {false, true}) {
+    nn::Linear saved(1, 1);
+    nn::Linear resumed(1, 1);
+    gw::optim::SGD optimizer(saved.parameters());
+    const auto accumulate = [&](const Tensor<float>& x) { saved(x).sum().backward(); };
+    const auto accumulate_fast = gw::compile(accumulate);
+    const auto resume = [&] {
+      gw::Checkpoint{{"model", saved}}.save(folder / "run");
+      gw::Checkpoint{{"model", resumed}}.load(folder / "run");
+    };
+    for (int step = 0; step < 4; ++step) {
+      for (int part = 1; part <= 3; ++part) {
+        compiles ? accumulate_fast(gw::full({1}, 2)) : accumulate(gw::full({1}, 2));
+        resume();
+        ASSERT_TRUE(resumed.weight.grad().defined()) << compiles << step << part;
+        EXPECT_HOLDS(resumed.weight.grad(), {2.0 * part});
+      }
+      optimizer.step();
+      resume();
+      EXPECT_FALSE(resumed.weight.grad().defined());
+      optimizer.zero_grad();
+    }
+    const auto learn = gw::compile([&](const Tensor<float>& x) {
+      optimizer.zero_grad();
+      accumulate(x);
+      optimizer.step();
+    });
+    for (int step = 0; step < 4; ++step) {
+      learn(gw::ones({1}));
+      resume();
+      EXPECT_FALSE(resumed.weight.grad().defined()) << step;
+    }
+  }
+}
+
 TEST(Generators, FollowARunToAnotherGpu) {
   const gw::StateDict saved{{"cpu", gw::tensor(1)}, {"cuda:0", gw::tensor(2)}};
   const gw::StateDict moved = gw::detail::with_moved_generator(saved, {"cuda:1"});

@@ -265,6 +265,7 @@ class BackwardPass {
       gradient = leaf.view.type().add(total, gradient, !is_grad_enabled() && !total.requires_grad());
     }
     leaf.grad = Ref<TensorCore>::share(core_of(gradient));
+    leaf.note_grad_set();
   }
 
   std::span<const Edge> roots_;

@@ -83,6 +83,7 @@ class Plan {
     // A gradient that is about to be replaced gives its memory to the new one.
     for (const TensorState* state : changed_) {
       if (state->grad_after && !state->grad_before) set_grad(state->in(call), {});
+      if (state->grad_after) state->in(call).note_grad_set();  // before the writes, which may be a step
     }
     for (auto& [buffer, ring] : rings_) {
       bindings_[buffer] = {&ring.take(optimized_.program.buffers[buffer])};

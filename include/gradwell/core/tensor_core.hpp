@@ -24,7 +24,8 @@ struct TensorCore : Counted {
   bool made_without_grad = false;  ///< a view taken under NoGrad, which never follows its base's history
   SpinLock lock;                   ///< guards `grad`, and a view's `node`, which is rebuilt on reading
   Ref<TensorCore> grad;
-  Ref<Hook> hooks;  ///< a leaf's; those of other tensors hang on their nodes
+  std::uint64_t grad_set_at = 0;  ///< its storage's version when `grad` last changed
+  Ref<Hook> hooks;                ///< a leaf's; those of other tensors hang on their nodes
 
   Ref<TensorCore> base;  ///< what this is a view of; never itself a view
   /// In a base, counts changes to its place on the tape. In a view, the base's count when `node` was built.
@@ -47,6 +48,10 @@ struct TensorCore : Counted {
   [[nodiscard]] TensorCore* live_base() const {
     return base && base->view.storage.get() == view.storage.get() ? base.get() : nullptr;
   }
+
+  void note_grad_set() { grad_set_at = view.storage->version(); }
+  /// Whether it has a gradient that no step has applied yet, since a step writes the tensor.
+  [[nodiscard]] bool has_pending_grad() const { return grad && grad_set_at == view.storage->version(); }
 
   /// For a leaf.
   void set_trainable(bool trainable) {

@@ -52,6 +52,15 @@ void save(const Parts& checkpoint, const Path& path) {
   using namespace detail::ranks;
   Group& group = group_for("save");
   synchronize();  // so that a transfer that has failed on a GPU is known before its results are saved
+  std::string checksum;
+  succeed_together(group, "saving a checkpoint",
+                   [&] { checksum = detail::Deferred<detail::CheckpointFile, Parts>::gradient_checksum(checkpoint); });
+  const std::vector<std::string> checksums = gather_text(group, checksum, "saving a checkpoint");
+  for (std::size_t rank = 1; rank < checksums.size(); ++rank) {
+    if (checksums[rank] != checksums[0])
+      detail::fail({"saving a checkpoint failed: ranks 0 and ", rank, " hold different gradients that no step has ",
+                    "applied, and it holds only one set: save after a step, or after zero_grad"});
+  }
   StateDict generators = gather_generators(group);
   succeed_together(group, "saving a checkpoint", [&] {
     if (group.rank() != 0) return;

@@ -59,6 +59,11 @@ struct CheckpointFile {
   static std::string checksum(const Path& path) {
     return load_metadata(path)[checkpoint_checksum_key];
   }
+
+  template <class Parts>
+  static std::string gradient_checksum(const Parts& checkpoint) {
+    return checksum_of(checkpoint.pending_gradients());
+  }
 };
 
 }  // namespace detail
@@ -90,6 +95,7 @@ class Checkpoint {
         bind_number(object);
       } else if constexpr (std::derived_from<Object, AnyTensor>) {
         save_ = [&object] { return StateDict{{"value", object.detach()}}; };
+        parameters_ = [&object] { return StateDict{{"value", object}}; };
         load_ = [&object](const StateDict& state, const StateDict& /*notes*/) {
           assign(object.detach(), value_in<Object>(state, object));
         };
@@ -136,6 +142,7 @@ class Checkpoint {
     /// eval mode inside a module that trains, such as a frozen batch norm, is a lasting choice, and is saved.
     template <class Module>
     void bind_module(Module& module) {
+      parameters_ = [&module] { return module.named_parameters(); };
       note_ = [&module] {
         StateDict notes;
         if (module.is_training()) detail::note_eval_layers(module, "eval.", notes);
@@ -144,6 +151,21 @@ class Checkpoint {
       finish_ = [&module](const StateDict& notes) {
         if (module.is_training()) detail::restore_eval_layers(module, notes.under("eval."));
       };
+    }
+
+    /// Pairs each parameter with its saved gradient, on its device, or with none.
+    template <class Unused>
+    void stage_gradients(const StateDict& saved, std::vector<std::pair<AnyTensor, AnyTensor>>& staged) const {
+      if (!parameters_) return;
+      const StateDict parameters = parameters_();
+      detail::check_no_overflow<Unused>(parameters, saved);
+      for (const auto& [name, parameter] : parameters) {
+        if (!parameter.is_leaf() || !parameter.requires_grad()) continue;
+        AnyTensor& gradient = staged.emplace_back(parameter, AnyTensor()).second;
+        if (!saved.contains(name)) continue;
+        gradient = detail::in_type<Unused>(saved.at(name), parameter.dtype()).to(parameter.device()).clone();
+        detail::check_gradient_fits("Checkpoint", gradient, parameter);
+      }
     }
 
     /// What puts the part back to `own`, its present state.
@@ -157,6 +179,7 @@ class Checkpoint {
 
     std::string name_;
     std::function<StateDict()> save_;
+    std::function<StateDict()> parameters_;
     std::function<StateDict()> note_;  // what a resumed run needs that the part's state leaves out
     std::function<void(const StateDict& state, const StateDict& notes)> load_;
     std::function<void(const StateDict& notes)> finish_;  // runs once every part has loaded, so it needs no undo
@@ -188,6 +211,7 @@ class Checkpoint {
       if (!part.note_) continue;
       for (const auto& [name, tensor] : part.note_()) state.set(part.notes_prefix() + name, on_host(tensor));
     }
+    for (const auto& [name, gradient] : pending_gradients()) state.set(name, gradient);
     AtomicFile file(path);
     write_safetensors(file, state,
                       {{"format", "pt"},
@@ -214,12 +238,14 @@ class Checkpoint {
       }
       undos.push_back(part.undo(own));
     }
+    std::vector<std::pair<AnyTensor, AnyTensor>> gradients;
     for (std::size_t done = 0; done < parts_.size(); ++done) {
       try {
         const Part& part = parts_[done];
         const StateDict saved = state.under(part.name_ + ".");
         if (!part.keep_) check_no_overflow<Deferred<char, Path>>(part.save_(), saved);
         part.load_(saved, state.under(part.notes_prefix()));
+        part.stage_gradients<Deferred<char, Path>>(state.under(part.notes_prefix() + "grad."), gradients);
       } catch (const std::exception& error) {
         std::string message = join({file.name(), ", part \"", parts_[done].name_, "\": ", error.what()});
         // The part that failed is among them, since a user's may have stopped halfway.
@@ -236,10 +262,26 @@ class Checkpoint {
     for (const Part& part : parts_) {
       if (part.finish_) part.finish_(state.under(part.notes_prefix()));
     }
+    for (const auto& [parameter, gradient] : gradients) parameter.set_grad(gradient);
     generators().load_state_dict(with_moved_generator(state.under("random."), gpus));
   }
 
  private:
+  friend struct detail::CheckpointFile;
+
+  /// On the host. Those that a step has applied are left out: a loop may clear them only after it has saved.
+  [[nodiscard]] StateDict pending_gradients() const {
+    StateDict gradients;
+    for (const Part& part : parts_) {
+      if (!part.parameters_) continue;
+      for (const auto& [name, parameter] : part.parameters_()) {
+        if (detail::core_of(parameter).has_pending_grad())
+          gradients.set(part.notes_prefix() + "grad." + name, detail::on_host(parameter.grad()));
+      }
+    }
+    return gradients;
+  }
+
   static StateDict copy_of(const StateDict& state) {
     StateDict copy;
     for (const auto& [name, tensor] : state) copy.set(name, detail::on_host(tensor).clone());
