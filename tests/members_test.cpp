@@ -137,6 +137,11 @@ TEST(Members, AListedParameterTrainsUnlessItWasFrozen) {
   EXPECT_TRUE(net.parameters()[1].requires_grad());
 }
 
+TEST(Members, AValueThatWouldOverflowIsNotLoaded) {
+  nn::Linear<gw::float16> layer(1, 1, {.bias = false});
+  EXPECT_FAILS("holds 70000, which does not fit float16", layer.load_state_dict({{"weight", gw::tensor({{70000}})}}));
+}
+
 TEST(Members, BatchNormLoadsWithoutItsCounter) {
   nn::Sequential model{nn::BatchNorm1d(1)};
   gw::StateDict state = nn::Sequential{nn::BatchNorm1d(1)}.state_dict();

@@ -65,7 +65,8 @@ class PlanCache final : public Lane {
     std::vector<std::uint64_t>& key = call.key;
     const auto add_address = [&](const void* address) { key.push_back(reinterpret_cast<std::uintptr_t>(address)); };
     key.push_back((is_grad_enabled() ? 1U : 0U) | (tf32_allowed.load(std::memory_order_relaxed) ? 2U : 0U) |
-                  (this_thread.autocast != nullptr ? static_cast<unsigned>(this_thread.autocast->dtype) << 2 : 0U));
+                  (this_thread.is_serving ? 4U : 0U) |
+                  (this_thread.autocast != nullptr ? static_cast<unsigned>(this_thread.autocast->dtype) << 3 : 0U));
     for (std::size_t i = 0; i < call.tensors.size(); ++i) {
       const TensorCore* const core = core_if_defined(*call.tensors[i]);
       add_address(core != nullptr ? &core->view.backend() : nullptr);

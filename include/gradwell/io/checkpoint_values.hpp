@@ -1,4 +1,4 @@
-// A checkpoint's numbers and tensors on their way into variables whose types may be narrower than the saved ones.
+// A checkpoint's numbers on their way into variables whose types may be narrower than the saved ones.
 #pragma once
 
 #include <cmath>
@@ -47,23 +47,6 @@ Number narrowed_number(double stored, bool /*was_unsigned*/) {
   if (std::isinf(number) != std::isinf(stored) || (number == 0) != (stored == 0))
     fail({"the saved ", stored, " does not fit a float: load it into a double"});
   return number;
-}
-
-/// Throws if a finite value of `saved` would become infinite in the floating type of its namesake in `own`.
-template <class Unused>
-void check_no_overflow(const StateDict& own, const StateDict& saved) {
-  for (const auto& [name, tensor] : saved) {
-    if (!own.contains(name) || !tensor.is_floating_point()) continue;
-    const DType dtype = own.at(name).dtype();
-    if (!is_floating(dtype) || dtype == tensor.dtype() || dtype == DType::float64) continue;
-    const AnyTensor before = in_type<Unused>(tensor, DType::float64);
-    const AnyTensor after = in_type<Unused>(in_type<Unused>(tensor, dtype), DType::float64);
-    for (std::int64_t i = 0, count = tensor.numel(); i < count; ++i) {
-      if (const double value = view_of(before).data<double>()[i];
-          std::isfinite(value) && !std::isfinite(view_of(after).data<double>()[i]))
-        fail({excerpt(name), " holds ", value, ", which does not fit ", dtype, ": load it into ", tensor.dtype()});
-    }
-  }
 }
 
 }  // namespace gradwell::detail

@@ -30,7 +30,9 @@ class Module : public detail::ModuleBase {
   Module& operator=(Module&&) noexcept = default;
   ~Module() override = default;
 
+  /// False while a Batcher runs the model, whatever other threads see.
   [[nodiscard]] virtual bool is_training() const {
+    if (detail::this_thread.is_serving) return false;
     note_training_flag(false);
     return training_;
   }
@@ -83,6 +85,7 @@ class Module : public detail::ModuleBase {
   IncompatibleKeys load_state_dict(const StateDict& state, const LoadOptions& options = {}) {
     const StateDict own = state_dict();
     IncompatibleKeys keys = check_keys(own, state, options);
+    detail::check_no_overflow<Unused>(own, state);
     detail::PointerIndex own_storage;
     for (const auto& [name, tensor] : own) own_storage.add(detail::view_of(tensor).storage.get());
 

@@ -1,6 +1,8 @@
 // What the `load_state_dict` of modules, optimizers and loaders share.
 #pragma once
 
+#include <cmath>
+#include <cstdint>
 #include <string>
 
 #include "gradwell/core/state_dict.hpp"
@@ -51,6 +53,24 @@ AnyTensor in_type(const AnyTensor& tensor, DType dtype) {
       return tensor;
     });
   });
+}
+
+/// Throws if a finite value of `saved` would become infinite in the floating type of its namesake in `own`.
+template <class Unused>
+void check_no_overflow(const StateDict& own, const StateDict& saved) {
+  for (const auto& [name, tensor] : saved) {
+    if (!own.contains(name) || !tensor.is_floating_point()) continue;
+    const DType dtype = own.at(name).dtype();
+    if (!is_floating(dtype) || dtype == tensor.dtype() || dtype == DType::float64) continue;
+    if (dtype == DType::float32 && is_half(tensor.dtype())) continue;
+    const AnyTensor before = in_type<Unused>(on_host(tensor), DType::float64);
+    const AnyTensor after = in_type<Unused>(in_type<Unused>(on_host(tensor), dtype), DType::float64);
+    for (std::int64_t i = 0, count = tensor.numel(); i < count; ++i) {
+      if (const double value = view_of(before).data<double>()[i];
+          std::isfinite(value) && !std::isfinite(view_of(after).data<double>()[i]))
+        fail({excerpt(name), " holds ", value, ", which does not fit ", dtype, ": load it into ", tensor.dtype()});
+    }
+  }
 }
 
 }  // namespace gradwell::detail
