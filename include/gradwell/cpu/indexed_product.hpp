@@ -21,7 +21,7 @@ struct Lookahead {
 
   void fetch(std::int64_t lines) {
     if (first.next == first.end) first = std::exchange(second, {});
-    const char* const last = first.next + std::min(64 * lines, first.end - first.next);
+    const char* const last = first.next + std::min<std::int64_t>(64 * lines, first.end - first.next);
     for (std::int64_t at = 0; at < last - first.next; at += 64) __builtin_prefetch(first.next + at, 0, 2);
     first.next = last;
   }
