@@ -114,10 +114,15 @@ template <class T, class S>
 constexpr bool fits(S value) {
   if constexpr (!std::integral<T> || std::same_as<T, bool>) {
     return true;
+  } else if constexpr (Floating<S>) {
+    // Not through long double, which on Apple Silicon is a double. Both bounds are exact: powers of two, or 0.
+    using Real = Widened<S>;
+    constexpr auto lowest = static_cast<Real>(std::numeric_limits<T>::min());
+    constexpr auto past_highest = static_cast<Real>(__int128_t{std::numeric_limits<T>::max()} + 1);
+    return static_cast<Real>(value) - lowest > -1 && static_cast<Real>(value) < past_highest;
   } else {
-    const auto wide = static_cast<long double>(value);
-    using Limits = std::numeric_limits<T>;
-    return wide > static_cast<long double>(Limits::min()) - 1 && wide < static_cast<long double>(Limits::max()) + 1;
+    const auto wide = static_cast<__int128_t>(value);
+    return wide >= std::numeric_limits<T>::min() && wide <= std::numeric_limits<T>::max();
   }
 }
 
