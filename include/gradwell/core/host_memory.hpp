@@ -4,10 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <limits>
 #include <new>
 #include <string_view>
 
-#include "gradwell/core/config.hpp"
+#include "gradwell/core/error.hpp"
 
 #if GRADWELL_POSIX
 #include <sys/mman.h>
@@ -27,7 +28,24 @@ inline bool caching_enabled() {
   return enabled;
 }
 
-inline bool is_mapped(std::size_t bytes) { return caching_enabled() && bytes % huge_page == 0; }
+inline bool is_mapped([[maybe_unused]] std::size_t bytes) {
+#if defined(__wasm__)
+  return false;  // its munmap cannot free a part of a mapping
+#else
+  return caching_enabled() && bytes % huge_page == 0;
+#endif
+}
+
+/// The size of `count` items. With 32-bit addresses, as in WebAssembly, a plain cast would wrap round to a small one.
+inline std::size_t bytes_of(std::int64_t count, std::int64_t item_bytes) {
+  if constexpr (sizeof(std::size_t) < sizeof(std::int64_t)) {
+    if (count > std::numeric_limits<std::ptrdiff_t>::max() / item_bytes) {
+      throw OutOfMemoryError(join({"out of memory: requested ", count * item_bytes,
+                                   " bytes, but a block in a 32-bit program must be under 2 GiB"}));
+    }
+  }
+  return static_cast<std::size_t>(count * item_bytes);
+}
 
 /// Null when there is no more. Whole huge pages are asked for as such: they spare large kernels most TLB misses.
 [[gnu::cold]] inline void* allocate_host(std::size_t bytes) {

@@ -62,8 +62,7 @@ class ScratchBytes {
 template <class T>
 class Scratch : ScratchBytes {
  public:
-  Scratch(Pool& pool, std::int64_t count)
-      : ScratchBytes(pool, static_cast<std::size_t>(std::max<std::int64_t>(count, 1)) * sizeof(T)) {}
+  Scratch(Pool& pool, std::int64_t count) : ScratchBytes(pool, bytes_of(std::max<std::int64_t>(count, 1), sizeof(T))) {}
 
   [[nodiscard]] T* get() const { return reinterpret_cast<T*>(address()); }
 };

@@ -55,7 +55,7 @@ class Storage : public Counted {
   Storage(const ElementType& type, std::int64_t count, Backend& backend)
       : type_(type),
         backend_(backend),
-        block_(count == 0 ? nullptr : backend.pool().allocate(static_cast<std::size_t>(count * type.bytes))),
+        block_(count == 0 ? nullptr : backend.pool().allocate(bytes_of(count, type.bytes))),
         data_(count == 0 ? nullptr : block_->address),
         count_(count) {
     if (this_thread.recording != nullptr) this_thread.recording->note_made(*this);
