@@ -13,6 +13,8 @@
 #if defined(__linux__)
 #include <sched.h>
 #include <unistd.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 namespace gradwell::detail::cpu {
@@ -80,6 +82,13 @@ namespace gradwell::detail::cpu {
     cores = CPU_COUNT(&first_siblings);
   }
   if (const long quota = cpu_quota(); quota > 0) cores = std::min(cores, quota);
+#elif defined(__APPLE__)
+  // Only the performance cores, where there are two kinds: work is cut evenly, so the slowest core sets the pace.
+  for (const char* name : {"hw.physicalcpu", "hw.perflevel0.physicalcpu"}) {
+    int count = 0;
+    std::size_t size = sizeof(count);
+    if (sysctlbyname(name, &count, &size, nullptr, 0) == 0 && count > 0) cores = count;
+  }
 #endif
   return static_cast<int>(std::max(cores, 1L));
 }
