@@ -61,7 +61,7 @@ class AtomicFile {
 
   void commit() {
     if (is_direct_) return;
-    check(::fsync(file_.get()) == 0 || errno == EINVAL);
+    check(flush(file_) || errno == EINVAL);
     if (temporary_.empty()) {
       const std::string open_file = join({"/proc/self/fd/", file_.get()});
       take_name([&](const char* name) {
@@ -71,10 +71,18 @@ class AtomicFile {
     check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
     temporary_.clear();
     const Descriptor folder(::open(folder_.c_str(), O_RDONLY | O_CLOEXEC));
-    if (folder.get() >= 0) (void)::fsync(folder.get());  // so that the new name survives a power cut too
+    if (folder.get() >= 0) (void)flush(folder);  // so that the new name survives a power cut too
   }
 
  private:
+  static bool flush(const Descriptor& file) {
+#ifdef F_FULLFSYNC
+    // On macOS, fsync leaves the data in the drive's cache. Some file systems have nothing better.
+    if (::fcntl(file.get(), F_FULLFSYNC) == 0) return true;
+#endif
+    return ::fsync(file.get()) == 0;
+  }
+
   void check(bool succeeded) const {
     if (!succeeded) fail_system(name_, "written");
   }
