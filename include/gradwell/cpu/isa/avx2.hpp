@@ -1,9 +1,10 @@
 // 32-byte vectors with fused multiply-add.
 #pragma once
 
-#include <immintrin.h>
-
 #include "gradwell/cpu/isa/vector_types.hpp"
+
+#if GRADWELL_X86
+#include <immintrin.h>
 
 #define GRADWELL_TARGET GRADWELL_AVX2
 
@@ -67,3 +68,4 @@ GRADWELL_INLINE Vec<T> load_pieces(const T* address, std::int64_t stride) {
 }  // namespace gradwell::detail::cpu::avx2
 
 #undef GRADWELL_TARGET
+#endif

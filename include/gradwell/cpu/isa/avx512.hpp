@@ -4,9 +4,10 @@
 // "uninitialized" warning in g++ 12.
 #pragma once
 
-#include <immintrin.h>
-
 #include "gradwell/cpu/isa/vector_types.hpp"
+
+#if GRADWELL_X86
+#include <immintrin.h>
 
 #define GRADWELL_TARGET GRADWELL_AVX512
 
@@ -77,3 +78,4 @@ GRADWELL_INLINE Vec<T> load_pieces(const T* address, std::int64_t stride) {
 }  // namespace gradwell::detail::cpu::avx512
 
 #undef GRADWELL_TARGET
+#endif
