@@ -1,5 +1,9 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <gradwell/batcher.hpp>
 #include <latch>
+#include <optional>
 #include <thread>
 
 #include "support/checks.hpp"
@@ -226,6 +230,24 @@ TEST(Batcher, NamesEachMisuse) {
   auto nested = recursive.submit(gw::ones({1}));
   recursive.close();
   EXPECT_FAILS("cannot wait for it", nested.get());
+}
+
+TEST(Batcher, RefusesAForkedChild) {
+#ifdef GRADWELL_SANITIZED
+  GTEST_SKIP() << "the sanitizers' allocators may be locked by another thread at a fork";
+#endif
+  std::optional<gw::Batcher<>> doubler(std::in_place, [](const Tensor<float>& x) { return x * 2; });
+  EXPECT_HOLDS((*doubler)(gw::ones({1})), {2});
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    const bool has_refused = fails_with([&] { (*doubler)(gw::ones({1})); }, "a child of fork");
+    doubler.reset();
+    _exit(has_refused ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 }  // namespace

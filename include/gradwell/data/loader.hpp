@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "gradwell/core/philox.hpp"
+#include "gradwell/core/process.hpp"
 #include "gradwell/data/collate.hpp"
 #include "gradwell/data/prefetch.hpp"
 #include "gradwell/data/sampler.hpp"
@@ -117,7 +118,7 @@ class DataLoader {
 
     /// A child of `fork` makes the rest of the epoch's batches itself.
     void abandon_inherited_workers() {
-      if (workers && workers->is_inherited()) (void)workers.release();  // NOLINT(bugprone-unused-return-value)
+      if (process.is_inherited()) (void)workers.release();  // NOLINT(bugprone-unused-return-value)
     }
 
     [[nodiscard]] std::shared_ptr<void> make_erased(std::size_t batch) const override {
@@ -140,6 +141,7 @@ class DataLoader {
     detail::EpochSteps steps;
     detail::List<std::int64_t> order;
     std::size_t batches;
+    detail::ProcessMark process;
     std::unique_ptr<detail::Workers> workers;
   };
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <condition_variable>
 #include <cstddef>
-#include <cstdint>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -13,10 +12,6 @@
 
 #include "gradwell/autograd/grad_mode.hpp"
 #include "gradwell/core/bounded_list.hpp"
-
-#if GRADWELL_POSIX
-#include <unistd.h>
-#endif
 
 namespace gradwell::detail {
 
@@ -45,9 +40,6 @@ class Workers {
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
   ~Workers() { stop(); }
-
-  /// In a child of `fork` the threads are gone, and may have left the lock held: the object can only be abandoned.
-  [[nodiscard]] bool is_inherited() const { return process_ != process_id(); }
 
   /// Drops any earlier batches. Null if this one has been taken already. An error waits here for its batch's turn.
   [[gnu::cold]] std::shared_ptr<void> take(std::size_t number) {
@@ -100,16 +92,7 @@ class Workers {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  static std::int64_t process_id() {
-#if GRADWELL_POSIX
-    return getpid();
-#else
-    return 0;
-#endif
-  }
-
   const BatchSource& source_;
-  std::int64_t process_ = process_id();
   std::mutex mutex_;
   std::condition_variable changed_;
   std::size_t batches_;

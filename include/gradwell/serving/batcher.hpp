@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "gradwell/compile/compile.hpp"
+#include "gradwell/core/process.hpp"
 #include "gradwell/serving/request_queue.hpp"
 #include "gradwell/serving/rows.hpp"
 
@@ -51,11 +52,15 @@ class Batcher {
   requires(!std::same_as<std::decay_t<Model>, Batcher>) explicit Batcher(Model&& model,
                                                                          const BatcherOptions& options = {})
       : model_(detail::hold_model<Input, Output>(std::forward<Model>(model))),
-        queue_(options),
-        thread_([this] { work(); }) {}
+        worker_(std::make_unique<Worker>(options)) {
+    worker_->thread = std::thread([this] { work(); });
+  }
   Batcher(const Batcher&) = delete;
   Batcher& operator=(const Batcher&) = delete;
-  ~Batcher() { end_work(); }
+  ~Batcher() {
+    if (process_.is_inherited()) (void)worker_.release();  // NOLINT(bugprone-unused-return-value)
+    if (worker_) end_work();
+  }
 
   /// One sample, with no batch dimension. It waits for the answer, and throws what the model throws for it.
   Output operator()(const Input& sample) {
@@ -74,10 +79,10 @@ class Batcher {
 
   /// Drops the request's samples that have not gone to the model. If there are any, its callback gets a
   /// `CancelledError`; otherwise it gets its answer as usual.
-  void cancel(RequestId request) { queue_.cancel(request); }
+  void cancel(RequestId request) { queue().cancel(request); }
 
   /// From now on, no request waits for its batch to fill: for when few more will come.
-  void stop_waiting() { queue_.hurry(/*closes=*/false); }
+  void stop_waiting() { queue().hurry(/*closes=*/false); }
 
   /// Answers what is waiting, and refuses anything more.
   void close() {
@@ -85,11 +90,24 @@ class Batcher {
     end_work();
   }
 
-  [[nodiscard]] BatcherStats stats() const { return queue_.stats(); }
-  [[nodiscard]] const BatcherOptions& options() const { return queue_.options(); }
+  [[nodiscard]] BatcherStats stats() const { return queue().stats(); }
+  [[nodiscard]] const BatcherOptions& options() const { return queue().options(); }
 
  private:
   using Request = detail::RequestQueue::Request;
+
+  struct Worker {
+    explicit Worker(const BatcherOptions& options) : queue(options) {}
+
+    detail::RequestQueue queue;
+    std::once_flag has_closed;
+    std::thread thread;
+  };
+
+  [[nodiscard]] detail::RequestQueue& queue() const {
+    if (process_.is_inherited()) detail::fail({"Batcher: a child of fork lacks its thread: make a new one there"});
+    return worker_->queue;
+  }
 
   static Input copy_of(const Input& input) {
     detail::refuse_if_recording("a request to a Batcher");
@@ -121,21 +139,21 @@ class Batcher {
     if (rows.ndim() == 0 || rows.size(0) == 0)
       detail::fail({"Batcher: a batch needs 1 or more samples, but has shape ", rows.shape()});
     if (!callback) detail::fail({"Batcher: the callback is empty"});
-    return queue_.push({rows, [callback = std::move(callback)](void* output, const std::exception_ptr& error) {
-                          callback(error ? Output{} : std::move(*static_cast<Output*>(output)), error);
-                        }});
+    return queue().push({rows, [callback = std::move(callback)](void* output, const std::exception_ptr& error) {
+                           callback(error ? Output{} : std::move(*static_cast<Output*>(output)), error);
+                         }});
   }
 
   void end_work() {
-    queue_.hurry(/*closes=*/true);
-    std::call_once(has_closed_, [this] { thread_.join(); });
+    queue().hurry(/*closes=*/true);
+    std::call_once(worker_->has_closed, [this] { worker_->thread.join(); });
   }
 
   void work() {
     owner_of_thread() = this;
     const NoGrad no_grad;
     while (true) {
-      const detail::RequestQueue::Turn turn = queue_.next_turn();
+      const detail::RequestQueue::Turn turn = queue().next_turn();
       if (turn.empty()) return;
       for (const Request& request : turn.cancelled)
         request.answer(nullptr, std::make_exception_ptr(CancelledError("Batcher: the request was cancelled")));
@@ -195,7 +213,7 @@ class Batcher {
     } catch (...) {
       error = std::current_exception();
     }
-    for (const Request& ended : queue_.end_part(request, is_last || error)) ended.answer(&output, error);
+    for (const Request& ended : queue().end_part(request, is_last || error)) ended.answer(&output, error);
   }
 
   Output run(const AnyTensor& batch) {
@@ -210,9 +228,8 @@ class Batcher {
   }
 
   std::function<Output(const Input&)> model_;
-  detail::RequestQueue queue_;
-  std::once_flag has_closed_;
-  std::thread thread_;
+  detail::ProcessMark process_;
+  std::unique_ptr<Worker> worker_;
 };
 
 template <class Model>
