@@ -1,16 +1,9 @@
 // CSV and TSV tables as data sets. docs/data-files.md gives the rules.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <limits>
-#include <map>
-#include <string>
-#include <vector>
-
 #include "gradwell/data/dataset.hpp"
-#include "gradwell/io/csv/table.hpp"
+#include "gradwell/io/csv/field.hpp"
+#include "gradwell/io/csv/totals.hpp"
 
 namespace gradwell {
 namespace data {
@@ -19,12 +12,13 @@ template <class Input = float, class Target = float>
 struct Table {
   Tensor<Input> inputs;              ///< [rows, columns]
   Tensor<Target> targets;            ///< [rows, 1] of numbers, or [rows] of int64 labels; undefined without a target
-  std::vector<std::string> columns;  ///< the inputs' names, which are empty without a header
+  std::vector<std::string> columns;  ///< the inputs' names, which are empty without a header; "kind=cat" if one-hot
   std::vector<std::string> classes;  ///< each label's name
   std::vector<std::int64_t> lines;   ///< where each row stands in the file
   std::vector<std::string> skipped_columns;
   std::int64_t dropped_rows = 0;
   std::int64_t filled_cells = 0;
+  std::map<std::string, std::vector<std::string>> categories = {};  ///< of one-hot columns; an option for a test set
 
   [[nodiscard]] TensorDataset<Input, Target> dataset() const {
     if (!targets.defined()) detail::fail({"Table::dataset: the table was read without a target"});
@@ -41,175 +35,150 @@ struct ColumnInfo {
 
 namespace detail {
 
+/// Turns each row into numbers as it comes. The first rows say what a column holds, and the rest must bear that out.
 template <class Input, class Target>
 class CsvReader {
   static constexpr bool has_classes = std::same_as<Target, std::int64_t>;
+  using Stored = std::common_type_t<Input, Target>;
 
  public:
-  CsvReader(const std::filesystem::path& path, const data::CsvOptions& options)
-      : options_(options), table_(path, options) {
-    if (options.target) target_ = table_.find(*options.target);
-    choose_inputs();
-    std::vector<std::size_t> numeric = inputs_;
-    if (target_ && !has_classes) numeric.push_back(*target_);
-    decimal_ = table_.decimal_for(numeric);
-  }
+  CsvReader(const std::filesystem::path& path, const data::CsvOptions& options) : table_(path, options) {}
 
   data::Table<Input, Target> read() {
-    table_.for_each_row([this](const CsvRow& row) { add(row); });
-    const std::size_t rows = result_.lines.size();
-    if (rows == 0) fail({table_.file(), ": every row was dropped; the first fault is ", first_fault_});
-    fill_gaps();
-    result_.inputs = tensor(values_, {rows, inputs_.size()});
-    if constexpr (has_classes) {
-      if (target_) result_.targets = tensor(labels());
-    } else {
-      if (target_) result_.targets = tensor(targets_, {rows, 1});
-    }
+    choose_fields();
+    for (CsvField& field : fields_) field.start();
+    for (CsvRow row; table_.next(row); ++rows_since_numbers_) add(row);
+    const std::int64_t line = totals_.finish(), footer = rows_since_numbers_ + options_.skip_footer.value_or(0);
+    refuse_total(line, line == numbers_.line ? join({"skip_footer to ", footer}) : "skip_lines to such lines");
+    if (result_.lines.empty()) fail({first_fault_, ", and so on: every row was dropped"});
+    for (CsvField& field : fields_) describe(field);
+    copy_values();
     return std::move(result_);
   }
 
  private:
-  void choose_inputs() {
-    for (const data::Column& column : options_.columns) inputs_.push_back(table_.find(column));
-    for (std::size_t column = 0; options_.columns.empty() && column < table_.width(); ++column) {
-      if (column == target_ || table_.is_blank(column)) continue;
-      // pandas and R write the rows' numbers first, under no name.
-      const bool is_index = column == 0 && table_.has_header() && table_.name_of(0).empty();
-      const CsvColumnCensus& seen = table_.census(column);
-      if (is_index || ((seen.is_text() || seen.numbers == 0) && options_.text_columns == "skip")) {
-        result_.skipped_columns.push_back(table_.name_of(column).empty() ? join({"column ", column + 1})
-                                                                         : table_.name_of(column));
-      } else {
-        inputs_.push_back(column);
-      }
+  void choose_fields() {
+    std::map<std::size_t, std::vector<std::string>> coded;
+    std::set<std::size_t> left_out;
+    for (const data::Column& column : options_.one_hot) coded[table_.find(column)];
+    for (const auto& [name, categories] : options_.categories) coded[table_.find(name)] = categories;
+    for (const data::Column& column : options_.skip_columns) left_out.insert(table_.find(column));
+    const std::string& rule = options_.text_columns;
+    const auto add_input = [&](std::size_t i, bool is_named) {
+      const bool is_text = table_.is_text(i), is_empty = !is_text && table_.count(i, is_number) == 0;
+      // pandas and R write the rows' numbers first, under no name. A column may be empty only in the first rows.
+      const bool is_index = i == 0 && table_.has_header() && table_.name_of(i).empty();
+      const bool is_void =
+          is_empty && (rule != "error" || table_.name_of(i).empty()) && (!fills_ || table_.has_ended());
+      const bool is_unused =
+          left_out.contains(i) || (!is_named && (is_index || is_void || (is_text && rule == "skip")));
+      if (is_unused) return result_.skipped_columns.push_back(table_.label_of(i));
+      const bool is_coded = coded.contains(i) || (is_text && rule == "one_hot" && options_.categories.empty());
+      fields_.push_back(
+          {table_, decimal_, i, false, is_named, is_coded, coded.contains(i) ? coded[i] : std::vector<std::string>()});
+    };
+    const std::size_t target = options_.target ? table_.find(*options_.target) : table_.width();
+    for (const data::Column& column : options_.columns) add_input(table_.find(column), true);
+    for (std::size_t i = 0; i < table_.width(); ++i) {
+      const bool is_new = coded.contains(i) && std::ranges::count(fields_, i, &CsvField::column) == 0;
+      if (i != target && (options_.columns.empty() || is_new)) add_input(i, coded.contains(i));
     }
-    for (const std::size_t column : inputs_) result_.columns.push_back(table_.name_of(column));
+    if (options_.target) fields_.push_back({table_, decimal_, target, true, true, has_classes, options_.classes});
   }
 
-  /// NaN stands for a bad cell, whose fault goes to `fault`.
-  template <class T>
-  T number(const CsvRow& row, std::size_t column, std::string& fault) const {
-    const std::string& cell = row.cells[column];
-    const std::optional<double> value = parse_number(cell, decimal_);
-    if (value && std::abs(*value) <= std::numeric_limits<T>::max()) return static_cast<T>(*value);
-    // No rule for bad cells may turn a column of text into numbers.
-    if (table_.census(column).is_text() && !is_missing(cell)) {
-      fail({table_.place(row.line, column), ": ", excerpt(cell), " is not a number, and the column holds text: ",
-            column == target_ ? "read it as classes, with an int64_t target"
-                              : "choose other columns, or set text_columns to skip"});
+  void add(CsvRow& row) {
+    const std::size_t width = table_.width(), cells = std::min(row.cells.size(), std::max(row.reach, width));
+    if (cells != width)
+      return reject(
+          row, join({table_.place(row.line), ": there are ", cells, " cells, but the table has ", width, " columns"}),
+          false);
+    // Blocks of over 32 MiB go back to the system as they are freed, so the values are never in memory twice.
+    constexpr std::size_t block = (std::size_t{33} << 20) / sizeof(Stored);
+    if (blocks_.back().size() + fields_.size() > block) blocks_.emplace_back().reserve(block);
+    const CsvField* bad = nullptr;
+    std::size_t numbers = 0, words = 0;
+    numbers_.values.clear();
+    for (CsvField& field : fields_) {
+      const std::string& cell = row.cells[field.column];
+      double value = field.is_coded ? field.code_of(cell, row.line) : field.number_in(cell, row.line);
+      if (std::isinf(field.is_target ? static_cast<Stored>(value) : static_cast<Input>(value))) value = NAN;
+      if (std::isnan(value) && (bad == nullptr || field.is_target)) bad = &field;
+      field.sum += std::isnan(value) ? 0 : value;
+      field.numbers += std::isnan(value) ? 0 : 1;
+      blocks_.back().push_back(static_cast<Stored>(value));
+      if (field.is_coded) continue;
+      numbers += std::isnan(numbers_.values.emplace_back(value)) ? 0 : 1;
+      words += std::isnan(value) && is_word(cell) ? 1 : 0;
     }
-    if (fault.empty())
-      fault = describe(row, column,
-                       value ? " is too large"
-                       : is_number(cell)
-                           ? join({" does not have the file's decimal mark, '", std::string(1, decimal_), "'"})
-                           : " is not a number");
-    return std::numeric_limits<T>::quiet_NaN();
+    if (numbers > 0 && !options_.keep_totals && options_.skip_footer != 0) {
+      numbers_.line = row.line;
+      numbers_.has_label = numbers < width && !std::all_of(row.cells.begin(), row.cells.begin() + width, is_number);
+      if (const std::int64_t line = totals_.add(numbers_)) refuse_total(line, "skip_lines to such lines");
+      rows_since_numbers_ = 0;
+    }
+    // A made-up target would be learnt as if it were true. A row of words alone holds units, names or a note.
+    const bool is_words = numbers == 0 && (words > 1 || (row.follows_gap && row.reach == 1));
+    if (bad == nullptr || (fills_ && !bad->is_target && !is_words)) return result_.lines.push_back(row.line);
+    blocks_.back().resize(blocks_.back().size() - fields_.size());
+    for (CsvField& field : fields_) field.forget(row.line);
+    reject(row, bad->fault_of(row.cells[bad->column], row.line), !bad->is_target && !is_words);
   }
 
-  [[nodiscard]] std::string describe(const CsvRow& row, std::size_t column, const std::string& fault) const {
-    return join({table_.place(row.line, column), ": ",
-                 row.cells[column].empty() ? "the cell is empty" : excerpt(row.cells[column]) + fault});
-  }
-
-  void add(const CsvRow& row) {
-    const std::size_t kept = values_.size();
-    std::string fault = table_.shape_fault(row);
-    bool can_be_filled = fault.empty();
-    if (fault.empty()) {
-      for (const std::size_t column : inputs_) values_.push_back(number<Input>(row, column, fault));
-      std::string target_fault;
-      const auto target = read_target(row, target_fault);
-      // A made-up target would be learnt as if it were true.
-      can_be_filled = target_fault.empty();
-      if (!can_be_filled) fault = target_fault;
-      if (fault.empty() || (can_be_filled && (options_.bad_cells == "fill" || options_.bad_cells == "mean"))) {
-        targets_.push_back(target);
-        return result_.lines.push_back(row.line);
-      }
-    }
-    if (options_.bad_cells != "drop_row")
-      fail({fault, "; to go on, set bad_cells to drop_row", can_be_filled ? ", fill or mean" : ""});
-    values_.resize(kept);
+  void reject(CsvRow& row, const std::string& fault, bool can_be_filled) {
     if (result_.dropped_rows++ == 0) first_fault_ = fault;
-  }
-
-  auto read_target(const CsvRow& row, std::string& fault) const {
-    if constexpr (has_classes) {
-      if (!target_) return std::string();
-      const std::string& cell = row.cells[*target_];
-      const std::vector<std::string>& known = options_.classes;
-      if (known.empty() ? is_missing(cell) : std::find(known.begin(), known.end(), label_text(cell)) == known.end())
-        fault = describe(
-            row, *target_,
-            known.empty() ? " stands for a missing value, unless classes lists it" : " is none of the classes");
-      return label_text(cell);
-    } else {
-      return target_ ? number<Target>(row, *target_, fault) : Target{};
+    if (options_.bad_cells == "drop_row") return;
+    std::int64_t footer = options_.skip_footer.value_or(0);
+    while (++footer > 0 && is_word(row.cells[0]) && std::ranges::none_of(row.cells, is_number)) {
+      if (!table_.next(row)) fail({fault, "; if notes follow the table, set the option skip_footer to ", footer});
     }
+    fail({fault, "; to go on, set bad_cells to drop_row", can_be_filled ? ", fill or mean" : ""});
   }
 
-  /// "1.0" and "+1" are the label "1", but "007" is a name.
-  [[nodiscard]] std::string label_text(const std::string& cell) const {
-    if (cell.find_first_not_of("0123456789+-.,e") != std::string::npos ||
-        cell.find_first_of("+.,") == std::string::npos)
-      return cell;
-    std::optional<double> value = parse_number(cell, decimal_);
-    if (!value) value = parse_number(cell, decimal_ == '.' ? ',' : '.');
-    return value && *value == std::floor(*value) && std::abs(*value) < 1e15 ? join({static_cast<std::int64_t>(*value)})
-                                                                            : cell;
+  void refuse_total(std::int64_t line, const std::string& setting) const {
+    const char* advice = ": by its numbers this row looks like a total or a mean: set the option ";
+    if (line > 0) fail({table_.place(line), advice, setting, ", or keep_totals if it is data"});
   }
 
-  /// Small whole numbers stay as they are, so that files which lack a class still agree.
-  std::vector<std::int64_t> labels() {
-    std::map<std::string, std::int64_t> numbers;
-    for (const std::string& name : targets_) numbers[name];
-    std::vector<std::string>& classes = result_.classes = options_.classes;
-    if (classes.empty()) {
-      std::int64_t largest = 0;
-      for (const auto& [name, unset] : numbers) {
-        const bool is_small =
-            name.size() <= 5 && std::all_of(name.begin(), name.end(), is_digit) && (name[0] != '0' || name.size() == 1);
-        largest = is_small && largest >= 0 ? std::max<std::int64_t>(largest, std::stoi(name)) : -1;
-      }
-      for (std::int64_t label = 0; label <= largest; ++label) classes.push_back(join({label}));
-      for (auto each = numbers.begin(); largest < 0 && each != numbers.end(); ++each) classes.push_back(each->first);
-    }
-    for (std::int64_t label = 0; const std::string& name : classes) numbers[name] = label++;
-    std::vector<std::int64_t> result;
-    result.reserve(targets_.size());
-    for (const std::string& name : targets_) result.push_back(numbers[name]);
-    return result;
+  void describe(CsvField& field) {
+    field.finish();
+    if (options_.bad_cells == "mean" && field.numbers == 0) fail({field.subject(), " has no value to take a mean of"});
+    if (field.is_target) return void(result_.classes = field.names);
+    if (!field.is_coded) return result_.columns.push_back(table_.name_of(field.column));
+    const std::string label = table_.label_of(field.column);
+    for (const std::string& name : result_.categories[label] = field.names)
+      result_.columns.push_back(label + "=" + name);
+    if (std::cmp_greater(result_.lines.size() * result_.columns.size() * sizeof(Input), options_.max_bytes))
+      fail({field.subject(), " as one-hot columns takes more than max_bytes: raise that, or list it in skip_columns"});
   }
 
-  void fill_gaps() {
-    const bool takes_mean = options_.bad_cells == "mean";
-    for (std::size_t column = 0; column < inputs_.size() && (takes_mean || options_.bad_cells == "fill"); ++column) {
-      double sum = 0;
-      double count = 0;
-      for (std::size_t i = column; i < values_.size(); i += inputs_.size()) {
-        if (std::isnan(values_[i])) continue;
-        sum += values_[i];
-        ++count;
-      }
-      if (takes_mean && count == 0)
-        fail({table_.place(result_.lines[0], inputs_[column]), ": the column has no number to take the mean of"});
-      for (std::size_t i = column; i < values_.size(); i += inputs_.size()) {
-        if (!std::isnan(values_[i])) continue;
-        values_[i] = static_cast<Input>(takes_mean ? sum / count : options_.fill_value);
-        ++result_.filled_cells;
+  void copy_values() {
+    const std::int64_t rows = std::ssize(result_.lines);
+    auto* input = view_of(result_.inputs = empty<Input>({rows, result_.columns.size()})).template data<Input>();
+    if (options_.target) result_.targets = empty<Target>(has_classes ? Shape{rows} : Shape{rows, 1});
+    auto* target = options_.target ? view_of(result_.targets).template data<Target>() : nullptr;
+    for (const bool takes_mean = options_.bad_cells == "mean"; !blocks_.empty(); blocks_.pop_front()) {
+      for (auto field = fields_.begin(); const Stored value : blocks_.front()) {
+        const bool is_gap = std::isnan(value);
+        result_.filled_cells += is_gap ? 1 : 0;
+        const double filler = takes_mean ? field->sum / field->numbers : options_.fill_value;
+        const double number = is_gap ? filler : field->is_coded ? field->labels[value] : value;
+        if (field->is_target) *target++ = static_cast<Target>(number);
+        if (!field->is_target && !field->is_coded) *input++ = static_cast<Input>(number);
+        for (std::size_t i = 0; !field->is_target && i < field->names.size(); ++i) *input++ = !is_gap && i == number;
+        if (++field == fields_.end()) field = fields_.begin();
       }
     }
   }
 
-  const data::CsvOptions& options_;
   CsvTable table_;
-  std::optional<std::size_t> target_;
-  std::vector<std::size_t> inputs_;
-  char decimal_ = '.';
-  std::vector<Input> values_;
-  std::vector<std::conditional_t<has_classes, std::string, Target>> targets_;
+  const data::CsvOptions& options_ = table_.options;
+  const bool fills_ = options_.bad_cells == "fill" || options_.bad_cells == "mean";
+  char decimal_ = options_.decimal.value_or(0);
+  std::vector<CsvField> fields_;               ///< the inputs, and then the target
+  std::deque<std::vector<Stored>> blocks_{1};  ///< a value for each field, row by row; NaN is a gap to fill
+  CsvTotals totals_;
+  CsvTotals::Row numbers_;
+  std::int64_t rows_since_numbers_ = 0;
   std::string first_fault_;
   data::Table<Input, Target> result_;
 };
@@ -218,7 +187,8 @@ class CsvReader {
 
 namespace data {
 
-/// With `Target` as int64_t, the target's cells are the names of classes.
+/// Reads a CSV or TSV file, which may be gzipped. With `Target` as int64_t, the target's cells name classes.
+/// @throws Error for a bad cell, and where the file has two readings. It names the option that settles the matter.
 template <class Input = float, class Target = Input>
 Table<Input, Target> read_csv(const std::filesystem::path& path, const CsvOptions& options = {}) {
   static_assert(std::floating_point<Input> && (std::floating_point<Target> || std::same_as<Target, std::int64_t>),
@@ -226,11 +196,10 @@ Table<Input, Target> read_csv(const std::filesystem::path& path, const CsvOption
   return detail::CsvReader<Input, Target>(path, options).read();
 }
 
-/// What one column holds, as `read_csv` would see it.
+/// What one column holds, as `read_csv` would see it. The first thousand rows decide.
 inline ColumnInfo csv_column(const std::filesystem::path& path, const Column& column, const CsvOptions& options = {}) {
   const detail::CsvTable table(path, options);
-  const std::size_t place = table.find(column);
-  return {table.name_of(place), table.census(place).is_text()};
+  return {table.name_of(table.find(column)), table.is_text(table.find(column))};
 }
 
 }  // namespace data

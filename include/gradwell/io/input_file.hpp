@@ -21,7 +21,8 @@ class InputFile {
   [[gnu::cold]] explicit InputFile(const std::filesystem::path& path) : name_(path.string()) {
     refuse_if_recording("reading a file");
     std::error_code error;
-    stored_bytes_ = std::filesystem::file_size(path, error);
+    // A pipe does not know its size.
+    stored_bytes_ = std::filesystem::is_fifo(path, error) ? 0 : std::filesystem::file_size(path, error);
     if (!error) file_.reset(gzopen(name_.c_str(), "rb"));
     if (!error && !file_) error.assign(errno, std::generic_category());
     if (!file_) fail({name_, ": cannot be read: ", error.message()});
@@ -29,6 +30,9 @@ class InputFile {
   }
 
   [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// Before it is unpacked; 0 for a pipe.
+  [[nodiscard]] std::uint64_t stored_size() const { return stored_bytes_; }
 
   /// The most that the file can hold, known before reading it. Deflate shrinks data 1,032 times at best.
   [[nodiscard]] std::uint64_t largest_size() const { return stored_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : 1032); }

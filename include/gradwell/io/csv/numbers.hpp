@@ -2,117 +2,92 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <charconv>
+#include <clocale>
 #include <cmath>
-#include <cstdlib>
 #include <optional>
-#include <string>
-#include <string_view>
+#if __has_include(<xlocale.h>)
+#include <xlocale.h>
+#endif
 
-#include "gradwell/io/csv/text.hpp"
+#include "gradwell/core/text.hpp"
 
 namespace gradwell::detail {
 
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+inline bool is_whole(std::string_view cell) { return !cell.empty() && std::ranges::all_of(cell, is_digit); }
+
+/// Removes the first of the choices that the text starts with, or ends with, and says whether there was one.
+inline bool strip(std::string_view& text, std::initializer_list<std::string_view> choices, bool at_end = false) {
+  for (const std::string_view choice : choices) {
+    if (at_end ? !text.ends_with(choice) : !text.starts_with(choice)) continue;
+    text = text.substr(at_end ? 0 : choice.size(), text.size() - choice.size());
+    return true;
+  }
+  return false;
+}
+
+/// Without spaces, tabs and no-break spaces at either end.
+inline std::string_view trimmed(std::string_view text) {
+  while (strip(text, {" ", "\t", "\u00A0"}) || strip(text, {" ", "\t", "\u00A0"}, true)) continue;
+  return text;
+}
 
 /// Empty, one of the usual words for that, an infinity, or a spreadsheet's error.
 inline bool is_missing(std::string_view cell) {
-  constexpr std::array<std::string_view, 10> words{"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "inf", "-inf"};
-  if (cell.starts_with('#') && cell.size() <= 8 && (cell.ends_with('!') || cell.ends_with('?'))) return true;
-  return cell.size() <= 4 && std::find(words.begin(), words.end(), lower_case(cell)) != words.end();
-}
-
-inline bool strip_prefix(std::string_view& text, std::initializer_list<std::string_view> choices) {
-  for (const std::string_view choice : choices) {
-    if (!text.starts_with(choice)) continue;
-    text.remove_prefix(choice.size());
-    return true;
-  }
-  return false;
-}
-
-inline bool strip_suffix(std::string_view& text, std::initializer_list<std::string_view> choices) {
-  for (const std::string_view choice : choices) {
-    if (!text.ends_with(choice)) continue;
-    text = trimmed(text.substr(0, text.size() - choice.size()));
-    return true;
-  }
-  return false;
+  constexpr std::string_view words[]{"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "..", "inf", "-inf"};
+  if (cell.starts_with('#') && cell.size() <= 10 && (cell.ends_with('!') || cell.ends_with('?'))) return true;
+  return cell.size() <= 4 && std::ranges::count(words, lower_case(cell)) > 0;
 }
 
 /// The whole text, as digits with an optional point and exponent. One that overflows or vanishes is no number.
 inline std::optional<double> plain_number(std::string_view text) {
+  if (text.empty() || !(is_digit(text[0]) || text[0] == '.')) return std::nullopt;
 #ifdef __cpp_lib_to_chars
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
-#else
-  // libc++ has no from_chars for double. strtod follows the locale's point, so that goes into the exponent.
-  const std::size_t mark = text.find_first_of("eE");
-  std::string digits(text.substr(0, mark));
-  long long exponent = 0;
-  if (mark != std::string_view::npos) {
-    std::string_view power = text.substr(mark + 1);
-    if (!power.starts_with("+-")) strip_prefix(power, {"+"});
-    int given = 0;
-    const auto [end, error] = std::from_chars(power.data(), power.data() + power.size(), given);
-    if (error != std::errc{} || end != power.data() + power.size()) return std::nullopt;
-    exponent = given;
-  }
-  if (const std::size_t point = digits.find('.'); point != std::string::npos)
-    exponent -= static_cast<long long>(digits.erase(point, 1).size() - point);
-  if (digits.empty() || !std::all_of(digits.begin(), digits.end(), is_digit)) return std::nullopt;
-  const double value = std::strtod((digits + 'e' + std::to_string(exponent)).c_str(), nullptr);
-  if (std::isinf(value) || (value == 0 && digits.find_first_not_of('0') != std::string::npos)) return std::nullopt;
-  return value;
+#else  // libc++ has no from_chars for double.
+  static const auto plain_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  const std::string digits(text);
+  char* end = nullptr;
+  const double value = strtod_l(digits.c_str(), &end, plain_locale);
+  const bool is_lost = std::isinf(value) || (value == 0 && text.find_first_of("123456789") < text.find_first_of("eE"));
+  return *end == 0 && !is_lost && text.find_first_of("xX") == std::string::npos ? std::optional(value) : std::nullopt;
 #endif
 }
 
-/// Digits with an optional fraction and exponent, whose thousands may be set apart.
-inline std::optional<double> unsigned_number(std::string_view text, char decimal) {
-  const auto take_digits = [&text] {
-    const auto count = static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), is_digit) - text.begin());
-    return std::exchange(text, text.substr(count)).substr(0, count);
-  };
-  std::string plain(take_digits());
-  const bool may_be_grouped = !plain.empty() && plain.size() <= 3 && plain[0] != '0';
-  while (may_be_grouped &&
-         strip_prefix(text, {decimal == '.' ? "," : ".", " ", "'", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99"})) {
-    const std::string_view group = take_digits();
-    if (group.size() != 3) return std::nullopt;
-    plain += group;
-  }
-  if (strip_prefix(text, {{&decimal, 1}})) (plain += '.') += take_digits();
-  if (plain.empty() || (!text.empty() && text[0] != 'e' && text[0] != 'E')) return std::nullopt;
-  return plain_number(plain += text);
-}
-
-/// Takes signs, currency symbols, accountants' brackets, percentages, and true and false.
+/// Takes signs, thousands set apart, currency symbols, accountants' brackets, percentages, and true and false.
 inline std::optional<double> parse_number(std::string_view cell, char decimal) {
-  if (cell.empty()) return std::nullopt;
-  if (is_digit(cell[0]) && is_digit(cell.back())) {
-    const std::optional<double> value = decimal == '.' ? plain_number(cell) : std::nullopt;
-    return value ? value : unsigned_number(cell, decimal);
+  if (cell.empty() || (cell[0] >= 'A' && cell[0] <= 'z')) {
+    const std::string word = lower_case(cell.substr(0, 6));
+    return word == "true" || word == "false" ? std::optional<double>(word == "true") : std::nullopt;
   }
-  if (cell.size() <= 5 && (lower_case(cell) == "true" || lower_case(cell) == "false")) return cell.size() == 4 ? 1 : 0;
-  const std::initializer_list<std::string_view> currencies{"$", "\xE2\x82\xAC", "\xC2\xA3", "\xC2\xA5"};
-  const auto take_minus = [&cell] { return strip_prefix(cell, {"-", "\xE2\x88\x92"}); };
-  bool is_negative = take_minus();
-  if (!is_negative) strip_prefix(cell, {"+"});
-  if (strip_prefix(cell, currencies)) cell = trimmed(cell);
-  if (!is_negative && cell.starts_with('(') && strip_suffix(cell, {")"})) {
-    is_negative = strip_prefix(cell, {"("});
-    strip_prefix(cell, currencies);
+  double sign = strip(cell, {"-", "\u2212"}) ? -1 : 1;
+  if (const auto value = decimal == '.' || is_whole(cell) ? plain_number(cell) : std::nullopt) return sign * *value;
+  const std::initializer_list<std::string_view> currencies{"$", "\u20AC", "\u00A3", "\u00A5"};
+  if (sign > 0) strip(cell, {"+"});
+  if (strip(cell, currencies)) cell = trimmed(cell);
+  if (sign > 0 && cell.ends_with(')') && strip(cell, {"("}) && strip(cell, {")"}, true)) sign = -1;
+  strip(cell, currencies);
+  if (sign > 0 && strip(cell, {"-", "\u2212"})) sign = -1;
+  const bool is_percentage = strip(cell, {"%"}, true);
+  if (is_percentage || strip(cell, currencies, true)) cell = trimmed(cell);
+  std::string plain;
+  const auto take_digits = [&] {
+    const std::size_t count = std::ranges::find_if_not(cell, is_digit) - cell.begin();
+    plain += std::exchange(cell, cell.substr(count)).substr(0, count);
+    return count;
+  };
+  const bool may_be_grouped = take_digits() > 0 && plain.size() <= 3 && plain[0] != '0';
+  while (may_be_grouped && strip(cell, {decimal == '.' ? "," : ".", " ", "'", "\u00A0", "\u202F", "\u2019"})) {
+    if (take_digits() != 3 || cell.starts_with('e') || cell.starts_with('E')) return std::nullopt;
   }
-  is_negative = is_negative || take_minus();
-  const bool is_percentage = strip_suffix(cell, {"%"});
-  if (!is_percentage) strip_suffix(cell, currencies);
-  const std::optional<double> value = unsigned_number(cell, decimal);
-  if (!value) return std::nullopt;
-  return (is_negative ? -*value : *value) / (is_percentage ? 100 : 1);
+  if (strip(cell, {{&decimal, 1}})) plain += '.';
+  const std::optional<double> value = cell.starts_with('.') ? std::nullopt : plain_number(plain += cell);
+  return value ? std::optional(sign * *value / (is_percentage ? 100 : 1)) : std::nullopt;
 }
 
 inline bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
+inline bool is_word(std::string_view cell) { return !is_missing(cell) && !is_number(cell); }
 
 }  // namespace gradwell::detail

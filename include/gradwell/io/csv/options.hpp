@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,7 +23,7 @@ struct Column {
 struct CsvOptions {
   std::optional<Column> target = {};
   std::vector<Column> columns = {};    ///< the inputs; by default all the others
-  std::string text_columns = "error";  ///< or "skip", to leave them out of that default
+  std::string text_columns = "error";  ///< or "skip", to leave them out of that default, or "one_hot"
   std::string bad_cells = "error";     ///< for cells that are empty or no number; or "drop_row", "fill" or "mean"
   double fill_value = 0;
   std::vector<std::string> classes = {};  ///< their order, such as the training set's; by default they are sorted
@@ -34,9 +34,16 @@ struct CsvOptions {
   std::optional<bool> header = {};
   std::optional<std::int64_t> skip_rows = {};    ///< lines before the table
   std::optional<std::int64_t> skip_footer = {};  ///< rows at its end, such as totals
-  std::string encoding = {};                     ///< any name that iconv knows
+  std::string encoding = {};                     ///< any name that iconv knows; by default UTF-8
 
   std::int64_t max_bytes = std::int64_t{2} << 30;
+  std::vector<Column> skip_columns = {};  ///< left out of the inputs
+  std::vector<Column> one_hot = {};       ///< inputs to read as categories, whatever they hold
+  std::map<std::string, std::vector<std::string>> categories = {};  ///< by column, such as the training set's
+  std::int64_t max_categories = 1000;                               ///< in one column
+  std::optional<bool> quoting = {};                                 ///< false makes a quote an ordinary character
+  std::vector<std::int64_t> skip_lines = {};                        ///< rows of data to leave out, by their lines
+  bool keep_totals = false;                                         ///< for data that looks like a total
 };
 
 }  // namespace gradwell::data

@@ -1,100 +1,94 @@
 // Splits text into rows and cells, with RFC 4180's quotes and any line end.
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
-
+#include "gradwell/io/csv/numbers.hpp"
 #include "gradwell/io/csv/text.hpp"
 
 namespace gradwell::detail {
 
 struct CsvRow {
   std::int64_t line = 0;  ///< where it starts, counting from 1
-  bool follows_gap = false;
+  std::size_t reach = 0;  ///< cells up to the last that is not empty
+  bool follows_gap = false, starts_quoted = false, spans_lines = false;
   const char* fault = nullptr;
   std::vector<std::string> cells;
-
-  [[nodiscard]] std::size_t filled() const {
-    return static_cast<std::size_t>(
-        std::count_if(cells.begin(), cells.end(), [](const std::string& cell) { return !cell.empty(); }));
-  }
-
-  /// Up to the last cell that is not empty.
-  [[nodiscard]] std::size_t reach() const {
-    std::size_t count = cells.size();
-    while (count > 0 && cells[count - 1].empty()) --count;
-    return count;
-  }
 };
 
-class CsvRows {
- public:
-  static constexpr std::size_t most_columns = 1U << 20;
+struct CsvRows {
+  std::string_view rest = {};
+  char delimiter = ',';  ///< a space stands for any run of spaces and tabs
+  bool quoting = true;
+  std::int64_t line = 1;
+  CsvText* source = nullptr;  ///< gives what follows `rest`
+  std::string buffer = {};
 
-  CsvRows(std::string_view text, char delimiter, std::int64_t first_line)
-      : rest_(text), delimiter_(delimiter), line_(first_line) {}
+  /// Reads on until `rest` has that many bytes. False if the text ends first.
+  bool has(std::size_t bytes) {
+    for (; rest.size() < bytes && source != nullptr; rest = buffer) {
+      if (!source->append_to(buffer.erase(0, buffer.size() - rest.size()), line)) source = nullptr;
+    }
+    return rest.size() >= bytes;
+  }
 
-  /// Passes over rows whose cells are all empty. False at the end.
+  bool skip(char letter) {
+    const bool is_next = (!rest.empty() || has(1)) && rest[0] == letter;
+    rest.remove_prefix(is_next ? 1 : 0);
+    return is_next;
+  }
+
+  bool skip_line_end() {
+    const bool has_return = skip('\r');
+    return (skip('\n') || has_return) && ++line > 0;
+  }
+
+  /// Appends to `text` up to the line's end, or to either of the two characters.
+  void take_until(char one, char other, std::string& text) {
+    const auto is_end = [=](char next) { return next == one || next == other || next == '\n' || next == '\r'; };
+    do {
+      const std::size_t end = std::ranges::find_if(rest, is_end) - rest.begin();
+      text.append(std::exchange(rest, rest.substr(end)).data(), end);
+    } while (rest.empty() && has(1));
+  }
+
+  /// Passes over rows whose cells are all empty. False at the end. It reuses the memory of `row`.
   bool next(CsvRow& row) {
-    for (row.follows_gap = false; !rest_.empty(); row.follows_gap = true) {
-      row.line = line_;
-      row.fault = nullptr;
-      row.cells.clear();
+    for (bool follows_gap = false; has(1); follows_gap = true) {
+      row = {line, 0, follows_gap, rest[0] == '"', false, nullptr, std::move(row.cells)};
+      std::size_t count = 0;
       do {
-        if (row.cells.size() == most_columns) {
-          row.fault = "there are more cells than the limit of 1,048,576";
-          row.cells.pop_back();
-        }
-        read_cell(row.cells.emplace_back(), row);
-      } while (skip(delimiter_));
-      skip('\r');
-      skip('\n');
-      ++line_;
-      if (row.reach() > 0 || row.fault != nullptr) return true;
+        if (++count > 1U << 20) row.fault = "there are more cells than the limit of 1,048,576";
+        if (read_cell(count > row.cells.size() ? row.cells.emplace_back() : row.cells[count - 1], row))
+          row.reach = count;
+      } while (row.fault == nullptr && (skip(delimiter) || (delimiter == ' ' && skip('\t'))));
+      row.cells.resize(delimiter == ' ' ? std::max<std::size_t>(row.reach, 1) : count);
+      row.spans_lines = line > row.line;
+      skip_line_end();
+      if (row.reach > 0 || row.fault != nullptr) return true;
     }
     return false;
   }
 
- private:
-  bool skip(char letter) {
-    if (!rest_.starts_with(letter)) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  std::string_view take_plain() {
-    std::size_t end = 0;
-    while (end < rest_.size() && rest_[end] != delimiter_ && rest_[end] != '\n' && rest_[end] != '\r') ++end;
-    return std::exchange(rest_, rest_.substr(end)).substr(0, end);
-  }
-
-  void read_cell(std::string& cell, CsvRow& row) {
-    while (skip(' ')) continue;  // as the delimiter, several count as one
-    if (!skip('"')) return void(cell = trimmed(take_plain()));
-    const std::int64_t first_line = line_;
-    for (bool is_open = true; is_open;) {
-      if (rest_.empty()) return void(row.fault = "a quote is never closed");
-      const char letter = rest_[0];
-      rest_.remove_prefix(1);
-      if (letter == '\r') skip('\n');
-      const bool ends_line = letter == '\r' || letter == '\n';
-      line_ += ends_line ? 1 : 0;
-      is_open = letter != '"' || skip('"');
-      if (is_open) cell += ends_line ? '\n' : letter;
+  /// False if it is empty.
+  bool read_cell(std::string& cell, CsvRow& row) {
+    cell.clear();
+    while (skip(' ') || (delimiter != '\t' && skip('\t'))) continue;
+    const bool is_quoted = quoting && skip('"');
+    for (bool is_open = is_quoted; is_open;) {
+      take_until('"', '"', cell);
+      if (rest.empty()) row.fault = "a quote is never closed: if it is text, set the option quoting to false";
+      const bool ends_line = skip_line_end();
+      is_open = ends_line || (skip('"') && skip('"'));
+      if (is_open) cell += ends_line ? '\n' : '"';
     }
-    const std::string_view after = take_plain();
-    if (trimmed(after).empty()) return void(cell = std::string(trimmed(cell)));
-    // The quotes were part of the text. Over several lines, they have swallowed rows.
-    if (line_ != first_line) row.fault = "a quote is not closed before the next one opens";
-    cell = join({"\"", cell, "\"", after});
+    const std::size_t inside = cell.size();
+    take_until(delimiter, delimiter == ' ' ? '\t' : delimiter, cell);
+    if (is_quoted && !trimmed(std::string_view(cell).substr(inside)).empty()) {  // the quotes were part of the text
+      if (line > row.line) row.fault = "a quote runs into another row: if it is text, set the option quoting to false";
+      cell.insert(inside, 1, '"').insert(0, 1, '"');
+    }
+    if (const std::string_view kept = trimmed(cell); kept.size() < cell.size()) cell = std::string(kept);
+    return !cell.empty();
   }
-
-  std::string_view rest_;
-  char delimiter_;
-  std::int64_t line_;
 };
 
 }  // namespace gradwell::detail

@@ -1,63 +1,61 @@
-// A text file's content as UTF-8.
+// A text file, which may be gzipped, as UTF-8. It comes in pieces, so that the whole text is never in memory.
 #pragma once
 
 #include <iconv.h>
 
-#include <algorithm>
-#include <cerrno>
-#include <memory>
-#include <string>
-#include <string_view>
-
-#include "gradwell/core/error.hpp"
 #include "gradwell/core/text.hpp"
+#include "gradwell/io/csv/options.hpp"
+#include "gradwell/io/input_file.hpp"
 
 namespace gradwell::detail {
 
-inline std::string to_utf8(const std::string& name, std::string_view bytes, const std::string& encoding) {
-  iconv_t opened = iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<std::intptr_t>(opened) == -1)
-    fail({name, ": the system has no encoding named ", excerpt(encoding)});
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, &iconv_close);
-  std::string text(3 * bytes.size() + 4, '\0');
-  char* from = const_cast<char*>(bytes.data());
-  char* to = text.data();
-  std::size_t unread = bytes.size();
-  std::size_t room = text.size();
-  if (iconv(opened, &from, &unread, &to, &room) == static_cast<std::size_t>(-1))
-    fail({name, ": it is not ", encoding, " text at byte ", bytes.size() - unread,
-          ": name its encoding in the options"});
-  text.resize(text.size() - room);
-  return text;
+inline std::int64_t count_lines(std::string_view text) {
+  return std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r'));
 }
 
-/// With no `encoding`, a byte order mark decides. Without one it is UTF-8, or else what Excel writes on Windows.
-/// The result shows `bytes`, or `converted`.
-inline std::string_view decoded(const std::string& name, std::string_view bytes, std::string encoding,
-                                std::string& converted) {
-  if (bytes.starts_with("PK\3\4") || bytes.starts_with("\xD0\xCF\x11\xE0"))
-    fail({name, ": this is a workbook or an archive: save the sheet as CSV"});
-  if (bytes.starts_with("\x1F\x8B")) fail({name, ": it is gzipped: unpack it first"});
-  if (encoding.empty() && (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))) encoding = "UTF-16";
-  if (encoding.empty() && !is_utf8(bytes)) encoding = "WINDOWS-1252";
-  std::string_view text = encoding.empty() ? bytes : converted = to_utf8(name, bytes, encoding);
-  if (text.find('\0') != std::string_view::npos)
-    fail({name,
-          ": it holds zero bytes, so it is not text, or is UTF-16 with no byte order mark: name its encoding in the "
-          "options"});
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  if (text.ends_with('\x1A')) text.remove_suffix(1);  // DOS's end of file
-  return text;
-}
+class CsvText : public InputFile {
+ public:
+  CsvText(const std::filesystem::path& path, const data::CsvOptions& options) : InputFile(path), options_(options) {
+    raw_.resize(size_ = read(raw_.data(), raw_.size()));
+    if (raw_ == "PK\3" || raw_ == "\xD0\xCF\x11")
+      fail({name(), ": this is a workbook or an archive: save the sheet as CSV"});
+    if (encoding_.empty() && (raw_.starts_with("\xFF\xFE") || raw_.starts_with("\xFE\xFF"))) encoding_ = "UTF-16";
+    if (encoding_.empty() || raw_ == "\uFEFF") encoding_ = "UTF-8";
+    iconv_t opened = iconv_open("UTF-8", encoding_.c_str());
+    if (reinterpret_cast<std::intptr_t>(opened) == -1) fail({name(), ": no encoding is named ", excerpt(encoding_)});
+    converter_.reset(opened);
+  }
 
-/// Without spaces, tabs and no-break spaces at either end.
-inline std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view no_break = "\xC2\xA0";
-  while (text.starts_with(' ') || text.starts_with('\t') || text.starts_with(no_break))
-    text.remove_prefix(text[0] == no_break[0] ? 2 : 1);
-  while (text.ends_with(' ') || text.ends_with('\t') || text.ends_with(no_break))
-    text.remove_suffix(text.back() == no_break[1] ? 2 : 1);
-  return text;
-}
+  /// Adds the next piece to `text`, which starts on `line`. False if it was the last.
+  bool append_to(std::string& text, std::int64_t line) {
+    const std::size_t start = text.size(), kept = raw_.size();
+    raw_.resize(kept + std::max<std::size_t>(start, 1U << 15));
+    raw_.resize(kept + read(&raw_[kept], raw_.size() - kept));
+    if (std::cmp_greater(std::max(stored_size(), size_ += raw_.size() - kept), options_.max_bytes))
+      fail({name(), ": it is larger than the limit, max_bytes = ", options_.max_bytes});
+    const bool has_more = raw_.size() > kept;
+    std::size_t unread = raw_.size(), room = 4 * unread + 16;
+    text.resize(start + room);
+    char *from = raw_.data(), *to = &text[start];
+    // With no input left, the call flushes. EINVAL is a character that goes on in the next piece.
+    const std::size_t status = iconv(converter_.get(), unread > 0 ? &from : nullptr, &unread, &to, &room);
+    const bool is_bad = status == static_cast<std::size_t>(-1) && (errno != EINVAL || !has_more);
+    text.resize(text.size() - room);
+    raw_.erase(0, raw_.size() - unread);
+    if (const std::size_t zero = text.find('\0', start); is_bad || zero != std::string::npos)
+      fail({name(), ", line ", line + count_lines(text.substr(0, zero)), is_bad ? ": a byte is" : ": zero bytes are",
+            " not ", encoding_, " text: set the option encoding to the file's, such as WINDOWS-1252 or UTF-16LE"});
+    if (line == 1 && text.starts_with("\uFEFF")) text.erase(0, 3);
+    if (text.ends_with('\x1A')) text.pop_back();  // DOS's end of file
+    return has_more;
+  }
+
+ private:
+  const data::CsvOptions& options_;
+  std::string encoding_ = options_.encoding;
+  std::string raw_ = std::string(3, '\0');  ///< read and not yet converted; at first, room for a byte order mark
+  std::uint64_t size_ = 0;
+  std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter_{nullptr, &iconv_close};
+};
 
 }  // namespace gradwell::detail

@@ -1,0 +1,134 @@
+// Finds the header, and where the data starts. It leaves out only rows that cannot be data.
+#pragma once
+
+#include <set>
+
+#include "gradwell/io/csv/delimiter.hpp"
+
+namespace gradwell::detail {
+
+struct CsvHeader : CsvSample {
+  std::vector<std::string> names;  ///< none if there is no header
+  std::int64_t data_line = 0;
+
+  CsvHeader(const std::string& file, CsvSample sample, const data::CsvOptions& options) : CsvSample(std::move(sample)) {
+    if (rows.empty()) fail({file, ": there are no rows"});
+    if (lacks_row_names(rows[0])) rows[0].cells.emplace(rows[0].cells.begin());
+    const std::optional<std::size_t> named = options.header != false ? find_names(options) : std::nullopt;
+    std::size_t first = named.value_or(0);
+    while (!named && !options.skip_rows && first + 1 < rows.size() && is_title(rows[first], rows[first + 1])) ++first;
+    const CsvRow& row = rows[first];
+    const std::string at = join({file, ", line ", row.line, ": "});
+    if (row.fault != nullptr) fail({at, row.fault});
+    const std::optional<bool> is_header = options.header ? options.header : named ? true : judge(first);
+    if (!is_header) fail({at, "this row may be data or the columns' names: set the option header"});
+    // A delimiter at the end of each line adds no column.
+    width = std::clamp<std::size_t>(std::ranges::max_element(rows, {}, &CsvRow::reach)->reach, 1, width);
+    const auto is_one = [](const CsvRow& each) {
+      return each.reach < 2 || is_number(each.cells[0] + "," + each.cells[1]);
+    };
+    if (!options.delimiter && delimiter == ',' && width == 2 && first > 0 && !row.follows_gap &&
+        std::ranges::all_of(rows, is_one))
+      fail({at, "this may be two columns, or one with decimal commas: set the option delimiter to ',' or ';'"});
+    data_line = row.line + (*is_header ? 1 : 0);
+    if (!*is_header) return;
+    if (!fits(row)) fail({at, "the header has ", row.cells.size(), " names, but the table has ", width, " columns"});
+    (names = row.cells).resize(width = std::max(width, row.reach));
+    // numpy.savetxt writes its header as a comment. Other comments, or its format %.18e, tell that from "# of rooms".
+    const std::string& cell = rows.back().cells[0];
+    const bool is_comment = (first > 0 && rows[0].cells[0].starts_with('#')) || cell.find('e') == cell.find('.') + 19;
+    if (is_comment && names[0].starts_with("# ")) names[0].erase(0, 2);
+  }
+
+  /// Among the row's cells in the columns of numbers.
+  std::size_t count(const CsvRow& row, bool (*test)(std::string_view)) const {
+    return std::ranges::count_if(numeric, [&](std::size_t i) { return i < row.cells.size() && test(row.cells[i]); });
+  }
+
+ private:
+  /// R's write.table leaves the rows' names out of its header.
+  bool lacks_row_names(const CsvRow& row) const {
+    return rows.size() > 1 && row.cells.size() + 1 == width && !fits(row) && std::ranges::all_of(row.cells, is_word) &&
+           !rows[1].follows_gap && !has_words_over_numbers(rows[1]) &&
+           (width > 2 ? row.starts_quoted || delimiter != ',' : row.starts_quoted && rows[1].cells[0] == "1");
+  }
+
+  /// A header need not have the delimiter that ends each row of data.
+  bool fits(const CsvRow& row) const {
+    return row.cells.size() >= std::min(width, rows.back().reach) && row.cells.size() + 1 >= width;
+  }
+
+  /// A column of row numbers may have no name.
+  bool has_words_over_numbers(const CsvRow& row) const {
+    const auto is_named = [&](std::size_t i) { return i == 0 || (i < row.cells.size() && !row.cells[i].empty()); };
+    return fits(row) && row.reach <= width && (row.reach > 1 || rows.back().reach == 1 || row.cells[0].empty()) &&
+           count(row, is_number) == 0 && count(row, is_word) > 0 && std::ranges::all_of(numeric, is_named);
+  }
+
+  /// The row that has words above the numbers, or a name which was asked for.
+  std::optional<std::size_t> find_names(const data::CsvOptions& options) const {
+    std::set<std::string> wanted{options.target.value_or("").name};
+    for (const data::Column& column : options.columns) wanted.insert(column.name);
+    const auto is_wanted = [&](const std::string& cell) { return !cell.empty() && wanted.contains(cell); };
+    std::optional<std::size_t> found;
+    bool is_past = false;  // a row of data
+    for (std::size_t i = 0; i < std::min<std::size_t>(rows.size(), options.skip_rows ? 1 : 100); ++i) {
+      const CsvRow& row = rows[i];
+      const bool has_words = has_words_over_numbers(row);
+      if (std::ranges::any_of(row.cells, is_wanted) && (has_words || (!is_past && fits(row) && row.reach > 1)))
+        return is_past && found ? found : i;
+      is_past = is_past || (row.cells.size() >= width && count(row, is_number) > numeric.size() / 2);
+      // Of two such rows the first is the header, unless it is set apart as a title.
+      if (!is_past && has_words && (!found || row.follows_gap || rows[*found].cells[0].starts_with('#'))) found = i;
+    }
+    return found;
+  }
+
+  /// A comment, or words that do not fill a row and stand alone, above an empty row, or in place of a number.
+  bool is_title(const CsvRow& row, const CsvRow& next) const {
+    const bool is_alone = row.cells.size() == 1 || (row.reach == 1 && (numeric.empty() || numeric[0] == 0));
+    return is_word(row.cells[0]) && count(row, is_number) == 0 &&
+           (row.cells[0].starts_with('#') || (row.reach < width && (is_alone || next.follows_gap)));
+  }
+
+  /// Whether a row without words above all numbers is the header all the same. Empty if it may be.
+  std::optional<bool> judge(std::size_t index) const {
+    const CsvRow& row = rows[index];
+    if (row.cells.size() < width || index + 1 == rows.size()) return count(row, is_word) > 0 || numeric.empty();
+    const auto below = [&](std::size_t i, const auto& test) {
+      return std::count_if(&row + 1, &rows.back() + 1,
+                           [&](auto& next) { return i < next.reach && test(next.cells[i]); });
+    };
+    // In a table of text, categories recur in their column, and a name does not.
+    std::size_t recurring = 0;
+    double chance = 1;  // that a row of data has only new values
+    for (std::size_t i = 0; i < width && numeric.empty(); ++i) {
+      std::set<std::string_view> seen{""};
+      const double repeats = below(i, [&](const std::string& cell) { return !seen.insert(cell).second; });
+      recurring += row.cells[i].empty() ? 0 : seen.count(row.cells[i]);
+      chance *= 1 - repeats / (seen.size() + repeats);
+    }
+    if (2 * recurring > width || (recurring == 0 && chance < 0.05)) return recurring == 0;
+    if (numeric.empty() || count(row, is_word) > 0) return std::nullopt;
+    // Numbers may be names if they count from 0 as pandas' do, are years, or are all unlike those below them.
+    const auto size_of = [](auto& cell) {
+      return std::abs(parse_number(cell, '.').value_or(parse_number(cell, ',').value_or(0)));
+    };
+    const auto is_year = [&](auto& cell) { return is_whole(cell) && std::abs(size_of(cell) - 1950) <= 150; };
+    std::set<std::string> seen;
+    bool counts_up = true, are_years = true, stands_out = true;
+    for (const std::size_t i : numeric) {
+      const std::string& cell = row.cells[i];
+      if (i == 0 && cell.empty() && numeric.size() > 1) continue;
+      const auto is_near = [&](auto& other) { return 10 * size_of(other) >= size_of(cell); };
+      counts_up = counts_up && cell == join({seen.size()});
+      are_years = are_years && is_year(cell) && 2 * below(i, is_year) < below(i, is_number);
+      stands_out = stands_out && ((is_whole(cell) && below(i, is_whole) == 0) || below(i, is_near) == 0);
+      if (is_missing(cell) || !seen.insert(cell).second) return false;
+    }
+    if (row.cells[0].empty() && (counts_up || rows[index + 1].cells[0] == "0")) return true;  // above pandas' index
+    return stands_out || are_years || (counts_up && seen.size() > 2) ? std::nullopt : std::optional(false);
+  }
+};
+
+}  // namespace gradwell::detail

@@ -1,0 +1,78 @@
+// Finds a row that sums up other rows, by its numbers alone. Small numbers often add up by chance, so the evidence is
+// weighed in bits: each match by how unlikely it is, less 2 for each column that does not match.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace gradwell::detail {
+
+struct CsvTotals {
+  struct Row {
+    std::int64_t line = 0;
+    bool has_label = false;      ///< some cell is no number
+    std::vector<double> values;  ///< NaN where there is none
+  } last, largest;
+  struct Sum {
+    double sum = 0, count = 0, terms = 0, least = HUGE_VAL, most = -HUGE_VAL, last = 0, before = 0;
+  };
+  std::vector<Sum> sums;  ///< of the rows before `last`
+
+  /// Gives the line of the row before if that is a subtotal, or else 0.
+  std::int64_t add(const Row& row) {
+    sums.resize(row.values.size());
+    if (is_total(last, 10, 0, 1)) return last.line;
+    std::int64_t lead = 0;
+    for (std::size_t i = 0; i < last.values.size(); ++i) {
+      const double x = last.values[i], rival = largest.line > 0 ? std::abs(largest.values[i]) : -1;
+      if (std::isnan(x)) continue;
+      const auto [sum, count, terms, least, most, previous, before] = sums[i];
+      sums[i] = {sum + x, count + 1, terms + (x != 0), std::min(least, x), std::max(most, x), x, previous};
+      lead += (std::abs(x) > rival) - (std::abs(x) < rival);
+    }
+    if (lead > 0) largest = last;
+    last = row;
+    return 0;
+  }
+
+  /// The line of a row that sums all others or their subtotals, or of a last row that has their means. Or else 0.
+  std::int64_t finish() {
+    double bits = 0;
+    for (std::size_t i = 0; i < last.values.size(); ++i) {
+      const double unit = last_place(last.values[i]), miss = std::abs(last.values[i] - sums[i].sum / sums[i].count);
+      bits += miss > 0.6 * unit ? -HUGE_VAL : std::fmax(0, std::log2((sums[i].most - sums[i].least) / unit) - 3);
+    }
+    if ((last.has_label && bits >= 7) || is_total(last, 3, 0, 1) || is_total(last, 7, 0, 2)) return last.line;
+    add(last);
+    return is_total(largest, 7, 1, 1) || is_total(largest, 10, 1, 2) ? largest.line : 0;
+  }
+
+  /// The place of the last digit that is not 0, among the first six.
+  static double last_place(double value) {
+    double unit = value == 0 ? 1 : std::pow(10, std::floor(std::log10(std::abs(value))));
+    for (int i = 1; i < 6 && std::abs(std::remainder(value, unit)) > 1e-9 * std::abs(value); ++i) unit /= 10;
+    return unit;
+  }
+
+  /// The sums have the row itself `own` times, and what it sums `copies` times: twice, if there are subtotals.
+  bool is_total(const Row& row, double needed, double own, double copies) const {
+    double bits = row.has_label ? 0 : -5;
+    for (std::size_t i = 0; i < row.values.size(); ++i) {
+      const auto& [sum, count, all_terms, least, most, previous, before] = sums[i];
+      const double x = row.values[i], size = std::abs(x), terms = (all_terms - own) / copies;
+      const double miss = std::abs(x - (sum - own * x) / copies);  // the terms may have been rounded since
+      const bool differs = miss > 0.002 * size || (miss > 0 && miss > last_place(x) * std::sqrt(terms));
+      bits -= differs ? 2 : 0;
+      if (differs || !(size > 0) || terms < 2) continue;
+      // In 10, 20, 30 and in 1, 2, 4, 8 the next step is also the sum. A sum of mixed signs wanders among its terms.
+      if (std::min(std::abs(2 * previous - before - x), std::abs(previous * previous / before - x)) <= 0.002 * size)
+        continue;
+      const double digits = std::log2(size / (last_place(x) + 2 * miss));
+      bits += size >= std::max(most, -least) ? digits + std::min(terms - 2, 12.0) : needed < 7 ? digits / 2 : 0;
+    }
+    return bits >= needed;
+  }
+};
+
+}  // namespace gradwell::detail
