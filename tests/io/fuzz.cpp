@@ -35,7 +35,10 @@ const fs::path& input_path() {
 void read_table(std::string_view bytes) {
   const std::array<const char*, 4> rules{"error", "drop_row", "fill", "mean"};
   const std::size_t choice = bytes.size();
-  gw::data::CsvOptions options{.text_columns = "skip", .bad_cells = rules[choice % 4]};
+  gw::data::CsvOptions options{.text_columns = choice % 5 < 2 ? "one_hot" : "skip", .bad_cells = rules[choice % 4]};
+  if (choice % 7 < 2) options.quoting = choice % 7 == 0;
+  if (choice % 11 == 0) options.delimiter = ' ';
+  if (choice % 13 == 0) options.skip_footer = 1;
   if (choice / 4 % 3 != 0) options.target = choice / 4 % 3 == 1 ? gw::data::Column("y") : gw::data::Column(-1);
   if (choice / 12 % 3 != 0) options.header = choice / 12 % 3 == 1;
   const auto inputs = choice / 36 % 2 == 0 ? gw::data::read_csv(input_path(), options).inputs

@@ -64,7 +64,9 @@ SEEDS = {
     "csv": [
         b'Title\n\nx,"a ""b""",y\n1.5,"2\n3",cat\n,4%,dog\n(5),"$1,000.5",NA\n',
         "sep=;\r\nx;y;\r\n1,5;2.000;\r\nTotal;3;\r\n".encode("utf-16"),
-        b"0\t1\t2\n# \xe9\n1\t2e5\ttrue\n",
+        b"0\t1\t2\n# \xc3\xa9\n1\t2e5\ttrue\n",
+        b'"k" "y"\n"1" a 15\n"2" b 27\n"3" a 42\n',
+        gzip.compress(b",x,y\n0,a,15\n1,b,27\n2,a,42\n", mtime=0),
     ],
     "safetensors": [struct.pack("<Q", len(HEADER)) + HEADER + bytes(9)],
     "npy": ARRAYS,

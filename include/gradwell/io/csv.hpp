@@ -39,6 +39,7 @@ namespace detail {
 template <class Input, class Target>
 class CsvReader {
   static constexpr bool has_classes = std::same_as<Target, std::int64_t>;
+  using Names = std::vector<std::string>;
   using Stored = std::common_type_t<Input, Target>;
 
  public:
@@ -48,8 +49,7 @@ class CsvReader {
     choose_fields();
     for (CsvField& field : fields_) field.start();
     for (CsvRow row; table_.next(row); ++rows_since_numbers_) add(row);
-    const std::int64_t line = totals_.finish(), footer = rows_since_numbers_ + options_.skip_footer.value_or(0);
-    refuse_total(line, line == numbers_.line ? join({"skip_footer to ", footer}) : "skip_lines to such lines");
+    if (const std::int64_t line = totals_.finish()) refuse_total(line, line == numbers_.line);
     if (result_.lines.empty()) fail({first_fault_, ", and so on: every row was dropped"});
     for (CsvField& field : fields_) describe(field);
     copy_values();
@@ -58,7 +58,7 @@ class CsvReader {
 
  private:
   void choose_fields() {
-    std::map<std::size_t, std::vector<std::string>> coded;
+    std::map<std::size_t, Names> coded;
     std::set<std::size_t> left_out;
     for (const data::Column& column : options_.one_hot) coded[table_.find(column)];
     for (const auto& [name, categories] : options_.categories) coded[table_.find(name)] = categories;
@@ -68,14 +68,11 @@ class CsvReader {
       const bool is_text = table_.is_text(i), is_empty = !is_text && table_.count(i, is_number) == 0;
       // pandas and R write the rows' numbers first, under no name. A column may be empty only in the first rows.
       const bool is_index = i == 0 && table_.has_header() && table_.name_of(i).empty();
-      const bool is_void =
-          is_empty && (rule != "error" || table_.name_of(i).empty()) && (!fills_ || table_.has_ended());
-      const bool is_unused =
-          left_out.contains(i) || (!is_named && (is_index || is_void || (is_text && rule == "skip")));
-      if (is_unused) return result_.skipped_columns.push_back(table_.label_of(i));
+      const bool may_go = (rule != "error" || table_.name_of(i).empty()) && (!fills_ || table_.has_ended());
+      const bool is_unused = !is_named && (is_index || (is_empty && may_go) || (is_text && rule == "skip"));
+      if (is_unused || left_out.contains(i)) return result_.skipped_columns.push_back(table_.label_of(i));
       const bool is_coded = coded.contains(i) || (is_text && rule == "one_hot" && options_.categories.empty());
-      fields_.push_back(
-          {table_, decimal_, i, false, is_named, is_coded, coded.contains(i) ? coded[i] : std::vector<std::string>()});
+      fields_.push_back({table_, decimal_, i, false, is_named, is_coded, coded.contains(i) ? coded[i] : Names()});
     };
     const std::size_t target = options_.target ? table_.find(*options_.target) : table_.width();
     for (const data::Column& column : options_.columns) add_input(table_.find(column), true);
@@ -89,9 +86,7 @@ class CsvReader {
   void add(CsvRow& row) {
     const std::size_t width = table_.width(), cells = std::min(row.cells.size(), std::max(row.reach, width));
     if (cells != width)
-      return reject(
-          row, join({table_.place(row.line), ": there are ", cells, " cells, but the table has ", width, " columns"}),
-          false);
+      return reject(row, join({table_.place(row.line), ": there are ", cells, " cells, but the table has ", width}));
     // Blocks of over 32 MiB go back to the system as they are freed, so the values are never in memory twice.
     constexpr std::size_t block = (std::size_t{33} << 20) / sizeof(Stored);
     if (blocks_.back().size() + fields_.size() > block) blocks_.emplace_back().reserve(block);
@@ -113,40 +108,41 @@ class CsvReader {
     if (numbers > 0 && !options_.keep_totals && options_.skip_footer != 0) {
       numbers_.line = row.line;
       numbers_.has_label = numbers < width && !std::all_of(row.cells.begin(), row.cells.begin() + width, is_number);
-      if (const std::int64_t line = totals_.add(numbers_)) refuse_total(line, "skip_lines to such lines");
+      if (const std::int64_t line = totals_.add(numbers_)) refuse_total(line, false);
       rows_since_numbers_ = 0;
     }
     // A made-up target would be learnt as if it were true. A row of words alone holds units, names or a note.
-    const bool is_words = numbers == 0 && (words > 1 || (row.follows_gap && row.reach == 1));
+    const bool is_words = numbers == 0 && (words > 1 || (row.reach == 1 && (row.follows_gap || result_.lines.empty())));
     if (bad == nullptr || (fills_ && !bad->is_target && !is_words)) return result_.lines.push_back(row.line);
     blocks_.back().resize(blocks_.back().size() - fields_.size());
     for (CsvField& field : fields_) field.forget(row.line);
     reject(row, bad->fault_of(row.cells[bad->column], row.line), !bad->is_target && !is_words);
   }
 
-  void reject(CsvRow& row, const std::string& fault, bool can_be_filled) {
+  void reject(CsvRow& row, const std::string& fault, bool can_be_filled = false) {
     if (result_.dropped_rows++ == 0) first_fault_ = fault;
     if (options_.bad_cells == "drop_row") return;
     std::int64_t footer = options_.skip_footer.value_or(0);
     while (++footer > 0 && is_word(row.cells[0]) && std::ranges::none_of(row.cells, is_number)) {
       if (!table_.next(row)) fail({fault, "; if notes follow the table, set the option skip_footer to ", footer});
     }
-    fail({fault, "; to go on, set bad_cells to drop_row", can_be_filled ? ", fill or mean" : ""});
+    fail({fault, "; to go on, set bad_cells to drop_row", can_be_filled ? ", fill or mean" : ", or set skip_lines"});
   }
 
-  void refuse_total(std::int64_t line, const std::string& setting) const {
-    const char* advice = ": by its numbers this row looks like a total or a mean: set the option ";
-    if (line > 0) fail({table_.place(line), advice, setting, ", or keep_totals if it is data"});
+  [[noreturn]] void refuse_total(std::int64_t line, bool is_last) const {
+    fail({table_.place(line), ": by its numbers this row looks like a total or a mean: set the option ",
+          is_last ? "skip_footer to " : "skip_lines to ",
+          is_last ? rows_since_numbers_ + options_.skip_footer.value_or(0) : line, ", or keep_totals if it is data"});
   }
 
   void describe(CsvField& field) {
     field.finish();
     if (options_.bad_cells == "mean" && field.numbers == 0) fail({field.subject(), " has no value to take a mean of"});
-    if (field.is_target) return void(result_.classes = field.names);
+    if (field.is_target) return void(result_.classes = has_classes ? field.names : Names());
     if (!field.is_coded) return result_.columns.push_back(table_.name_of(field.column));
     const std::string label = table_.label_of(field.column);
     for (const std::string& name : result_.categories[label] = field.names)
-      result_.columns.push_back(label + "=" + name);
+      result_.columns.push_back(join({label, "=", name}));
     if (std::cmp_greater(result_.lines.size() * result_.columns.size() * sizeof(Input), options_.max_bytes))
       fail({field.subject(), " as one-hot columns takes more than max_bytes: raise that, or list it in skip_columns"});
   }

@@ -54,18 +54,17 @@ inline CsvSample sample_of(const std::string& file, CsvRows& rows, std::optional
   if (given) return by(*given);
   CsvSample readings[]{by('\t'), by(';'), by('|'), by(',')};
   CsvSample& best = *std::ranges::max_element(readings, [](auto& old, auto& next) { return next.rules_out(old); });
-  const std::string advice =
-      " may part its columns: set the option delimiter to that, or to " + excerpt({&best.delimiter, 1});
+  const auto name = [](const CsvSample& one) { return one.delimiter == '\t' ? "tabs" : excerpt({&one.delimiter, 1}); };
+  const std::string advice = " may part its columns, and so may " + name(best) + ": set the option delimiter";
   for (const CsvSample& other : readings) {
-    if (&other != &best && other.even_rows > 0 && !best.rules_out(other))
-      fail({file, ": ", excerpt({&other.delimiter, 1}), advice});
+    if (&other != &best && other.even_rows > 0 && !best.rules_out(other)) fail({file, ": ", name(other), advice});
   }
   // Spaces also stand in text and set thousands apart, so they are never taken unasked.
   const CsvSample spaced = by(' ');
-  const bool finds_more =
-      best.width == 1 || (spaced.digits > best.digits && spaced.numeric.size() > best.numeric.size() + 1);
+  const bool finds_more = spaced.digits > best.digits && spaced.numeric.size() > best.numeric.size() + 1;
   const bool is_even = spaced.even_rows >= best.even_rows && 2 * spaced.even_rows > spaced.rows.size();
-  if (finds_more && is_even && 2 * spaced.numeric.size() >= spaced.width) fail({file, ": spaces", advice});
+  if (is_even && (finds_more || (best.width == 1 && 2 * spaced.numeric.size() >= spaced.width)))
+    fail({file, ": spaces", advice, " to ' ' or to that"});
   return std::move(best);
 }
 

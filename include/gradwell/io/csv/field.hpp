@@ -28,19 +28,18 @@ struct CsvField {
   /// Learns the decimal mark from the first rows, so that it is known before a number like 1,234 comes.
   void start() {
     for (std::size_t i = 0; i < names.size(); ++i) codes.emplace(names[i], i);
-    const auto shows = [](char one, char two) {
-      return [=](auto& cell) { return parse_number(cell, one) && !parse_number(cell, two); };
-    };
-    const std::int64_t commas = is_coded ? 0 : table.count(column, shows(',', '.'));
-    shows_mark = !is_coded && commas + table.count(column, shows('.', ',')) > 0;
-    if (shows_mark && decimal == 0) decimal = commas > 0 ? ',' : '.';
+    const auto has_comma = [](auto& cell) { return parse_number(cell, ',') && !parse_number(cell, '.'); };
+    const auto has_point = [](auto& cell) { return parse_number(cell, '.') && !parse_number(cell, ','); };
+    shows_mark = !is_coded && table.count(column, has_comma) + table.count(column, has_point) > 0;
+    if (shows_mark && decimal == 0) decimal = table.count(column, has_comma) > 0 ? ',' : '.';
     has_bare_numbers = table.delimiter() != ',' && table.count(column, is_whole) > 0;
   }
 
   /// NaN for a bad cell.
   double number_in(const std::string& cell, std::int64_t line) {
     std::optional<double> value = parse_number(cell, mark());
-    if (!(value && (shows_mark || is_whole(cell))) && !table.options.decimal) {
+    const auto is_in_doubt = [&](char letter) { return letter == mark(true) || (decimal == 0 && letter == mark()); };
+    if (!(value && shows_mark) && std::ranges::any_of(cell, is_in_doubt) && !table.options.decimal) {
       const std::optional<double> other = parse_number(cell, mark(true));
       // To read 1,234 as thousands takes the column's own numbers, or others that agree with the delimiter.
       if (value && other && value != other &&
@@ -48,7 +47,6 @@ struct CsvField {
         fail({place(line), excerpt(cell), " may have a fraction, or set thousands apart: set the option decimal"});
       if (!value && other && decimal != 0) fail({fault_of(cell, line), ": set the option decimal, or skip a column"});
       if (value != other) decimal = mark(!value);
-      shows_mark = shows_mark || value.has_value() != other.has_value();
       if (!value) value = other;
     }
     if (!value && !is_missing(cell)) {
@@ -63,10 +61,9 @@ struct CsvField {
   double code_of(const std::string& cell, std::int64_t line) {
     if (const auto found = codes.find(cell); found != codes.end()) return found->second;
     // "1.0" and "+1" are the category "1", but "007" is a name.
-    const bool is_spelt = cell.find_first_of("+.,") < cell.find_first_not_of("0123456789+-.,e") &&
-                          (is_digit(cell.back()) || cell.back() == '.');
+    const bool is_plain = cell.find_first_not_of("0123456789+-.,e") == std::string::npos;
     const double value =
-        is_spelt ? parse_number(cell, mark()).value_or(parse_number(cell, mark(true)).value_or(NAN)) : NAN;
+        is_plain && cell.find_first_of("+.,") < cell.size() ? any_number(cell, mark()).value_or(NAN) : NAN;
     if (value == std::floor(value) && std::abs(value) < 1e15) return code_of(join({std::llround(value)}), line);
     if (is_fixed || is_missing(cell)) return NAN;
     codes.emplace(names.emplace_back(cell), codes.size());
@@ -89,8 +86,7 @@ struct CsvField {
   std::string fault_of(const std::string& cell, std::int64_t line) const {
     const std::string start = place(line) + excerpt(cell), list = is_target ? "classes" : "categories";
     if (cell.empty()) return place(line) + "the cell is empty";
-    if (is_coded)
-      return start + (is_missing(cell) ? " is a missing value, unless it is in " : " is none of the ") + list;
+    if (is_coded) return start + (is_missing(cell) ? " means missing, unless it is in " : " is none of the ") + list;
     if (!is_number(cell)) return start + " is not a number";
     return start + (parse_number(cell, mark()) ? " is too large" : " does not have the file's decimal mark");
   }
@@ -103,28 +99,23 @@ struct CsvField {
   /// No rule for bad cells may make numbers of text, or of codes such as "1001" and "AB 12". One word that recurs, such
   /// as "unknown", stands for a missing value.
   void refuse_text() const {
-    const char* advice =
-        is_target ? "read it as classes, with an int64_t target" : "list it in skip_columns or one_hot";
+    const char* advice = is_target ? "read it as classes, with int64_t" : "list it in skip_columns or one_hot";
     if (words > (is_text ? 0 : numbers))
       fail({word_fault, ", and the column holds text: ", advice, is_target ? "" : ", or set text_columns"});
     if (has_codes && !is_named && words > 1 && 100 * words > numbers)
-      fail(
-          {word_fault, ", and the column mixes numbers and words: ", advice, ", or in columns if those are bad cells"});
+      fail({word_fault, ", and the column has many words: ", advice, ", or in columns if they are bad cells"});
   }
 
   /// After the last row. Names are sorted. Small labels keep their numbers, so that files which lack a class agree.
   void finish() {
     refuse_text();
     refuse_ids(!is_named && names.size() > 20 && 2.0 * names.size() > numbers);
-    const auto is_small = [](auto& name) {
-      return name.size() <= 5 && is_whole(name) && (name[0] != '0' || name == "0");
-    };
+    const auto is_small = [](auto& x) { return x.size() <= 5 && is_whole(x) && (x[0] != '0' || x == "0"); };
     if (!is_fixed) std::ranges::sort(names);
     if (!is_fixed && is_coded && is_target && std::ranges::all_of(names, is_small)) {
       const std::size_t top = std::stoi(std::ranges::max(names, {}, [](auto& name) { return std::stoi(name); }));
       if (top > std::max<std::size_t>(100, 4 * names.size()))
-        fail(
-            {subject(), " has ", names.size(), " labels, up to ", top, ", which may be codes: set the option classes"});
+        fail({subject(), " has ", names.size(), " labels up to ", top, ", perhaps codes: set the option classes"});
       for (names.clear(); names.size() <= top;) names.push_back(join({names.size()}));
     }
     labels.resize(names.size());

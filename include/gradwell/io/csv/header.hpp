@@ -13,7 +13,12 @@ struct CsvHeader : CsvSample {
 
   CsvHeader(const std::string& file, CsvSample sample, const data::CsvOptions& options) : CsvSample(std::move(sample)) {
     if (rows.empty()) fail({file, ": there are no rows"});
-    if (lacks_row_names(rows[0])) rows[0].cells.emplace(rows[0].cells.begin());
+    // A delimiter at the end of each line adds no column.
+    width = std::clamp<std::size_t>(std::ranges::max_element(rows, {}, &CsvRow::reach)->reach, 1, width);
+    if (lacks_row_names(rows[0])) {
+      rows[0].cells.emplace(rows[0].cells.begin());
+      ++rows[0].reach;
+    }
     const std::optional<std::size_t> named = options.header != false ? find_names(options) : std::nullopt;
     std::size_t first = named.value_or(0);
     while (!named && !options.skip_rows && first + 1 < rows.size() && is_title(rows[first], rows[first + 1])) ++first;
@@ -22,17 +27,14 @@ struct CsvHeader : CsvSample {
     if (row.fault != nullptr) fail({at, row.fault});
     const std::optional<bool> is_header = options.header ? options.header : named ? true : judge(first);
     if (!is_header) fail({at, "this row may be data or the columns' names: set the option header"});
-    // A delimiter at the end of each line adds no column.
-    width = std::clamp<std::size_t>(std::ranges::max_element(rows, {}, &CsvRow::reach)->reach, 1, width);
-    const auto is_one = [](const CsvRow& each) {
-      return each.reach < 2 || is_number(each.cells[0] + "," + each.cells[1]);
-    };
+
+    const auto is_one = [](auto& each) { return each.reach < 2 || is_number(each.cells[0] + "," + each.cells[1]); };
     if (!options.delimiter && delimiter == ',' && width == 2 && first > 0 && !row.follows_gap &&
         std::ranges::all_of(rows, is_one))
       fail({at, "this may be two columns, or one with decimal commas: set the option delimiter to ',' or ';'"});
     data_line = row.line + (*is_header ? 1 : 0);
     if (!*is_header) return;
-    if (!fits(row)) fail({at, "the header has ", row.cells.size(), " names, but the table has ", width, " columns"});
+    if (row.cells.size() < width) fail({at, "the header has ", row.cells.size(), " names, for ", width, " columns"});
     (names = row.cells).resize(width = std::max(width, row.reach));
     // numpy.savetxt writes its header as a comment. Other comments, or its format %.18e, tell that from "# of rooms".
     const std::string& cell = rows.back().cells[0];
@@ -48,21 +50,19 @@ struct CsvHeader : CsvSample {
  private:
   /// R's write.table leaves the rows' names out of its header.
   bool lacks_row_names(const CsvRow& row) const {
-    return rows.size() > 1 && row.cells.size() + 1 == width && !fits(row) && std::ranges::all_of(row.cells, is_word) &&
+    return rows.size() > 1 && row.cells.size() + 1 == width && std::ranges::all_of(row.cells, is_word) &&
            !rows[1].follows_gap && !has_words_over_numbers(rows[1]) &&
            (width > 2 ? row.starts_quoted || delimiter != ',' : row.starts_quoted && rows[1].cells[0] == "1");
   }
 
-  /// A header need not have the delimiter that ends each row of data.
-  bool fits(const CsvRow& row) const {
-    return row.cells.size() >= std::min(width, rows.back().reach) && row.cells.size() + 1 >= width;
-  }
+  /// Whether it has enough cells for a header, and more words than a title.
+  bool fits(const CsvRow& row) const { return row.cells.size() >= width && (row.reach > 1 || width == 1); }
 
   /// A column of row numbers may have no name.
   bool has_words_over_numbers(const CsvRow& row) const {
     const auto is_named = [&](std::size_t i) { return i == 0 || (i < row.cells.size() && !row.cells[i].empty()); };
-    return fits(row) && row.reach <= width && (row.reach > 1 || rows.back().reach == 1 || row.cells[0].empty()) &&
-           count(row, is_number) == 0 && count(row, is_word) > 0 && std::ranges::all_of(numeric, is_named);
+    return fits(row) && row.reach <= width && count(row, is_number) == 0 && count(row, is_word) > 0 &&
+           std::ranges::all_of(numeric, is_named);
   }
 
   /// The row that has words above the numbers, or a name which was asked for.
@@ -75,8 +75,7 @@ struct CsvHeader : CsvSample {
     for (std::size_t i = 0; i < std::min<std::size_t>(rows.size(), options.skip_rows ? 1 : 100); ++i) {
       const CsvRow& row = rows[i];
       const bool has_words = has_words_over_numbers(row);
-      if (std::ranges::any_of(row.cells, is_wanted) && (has_words || (!is_past && fits(row) && row.reach > 1)))
-        return is_past && found ? found : i;
+      if (std::ranges::any_of(row.cells, is_wanted) && (is_past ? has_words && !found : fits(row))) return i;
       is_past = is_past || (row.cells.size() >= width && count(row, is_number) > numeric.size() / 2);
       // Of two such rows the first is the header, unless it is set apart as a title.
       if (!is_past && has_words && (!found || row.follows_gap || rows[*found].cells[0].starts_with('#'))) found = i;
@@ -87,8 +86,9 @@ struct CsvHeader : CsvSample {
   /// A comment, or words that do not fill a row and stand alone, above an empty row, or in place of a number.
   bool is_title(const CsvRow& row, const CsvRow& next) const {
     const bool is_alone = row.cells.size() == 1 || (row.reach == 1 && (numeric.empty() || numeric[0] == 0));
-    return is_word(row.cells[0]) && count(row, is_number) == 0 &&
-           (row.cells[0].starts_with('#') || (row.reach < width && (is_alone || next.follows_gap)));
+    const bool is_comment = row.cells[0].starts_with('#') && !rows.back().cells[0].starts_with('#');
+    const bool is_short = row.reach < width && (is_alone || next.follows_gap);
+    return is_word(row.cells[0]) && count(row, is_number) == 0 && (is_comment || is_short);
   }
 
   /// Whether a row without words above all numbers is the header all the same. Empty if it may be.
@@ -96,8 +96,7 @@ struct CsvHeader : CsvSample {
     const CsvRow& row = rows[index];
     if (row.cells.size() < width || index + 1 == rows.size()) return count(row, is_word) > 0 || numeric.empty();
     const auto below = [&](std::size_t i, const auto& test) {
-      return std::count_if(&row + 1, &rows.back() + 1,
-                           [&](auto& next) { return i < next.reach && test(next.cells[i]); });
+      return std::count_if(&row + 1, &rows.back() + 1, [&](auto& x) { return i < x.reach && test(x.cells[i]); });
     };
     // In a table of text, categories recur in their column, and a name does not.
     std::size_t recurring = 0;
@@ -111,23 +110,23 @@ struct CsvHeader : CsvSample {
     if (2 * recurring > width || (recurring == 0 && chance < 0.05)) return recurring == 0;
     if (numeric.empty() || count(row, is_word) > 0) return std::nullopt;
     // Numbers may be names if they count from 0 as pandas' do, are years, or are all unlike those below them.
-    const auto size_of = [](auto& cell) {
-      return std::abs(parse_number(cell, '.').value_or(parse_number(cell, ',').value_or(0)));
-    };
+    const auto size_of = [](auto& cell) { return std::abs(any_number(cell, '.').value_or(0)); };
     const auto is_year = [&](auto& cell) { return is_whole(cell) && std::abs(size_of(cell) - 1950) <= 150; };
     std::set<std::string> seen;
-    bool counts_up = true, are_years = true, stands_out = true;
+    bool counts_up = true, are_years = true, stands_out = index + 2 < rows.size();
     for (const std::size_t i : numeric) {
       const std::string& cell = row.cells[i];
       if (i == 0 && cell.empty() && numeric.size() > 1) continue;
-      const auto is_near = [&](auto& other) { return 10 * size_of(other) >= size_of(cell); };
+      const double size = size_of(cell);
+      const auto is_near = [&](auto& other) { return size_of(other) <= 4 * size && size <= 4 * size_of(other); };
       counts_up = counts_up && cell == join({seen.size()});
       are_years = are_years && is_year(cell) && 2 * below(i, is_year) < below(i, is_number);
       stands_out = stands_out && ((is_whole(cell) && below(i, is_whole) == 0) || below(i, is_near) == 0);
       if (is_missing(cell) || !seen.insert(cell).second) return false;
     }
     if (row.cells[0].empty() && (counts_up || rows[index + 1].cells[0] == "0")) return true;  // above pandas' index
-    return stands_out || are_years || (counts_up && seen.size() > 2) ? std::nullopt : std::optional(false);
+    counts_up = counts_up && (seen.size() > 2 || below(numeric[0], is_whole) == 0);
+    return stands_out || are_years || counts_up ? std::nullopt : std::optional(false);
   }
 };
 

@@ -28,6 +28,8 @@ inline bool strip(std::string_view& text, std::initializer_list<std::string_view
 
 /// Without spaces, tabs and no-break spaces at either end.
 inline std::string_view trimmed(std::string_view text) {
+  const auto is_plain = [](char letter) { return letter > ' ' && letter <= '~'; };
+  if (text.empty() || (is_plain(text[0]) && is_plain(text.back()))) return text;
   while (strip(text, {" ", "\t", "\u00A0"}) || strip(text, {" ", "\t", "\u00A0"}, true)) continue;
   return text;
 }
@@ -62,8 +64,16 @@ inline std::optional<double> parse_number(std::string_view cell, char decimal) {
     const std::string word = lower_case(cell.substr(0, 6));
     return word == "true" || word == "false" ? std::optional<double>(word == "true") : std::nullopt;
   }
-  double sign = strip(cell, {"-", "\u2212"}) ? -1 : 1;
-  if (const auto value = decimal == '.' || is_whole(cell) ? plain_number(cell) : std::nullopt) return sign * *value;
+  double sign = !is_digit(cell[0]) && strip(cell, {"-", "\u2212"}) ? -1 : 1;
+  // Up to 15 digits are exact in a double, as is their power of ten, so one division rounds correctly.
+  std::size_t i = 0;
+  std::int64_t whole = 0, scale = 0;
+  for (; i < cell.size() && cell.size() <= 15 && (is_digit(cell[i]) || (cell[i] == decimal && scale == 0)); ++i) {
+    whole = cell[i] == decimal ? whole : 10 * whole + (cell[i] - '0');
+    scale = cell[i] == decimal ? 1 : 10 * scale;
+  }
+  if (i == cell.size() && i > (scale > 0 ? 1U : 0U)) return sign * whole / std::max<std::int64_t>(scale, 1);
+  if (const auto value = decimal == '.' ? plain_number(cell) : std::nullopt) return sign * *value;
   const std::initializer_list<std::string_view> currencies{"$", "\u20AC", "\u00A3", "\u00A5"};
   if (sign > 0) strip(cell, {"+"});
   if (strip(cell, currencies)) cell = trimmed(cell);
@@ -87,7 +97,12 @@ inline std::optional<double> parse_number(std::string_view cell, char decimal) {
   return value ? std::optional(sign * *value / (is_percentage ? 100 : 1)) : std::nullopt;
 }
 
-inline bool is_number(std::string_view cell) { return parse_number(cell, '.') || parse_number(cell, ','); }
+inline std::optional<double> any_number(std::string_view cell, char likelier_mark) {
+  const std::optional<double> value = parse_number(cell, likelier_mark);
+  return value ? value : parse_number(cell, likelier_mark == '.' ? ',' : '.');
+}
+
+inline bool is_number(std::string_view cell) { return any_number(cell, '.').has_value(); }
 inline bool is_word(std::string_view cell) { return !is_missing(cell) && !is_number(cell); }
 
 }  // namespace gradwell::detail

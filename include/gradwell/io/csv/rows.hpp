@@ -46,11 +46,12 @@ struct CsvRows {
     const auto is_end = [=](char next) { return next == one || next == other || next == '\n' || next == '\r'; };
     do {
       const std::size_t end = std::ranges::find_if(rest, is_end) - rest.begin();
-      text.append(std::exchange(rest, rest.substr(end)).data(), end);
+      text.append(std::exchange(rest, rest.substr(end)), 0, end);
     } while (rest.empty() && has(1));
   }
 
-  /// Passes over rows whose cells are all empty. False at the end. It reuses the memory of `row`.
+  /// Passes over empty rows, but not a lone "", which is pandas' missing value. False at the end. It reuses the memory
+  /// of `row`.
   bool next(CsvRow& row) {
     for (bool follows_gap = false; has(1); follows_gap = true) {
       row = {line, 0, follows_gap, rest[0] == '"', false, nullptr, std::move(row.cells)};
@@ -63,7 +64,7 @@ struct CsvRows {
       row.cells.resize(delimiter == ' ' ? std::max<std::size_t>(row.reach, 1) : count);
       row.spans_lines = line > row.line;
       skip_line_end();
-      if (row.reach > 0 || row.fault != nullptr) return true;
+      if (row.reach > 0 || row.fault != nullptr || (row.starts_quoted && count == 1)) return true;
     }
     return false;
   }

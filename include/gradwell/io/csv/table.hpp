@@ -11,11 +11,9 @@ class CsvTable {
  public:
   CsvTable(const std::filesystem::path& path, const data::CsvOptions& given) : options(given), text_(path, given) {
     const auto check = [](bool holds, const char* rule) { holds ? void() : fail({"read_csv: ", rule}); };
-    using Words = std::set<std::string>;
-    check(Words{"error", "drop_row", "fill", "mean"}.contains(given.bad_cells),
-          "bad_cells must be error, drop_row, fill or mean");
-    check(Words{"error", "skip", "one_hot"}.contains(given.text_columns),
-          "text_columns must be error, skip or one_hot");
+    const std::set<std::string> rules{"error", "drop_row", "fill", "mean"}, uses{"error", "skip", "one_hot"};
+    check(rules.contains(given.bad_cells), "bad_cells must be error, drop_row, fill or mean");
+    check(uses.contains(given.text_columns), "text_columns must be error, skip or one_hot");
     check(given.decimal.value_or('.') == '.' || given.decimal == ',', "decimal must be a point or a comma");
     check(!std::set{'"', '\r', '\n', '\0'}.contains(delimiter()), "delimiter cannot be a quote or a line end");
     check(std::min(given.skip_rows.value_or(0), given.skip_footer.value_or(0)) >= 0, "cannot skip fewer than 0 rows");
@@ -37,8 +35,8 @@ class CsvTable {
 
   /// Among a column's cells in the first rows, before `next` has taken any.
   std::int64_t count(std::size_t i, const auto& test) const {
-    return std::count_if(ahead_.begin(), ahead_.begin() + head_size_,
-                         [&](auto& row) { return i < row.reach && test(row.cells[i]); });
+    const auto holds = [&](const CsvRow& row) { return i < row.reach && test(row.cells[i]); };
+    return std::count_if(ahead_.begin(), ahead_.begin() + head_size_, holds);
   }
 
   /// An exact name, or else one that differs only in case or by the "# " of a comment.
@@ -62,9 +60,10 @@ class CsvTable {
   }
 
   bool next(CsvRow& row) {
-    if (read_ahead(1) == 0) return false;
-    spare_ = std::exchange(row, std::move(ahead_.front()));
-    ahead_.pop_front();
+    const bool is_direct = ahead_.empty() && !options.skip_footer;
+    if (is_direct ? !read(row) : read_ahead(1) == 0) return false;
+    if (!is_direct) row = std::move(ahead_.front());
+    if (!is_direct) ahead_.pop_front();
     if (row.fault != nullptr) fail({place(row.line), ": ", row.fault});
     if (!row.spans_lines || options.quoting) return true;
     // Each of its lines may be a row of the table, with quotes that are text. Commas prove nothing: prose has them.
@@ -82,20 +81,23 @@ class CsvTable {
   CsvSample sample() {
     for (std::string title; rows_.line <= options.skip_rows && rows_.has(1); rows_.skip_line_end())
       rows_.take_until('\n', '\n', title);
-    const bool has_hint =
-        rows_.has(6) && rows_.rest.starts_with("sep=") && rows_.rest.find_first_of("\r\n") == 5;  // Excel's
-    const std::optional<char> given = has_hint ? options.delimiter.value_or(rows_.rest[4]) : options.delimiter;
-    rows_.rest.remove_prefix(has_hint ? 5 : 0);
-    return sample_of(file(), rows_, given);
+    const bool has_hint = rows_.has(6) && rows_.rest.find_first_of("\r\n") == 5 && strip(rows_.rest, {"sep="});
+    const char hint = has_hint ? std::exchange(rows_.rest, rows_.rest.substr(1))[0] : '\0';  // Excel's
+    return sample_of(file(), rows_, has_hint ? options.delimiter.value_or(hint) : options.delimiter);
+  }
+
+  bool read(CsvRow& row) {
+    for (rows_.delimiter = delimiter(); rows_.next(row);) {
+      const bool is_data = row.line >= header_.data_line && std::ranges::count(options.skip_lines, row.line) == 0;
+      if (is_data && (row.reach > 0 || row.fault != nullptr || width() == 1)) return true;
+    }
+    return false;
   }
 
   /// Gives how many rows are ready, which is fewer than `wanted` only at the end. The footer is never ready.
   std::size_t read_ahead(std::size_t wanted) {
     const std::size_t footer = options.skip_footer.value_or(0);
-    for (rows_.delimiter = delimiter(); ahead_.size() < wanted + footer && rows_.next(spare_);) {
-      const bool is_data = spare_.line >= header_.data_line && std::ranges::count(options.skip_lines, spare_.line) == 0;
-      if (is_data) ahead_.push_back(std::exchange(spare_, {}));
-    }
+    for (CsvRow row; ahead_.size() < wanted + footer && read(row);) ahead_.push_back(row);
     return ahead_.size() - std::min(ahead_.size(), footer);
   }
 
@@ -103,7 +105,6 @@ class CsvTable {
   CsvRows rows_{.quoting = options.quoting != false, .source = &text_};
   CsvHeader header_{file(), sample(), options};
   std::deque<CsvRow> ahead_;
-  CsvRow spare_;  ///< its memory is used again
   std::size_t head_size_ = 0;
 };
 

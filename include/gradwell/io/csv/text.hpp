@@ -29,9 +29,10 @@ class CsvText : public InputFile {
   /// Adds the next piece to `text`, which starts on `line`. False if it was the last.
   bool append_to(std::string& text, std::int64_t line) {
     const std::size_t start = text.size(), kept = raw_.size();
-    raw_.resize(kept + std::max<std::size_t>(start, 1U << 15));
+    raw_.resize(kept + (1U << 15));
     raw_.resize(kept + read(&raw_[kept], raw_.size() - kept));
-    if (std::cmp_greater(std::max(stored_size(), size_ += raw_.size() - kept), options_.max_bytes))
+    size_ += raw_.size() - kept;
+    if (std::cmp_greater(std::max(stored_size(), size_), options_.max_bytes))
       fail({name(), ": it is larger than the limit, max_bytes = ", options_.max_bytes});
     const bool has_more = raw_.size() > kept;
     std::size_t unread = raw_.size(), room = 4 * unread + 16;

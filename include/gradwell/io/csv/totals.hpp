@@ -22,16 +22,17 @@ struct CsvTotals {
   /// Gives the line of the row before if that is a subtotal, or else 0.
   std::int64_t add(const Row& row) {
     sums.resize(row.values.size());
-    if (is_total(last, 10, 0, 1)) return last.line;
+    if (is_total(last, 8, 0, 1)) return last.line;
     std::int64_t lead = 0;
     for (std::size_t i = 0; i < last.values.size(); ++i) {
-      const double x = last.values[i], rival = largest.line > 0 ? std::abs(largest.values[i]) : -1;
+      const double x = last.values[i], rival = largest.values.empty() ? -1 : std::abs(largest.values[i]);
       if (std::isnan(x)) continue;
       const auto [sum, count, terms, least, most, previous, before] = sums[i];
       sums[i] = {sum + x, count + 1, terms + (x != 0), std::min(least, x), std::max(most, x), x, previous};
       lead += (std::abs(x) > rival) - (std::abs(x) < rival);
     }
     if (lead > 0) largest = last;
+    if (lead == 0) largest.line = 0;  // no row equals a total
     last = row;
     return 0;
   }
@@ -43,9 +44,9 @@ struct CsvTotals {
       const double unit = last_place(last.values[i]), miss = std::abs(last.values[i] - sums[i].sum / sums[i].count);
       bits += miss > 0.6 * unit ? -HUGE_VAL : std::fmax(0, std::log2((sums[i].most - sums[i].least) / unit) - 3);
     }
-    if ((last.has_label && bits >= 7) || is_total(last, 3, 0, 1) || is_total(last, 7, 0, 2)) return last.line;
+    if ((last.has_label && bits >= 7) || is_total(last, 3, 0, 1) || is_total(last, 8, 0, 2)) return last.line;
     add(last);
-    return is_total(largest, 7, 1, 1) || is_total(largest, 10, 1, 2) ? largest.line : 0;
+    return largest.line != last.line && (is_total(largest, 8, 1, 1) || is_total(largest, 8, 1, 2)) ? largest.line : 0;
   }
 
   /// The place of the last digit that is not 0, among the first six.
@@ -63,13 +64,13 @@ struct CsvTotals {
       const double x = row.values[i], size = std::abs(x), terms = (all_terms - own) / copies;
       const double miss = std::abs(x - (sum - own * x) / copies);  // the terms may have been rounded since
       const bool differs = miss > 0.002 * size || (miss > 0 && miss > last_place(x) * std::sqrt(terms));
-      bits -= differs ? 2 : 0;
+      bits -= differs && std::abs(x - sum / count) > 0.01 * size ? 2 : 0;  // a total may hold means too
       if (differs || !(size > 0) || terms < 2) continue;
       // In 10, 20, 30 and in 1, 2, 4, 8 the next step is also the sum. A sum of mixed signs wanders among its terms.
-      if (std::min(std::abs(2 * previous - before - x), std::abs(previous * previous / before - x)) <= 0.002 * size)
-        continue;
-      const double digits = std::log2(size / (last_place(x) + 2 * miss));
-      bits += size >= std::max(most, -least) ? digits + std::min(terms - 2, 12.0) : needed < 7 ? digits / 2 : 0;
+      if (std::abs(2 * previous - before - x) <= 0.002 * size || previous * previous == before * x) continue;
+      const double digits = std::log2(size / (last_place(x) + 2 * miss)), rise = size / std::max(most, -least);
+      const bool stands_out = own > 0 ? rise >= 1 : rise > 1.01;
+      bits += stands_out ? digits + std::min(2 * terms - 4, 4 * std::log2(rise)) : needed < 8 ? digits / 2 : 0;
     }
     return bits >= needed;
   }
