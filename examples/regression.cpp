@@ -15,9 +15,11 @@ using gw::Tensor;
 namespace {
 
 struct Arguments {
-  std::int64_t samples = 20000;
-  std::string csv, target, bad_cells = "error", delimiter, decimal, header, skip_rows, skip_footer, encoding;
-  std::vector<std::string> columns;
+  std::int64_t samples = 20000, max_categories = gw::data::CsvOptions().max_categories;
+  std::string csv, target, text_columns = "skip", bad_cells = "error";
+  std::string delimiter, decimal, header, skip_rows, skip_footer, encoding, quoting;
+  std::vector<std::string> columns, skip_columns, one_hot, skip_lines;
+  bool keep_totals = false;
 };
 
 /// Brings each column to a mean of 0 and a deviation of 1. It is part of the model, so it is saved with the weights.
@@ -120,19 +122,28 @@ gw::data::CsvOptions csv_options(const Arguments& given) {
     if (text.size() > 1 && text != "tab") throw gw::Error("expected one character or tab, got " + text);
     return text.empty() ? std::nullopt : std::optional(text == "tab" ? '\t' : text[0]);
   };
+  const auto answer = [](const std::string& flag, const std::string& text) {
+    if (!text.empty() && text != "yes" && text != "no") throw gw::Error(flag + " takes yes or no");
+    return text.empty() ? std::nullopt : std::optional(text == "yes");
+  };
   if (given.target.empty()) throw gw::Error("--csv needs --target, the column to predict");
-  if (!given.header.empty() && given.header != "yes" && given.header != "no")
-    throw gw::Error("--header takes yes or no");
+
   gw::data::CsvOptions options{.target = column(given.target),
-                               .text_columns = "skip",
+                               .text_columns = given.text_columns,
                                .bad_cells = given.bad_cells,
                                .delimiter = letter(given.delimiter),
                                .decimal = letter(given.decimal),
-                               .header = given.header.empty() ? std::nullopt : std::optional(given.header == "yes"),
+                               .header = answer("--header", given.header),
                                .skip_rows = count(given.skip_rows),
                                .skip_footer = count(given.skip_footer),
-                               .encoding = given.encoding};
+                               .encoding = given.encoding,
+                               .max_categories = given.max_categories,
+                               .quoting = answer("--quoting", given.quoting),
+                               .keep_totals = given.keep_totals};
   for (const std::string& name : given.columns) options.columns.push_back(column(name));
+  for (const std::string& name : given.skip_columns) options.skip_columns.push_back(column(name));
+  for (const std::string& name : given.one_hot) options.one_hot.push_back(column(name));
+  for (const std::string& line : given.skip_lines) options.skip_lines.push_back(count(line).value_or(0));
   return options;
 }
 
@@ -144,9 +155,12 @@ void train_on_csv(const Arguments& given, const examples::TrainingOptions& optio
   table.classes.empty() ? std::puts("") : std::printf(", and %zu classes\n", table.classes.size());
   for (const std::string& name : table.skipped_columns)
     std::printf("left out, as text or row numbers: %s\n", name.c_str());
+  for (const auto& [name, categories] : table.categories)
+    std::printf("one-hot, with %zu categories: %s\n", categories.size(), name.c_str());
   if (table.dropped_rows > 0) std::printf("dropped %" PRId64 " rows with bad cells\n", table.dropped_rows);
   if (table.filled_cells > 0) std::printf("filled %" PRId64 " bad cells\n", table.filled_cells);
-  if (table.inputs.size(1) == 0) throw gw::Error(given.csv + ": there is no column of numbers to predict from");
+  if (table.inputs.size(1) == 0)
+    throw gw::Error(given.csv + ": there is no column of numbers to predict from: try --text-columns one_hot");
   if (table.classes.size() == 1) throw gw::Error(given.csv + ": the target has only one class");
   train(table, "Predicting " + given.target, given.csv, options);
 }
@@ -163,6 +177,16 @@ int main(int argc, char** argv) {
         .value = &given.columns,
         .help = "The inputs, with commas between; by default all other columns of numbers",
         .splits_at_commas = true},
+       {.flag = "--skip-columns,--skip_columns",
+        .value = &given.skip_columns,
+        .help = "Columns to leave out, with commas between",
+        .splits_at_commas = true},
+       {"--text-columns,--text_columns", &given.text_columns, "For columns of text: skip, one_hot or error"},
+       {.flag = "--one-hot,--one_hot",
+        .value = &given.one_hot,
+        .help = "Columns to read as categories, with commas between",
+        .splits_at_commas = true},
+       {"--max-categories,--max_categories", &given.max_categories, "The most that a one-hot column may have"},
        {"--bad-cells,--bad_cells", &given.bad_cells,
         "For cells that are empty or no number: error, drop_row, fill (with 0) or mean"},
        {"--delimiter", &given.delimiter, "One character, or tab"},
@@ -170,7 +194,13 @@ int main(int argc, char** argv) {
        {"--header", &given.header, "yes or no. With yes, a number given as a column is its name"},
        {"--skip-rows,--skip_rows", &given.skip_rows, "Lines before the table"},
        {"--skip-footer,--skip_footer", &given.skip_footer, "Rows to leave out at its end"},
-       {"--encoding", &given.encoding, "Such as UTF-16LE or SHIFT_JIS"},
+       {.flag = "--skip-lines,--skip_lines",
+        .value = &given.skip_lines,
+        .help = "Rows to leave out, by their lines from 1, with commas between",
+        .splits_at_commas = true},
+       {"--keep-totals,--keep_totals", &given.keep_totals, "Takes a row as data even if it looks like a total"},
+       {"--quoting", &given.quoting, "yes or no. With no, a quote is an ordinary character"},
+       {"--encoding", &given.encoding, "Such as WINDOWS-1252 or SHIFT_JIS; by default UTF-8"},
        {"--samples", &given.samples, "Samples to generate, without --csv"}},
       [&](const auto& options) {
         if (given.csv.empty() && !given.target.empty()) throw gw::Error("--target needs --csv");

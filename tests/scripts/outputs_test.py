@@ -78,6 +78,19 @@ class OwnData(Sandbox):
         result = self.example(*arguments, "--bad-cells", "drop_row")
         self.assertGreater(float(re.findall(r"accuracy (\S+)%", result.stdout)[-1]), 89)
 
+    def test_regression_learns_from_categories(self):
+        numbers, prices = random.Random(0), {"Oslo": 9, '"Rome': 2, "Bern": 5}
+        rows = [(town, numbers.randrange(3)) for town in numbers.choices(list(prices), k=300)]
+        lines = [f"h{i}\t{town}\t{zone}\t{prices[town] + 3 * (zone == 1)}" for i, (town, zone) in enumerate(rows)]
+        path = self.folder / "homes.tsv"
+        path.write_text("\n".join(["id\ttown\tzone\tprice", "\t\t\tEUR", *lines]))
+        arguments = ["regression", "--csv", path, "--target", "price", "--quoting", "no", "--skip-lines", "2"]
+        arguments += ["--text-columns", "one_hot", "--one-hot", "zone"]
+        self.assertIn('"id" has 300 or more different values', self.example(*arguments).stderr)
+        result = self.example(*arguments, "--skip-columns", "id")
+        self.assertIn("300 rows of 6 inputs", result.stdout)
+        self.assertGreater(float(re.findall(r"R²\) (\S+)", result.stdout)[-1]), 0.99)
+
     def test_names_stay_text_in_the_report_and_its_csv(self):
         for name in (MARKUP, "plain"):  # with the same picture, so that there are mistakes
             write_batches(self.folder / "images" / name, {f"{MARKUP}{i}.png": png(99) for i in range(5)})
