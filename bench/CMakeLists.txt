@@ -30,6 +30,6 @@ target_link_libraries(bench PRIVATE bench_suites $<TARGET_NAME_IF_EXISTS:gradwel
 
 # ./run peers builds these itself. They are listed so that the linter and the compilers' warnings reach them.
 add_library(peer_sides OBJECT peers/time_blas.cpp peers/time_gradwell.cpp peers/time_peak.cpp peers/time_gpt2.cpp
-                              peers/time_reading.cpp)
-target_link_libraries(peer_sides PRIVATE gradwell::precompiled)
+                              peers/time_reading.cpp peers/time_csv.cpp)
+target_link_libraries(peer_sides PRIVATE gradwell::precompiled $<TARGET_NAME_IF_EXISTS:gradwell::io>)
 set_target_properties(peer_sides PROPERTIES UNITY_BUILD OFF)

@@ -5,7 +5,7 @@ set(kernel_source_dir "${CMAKE_INSTALL_DATADIR}/gradwell/src")
 
 install(DIRECTORY include/gradwell kernels/gradwell_kernels TYPE INCLUDE)
 install(DIRECTORY src/ DESTINATION "${kernel_source_dir}")
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(TARGETS gradwell EXPORT gradwellTargets)
 install(EXPORT gradwellTargets NAMESPACE gradwell:: DESTINATION "${package_dir}")

@@ -279,6 +279,8 @@ TEST_F(Csv, TotalsAreJudgedByTheirNumbers) {
   EXPECT_HOLDS(sample("total_de.csv", {.columns = {"Menge"}, .keep_totals = true}).inputs, {1, 2, 3, 6});
   EXPECT_HOLDS(sample("total_false.csv", skip).inputs, {101, 6.5, 95, 7.5, 110, 6.1});
   for (const auto& each : std::vector<std::pair<std::string, const char*>>{
+           {"n,v\na,100\nb,200\nTotal,300\n", "skip_footer to 1"},
+           {"id,name,a\n1,x,1\n2,y,3\n,Total sales,4\nSource: me,,\n", "skip_footer to 2"},
            {"n,v\na,5\nb,7\n合計,12\n", "skip_footer to 1"},
            {"a,b\n12,5.5\n31,2.25\n9,1\n52,8.75\n", "skip_footer to 1"},
            {"n,v\na,10.4\nb,20.4\nc,33.4\nx,64.3\n", "skip_footer to 1"},  // rounded after the sum was taken

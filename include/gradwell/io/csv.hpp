@@ -108,6 +108,8 @@ class CsvReader {
     if (numbers > 0 && !options_.keep_totals && options_.skip_footer != 0) {
       numbers_.line = row.line;
       numbers_.has_label = numbers < width && !std::all_of(row.cells.begin(), row.cells.begin() + width, is_number);
+      const auto says_total = [](const std::string& cell) { return lower_case(cell.substr(0, 5)) == "total"; };
+      numbers_.says_total = result_.lines.size() < 8 && std::ranges::any_of(row.cells, says_total);  // chance is large
       if (const std::int64_t line = totals_.add(numbers_)) refuse_total(line, false);
       rows_since_numbers_ = 0;
     }

@@ -2,12 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <clocale>
 #include <cmath>
+#include <locale>
 #include <optional>
-#if __has_include(<xlocale.h>)
-#include <xlocale.h>
-#endif
 
 #include "gradwell/core/text.hpp"
 

@@ -1,10 +1,8 @@
-// Finds a row that sums up other rows, by its numbers alone. Small numbers often add up by chance, so the evidence is
+// Finds a row that sums up other rows, by its numbers. Small numbers often add up by chance, so the evidence is
 // weighed in bits: each match by how unlikely it is, less 2 for each column that does not match.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <vector>
+#include "gradwell/io/csv/rows.hpp"
 
 namespace gradwell::detail {
 
@@ -12,6 +10,7 @@ struct CsvTotals {
   struct Row {
     std::int64_t line = 0;
     bool has_label = false;      ///< some cell is no number
+    bool says_total = false;     ///< which counts only where the numbers add up
     std::vector<double> values;  ///< NaN where there is none
   } last, largest;
   struct Sum {
@@ -66,6 +65,7 @@ struct CsvTotals {
       const bool differs = miss > 0.002 * size || (miss > 0 && miss > last_place(x) * std::sqrt(terms));
       bits -= differs && std::abs(x - sum / count) > 0.01 * size ? 2 : 0;  // a total may hold means too
       if (differs || !(size > 0) || terms < 2) continue;
+      bits += row.says_total ? 3 : 0;
       // In 10, 20, 30 and in 1, 2, 4, 8 the next step is also the sum. A sum of mixed signs wanders among its terms.
       if (std::abs(2 * previous - before - x) <= 0.002 * size || previous * previous == before * x) continue;
       const double digits = std::log2(size / (last_place(x) + 2 * miss)), rise = size / std::max(most, -least);
