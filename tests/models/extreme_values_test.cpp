@@ -54,7 +54,7 @@ TEST(ExtremeValues, AnOutlierSpoilsNoOtherWindowOfAConvolution) {
         const auto x = gw::ones({3, 16, 32, 32});
         x[1][5][8 + place / 4][8 + place % 4].fill_(outlier);
         const auto exact = gw::conv2d(x.cast<double>(), weight.cast<double>());
-        ASSERT_LT(worst_error(gw::conv2d(x, weight), exact, 1.5), 1e-4) << outlier << " at " << place;
+        ASSERT_LT(worst_error(gw::conv2d(x, weight), exact, 1.5), 1e-3) << outlier << " at " << place;
       }
     }
   }

@@ -29,7 +29,13 @@ TEST(IndexedWrites, ANamedResultIsACopy) {
   auto x = one_to_four();
   auto named = x[x > 2];
   named += 1;
-  [](Tensor<float> given) { given.zero_() += 1; }(x[x > 2]);  // NOLINT(performance-unnecessary-value-param)
+  const auto change = [](const Tensor<float>& given) {
+    given.zero_() += 1;
+    given[0].zero_();
+    given[given > 0] += 1;
+    EXPECT_HOLDS(given, {0, 2});
+  };
+  change(x[x > 2]);
   std::move(named) += 1;
   EXPECT_HOLDS(x, {1, 2, 3, 4});
 }
@@ -39,8 +45,6 @@ TEST(IndexedWrites, AWriteThatWouldBeLostThrows) {
   EXPECT_FAILS("use x.index_put_", x[x > 2].zero_());
   EXPECT_FAILS("use x.index_put_", x[x > 2].fill_(1));
   EXPECT_FAILS("use x.index_put_", x[x > 2].copy_(x[0]));
-  EXPECT_FAILS("use x.index_put_", x[x > 2][0] += 1);
-  EXPECT_FAILS("use x.index_put_", x[x > 2][places({0})] += 1);
   EXPECT_HOLDS(x, {1, 2, 3, 4});
 }
 

@@ -13,7 +13,7 @@ using Labels = Tensor<std::int64_t>;
 using Unary = std::function<Floats(const Floats&)>;
 
 gw::Compiled<Unary> compiled(const Unary& function) { return gw::compile(function); }
-Floats numbers(const gw::detail::NestedValues<float>& values) { return gw::tensor<float>(values, test_device()); }
+Floats numbers(const gw::detail::NestedValues<float>& values) { return gw::tensor(values, test_device()); }
 Floats noise(const Shape& shape) { return gw::randn(shape, test_device()); }
 
 template <class Function>

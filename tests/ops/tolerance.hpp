@@ -51,9 +51,12 @@ inline Values sizes_of_terms(const Row& row, const Arrays& inputs, const Array& 
   // The median, since the few values that cross a kink jump. An input's median move is half the share.
   Values sizes;
   for (Values& each : moves) {
+    // A result that is zero by an identity, such as a softmax's gradient over one class, has no size to go by.
+    const Values& result = unmoved[sizes.size()].values;
+    const bool is_zero = std::all_of(result.begin(), result.end(), [](double x) { return std::abs(x) < 1e-12; });
     const auto middle = each.begin() + std::ssize(each) / 2;
     std::nth_element(each.begin(), middle, each.end());
-    sizes.push_back(each.empty() ? 0 : std::min(2 * *middle, 1.0));
+    sizes.push_back(is_zero ? 1 : each.empty() ? 0 : std::min(2 * *middle, 1.0));
   }
   return sizes;
 }

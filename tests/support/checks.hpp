@@ -78,7 +78,7 @@ inline testing::AssertionResult has_replayed(const std::string& plans) {
 }
 
 inline Tensor<float> leaf(const gw::detail::NestedValues<float>& values) {
-  return gw::tensor<float>(values, test_device()).requires_grad_();
+  return gw::tensor(values, test_device()).requires_grad_();
 }
 
 /// Sets the number of threads for a scope.

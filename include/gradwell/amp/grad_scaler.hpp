@@ -132,6 +132,7 @@ class GradScaler {
     faults.compare(state_dict(), state);
     faults.throw_if_any("GradScaler");
     scale_.copy_(detail::typed<T>(detail::in_type<T>(state.at("scale"), dtype_of<T>)));
+    if (*use_ == Use::none) *use_ = Use::eager;  // a checkpoint may bring scaled gradients too
     clean_steps_.copy_(state.get<Count>("_growth_tracker"));
   }
 

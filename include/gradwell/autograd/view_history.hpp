@@ -61,7 +61,7 @@ inline void clear(const View& view) { launch("copy", &cpu::copy_kernel<>, {write
   if (core.view.storage->is_tied()) {
     fail({op, ": the tensor of shape ", core.view.sizes, " would share its memory with another in PyTorch, but ",
           "reshape, flatten or view had to copy it from channels-last order, so the other would miss this write: ",
-          "assign `y = y.contiguous()` before reshaping, or write to a clone()"});
+          "call contiguous() before view() or reshape(), as in y = y.contiguous(), or write to a clone()"});
   }
   if (!is_grad_enabled()) return false;
   const TensorCore* base = core.live_base();

@@ -31,17 +31,23 @@ class Subscript {
     write_back_ = function;
   }
 
-  /// After an assigning operator has changed an unnamed tensor.
-  [[gnu::noinline]] static void finish_assignment(const char* op, const AnyTensor& unnamed) {
-    const Subscript* const subscript = core_of(unnamed).subscript;
-    refuse_lost_write(op, subscript != nullptr ? subscript->source : unnamed);
+  /// The subscript of the unnamed copy that indexing has just made, or null. A function that is given the copy has a
+  /// name for it, so a temporary there is one more owner, and does not count.
+  [[gnu::noinline]] static const Subscript* of(const AnyTensor& unnamed) {
+    const TensorCore& core = core_of(unnamed);
+    return core.owners() == 2 ? core.subscript : nullptr;
+  }
+
+  /// Runs an assigning operator's `change` on an unnamed tensor, and writes it back if indexing has just made it.
+  template <class Change>
+  static void assign(const AnyTensor& unnamed, const Change& change) {
+    const Subscript* const subscript = of(unnamed);
+    change();
     if (subscript != nullptr) subscript->write_back_(*subscript, unnamed);
   }
 
-  /// Throws if an unnamed tensor is, or is a view of, the copy that indexing has just made.
-  [[gnu::noinline]] static void refuse_lost_write(const char* op, const AnyTensor& unnamed) {
-    const TensorCore& core = core_of(unnamed);
-    if (core.subscript == nullptr && (!core.base || core.base->subscript == nullptr)) return;
+  static void refuse_lost_write(const char* op, const AnyTensor& unnamed) {
+    if (of(unnamed) == nullptr) return;
     fail({op, ": indexing by a tensor gives a copy, so this write would be lost: use x.index_put_({indices}, values)"});
   }
 

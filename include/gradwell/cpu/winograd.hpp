@@ -16,8 +16,8 @@
 
 namespace gradwell::detail::cpu {
 
-/// How many times smaller a result may be than the terms that cancel in it. It then keeps about four digits.
-inline constexpr int widest_range = 256;
+/// How many times smaller a result may be than the terms that cancel in it. It then keeps three to four digits.
+inline constexpr int widest_range = 128;
 
 struct WinogradPoints {
   // Exact in binary, and near reciprocals, which rounds several times better than the usual 1 and 2.

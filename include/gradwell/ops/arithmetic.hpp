@@ -163,7 +163,7 @@ auto div(const Left& left, const Right& right) {
                                                                                                                    \
   template <class T, detail::TensorOrScalar Other>                                                                 \
   Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Other& other) {                                          \
-    detail::Subscript::finish_assignment(#symbol "=", unnamed.name##_(other));                                     \
+    detail::Subscript::assign(unnamed, [&] { unnamed.name##_(other); });                                           \
     return unnamed;                                                                                                \
   }
 

@@ -43,7 +43,8 @@ Tensor<T> empty(const Shape& shape, Device device = {}) {
 template <class T = void, detail::Scalar Number>
 Tensor<detail::NamedOrFloat<T>> full(const Shape& shape, Number value, Device device = {}) {
   using namespace detail;
-  return filled<NamedOrFloat<T>>("full", shape, checked_if_whole<T>("full", value), device);
+  if constexpr (std::is_void_v<T>) refuse_rounded_whole("full", rounded_whole<float>(value));
+  return filled<NamedOrFloat<T>>("full", shape, value, device);
 }
 
 template <class T = float>

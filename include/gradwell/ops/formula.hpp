@@ -89,16 +89,19 @@ bool holds_exactly(__int128_t whole) {
 template <class Named>
 using NamedOrFloat = std::conditional_t<std::is_void_v<Named>, float, Named>;
 
-/// PyTorch would keep an integer in int64, so where the caller named no type, float must not round it.
-template <class Named, Scalar Number>
-Number checked_if_whole(const char* op, Number number) {
-  if constexpr (std::is_void_v<Named> && std::integral<Number>) {
-    if (!holds_exactly<float>(number)) {
-      fail({op, ": the whole number ", +number, " does not fit in float32: name the type, as in ", op,
-            "<std::int64_t>"});
-    }
+/// The number, if it is an integer that a float T rounds, and otherwise 0.
+template <class T, Scalar Number>
+std::int64_t rounded_whole(Number number) {
+  if constexpr (std::same_as<T, float> && std::integral<Number>) {
+    if (!holds_exactly<float>(number)) return static_cast<std::int64_t>(number);
   }
-  return number;
+  return 0;
+}
+
+/// PyTorch would keep an integer in int64, so where the caller named no type, float must not round it.
+inline void refuse_rounded_whole(const char* op, std::int64_t whole) {
+  if (whole == 0) return;
+  fail({op, ": the whole number ", whole, " does not fit in float32: name the type, as in ", op, "<std::int64_t>"});
 }
 
 }  // namespace gradwell::detail

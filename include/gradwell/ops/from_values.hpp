@@ -15,14 +15,11 @@ namespace gradwell {
 namespace detail {
 
 /// A number, or braces nested to any depth. It refers to the braces, so it serves only as an argument.
-/// `Named` is the element type, or void for float by default.
-template <class Named>
+template <class T>
 class NestedValues {
-  using T = NamedOrFloat<Named>;
-
  public:
   template <Scalar Number>
-  NestedValues(Number number) : number_(element_from<T>("tensor", checked_if_whole<Named>("tensor", number))) {}
+  NestedValues(Number number) : number_(element_from<T>("tensor", number)), whole_(rounded_whole<T>(number)) {}
   NestedValues(std::initializer_list<NestedValues> items) : items_(std::data(items)), count_(std::ssize(items)) {}
 
   /// Going by the first item at each depth.
@@ -35,16 +32,18 @@ class NestedValues {
     return shape;
   }
 
-  void write(T*& next, const Shape& shape, int depth = 0) const {
+  void write(T*& next, const Shape& shape, bool may_round, int depth = 0) const {
     if (count_ != (depth < shape.ndim() ? shape[depth] : -1)) {
       fail({"tensor: the nested lists are uneven: the first ones give shape ", shape});
     }
+    if (!may_round) refuse_rounded_whole("tensor", whole_);
     if (count_ < 0) *next++ = number_;
-    for (std::int64_t i = 0; i < count_; ++i) items_[i].write(next, shape, depth + 1);
+    for (std::int64_t i = 0; i < count_; ++i) items_[i].write(next, shape, may_round, depth + 1);
   }
 
  private:
   T number_{};
+  std::int64_t whole_ = 0;  // the integer that was given, if `number_` rounds it
   const NestedValues* items_ = nullptr;
   std::int64_t count_ = -1;  // for a number
 };
@@ -71,23 +70,23 @@ concept DeviceArgument = std::same_as<D, Device>;
 }  // namespace detail
 
 template <class Named = void>
-Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<std::type_identity_t<Named>>& values,
+Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<detail::NamedOrFloat<Named>>& values,
                                            const Shape& shape, Device device = {}) {
   using T = detail::NamedOrFloat<Named>;
   const Shape nesting = values.shape();
   return detail::from_host<T>(detail::count_elements("tensor", nesting), shape, device,
-                              [&](T* next) { values.write(next, nesting); });
+                              [&](T* next) { values.write(next, nesting, !std::is_void_v<Named>); });
 }
 
 template <class Named = void, detail::DeviceArgument D>
-Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<std::type_identity_t<Named>>& values, D device) {
+Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<detail::NamedOrFloat<Named>>& values, D device) {
   return tensor<Named>(values, values.shape(), device);
 }
 
 /// From a number, a braced list or nested ones. The element type is float, unless one is named.
 /// @throws Error if the lists are uneven, or if no type is named and float would round an integer.
 template <class Named = void>
-Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<std::type_identity_t<Named>>& values) {
+Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<detail::NamedOrFloat<Named>>& values) {
   return tensor<Named>(values, Device::cpu());
 }
 

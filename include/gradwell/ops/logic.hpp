@@ -38,7 +38,7 @@ template <std::same_as<bool> T> Tensor<T> operator~(const Tensor<T>& input) { re
 #define GRADWELL_MASK_ASSIGNMENT(symbol)                                                                                                \
   template <std::same_as<bool> T> Tensor<T> operator symbol##=(const Tensor<T>& left, const Tensor<T>& right) { return left.copy_(left symbol right); } \
   template <std::same_as<bool> T> Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Tensor<T>& right) {                            \
-    detail::Subscript::finish_assignment(#symbol "=", unnamed symbol##= right);                                                          \
+    detail::Subscript::assign(unnamed, [&] { unnamed symbol##= right; });                                                            \
     return unnamed;                                                                                                                      \
   }
 GRADWELL_MASK_ASSIGNMENT(&)

@@ -27,9 +27,9 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
     if (!(decay >= 0 && decay <= 1)) detail::fail({"AveragedModel: decay must lie from 0 to 1, but is ", decay});
     const std::vector<AnyTensor> weights = module.parameters();
     for (const AnyTensor& weight : weights) {
-      if (detail::is_half(weight.dtype()))
-        detail::fail(
-            {"AveragedModel: an average's small steps round away in ", weight.dtype(), ": give it a model in float"});
+      if (!detail::is_half(weight.dtype()) || options.decay.value_or(1) <= 0.9) continue;
+      detail::fail(
+          {"AveragedModel: an average's small steps round away in ", weight.dtype(), ": give it a model in float"});
     }
     n_averaged = zeros<Count>({}, weights.empty() ? Device{} : weights[0].device());
   }
