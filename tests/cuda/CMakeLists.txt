@@ -1,6 +1,6 @@
 # Tests of the CUDA back end that hold on any GPU. The emulator runs them too.
 add_library(cuda_headers INTERFACE)
-target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} "${GRADWELL_CUDNN_INCLUDE_DIR}")
+target_include_directories(cuda_headers SYSTEM INTERFACE ${GRADWELL_CUDA_INCLUDE_DIRS})
 
 add_library(cuda_checks OBJECT ../support/on_gpu.cpp assumptions_test.cpp kernels_test.cpp runtime_test.cpp
                                training_test.cpp)

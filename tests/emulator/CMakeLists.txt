@@ -6,7 +6,7 @@ add_library(emulator SHARED calls.cpp fiber.cpp grid.cpp memory.cpp streams.cpp 
 target_include_directories(emulator PUBLIC ..)
 target_link_libraries(emulator PUBLIC cuda_headers Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(emulator PRIVATE GRADWELL_CUDNN_LIBRARY="${GRADWELL_CUDNN_LIBRARY}"
-                                            GRADWELL_NVRTC_LIBRARY="$<TARGET_FILE:CUDA::nvrtc>"
+                                            GRADWELL_NVRTC_LIBRARY="${GRADWELL_NVRTC_LIBRARY}"
                                             GRADWELL_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
                                             GRADWELL_GENERATED_PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/generated_prelude.inl")
 set_source_files_properties(gemm.cpp convolution.cpp PROPERTIES COMPILE_OPTIONS -O3)

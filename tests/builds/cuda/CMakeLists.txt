@@ -11,8 +11,8 @@ target_link_libraries(shared_wrapper PRIVATE gradwell::cuda)
 add_library(bare_wrapper INTERFACE)
 add_dependencies(bare_wrapper gradwell_cuda)
 target_sources(bare_wrapper INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}/wrapper.cpp")
-target_link_libraries(bare_wrapper INTERFACE $<TARGET_FILE:gradwell_cuda> CUDA::cudart_static CUDA::cublas CUDA::cublasLt
-                                             CUDA::nvrtc "${GRADWELL_CUDNN_LIBRARY}" -fuse-ld=bfd)
+target_link_libraries(bare_wrapper INTERFACE $<TARGET_FILE:gradwell_cuda> CUDA::cudart_static ${GRADWELL_CUDA_LIBRARIES}
+                                             -fuse-ld=bfd)
 
 foreach(kind IN ITEMS static shared bare)
   add_executable(through_${kind}_library)
@@ -27,6 +27,10 @@ target_link_options(through_static_library PRIVATE $<$<BOOL:${GRADWELL_HAS_GOLD}
 add_test(NAME cuda_configuration
          COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/configuration"
                  "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}" "-DMAKE=${CMAKE_MAKE_PROGRAM}"
-                 "-DPYTHON=${Python3_EXECUTABLE}" "-DTOOLKIT=${CUDAToolkit_BIN_DIR}/.."
+                 "-DPYTHON=${GRADWELL_PYTHON}" "-DTOOLKIT=${CUDAToolkit_BIN_DIR}/.."
                  "-DCUDNN=${GRADWELL_CUDNN_INCLUDE_DIR}" -P "${CMAKE_CURRENT_SOURCE_DIR}/configuration.cmake")
-set_tests_properties(cuda_configuration PROPERTIES LABELS packaging)
+add_test(NAME cuda_wheels
+         COMMAND ${CMAKE_COMMAND} "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/wheels" "-DGENERATOR=${CMAKE_GENERATOR}"
+                 "-DMAKE=${CMAKE_MAKE_PROGRAM}" "-DPYTHON=${Python3_EXECUTABLE}"
+                 -P "${CMAKE_CURRENT_SOURCE_DIR}/wheels/check.cmake")
+set_tests_properties(cuda_configuration cuda_wheels PROPERTIES LABELS packaging)

@@ -1,4 +1,4 @@
-# What GRADWELL_CUDA does when something is missing, and that cuDNN is found in a Python wheel.
+# What GRADWELL_CUDA does when something is missing.
 function(expect outcome words source)
   file(REMOVE_RECURSE "${WORK}/build")
   execute_process(COMMAND "${CMAKE_COMMAND}" -G "${GENERATOR}" -S "${source}" -B "${WORK}/build"
@@ -15,23 +15,9 @@ set(no_toolkit -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON)
 expect(0 "back end is off: the CUDA toolkit was not found" "${SOURCE}" ${no_toolkit})
 expect(1 "GRADWELL_CUDA is ON, but the CUDA toolkit was not found" "${SOURCE}" ${no_toolkit} -DGRADWELL_CUDA=ON)
 expect(0 "back end is off: GRADWELL_CUDA is OFF" "${SOURCE}" -DGRADWELL_CUDA=OFF)
-set(toolkit "-DCUDAToolkit_ROOT=${TOOLKIT}")
+set(toolkit "-DCUDAToolkit_ROOT=${TOOLKIT}" "-DGRADWELL_PYTHON=${PYTHON}")
 unset(ENV{CUDNN_ROOT})
 expect(1 "cuDNN 9 was not found in CUDNN_ROOT, which is /absent" "${SOURCE}" ${toolkit} -DCUDNN_ROOT=/absent -DGRADWELL_CUDA=ON)
 expect(0 "back end is off: nvcc cannot compile .*compute_11" "${SOURCE}" ${toolkit} "-DCUDNN_ROOT=${CUDNN}"
        -DCMAKE_CUDA_ARCHITECTURES=11)
 expect(1 "must be AUTO, ON or OFF" "${SOURCE}" -DGRADWELL_CUDA=perhaps)
-
-file(WRITE "${WORK}/site/nvidia/cudnn/include/cudnn_graph.h" "")
-file(WRITE "${WORK}/site/nvidia/cudnn/lib/libcudnn.so.9" "")
-file(WRITE "${WORK}/wheel/CMakeLists.txt" [[
-  cmake_minimum_required(VERSION 3.25)
-  project(wheel NONE)
-  include("${SOURCE}/cmake/NvidiaLibraries.cmake")
-  gradwell_find_nvidia_library(CUDNN cudnn_graph.h 9)
-  message(STATUS "found ${GRADWELL_CUDNN_LIBRARY}")
-]])
-set(ENV{PYTHONPATH} "${WORK}/site")
-expect(0 "found .*/site/nvidia/cudnn/lib/libcudnn.so.9" "${WORK}/wheel" "-DSOURCE=${SOURCE}" "-DGRADWELL_PYTHON=${PYTHON}"
-       -DCMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH=OFF -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF
-       -DCMAKE_FIND_USE_CMAKE_ENVIRONMENT_PATH=OFF)
