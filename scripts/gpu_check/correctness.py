@@ -2,38 +2,44 @@
 
 from __future__ import annotations
 
+import math
 import re
 from pathlib import Path
 
-from report import FAILED, PASSED, SKIPPED, UNFINISHED, Report, Result
+from process import Result
+from report import FAILED, PASSED, SKIPPED, UNFINISHED, OutOfTime, Report
 
-# A process for each, since some faults of a GPU last until the process ends.
+# By stage. A process for each group, since some faults of a GPU last until the process ends.
 GROUPS = {
-    "CUDA behaves as the emulator assumes": "Assumptions.*",
-    "op table: elementwise": "Elementwise/*:Math/*",
-    "op table: views, reductions and products": "Structure/*",
-    "op table: losses": "Losses/*",
-    "op table: indexing, ordering and chains": "Indexing/*:Chains/*",
-    "op table: convolution, pooling and norms": "Images/*",
-    "op table: attention": "Attention/*",
-    "sequence layers, half types and compression": "Attention.*:Halves.*:Autocast.*:Quantize.*:Prune.*",
-    "training follows the CPU": "Training.*",
-    "compiled steps, graphs and generated kernels": "Compile.*:RandomPrograms.*",
+    "assumptions": {"CUDA behaves as the emulator assumes": "Assumptions.*"},
+    "ops": {
+        "elementwise": "Elementwise/*:Math/*",
+        "views, reductions and products": "Structure/*",
+        "losses": "Losses/*",
+        "indexing, ordering and chains": "Indexing/*:Chains/*",
+        "convolution, pooling and norms": "Images/*",
+        "attention": "Attention/*",
+    },
+    "models": {"sequence layers, half types and compression": "Attention.*:Halves.*:Autocast.*:Quantize.*:Prune.*"},
+    "training": {"training follows the CPU": "Training.*"},
+    "compile": {"compiled steps, graphs and generated kernels": "Compile.*:RandomPrograms.*"},
 }
-GROUPS["kernels, streams and errors"] = "*-" + ":".join(GROUPS.values())
+NAMED = ":".join(tests for groups in GROUPS.values() for tests in groups.values())
+GROUPS["kernels"] = {"kernels, streams and errors": f"*-{NAMED}"}
 
 OWN_KERNELS = ["--kernel-name", "kns=gradwell"]  # for the tools that need not see what cuBLAS writes
 SHARING = "*/sum3:*/argmax4:*/softmax4:*/cross_entropy_weighted_smoothed_mean:Optimizers.Reach*:Faults.A*:Dropout.*"
 SHARING += ":*/batch_norm_relu:Attention.Tiles*:Attention.Few*"
 EDGES = "Kernels.Views*:Kernels.R*:Kernels.Casts*:Optimizers.Reach*:Faults.*:Loader.*:Compile.Trains*"
 EDGES += ":Quantize.Int8*:Halves.*:Autocast.*:Attention.Tiles*:Attention.Few*"
-# The tool, its options, its tests, and its seconds. The last has all the time that is left.
-SANITIZED: list[tuple[str, list[str], str, int]] = [
-    ("racecheck", OWN_KERNELS, SHARING, 30),
-    ("synccheck", OWN_KERNELS, SHARING, 20),
-    ("initcheck", [], SHARING, 20),
-    ("memcheck", [], f"*/Table.*:{EDGES}", 3600),
-]
+# Each tool's options, its tests, and its seconds in a whole run.
+SANITIZED: dict[str, tuple[list[str], str, float]] = {
+    "racecheck": (OWN_KERNELS, SHARING, 30),
+    "synccheck": (OWN_KERNELS, SHARING, 20),
+    "initcheck": ([], SHARING, 20),
+    "memcheck": ([], f"*/Table.*:{EDGES}", math.inf),
+}
+SANITIZER_ERROR = r"(?m)^========= +(?!COMPUTE-SANITIZER)\w|FAILED"
 
 
 def add_tests(report: Report, name: str, result: Result) -> None:
@@ -69,22 +75,26 @@ def run_ranks(report: Report, programs: Path, gpus: int, launcher: str | None) -
     add_tests(report, "a job of one rank", result)
 
 
-def run_sanitized(report: Report, program: Path, sanitizer: str | None) -> None:
+def run_sanitized(report: Report, program: Path, sanitizer: str | None, tool: str) -> None:
+    name = "compute-sanitizer"
     if sanitizer is None:
-        report.add("compute-sanitizer", SKIPPED, "It is not installed.")
+        report.add(name, SKIPPED, "It is not installed.")
         return
-    for tool, options, tests, seconds in SANITIZED:
-        name = f"compute-sanitizer {tool}"
-        # The back end checks every status itself, and expects some, such as an event that is not ready.
-        command = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--report-api-errors=no", *options]
-        environment = {"GRADWELL_NO_CACHE": "1", "GRADWELL_BRIEF_TABLE": "1"}
+    options, tests, seconds = SANITIZED[tool]
+    # The back end checks every status itself, and expects some, such as an event that is not ready.
+    command = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--report-api-errors=no", *options]
+    environment = {"GRADWELL_NO_CACHE": "1", "GRADWELL_BRIEF_TABLE": "1"}
+    if report.is_partial:
+        seconds = math.inf  # or a tool that was unfinished in a whole run could never finish
+    try:
         result = report.run([*command, program, f"--gtest_filter={tests}"], seconds, environment)
-        if "Device not supported" in result.output:
-            report.add("compute-sanitizer", SKIPPED, "It does not support this device.")
-            return
-        if result.status is None and not re.search(r"(?m)^========= +(?!COMPUTE-SANITIZER)\w|FAILED", result.output):
-            started = re.findall(r"\[ RUN      \] (\S+)", result.output)
-            progress = f"It passed {len(started) - 1} tests, and was in {started[-1]}." if started else "No test began."
-            report.add(name, UNFINISHED, f"The time ran out. {progress}")
-        else:
-            add_tests(report, name, result)
+    except OutOfTime as cut:
+        result = cut.result  # it may have found an error by then
+    if "Device not supported" in result.output:
+        report.add(name, SKIPPED, "It does not support this device.")
+    elif result.status is None and not re.search(SANITIZER_ERROR, result.output):
+        started = re.findall(r"\[ RUN      \] (\S+)", result.output)
+        progress = f"It passed {len(started) - 1} tests, and was in {started[-1]}." if started else "No test began."
+        report.add(name, UNFINISHED, f"The time ran out. {progress}")
+    else:
+        add_tests(report, name, result)

@@ -25,13 +25,23 @@ def read_workloads(path: Path) -> list[Workload]:
     return [Workload(name, float(target), text) for name, target, text in rows]
 
 
-def time_memory(report: Report, programs: Path) -> float | None:
+def run_timing(report: Report, name: str, program: Path) -> str:
+    result = report.run([program, "cuda"], 60)
+    report.add(name, PASSED if result.ok else FAILED, result.output if result.ok else result.tail())
+    return result.output
+
+
+def time_copies(report: Report, programs: Path) -> float | None:
     """Returns the bandwidth of a copy within the device, in bytes a second."""
-    for name, program in (("pool against cudaMalloc", "time_allocators"), ("pageable and pinned", "time_copies")):
-        result = report.run([programs / program, "cuda"], 60)
-        report.add(name, PASSED if result.ok else FAILED, result.output if result.ok else result.tail())
-    bandwidth = re.search(r"read plus written: (\S+) GB/s", result.output)
+    output = run_timing(report, "pageable and pinned", programs / "time_copies")
+    bandwidth = re.search(r"read plus written: (\S+) GB/s", output)
     return float(bandwidth[1]) * 1e9 if bandwidth else None
+
+
+def time_memory(report: Report, programs: Path) -> float | None:
+    """Returns what `time_copies` does."""
+    run_timing(report, "pool against cudaMalloc", programs / "time_allocators")
+    return time_copies(report, programs)
 
 
 def best_times(report: Report, sides: dict[str, Sequence[object]], texts: list[str]) -> dict[str, list[float]]:

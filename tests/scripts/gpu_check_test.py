@@ -3,6 +3,8 @@
 import contextlib
 import io
 import os
+import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "scripts/gpu_check"))
 
 import correctness  # noqa: E402
-import main  # noqa: E402
+import process  # noqa: E402
+import stages  # noqa: E402
 from report import Report  # noqa: E402
 
 PROGRAMS = {
@@ -26,25 +29,34 @@ PROGRAMS = {
 }
 
 
-class Check(unittest.TestCase):
+class Scratch(unittest.TestCase):
     def setUp(self):
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
         self.folder = Path(scratch.name)
-        (self.folder / "workloads").write_text("# a comment\nmlp 3 train relu 1 2\nadd 0.9 add none 1000000\n")
 
-    def report_of(self, changes, steps=None):
-        for name, script in (PROGRAMS | changes).items():
+    def write_programs(self, programs):
+        for name, script in programs.items():
             path = self.folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"#!/bin/sh\n{script}\n")
             path.chmod(0o755)
-        report = Report(self.folder / "report.md", 60)
+
+
+class Check(Scratch):
+    def report_of(self, changes, steps=None):
+        """Of every stage but the build, or else of `steps` as the only stage."""
+        self.write_programs(PROGRAMS | changes)
+        (self.folder / "workloads").write_text("# a comment\nmlp 3 train relu 1 2\nadd 0.9 add none 1000000\n")
+        names = ["own"] if steps else list(stages.STAGES)
+        report = Report(self.folder / "report.md", 60, names, names)
         with contextlib.redirect_stdout(io.StringIO()):
             if steps:
-                steps(report)
+                with report.stage("own"):
+                    steps(report)
             else:
-                main.check(report, self.folder, str(self.folder / "python"), self.folder / "workloads")
+                context = stages.Context(report, self.folder, str(self.folder / "python"), self.folder / "workloads")
+                stages.run(context, unbuilt=[])
             return report.finish(), report.path.read_text()
 
     def test_figures_stand_beside_their_targets(self):
@@ -67,7 +79,7 @@ class Check(unittest.TestCase):
 
     def test_the_sanitizer_may_refuse_the_device_but_not_find_an_error(self):
         def sanitize(report):
-            correctness.run_sanitized(report, self.folder / "tests/cuda/gpu_tests", str(self.folder / "sanitizer"))
+            correctness.run_sanitized(report, self.folder / "tests", str(self.folder / "sanitizer"), "memcheck")
 
         passed, text = self.report_of({"sanitizer": "echo 'Error: Device not supported'; exit 9"}, sanitize)
         self.assertTrue(passed)
@@ -78,12 +90,20 @@ class Check(unittest.TestCase):
     def test_a_sanitizer_with_no_time_is_no_pass(self):
         def sanitize(report):
             report.deadline = 0
-            correctness.run_sanitized(report, self.folder / "tests/cuda/gpu_tests", "never started")
+            correctness.run_sanitized(report, self.folder / "tests", "never started", "memcheck")
 
         passed, text = self.report_of({}, sanitize)
         self.assertFalse(passed)
-        self.assertIn("# gpu-check: incomplete, 4 unfinished", text)
+        self.assertIn("# gpu-check: incomplete, 1 unfinished", text)
         self.assertIn("No test began", text)
+
+    def test_an_error_that_a_sanitizer_found_before_its_time_ran_out_is_a_failure(self):
+        def sanitize(report):
+            report.deadline = report.start + 1
+            correctness.run_sanitized(report, self.folder / "tests", str(self.folder / "sanitizer"), "memcheck")
+
+        text = self.report_of({"sanitizer": "echo '========= Invalid __global__ read'; sleep 100"}, sanitize)[1]
+        self.assertIn("# gpu-check: FAILED", text)
 
     def test_two_ranks_run_only_on_two_gpus(self):
         def outcome(gpus, script):
@@ -100,7 +120,7 @@ class Check(unittest.TestCase):
         self.assertEqual(outcome(2, "echo '[  PASSED  ] 3 tests.'"), "passed")
 
     def test_a_step_that_hangs_is_ended(self):
-        result = Report(self.folder / "report.md", 60).run(["sh", "-c", "echo started; sleep 100 & wait"], 1)
+        result = process.run(["sh", "-c", "trap 'echo ended' TERM; echo started; sleep 100 & wait"], 1, {})
         self.assertEqual((result.status, result.output), (None, "started\n"))
 
     def test_with_no_gpu_it_says_so_and_fails(self):
@@ -108,6 +128,118 @@ class Check(unittest.TestCase):
         result = subprocess.run([ROOT / "run", "gpu-check"], env=environment, capture_output=True, text=True)
         self.assertEqual(result.returncode, 1)
         self.assertIn("there is no GPU", result.stderr)
+
+
+# The real command and the real CMake, on a project whose programs are "built" by copying the scripts.
+PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(scripts NONE)
+foreach(program IN ITEMS {programs})
+  cmake_path(GET program FILENAME name)
+  cmake_path(GET program PARENT_PATH folder)
+  set(source "${{CMAKE_SOURCE_DIR}}/${{program}}")
+  set(copy "${{CMAKE_BINARY_DIR}}/${{program}}")
+  file(MAKE_DIRECTORY "${{CMAKE_BINARY_DIR}}/${{folder}}")
+  add_custom_command(OUTPUT "${{copy}}" DEPENDS "${{source}}" COMMAND sh -n "${{source}}"
+                     COMMAND cp "${{source}}" "${{copy}}" COMMAND echo ${{name}} >> built)
+  add_custom_target(${{name}} ALL DEPENDS "${{copy}}")
+endforeach()
+"""
+MAIN = """
+import pathlib, sys
+import building, main, stages
+building.ROOT = pathlib.Path.cwd()
+main.BUILD = building.ROOT / "build"
+main.why_no_gpu = stages.find_sanitizer = lambda *_: None
+sys.exit(main.main(sys.argv[1:]))
+"""
+
+
+class Stages(Scratch):
+    def setUp(self):
+        super().setUp()
+        ours = 'shift; for workload in "$@"; do echo 1e-9; done'
+        theirs = '[ "$1" = -c ] && echo "PyTorch 2" && exit; shift 4; for workload in "$@"; do echo 1; done'
+        self.write_programs(PROGRAMS | {"bench/time_device": ours, "python": theirs})
+        programs = " ".join(name for name in PROGRAMS if "/" in name)
+        (self.folder / "CMakeLists.txt").write_text(PROJECT.format(programs=programs))
+
+    def check(self, *options):
+        """Returns the exit status, and sets what was built, the report, and each stage's outcomes."""
+        log = self.folder / "build/built"
+        log.unlink(missing_ok=True)
+        command = [sys.executable, "-B", "-c", MAIN, "--python", self.folder / "python", *options]
+        environment = os.environ | {"PYTHONPATH": str(ROOT / "scripts/gpu_check")}
+        result = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
+        self.assertEqual(result.stderr, "")
+        self.built = set(log.read_text().split()) if log.exists() else set()
+        self.report = (self.folder / "build/report.md").read_text()
+        self.outcomes = {name: set() for name in stages.NAMES}
+        for name, outcome in re.findall(r"(?m)^\| (\w+) \| [^|]+ \| ([^|]+) \| \d+ \|$", self.report):
+            self.outcomes[name].add(outcome)
+        return result.returncode
+
+    def stages_that(self, outcome):
+        return [name for name, outcomes in self.outcomes.items() if outcomes == {outcome}]
+
+    def go_on(self):
+        return self.check(*re.search(r"To go on: `./run gpu-check (.*)`", self.report)[1].split())
+
+    def test_only_a_whole_run_is_called_passed(self):
+        self.assertEqual(self.check(), 0)
+        self.assertRegex(self.report, "^# gpu-check: passed")
+        self.assertEqual(self.stages_that("not run"), [])
+
+        self.assertEqual(self.check("--only", "speed,training", "--only", "ops"), 0)
+        self.assertRegex(self.report, "^# gpu-check: partial")
+        self.assertEqual(self.stages_that("passed"), ["build", "devices", "ops", "training", "speed"])
+        self.assertEqual(len(self.stages_that("not run")), len(stages.NAMES) - 5)
+        self.assertRegex((self.folder / "build/report.1.md").read_text(), "^# gpu-check: passed")
+
+    def test_a_stage_builds_only_what_it_needs_and_lacks(self):
+        self.check("--only", "ops")
+        self.assertEqual(self.built, {"gpu_devices", "gpu_tests"})
+        self.check("--only", "speed,training")
+        self.assertEqual(self.built, {"time_device", "time_copies"})
+        self.assertIn("of the copy bandwidth", self.report)
+
+        self.write_programs({"tests/cuda/gpu_tests": "exit 1", "bench/time_device": "exit 1"})
+        self.assertEqual(self.check("--only", "ops"), 1)
+        self.assertEqual((self.built, self.stages_that("FAILED")), ({"gpu_tests"}, ["ops"]))
+
+    def test_a_program_that_does_not_build_is_not_run_from_an_earlier_build(self):
+        self.check("--only", "build")
+        self.assertEqual((len(self.built), self.stages_that("passed")), (5, ["build"]))
+        self.write_programs({"tests/cuda/gpu_tests": "if", "build/tests/distributed/gpu_link_tests": "exit 1"})
+        self.assertEqual(self.check(), 1)
+        self.assertRegex(self.report, "^# gpu-check: FAILED")
+        self.assertEqual(
+            [self.outcomes[name] for name in ("ops", "nccl", "speed")], [{"not run"}, {"skipped"}, {"passed"}]
+        )
+
+    def test_a_run_that_is_cut_off_leaves_its_report_and_can_go_on(self):
+        passes = PROGRAMS["tests/cuda/gpu_tests"]
+        cuts = [
+            ("kill -KILL $PPID", -signal.SIGKILL, "9"),
+            ("kill -TERM $PPID; sleep 100", 1, "9"),
+            ("sleep 100", 1, "0.1"),
+        ]
+        for cut, status, minutes in cuts:
+            with self.subTest(cut):
+                self.write_programs({"tests/cuda/gpu_tests": f"case $2 in *=Losses/*) {cut};; esac; {passes}"})
+                self.assertEqual(self.check("--minutes", minutes), status)
+                self.assertRegex(self.report, "^# gpu-check: incomplete")
+                self.assertEqual(self.stages_that("passed"), ["build", "devices", "assumptions"])
+                self.assertEqual(self.outcomes["ops"], {"passed", "unfinished"})
+
+                self.write_programs({"tests/cuda/gpu_tests": passes})
+                self.assertEqual(self.go_on(), 0)
+                self.assertEqual(self.stages_that("not run"), ["assumptions"])
+
+    def test_an_unknown_stage_lists_them(self):
+        result = subprocess.run([ROOT / "run", "gpu-check", "--only", "ops,sped"], capture_output=True, text=True)
+        self.assertEqual(result.returncode, 2)
+        self.assertIn('no stage "sped". The stages are build, devices, assumptions, ops,', result.stderr)
 
 
 if __name__ == "__main__":
