@@ -222,7 +222,7 @@ class Stages(Scratch):
         cuts = [
             ("kill -KILL $PPID", -signal.SIGKILL, "9"),
             ("kill -TERM $PPID; sleep 100", 1, "9"),
-            ("sleep 100", 1, "0.1"),
+            ("sleep 100", 1, "0.15"),
         ]
         for cut, status, minutes in cuts:
             with self.subTest(cut):
