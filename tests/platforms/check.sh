@@ -1,13 +1,18 @@
 #!/usr/bin/env bash
-# ./run test-platforms [--quick] [PLATFORM...]. With --quick, each only builds and runs one program.
+# ./run test-platforms [--quick] [PLATFORM...]. With --quick, each does the least that proves it works, and wasm is left out.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 # shellcheck source=scripts/packages.sh
 source scripts/packages.sh
+# shellcheck source=tests/platforms/macos.sh
+source tests/platforms/macos.sh
 
 is_quick=false
 if [[ ${1:-} == --quick ]]; then is_quick=true && shift; fi
-if [[ $# -eq 0 ]]; then set -- static windows libc++ aarch64; fi
+if [[ $# -eq 0 ]]; then
+  set -- static windows libc++ aarch64 macos
+  $is_quick || set -- "$@" wasm
+fi
 
 # build_program COMPILER FLAG...
 build_program() { "$@" -std=c++20 -O2 -Wall -Wextra -Werror -Iinclude tests/api/core.cpp -o "$program"; }
@@ -20,6 +25,32 @@ run_core_tests() {
   cmake --build "$folder/tests" --parallel "$(jobs_to_run)"
   ctest --test-dir "$folder/tests" --output-on-failure --no-tests=error --parallel "$(jobs_to_run)"
 }
+
+# run_as_wasm <SOURCE: builds it with the manual's own commands.
+run_as_wasm() {
+  local command
+  cat >"$folder/main.cpp"
+  grep '^em++ ' docs/platforms.md | while read -r -a command; do
+    # conda-forge pairs it with an older Binaryen than it expects.
+    (cd "$folder" && "${command[@]}" -Wall -Wextra -Werror -Wno-version-check >&2) || exit 1
+  done && node "$folder/main.js"
+}
+
+check_wasm() (
+  local prefix output
+  prefix=$(conda_environment emscripten emscripten=4.0.9)
+  PATH=$prefix/bin:$PATH
+  mkdir -p "$folder"
+  ln -sfn "$PWD/include" "$folder/include"
+  output=$(awk '/^```/ { is_code = $0 == "```cpp"; next } is_code' README.md | run_as_wasm)
+  echo "$output"
+  # The seed may differ each time. A model that learns nothing has a loss of 4, the targets' variance.
+  if ! awk '{ exit !(/^loss [0-9][0-9.e+-]*$/ && $2 < 0.1) }' <<<"$output"; then
+    echo "run: expected a loss under 0.1" >&2
+    exit 1
+  fi
+  run_as_wasm <tests/platforms/wasm_memory.cpp
+)
 
 for platform in "$@"; do
   echo "== $platform"
@@ -59,8 +90,10 @@ for platform in "$@"; do
       run_core_tests -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
         -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 -DCMAKE_DISABLE_FIND_PACKAGE_{ZLIB,MPI}=ON
       ;;
+    macos) check_macos "$folder" "$is_quick" ;;
+    wasm) check_wasm ;;
     *)
-      echo "run: there is no platform \"$platform\": expected static, windows, libc++ or aarch64" >&2
+      echo "run: there is no platform \"$platform\": expected static, windows, libc++, aarch64, macos or wasm" >&2
       exit 2
       ;;
   esac
