@@ -40,7 +40,7 @@ inline bool is_mapped([[maybe_unused]] std::size_t bytes) {
 inline std::size_t bytes_of(std::int64_t count, std::int64_t item_bytes) {
   if constexpr (sizeof(std::size_t) < sizeof(std::int64_t)) {
     if (count > std::numeric_limits<std::ptrdiff_t>::max() / item_bytes) {
-      throw OutOfMemoryError(join({"out of memory: requested ", count * item_bytes,
+      throw OutOfMemoryError(join({"out of memory on cpu: requested ", count * item_bytes,
                                    " bytes, but a block in a 32-bit program must be under 2 GiB"}));
     }
   }
