@@ -36,7 +36,7 @@ void exchange() {
 void read_data() {
   std::cout << gw::data::read_csv("table.csv").inputs << gw::data::read_image("photo.jpg");
   const gw::data::ImageFolder photos("photos");
-  for (auto [images, labels] : gw::data::DataLoader(photos, {.batch_size = 2})) std::cout << images << labels;
+  for (const auto& [images, labels] : gw::data::DataLoader(photos, {.batch_size = 2})) std::cout << images << labels;
 }
 
 void generate_text() {
