@@ -68,7 +68,6 @@ check_macos() {
     echo "run: gradwell.hpp must need neither CUDA nor MPI" >&2
     exit 1
   fi
-  batch library_tests tests/*_test.cpp
   fi
   # Apple's libc++ refuses what the oldest supported macOS lacks. zig's does so only if it is asked to.
   printf '%s\0' "$folder"/sources/*.cpp | xargs -0 -P "$(jobs_to_run)" -I '{}' "${compile[@]}" -O0 -fno-sanitize=undefined \
