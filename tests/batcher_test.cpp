@@ -149,7 +149,7 @@ TEST(Batcher, DropsWhatIsCancelledOrFollowsAnError) {
 }
 
 /// Gives its input back in eval mode, since the running statistics start at 0 and 1.
-struct Noisy : nn::Callable<Noisy> {
+struct NoisyModule : nn::Callable<NoisyModule> {
   [[nodiscard]] Tensor<float> forward(const Tensor<float>& x) const { return layers(x) + (is_training() ? 100 : 0); }
   void members(nn::Members& list) override { list.module("layers", layers); }
 
@@ -157,7 +157,7 @@ struct Noisy : nn::Callable<Noisy> {
 };
 
 TEST(Batcher, RunsModulesInEvalModeHoweverItReachesThem) {
-  Noisy model;
+  NoisyModule model;
   const auto check = [&](auto&& given) {
     model.eval();
     gw::Batcher<> batcher(given, {.max_batch_size = 2, .max_wait = 1h});

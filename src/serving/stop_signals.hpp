@@ -1,10 +1,13 @@
 #pragma once
 
-#include <semaphore.h>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <system_error>
 
 #include "gradwell/core/error.hpp"
 
@@ -15,13 +18,17 @@ class StopSignals {
  public:
   StopSignals() {
     if (is_in_use.exchange(true)) fail({"Server: only one at a time can run(): use start() and stop() for the others"});
-    sem_init(&arrived, 0, 0);
+    if (pipe(wakeup.data()) != 0) {
+      is_in_use = false;
+      fail({"Server: cannot wait for signals: ", std::generic_category().message(errno)});
+    }
+    for (const int end : wakeup) fcntl(end, F_SETFD, FD_CLOEXEC);
     struct sigaction action {};
     action.sa_flags = SA_RESTART;
     action.sa_handler = [](int /*signal*/) {
       (void)std::signal(SIGTERM, SIG_DFL);
       (void)std::signal(SIGINT, SIG_DFL);
-      sem_post(&arrived);
+      wake();
     };
     sigaction(SIGTERM, &action, &on_termination_);
     sigaction(SIGINT, &action, &on_interruption_);
@@ -31,18 +38,22 @@ class StopSignals {
   ~StopSignals() {
     sigaction(SIGTERM, &on_termination_, nullptr);
     sigaction(SIGINT, &on_interruption_, nullptr);
+    for (const int end : wakeup) close(end);
     is_in_use = false;
   }
 
   void wait() {
-    while (sem_wait(&arrived) != 0 && errno == EINTR) {
+    char byte = 0;
+    while (read(wakeup[0], &byte, 1) < 0 && errno == EINTR) {
     }
   }
-  void end_wait() { sem_post(&arrived); }
+  void end_wait() { wake(); }
 
  private:
+  static void wake() { [[maybe_unused]] const ssize_t written = write(wakeup[1], "", 1); }
+
   static inline std::atomic<bool> is_in_use = false;
-  static inline sem_t arrived;  // a handler may post it
+  static inline std::array<int, 2> wakeup{};  // a pipe, since a handler may write to it, and macOS lacks sem_init
   struct sigaction on_termination_ {};
   struct sigaction on_interruption_ {};
 };
