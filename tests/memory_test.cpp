@@ -121,7 +121,7 @@ TEST(Pool, KeptResultsPinNoLargeSegments) {
       Addresses source(~std::size_t{0});
       Pool pool(source, "test", 64, true);
       std::vector<Block*> kept;
-      for (std::size_t step = 1; step <= 80; ++step) {
+      for (std::size_t step = 1; step <= 400; ++step) {
         Block* temporary = pool.allocate(step * kept_bytes);
         if (keeps_first) kept.push_back(pool.allocate(kept_bytes));
         pool.free(temporary);

@@ -141,6 +141,11 @@ class Pool {
     return (bytes + segment_bytes - 1) / segment_bytes * segment_bytes;
   }
 
+  /// A block pins its whole segment, so it must fill half of a large one.
+  static std::size_t largest_segment_for(std::size_t bytes) {
+    return std::max(2 * round_to_segments(bytes), shared_segment_bytes);
+  }
+
   Arena& arena_for(std::size_t bytes) { return arenas_[bytes <= segment_bytes / 2 ? 0 : 1]; }
 
   [[gnu::noinline]] Block* allocate_from_arena(std::size_t bytes) {
@@ -151,7 +156,7 @@ class Pool {
     } catch (const std::bad_alloc&) {
       fail_host_allocation(sizeof(Block));
     }
-    Block* block = arena.take(bytes, std::max(2 * round_to_segments(bytes), shared_segment_bytes));
+    Block* block = arena.take(bytes, largest_segment_for(bytes));
     if (block == nullptr) block = grow_and_take(arena, bytes);
     stats_.allocated += static_cast<std::int64_t>(bytes);
     stats_.peak_allocated = std::max(stats_.peak_allocated, stats_.allocated);
@@ -183,7 +188,7 @@ class Pool {
     ++stats_.system_allocations;
     stats_.reserved += static_cast<std::int64_t>(size);
     stats_.peak_reserved = std::max(stats_.peak_reserved, stats_.reserved);
-    return arena.take(bytes);
+    return arena.take(bytes, largest_segment_for(bytes));
   }
 
   void trim_before_growing(std::int64_t growth) {
