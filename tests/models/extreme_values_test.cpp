@@ -25,6 +25,8 @@ TEST(ExtremeValues, ANumberThatDoesNotFitIsAnError) {
                gw::arange(1700000000, 1700000003));
   EXPECT_FAILS("does not fit in float32", gw::arange(-16777218, 0));
   EXPECT_FAILS("does not fit in bfloat16", gw::arange<gw::bfloat16>(258));
+  EXPECT_EQ(gw::arange(0.F, 1.F, 0.01F).numel(), 100);
+  EXPECT_EQ(gw::arange(0.F, 0.3F, 0.1F).numel(), 3);
   EXPECT_HOLDS(gw::arange(16777214, 16777221, 2), {16777214, 16777216, 16777218, 16777220}, 0);
   EXPECT_FAILS("the whole number 16777217 does not fit in float32", gw::tensor({1, 16777217}));
   EXPECT_FAILS("as in full<std::int64_t>", gw::full({1}, 16777217));
@@ -58,6 +60,13 @@ TEST(ExtremeValues, AnOutlierSpoilsNoOtherWindowOfAConvolution) {
       }
     }
   }
+  // One channel's bias must not hide it.
+  const auto x = gw::ones({1, 16, 32, 32});
+  const auto bias = gw::zeros({16});
+  x[0][5][9][9].fill_(1e9);
+  bias[0].fill_(1e9);
+  const auto exact = gw::conv2d(x.cast<double>(), mean.cast<double>(), bias.cast<double>());
+  EXPECT_LT(worst_error(gw::conv2d(x, mean, bias), exact, 1.5), 1e-3);
 }
 
 TEST(ExtremeValues, AMaskedOutlierSpoilsNoGradientOfAConvolution) {

@@ -30,6 +30,20 @@ Tensor<T> sequence(const char* op, std::int64_t count, const Steps& steps, Devic
   return cast<T>(result);
 }
 
+/// A float as the shortest decimal that rounds to it. 0.01f is a little under 0.01, so 100 steps would not reach 1.
+template <class Number>
+auto as_written(Number number) {
+  if constexpr (std::same_as<Number, float>) {
+    for (std::int64_t power = 1; power <= 1'000'000'000'000; power *= 10) {
+      const double decimal = std::round(double{number} * static_cast<double>(power)) / static_cast<double>(power);
+      if (static_cast<float>(decimal) == number) return decimal;
+    }
+    return double{number};
+  } else {
+    return number;
+  }
+}
+
 }  // namespace detail
 
 /// The elements are not set.
@@ -103,8 +117,8 @@ Tensor<T> arange(Start start, End end, Step step, Device device = {}) {
   };
   constexpr bool whole = std::integral<Start> && std::integral<End> && std::integral<Step>;
   using Wide = std::conditional_t<whole, __int128_t, double>;
-  const Wide span = static_cast<Wide>(end) - static_cast<Wide>(start);
-  const auto stride = static_cast<Wide>(step);
+  const Wide span = static_cast<Wide>(as_written(end)) - static_cast<Wide>(as_written(start));
+  const auto stride = static_cast<Wide>(as_written(step));
   check(std::isfinite(static_cast<double>(span)) && ((stride > 0 && span >= 0) || (stride < 0 && span <= 0)),
         "never arrives");
   check(span / stride < static_cast<Wide>(0x1p59), "has too many elements");
@@ -128,7 +142,8 @@ Tensor<T> arange(Start start, End end, Step step, Device device = {}) {
               ": use arange<std::int64_t>"});
       }
     }
-    return sequence<T>("arange", count, Sequence{static_cast<double>(start), static_cast<double>(step)}, device);
+    return sequence<T>("arange", count, Sequence{static_cast<double>(as_written(start)), static_cast<double>(stride)},
+                       device);
   }
 }
 

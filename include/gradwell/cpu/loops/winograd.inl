@@ -161,9 +161,9 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
       Combine<4>::apply(rows[i], pixels[i]);
       GRADWELL_UNROLL
       for (int j = 0; j < 4; ++j) {
-        const Vec<T> pixel = pixels[i][j] + bias;
-        of_pixels[4 * i + j] = multiply_add(pixel, pixel, of_pixels[4 * i + j]);
-        pixels[i][j] = Larger::combine(floor, pixel);
+        // Without the bias, since one channel's would hide the noise in all the others.
+        of_pixels[4 * i + j] = multiply_add(pixels[i][j], pixels[i][j], of_pixels[4 * i + j]);
+        pixels[i][j] = Larger::combine(floor, pixels[i][j] + bias);
       }
     }
     T* const first = tile.target + at;
