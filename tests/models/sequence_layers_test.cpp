@@ -171,6 +171,7 @@ TEST(KeyValueCache, NeverDropsAGradientSilently) {
   nn::KeyValueCache<> cache;
   cache.append(x, x).first.sum().backward();
   EXPECT_FAILS("backward needs the history of earlier positions", cache.append(x, x).first.sum().backward());
+  EXPECT_FAILS("backward needs the history", (cache.append(x.detach(), x.detach()).first * x).sum().backward());
   cache.detach();
   cache.append(x, x).first.sum().backward();
   EXPECT_HOLDS(x.grad(), {2});

@@ -78,8 +78,10 @@ class KeyValueCache {
   /// give wrong gradients, so in its place they get a node that throws.
   [[nodiscard]] Tensor<T> earlier(const Tensor<T>& kept, std::int64_t past, const Tensor<T>& added) const {
     Tensor<T> part = kept.slice(-2, 0, past).detach();
-    if (first_with_history_ >= past || !added.requires_grad()) return part;
-    detail::record("KeyValueCache", part, {added}, {}, [](detail::Backward& /*pass*/) {
+    if (first_with_history_ >= past) return part;
+    // A node is recorded only if an input needs a gradient.
+    const Tensor<T> input = added.requires_grad() ? added : added.detach().requires_grad_();
+    detail::record("KeyValueCache", part, {input}, {}, [](detail::Backward& /*pass*/) {
       detail::fail({"KeyValueCache: backward needs the history of earlier positions, which a cache does not keep: ",
                     "train on the whole sequence without a cache, or call its detach() before each append"});
     });
