@@ -325,6 +325,12 @@ TEST_F(Csv, QuotesCanBeText) {
   EXPECT_HOLDS(read("text,y\n\"good, really\nyes\",1\nbad,0\n", {.columns = {"y"}}).inputs, {1, 0});
 }
 
+TEST_F(Csv, MeasurementsAreNoClasses) {
+  std::string text = "x,y\n";
+  for (int i = 0; i < 30; ++i) text += "1," + std::to_string(i) + ".5\n";
+  EXPECT_FAILS("holds measurements, and no classes", read<std::int64_t>(text, {.target = "y"}));
+}
+
 TEST_F(Csv, OnlySmallLabelsKeepTheirNumbers) {
   EXPECT_FAILS("2 labels up to 90000, perhaps codes: set the option classes",
                sample<std::int64_t>("sparse_labels.csv", {.target = "code"}));

@@ -64,7 +64,7 @@ inline CsvSample sample_of(const std::string& file, CsvRows& rows, std::optional
   const bool finds_more = spaced.digits > best.digits && spaced.numeric.size() > best.numeric.size() + 1;
   const bool is_even = spaced.even_rows >= best.even_rows && 2 * spaced.even_rows > spaced.rows.size();
   if (is_even && (finds_more || (best.width == 1 && 2 * spaced.numeric.size() >= spaced.width)))
-    fail({file, ": spaces", advice, " to ' ' or to that"});
+    fail({file, ": spaces may part its columns: set the option delimiter to ' ', or if they do not, to ", name(best)});
   return std::move(best);
 }
 

@@ -44,7 +44,7 @@ struct CsvField {
       // To read 1,234 as thousands takes the column's own numbers, or others that agree with the delimiter.
       if (value && other && value != other &&
           (std::abs(*value) > std::abs(*other) ? decimal != usual_mark() : decimal == 0 && has_bare_numbers))
-        fail({place(line), excerpt(cell), " may have a fraction, or set thousands apart: set the option decimal"});
+        fail({place(line), excerpt(cell), " may have a fraction, or thousands: set the option decimal to '.' or ','"});
       if (!value && other && decimal != 0) fail({fault_of(cell, line), ": set the option decimal, or skip a column"});
       if (value != other) decimal = mark(!value);
       if (!value) value = other;
@@ -110,6 +110,9 @@ struct CsvField {
   void finish() {
     refuse_text();
     refuse_ids(!is_named && names.size() > 20 && 2.0 * names.size() > numbers);
+    if (is_target && !is_fixed && names.size() > 20 && !std::ranges::any_of(names, is_word) &&
+        2.0 * names.size() > numbers && !std::ranges::all_of(names, is_whole))
+      fail({subject(), " holds measurements, and no classes: read the target as float, or set the option classes"});
     const auto is_small = [](auto& x) { return x.size() <= 5 && is_whole(x) && (x[0] != '0' || x == "0"); };
     if (!is_fixed) std::ranges::sort(names);
     if (!is_fixed && is_coded && is_target && std::ranges::all_of(names, is_small)) {
