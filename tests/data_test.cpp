@@ -80,6 +80,17 @@ TEST(DataLoader, ShufflesByItsSeedAndEpochAlone) {
   EXPECT_NE(epoch_of(other), first);
 }
 
+TEST(DataLoader, FollowsAFirstManualSeedThatComesAfterIt) {
+  const auto first_epoch = [](std::uint64_t from_system) {
+    gw::manual_seed(from_system);
+    gw::detail::generators().is_seeded = false;
+    data::DataLoader loader(ten_items(), {.batch_size = 3, .shuffle = true});
+    gw::manual_seed(0);
+    return epoch_of(loader);
+  };
+  EXPECT_EQ(first_epoch(1), first_epoch(2));
+}
+
 TEST(DataLoader, DropsTheLastAndTakesAnyStrides) {
   auto items = ten_items();
   items.inputs = items.inputs.t().contiguous().t();

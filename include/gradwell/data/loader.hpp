@@ -197,14 +197,15 @@ class DataLoader {
   explicit DataLoader(Dataset dataset, DataLoaderOptions options = {}, Collate collate_fn = {})
       : dataset_(std::move(dataset)), options_(std::move(options)), collate_(std::move(collate_fn)) {
     detail::check_loader_options(options_);
-    if (!options_.seed)
-      options_.seed = static_cast<std::uint64_t>(randint(std::numeric_limits<std::int64_t>::max(), {}).item());
+    awaits_manual_seed_ = !options_.seed && !options_.shard.agree && !detail::generators().is_seeded;
+    if (!options_.seed) draw_seed();
     if (const auto agree = options_.shard.agree)
       options_.seed = agree(*options_.seed, epoch_items(), options_.batch_size, options_.shuffle);
   }
 
   Iterator begin() {
     detail::refuse_if_recording("a loop over a DataLoader", "pass each batch to the compiled function");
+    if (std::exchange(awaits_manual_seed_, false) && detail::generators().is_seeded) draw_seed();
     Iterator first(*this);
     first.note_progress(std::exchange(first_batch_, 0));
     ++epoch_;
@@ -258,12 +259,17 @@ class DataLoader {
     if (epoch < 0 || batch < 0 || batch > size())
       fail({"load_state_dict: there is no batch ", batch, " of epoch ", epoch, " in a loader of ", size(), " batches"});
     options_.seed = static_cast<std::uint64_t>(read(state, "seed"));
+    awaits_manual_seed_ = false;
     reached_ = {epoch_ = static_cast<std::uint64_t>(epoch), first_batch_ = static_cast<std::size_t>(batch)};
   }
 
   Source& dataset() { return dataset_; }
 
  private:
+  void draw_seed() {
+    options_.seed = static_cast<std::uint64_t>(randint(std::numeric_limits<std::int64_t>::max(), {}).item());
+  }
+
   [[nodiscard]] std::int64_t epoch_items() const {
     return options_.sampler.draw ? options_.sampler.size
                                  : static_cast<std::int64_t>(static_cast<const Source&>(dataset_).size());
@@ -278,6 +284,7 @@ class DataLoader {
   Collate collate_;
   std::uint64_t epoch_ = 0;  // where the next loop starts
   std::size_t first_batch_ = 0;
+  bool awaits_manual_seed_ = false;  // it was made first, and the run must still repeat
   Position reached_{0, 0};
 };
 

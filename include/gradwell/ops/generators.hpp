@@ -45,6 +45,7 @@ class Generators {
   }
 
   void seed(std::uint64_t seed) {
+    is_seeded = true;
     __atomic_store_n(&host_state_[0], seed, __ATOMIC_RELAXED);
     __atomic_store_n(&host_state_[1], 0, __ATOMIC_RELAXED);
     if (gpu_provider == nullptr) return;  // with no lock, which a forked child could inherit held
@@ -79,6 +80,8 @@ class Generators {
         assign(generator, state.at(name));
     }
   }
+
+  std::atomic<bool> is_seeded{false};  ///< by the program, and not by the system
 
  private:
   std::array<std::uint64_t, 2> host_state_{};  // outside the pool, where it would pin a segment for good
