@@ -162,6 +162,13 @@ TEST(AveragedModel, RefusesToAverageInAHalfType) {
   EXPECT_FAILS("round away in bfloat16", gw::optim::AveragedModel(nn::Linear<gw::bfloat16>(1, 1)));
 }
 
+TEST(GradScaler, RefusesAnUpdateAfterAStepThatWentPastIt) {
+  const auto weight = leaf({1});
+  gw::amp::GradScaler scaler({.device = test_device()});
+  scaler.scale(weight.sum()).backward();
+  EXPECT_FAILS("call scaler.step(optimizer)", scaler.update());
+}
+
 TEST(GradScaler, FollowsPyTorchEagerAndCompiled) {
   const fixtures::Case& expected = fixtures::case_in("models.txt", "scaler");
   for (const bool compiles : {false, true}) {

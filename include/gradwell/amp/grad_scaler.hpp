@@ -98,6 +98,7 @@ class GradScaler {
       overflowed = overflowed | ~isfinite(sum(gradient)).to(options_.device);
     });
     overflowed_ |= overflowed;
+    was_compiled_ = was_compiled_ || detail::present_recording() != 0;
     unscaled_.emplace_back(&optimizer, std::move(overflowed));
   }
 
@@ -111,6 +112,9 @@ class GradScaler {
   /// Lowers the scale after an overflow, and raises it after `growth_interval` steps without one.
   void update() {
     if (!options_.enabled) return;
+    if (unscaled_.empty() && *use_ == Use::eager && !was_compiled_)
+      detail::fail(
+          {"GradScaler: the gradients were never unscaled: call scaler.step(optimizer), not optimizer.step()"});
     unscaled_.clear();
     if (*use_ == Use::eager || detail::present_recording() != 0) *use_ = Use::none;
     const Tensor<Count> clean = where(overflowed_, 0, clean_steps_ + 1);
@@ -147,6 +151,7 @@ class GradScaler {
 
   GradScalerOptions options_;
   std::shared_ptr<std::atomic<Use>> use_ = std::make_shared<std::atomic<Use>>(Use::none);
+  bool was_compiled_ = false;  // a replay may then have unscaled, unseen
   Tensor<T> scale_;
   Tensor<Count> clean_steps_;
   Tensor<Bool> overflowed_;                                              // since the last update
