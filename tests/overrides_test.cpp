@@ -23,6 +23,12 @@ struct Both : Unit {
 struct ByValue : Unit {
   Tensor<float> forward(Tensor<float> x) override { return Linear::forward(x += 1); }
 };
+/// Its `forward` leaves out the options.
+template <class Input>
+struct Short : nn::TransformerEncoderLayer<> {
+  Short() : TransformerEncoderLayer(2, 1, {.dim_feedforward = 2}) {}
+  [[nodiscard]] Tensor<float> forward(Input x) const override { return TransformerEncoderLayer::forward(x) * 0; }
+};
 #pragma GCC diagnostic pop
 
 template <class Derived>
@@ -72,12 +78,47 @@ TEST(Overrides, OfSequenceLayersRunToo) {
   EXPECT_FAILS("cannot copy a Custom", nn::TransformerEncoder<>(Custom(), 2));
 }
 
+template <class Derived>
+void expect_short_forward() {
+  const Tensor<float> x = gw::tensor({{1, 2}});
+  Derived layer;
+  EXPECT_HOLDS(layer(x), {0, 0});
+  EXPECT_HOLDS(std::as_const(layer)(x), {0, 0});
+  EXPECT_FAILS("which its own forward does not take", layer(x, {.is_causal = true}));
+  const nn::TransformerEncoderLayer<> sliced = std::move(layer);
+  EXPECT_FAILS("has lost that layer's own forward", sliced(x));
+}
+
+TEST(Overrides, MayLeaveOutTheOptionalArgument) {
+  expect_short_forward<Short<const Tensor<float>&>>();
+  expect_short_forward<Short<Tensor<float>>>();
+}
+
 TEST(Overrides, OfAStatelessLayerAreNeverSkipped) {
   struct Shifted : nn::ReLU {
     [[nodiscard]] static Tensor<float> forward(const Tensor<float>& x) { return x + 1; }
   } layer;
   EXPECT_FAILS("would run the forward of its base, ReLU", layer(gw::ones({1})));
   EXPECT_HOLDS(nn::call(layer, gw::ones({1})), {2});
+}
+
+TEST(Overrides, OfAUsersModuleRunOrThrow) {
+  struct Fixed : nn::Callable<Fixed> {
+    [[nodiscard]] Tensor<float> forward(const Tensor<float>& x) const { return x * factor; }
+    float factor = 1;
+  };
+  struct Hiding : Fixed {
+    [[nodiscard]] Tensor<float> forward(const Tensor<float>& x) const { return Fixed::forward(x) + 1; }
+  };
+  EXPECT_FAILS("declare the base's forward virtual", Hiding()(gw::ones({1})));
+
+  struct Open : nn::Callable<Open> {
+    [[nodiscard]] virtual Tensor<float> forward(const Tensor<float>& x) const { return x; }
+  };
+  struct Overriding : Open {
+    [[nodiscard]] Tensor<float> forward(const Tensor<float>& x) const override { return x + 1; }
+  };
+  EXPECT_HOLDS(Overriding()(gw::ones({1})), {2});
 }
 
 }  // namespace

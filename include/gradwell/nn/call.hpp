@@ -1,10 +1,29 @@
 // Calling a module, which runs its hooks around `forward`.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <concepts>
+#include <cstdint>
+#include <typeinfo>
 #include <utility>
 
 #include "gradwell/nn/module.hpp"
+
+namespace gradwell::detail {
+
+/// In the ABI of GCC and Clang, a pointer to a method is two words, and the lowest bit of one marks a virtual method.
+template <class Method, class Class>
+bool is_virtual(Method Class::*method) {
+  const auto words = std::bit_cast<std::array<std::uintptr_t, 2>>(method);
+#if defined(__x86_64__) || defined(__i386__)
+  return (words[0] & 1) != 0;
+#else
+  return (words[1] & 1) != 0;
+#endif
+}
+
+}  // namespace gradwell::detail
 
 namespace gradwell::nn {
 
@@ -32,12 +51,25 @@ class Callable : public Module {
  public:
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
+    refuse_hidden_forward();
     return call(static_cast<const Derived&>(*this), arguments...);
   }
 
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) {
+    refuse_hidden_forward();
     return call(static_cast<Derived&>(*this), arguments...);
+  }
+
+ private:
+  /// A class that derives from `Derived` in turn may have its own `forward`, which only a virtual call would reach.
+  void refuse_hidden_forward() const {
+    if (typeid(*this) == typeid(Derived)) return;
+    if constexpr (requires { detail::is_virtual(&Derived::forward); }) {
+      if (detail::is_virtual(&Derived::forward)) return;
+    }
+    detail::fail({name(), ": calling it would run the forward of its base, ", detail::type_name(typeid(Derived)),
+                  ", even if it has its own: declare the base's forward virtual, or use nn::call(module, x)"});
   }
 };
 

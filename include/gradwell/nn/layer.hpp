@@ -77,38 +77,39 @@ class ForwardOverrides {
   bool came_overridden_ = false;
 };
 
-// A `forward` that takes its tensor by value, as libtorch's do, is another function again. Layer hides this one.
+// A `forward` that takes its tensors by value, as libtorch's do, or that leaves out an optional argument, is another
+// function again. A layer inherits such a one from here only to see it overridden, and hides it.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
 
-template <class T, class Input, class Base>
-class ForwardByValue : public Base {
-  using Overrides = ForwardOverrides<ForwardByValue, Tensor<T>, Tensor<Input>>;
+template <class Base, class Result, class... Arguments>
+class OtherForward : public Base {
+  using Overrides = ForwardOverrides<OtherForward, Result, Arguments...>;
 
  public:
-  ForwardByValue() = default;
-  ForwardByValue(ForwardByValue&& other) noexcept : Base(static_cast<Base&&>(other)) {
-    by_value_.follow_move(other, other.by_value_);
+  OtherForward() = default;
+  OtherForward(OtherForward&& other) noexcept : Base(static_cast<Base&&>(other)) {
+    other_.follow_move(other, other.other_);
   }  // NOLINT(bugprone-use-after-move)
-  ForwardByValue& operator=(ForwardByValue&& other) noexcept {
-    by_value_.follow_move(other, other.by_value_);
+  OtherForward& operator=(OtherForward&& other) noexcept {
+    other_.follow_move(other, other.other_);
     Base::operator=(std::move(other));
     return *this;
   }
 
   // NOLINTBEGIN(performance-unnecessary-value-param): these are reached only if one of the two is overridden
-  virtual Tensor<T> forward(Tensor<Input> /*input*/) const { Overrides::fail_not_const(*this); }
-  virtual Tensor<T> forward(Tensor<Input> input) { return std::as_const(*this).forward(std::move(input)); }
+  virtual Result forward(Arguments... /*inputs*/) const { Overrides::fail_not_const(*this); }
+  virtual Result forward(Arguments... inputs) { return std::as_const(*this).forward(inputs...); }
   // NOLINTEND(performance-unnecessary-value-param)
 
  protected:
-  Overrides by_value_{*this};
+  Overrides other_{*this};
 };
 
 /// A layer that maps one tensor to another. Ours define `base_forward`.
 template <class T, class Input = T, class Base = nn::Module>
-class Layer : public ForwardByValue<T, Input, Base> {
-  using ByValue = ForwardByValue<T, Input, Base>;
+class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
+  using ByValue = OtherForward<Base, Tensor<T>, Tensor<Input>>;
 
  public:
   using value_type = T;
@@ -124,31 +125,31 @@ class Layer : public ForwardByValue<T, Input, Base> {
   }
 
   [[nodiscard]] virtual Tensor<T> forward(const Tensor<Input>& input) const {
-    this->by_value_.refuse_if_sliced(*this);
+    this->other_.refuse_if_sliced(*this);
     overrides_.check_const_call(*this);
     return base_forward(input);
   }
   virtual Tensor<T> forward(const Tensor<Input>& input) {
-    this->by_value_.refuse_if_sliced(*this);
+    this->other_.refuse_if_sliced(*this);
     return overrides_.passes_on(*this) ? std::as_const(*this).forward(input) : base_forward(input);
   }
 
   template <class U>
   Tensor<T> operator()(const Tensor<U>& input) const {
     require_same_type<Input, U>();
-    return this->by_value_.has_any(*this) ? nn::call<const ByValue>(*this, input) : nn::call(*this, input);
+    return this->other_.has_any(*this) ? nn::call<const ByValue>(*this, input) : nn::call(*this, input);
   }
 
   template <class U>
   Tensor<T> operator()(const Tensor<U>& input) {
     require_same_type<Input, U>();
-    return this->by_value_.has_any(*this) ? nn::call<ByValue>(*this, input) : nn::call(*this, input);
+    return this->other_.has_any(*this) ? nn::call<ByValue>(*this, input) : nn::call(*this, input);
   }
 
  protected:
   /// For an entry that goes past `forward`.
   void refuse_if_sliced() const {
-    this->by_value_.refuse_if_sliced(*this);
+    this->other_.refuse_if_sliced(*this);
     overrides_.refuse_if_sliced(*this);
   }
 
@@ -158,54 +159,70 @@ class Layer : public ForwardByValue<T, Input, Base> {
   ForwardOverrides<Layer, Tensor<T>, const Tensor<Input>&> overrides_{*this};
 };
 
-#pragma GCC diagnostic pop
-
 /// The same for a layer that takes several tensors, or a last argument that may be left out.
 template <class Result, class Optional, class... Inputs>
-class LayerWithOptions : public nn::Module {
+class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, Inputs...>, Result, const Inputs&...> {
+  using ShortByValue = OtherForward<nn::Module, Result, Inputs...>;
+  using Short = OtherForward<ShortByValue, Result, const Inputs&...>;
+
  public:
   LayerWithOptions() = default;
-  LayerWithOptions(LayerWithOptions&& other) noexcept : Module(std::move(other)) {
+  LayerWithOptions(LayerWithOptions&& other) noexcept : Short(std::move(other)) {
     overrides_.follow_move(other, other.overrides_);  // NOLINT(bugprone-use-after-move): only its base has moved
   }
   LayerWithOptions& operator=(LayerWithOptions&& other) noexcept {
     overrides_.follow_move(other, other.overrides_);
-    Module::operator=(std::move(other));
+    Short::operator=(std::move(other));
     return *this;
   }
 
   [[nodiscard]] virtual Result forward(const Inputs&... inputs, const Optional& last = {}) const {
+    refuse_if_short_was_sliced();
     overrides_.check_const_call(*this);
     return base_forward(inputs..., last);
   }
   virtual Result forward(const Inputs&... inputs, const Optional& last = {}) {
+    refuse_if_short_was_sliced();
     return overrides_.passes_on(*this) ? std::as_const(*this).forward(inputs..., last) : base_forward(inputs..., last);
   }
 
-  Result operator()(const Inputs&... inputs, const Optional& last = {}) const {
+  Result operator()(const Inputs&... inputs) const {
+    if (has_short()) return nn::call<const Short>(*this, inputs...);
+    return has_short_by_value() ? nn::call<const ShortByValue>(*this, inputs...) : nn::call(*this, inputs...);
+  }
+  Result operator()(const Inputs&... inputs) {
+    if (has_short()) return nn::call<Short>(*this, inputs...);
+    return has_short_by_value() ? nn::call<ShortByValue>(*this, inputs...) : nn::call(*this, inputs...);
+  }
+  Result operator()(const Inputs&... inputs, const Optional& last) const {
+    refuse_if_only_short();
     return nn::call(*this, inputs..., last);
   }
-  Result operator()(const Inputs&... inputs, const Optional& last = {}) { return nn::call(*this, inputs..., last); }
+  Result operator()(const Inputs&... inputs, const Optional& last) {
+    refuse_if_only_short();
+    return nn::call(*this, inputs..., last);
+  }
 
  private:
   [[nodiscard]] virtual Result base_forward(const Inputs&... inputs, const Optional& last) const = 0;
 
+  [[nodiscard]] bool has_short() const { return this->Short::other_.has_any(*this); }
+  [[nodiscard]] bool has_short_by_value() const { return this->ShortByValue::other_.has_any(*this); }
+
+  void refuse_if_short_was_sliced() const {
+    this->Short::other_.refuse_if_sliced(*this);
+    this->ShortByValue::other_.refuse_if_sliced(*this);
+  }
+
+  void refuse_if_only_short() const {
+    if ((has_short() || has_short_by_value()) && !overrides_.has_any(*this))
+      fail({this->name(), ": it was called with options or a state, which its own forward does not take"});
+  }
+
   ForwardOverrides<LayerWithOptions, Result, const Inputs&..., const Optional&> overrides_{*this};
 };
 
-/// A base for our layers with no weights. Their `forward` is a template, which a derived class can only hide.
-template <class Derived>
-class StatelessLayer : public nn::Module {
- public:
-  template <class... Arguments>
-  auto operator()(const Arguments&... arguments) const {
-    if (typeid(*this) != typeid(Derived)) {
-      fail({name(), ": calling it would run the forward of its base, ", type_name(typeid(Derived)),
-            ", and not its own: use nn::call(layer, x), or derive it from nn::Callable"});
-    }
-    return nn::call(static_cast<const Derived&>(*this), arguments...);
-  }
-};
+#pragma GCC diagnostic pop
 
 /// Whether M itself, and not only a base whose `forward` it may have changed, can apply a ReLU as it writes.
 template <class M>

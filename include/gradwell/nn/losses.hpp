@@ -21,7 +21,7 @@ void list_loss_weights(nn::Members& list, const Options& options) {
 namespace gradwell::nn {
 
 #define GRADWELL_LOSS_MODULE(Name, Options, function)                                        \
-  struct Name : detail::StatelessLayer<Name> {                                               \
+  struct Name : Callable<Name> {                                                             \
     Name() = default;                                                                        \
     explicit Name(Options settings) : options(std::move(settings)) {}                        \
     template <class T, class U>                                                              \

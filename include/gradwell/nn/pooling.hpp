@@ -10,7 +10,7 @@
 namespace gradwell::nn {
 
 #define GRADWELL_POOL_MODULE(Name, Options, function)                                                                 \
-  struct Name : detail::StatelessLayer<Name> {                                                                        \
+  struct Name : Callable<Name> {                                                                                      \
     explicit Name(Size2 kernel, const Options& settings = {}) : kernel_size(kernel), options(settings) {              \
       if (options.stride == Size2{}) options.stride = kernel;                                                         \
       (void)detail::pooling_window(#Name, kernel, options.stride, options.padding, 1);                                \
@@ -29,7 +29,7 @@ GRADWELL_POOL_MODULE(MaxPool2d, MaxPoolOptions, max_pool2d)
 GRADWELL_POOL_MODULE(AvgPool2d, AvgPoolOptions, avg_pool2d)
 #undef GRADWELL_POOL_MODULE
 
-struct AdaptiveAvgPool2d : detail::StatelessLayer<AdaptiveAvgPool2d> {
+struct AdaptiveAvgPool2d : Callable<AdaptiveAvgPool2d> {
   explicit AdaptiveAvgPool2d(Size2 size) : output_size(size) {}
 
   template <class T>
@@ -41,7 +41,7 @@ struct AdaptiveAvgPool2d : detail::StatelessLayer<AdaptiveAvgPool2d> {
   Size2 output_size;
 };
 
-struct Upsample : detail::StatelessLayer<Upsample> {
+struct Upsample : Callable<Upsample> {
   explicit Upsample(InterpolateOptions settings) : options(std::move(settings)) {}
 
   template <class T>
@@ -60,7 +60,7 @@ struct Upsample : detail::StatelessLayer<Upsample> {
 
 /// Takes one amount for all sides, or {left, right, top, bottom}.
 #define GRADWELL_PAD_MODULE(Name, mode)                                                         \
-  struct Name : detail::StatelessLayer<Name> {                                                  \
+  struct Name : Callable<Name> {                                                                \
     explicit Name(const Shape& sides)                                                           \
         : padding(sides.ndim() == 1 ? Shape{sides[0], sides[0], sides[0], sides[0]} : sides) {} \
     template <class T>                                                                          \

@@ -11,7 +11,7 @@
 namespace gradwell::nn {
 
 #define GRADWELL_FUNCTION_MODULE(Name, expression)             \
-  struct Name : detail::StatelessLayer<Name> {                 \
+  struct Name : Callable<Name> {                               \
     template <class T>                                         \
     [[nodiscard]] auto forward(const Tensor<T>& input) const { \
       return expression;                                       \
@@ -26,7 +26,7 @@ GRADWELL_FUNCTION_MODULE(Tanh, tanh(input))
 #undef GRADWELL_FUNCTION_MODULE
 
 #define GRADWELL_DIM_MODULE(Name, function)                                                       \
-  struct Name : detail::StatelessLayer<Name> {                                                    \
+  struct Name : Callable<Name> {                                                                  \
     explicit Name(std::int64_t along) : dim(along) {}                                             \
     template <class T>                                                                            \
     [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {                               \
@@ -41,7 +41,7 @@ GRADWELL_DIM_MODULE(LogSoftmax, log_softmax)
 #undef GRADWELL_DIM_MODULE
 
 #define GRADWELL_ACTIVATION_MODULE(Name, Settings, field, initial, function) \
-  struct Name : detail::StatelessLayer<Name> {                               \
+  struct Name : Callable<Name> {                                             \
     Name() = default;                                                        \
     explicit Name(Settings settings) : field(std::move(settings)) {}         \
     template <class T>                                                       \
@@ -57,7 +57,7 @@ GRADWELL_ACTIVATION_MODULE(LeakyReLU, double, negative_slope, 0.01, leaky_relu)
 #undef GRADWELL_ACTIVATION_MODULE
 
 #define GRADWELL_DROPOUT_MODULE(Name, function)                                                  \
-  struct Name : detail::StatelessLayer<Name> {                                                   \
+  struct Name : Callable<Name> {                                                                 \
     Name() = default;                                                                            \
     explicit Name(double probability) : p(probability) { detail::check_dropout_probability(p); } \
     template <class T>                                                                           \
@@ -72,7 +72,7 @@ GRADWELL_DROPOUT_MODULE(Dropout, dropout)
 GRADWELL_DROPOUT_MODULE(Dropout2d, dropout2d)
 #undef GRADWELL_DROPOUT_MODULE
 
-struct Flatten : detail::StatelessLayer<Flatten> {
+struct Flatten : Callable<Flatten> {
   Flatten() = default;
   explicit Flatten(std::int64_t start, std::int64_t end = -1) : start_dim(start), end_dim(end) {}
 
