@@ -37,6 +37,7 @@ TEST(MemoryOrder, JoinedTransposesAreRowMajor) {
 TEST(MemoryOrder, AWriteIsNeverLost) {
   const Tensor<float> y = convolved();
   EXPECT_FAILS(missed_write, y.flatten(1).zero_());
+  EXPECT_FAILS(missed_write, y.contiguous().view({-1})[0] += 1);
   EXPECT_FAILS(missed_write, y.detach()[0].reshape({-1}) += 1);
   {
     const Tensor<float> flat = y.view({-1});
@@ -51,6 +52,18 @@ TEST(MemoryOrder, AWriteIsNeverLost) {
   const Tensor<float> alone = convolved().flatten();
   EXPECT_LE(gw::memory_stats().allocated - before, 64);
   EXPECT_HOLDS(alone += 1, {1, 2, 3, 4, 5, 6, 7, 8});
+}
+
+TEST(MemoryOrder, ThePointerToAContiguousCopyLastsAsLongAsTheOriginal) {
+  const std::int64_t before = gw::memory_stats().allocated;
+  {
+    const Tensor<float> y = convolved();
+    const float* const values = y.contiguous().data();
+    const Tensor<float> next = gw::full({8}, 9);
+    EXPECT_EQ(values[1], 1);
+    EXPECT_EQ(y.add_(1).sum().item(), 36);
+  }
+  EXPECT_EQ(gw::memory_stats().allocated, before);
 }
 
 TEST(MemoryOrder, WhatPyTorchCopiesIsACopy) {

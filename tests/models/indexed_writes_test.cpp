@@ -48,6 +48,24 @@ TEST(IndexedWrites, AWriteThatWouldBeLostThrows) {
   EXPECT_HOLDS(x, {1, 2, 3, 4});
 }
 
+TEST(IndexedWrites, ASingleIntegerGivesAView) {
+  const auto counts = gw::zeros({2, 2}, test_device());
+  const auto truths = places({0, 1, -1});
+  const auto guesses = places({0, 1, 0});
+  for (int i = 0; i < 3; ++i) counts[truths[i]][guesses[i]] += 1;
+  EXPECT_HOLDS(counts, {1, 0, 1, 1});
+  counts.index({{}, truths[1]}).fill_(5);
+  counts.index({truths[1], truths[0]}).mul_(3);
+  EXPECT_HOLDS(counts, {1, 5, 3, 5});
+
+  const auto x = one_to_four();
+  const auto add = gw::compile([&](const Tensor<std::int64_t>& place) { x[place] += 10; });
+  for (const int i : {0, 1, 2, 2}) add(truths[i].clone());
+  EXPECT_HOLDS(x, {11, 12, 3, 24});
+  const auto scale = gw::compile([&](const Tensor<std::int64_t>& place) { x[place].mul_(2); });
+  EXPECT_FAILS("in a compiled function, indexing by a tensor gives a copy", scale(truths[0]));
+}
+
 TEST(IndexedWrites, PassGradients) {
   const auto x = leaf({1, 2, 3, 4});
   const auto y = x * 1;

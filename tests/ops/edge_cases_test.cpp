@@ -166,8 +166,8 @@ TEST(Images, ViewFlattensChannelsLastDataAndRefusesWritesThatWouldBeLost) {
   {
     const auto flat = image.view({1, -1});
     EXPECT_HOLDS(flat, {1, 3, 2, 4});
-    EXPECT_FAILS("call contiguous() before view()", flat[0].zero_());
-    EXPECT_FAILS("call contiguous() before view()", image.add_(1));
+    EXPECT_FAILS("the other would miss this write", flat[0].zero_());
+    EXPECT_FAILS("the other would miss this write", image.add_(1));
   }
   EXPECT_HOLDS(image.add_(1)[0].view({-1}), {2, 4, 3, 5});
 }

@@ -60,8 +60,12 @@ inline void clear(const View& view) { launch("copy", &cpu::copy_kernel<>, {write
   }
   if (core.view.storage->is_tied()) {
     fail({op, ": the tensor of shape ", core.view.sizes, " would share its memory with another in PyTorch, but ",
-          "reshape, flatten or view had to copy it from channels-last order, so the other would miss this write: ",
-          "call contiguous() before view() or reshape(), as in y = y.contiguous(), or write to a clone()"});
+          "reshape, flatten, view or contiguous had to copy it from channels-last order, so the other would miss this ",
+          "write: first replace the original, as in y = y.contiguous(), or write to a clone()"});
+  }
+  if (core.view.storage->stands_for_a_view && core.view.storage->made_in == present_recording()) {
+    fail({op, ": in a compiled function, indexing by a tensor gives a copy, so this write would be lost: use ",
+          "x.index_put_({indices}, values)"});
   }
   if (!is_grad_enabled()) return false;
   const TensorCore* base = core.live_base();

@@ -73,7 +73,7 @@ struct HalfWeights {
   using T = Widened<H>;
 
   static QuantizedWeight<T> from(const Tensor<T>& weight) {
-    return {contiguous(cast<H>(weight)), {}, {}, &multiply, &look_up};
+    return {detail::packed(cast<H>(weight)), {}, {}, &multiply, &look_up};
   }
 
   static Tensor<T> multiply(const QuantizedWeight<T>& weight, const Tensor<T>& input, const Tensor<T>& bias,

@@ -111,6 +111,20 @@ class Storage : public Counted {
   void untie() {
     if (was_tied_.load(std::memory_order_relaxed)) leave_ties();
   }
+  /// Has the original that this copy is tied to keep it alive, in place of any earlier one. In PyTorch they are one, so
+  /// programs keep the pointer from `y.contiguous().data()`.
+  [[gnu::cold]] void outlive_handles() {
+    struct Held final : Lender {
+      Ref<Storage> copy;
+      explicit Held(Storage& storage) : copy(Ref<Storage>::share(storage)) { ++copy->watchers; }  // it is not in use
+      ~Held() override { --copy->watchers; }
+    };
+    Ref<Lender> held(new Held(*this));
+    const std::lock_guard lock(ties_lock);
+    for (Storage* other = next_tied_; other != this; other = other->next_tied_) {
+      if (other->reordering && !other->is_borrowed()) return std::swap(other->lender_, held);
+    }
+  }
   /// Whether it is tied to a storage that is still in use, and that would miss a write to this one.
   [[nodiscard]] bool is_tied() const { return was_tied_.load(std::memory_order_relaxed) && has_live_tie(); }
 
@@ -119,6 +133,7 @@ class Storage : public Counted {
   ChangeCount replacements{0};
   std::uint32_t made_in = 0;  ///< the recording that saw it made, and its number there
   std::uint32_t recorded_as = 0;
+  bool stands_for_a_view = false;  ///< a copy that this recording made where eager mode gives a view
 
  private:
   [[gnu::cold, gnu::noinline]] void leave_ties() {

@@ -42,6 +42,7 @@ class Subscript {
   template <class Change>
   static void assign(const AnyTensor& unnamed, const Change& change) {
     const Subscript* const subscript = of(unnamed);
+    if (subscript != nullptr) view_of(unnamed).storage->stands_for_a_view = false;
     change();
     if (subscript != nullptr) subscript->write_back_(*subscript, unnamed);
   }

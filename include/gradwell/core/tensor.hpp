@@ -38,6 +38,7 @@ using Promoted = std::conditional_t<std::integral<T> && !std::integral<Number>, 
           nominal_layout(view).strides,
           ", since an op such as a convolution chose a faster order in memory: ", "call contiguous() first"});
   }
+  if (view.storage->is_tied() && !view.storage->reordering) view.storage->outlive_handles();
   if (can_write) view.storage->expose();
   return view.address();
 }
@@ -216,6 +217,7 @@ class Tensor : public AnyTensor {
   [[nodiscard]] auto clamp(const Low& low, const High& high = {}) const;
   [[nodiscard]] auto pow(const Tensor& exponent) const;
   /// A copy of the rows that a tensor of integers names, or of the elements where a mask is true.
+  /// A single integer gives a view.
   /// `x[places] += y` and its kind change `x`, as in Python.
   Tensor operator[](detail::Subscript&& places) const;
 

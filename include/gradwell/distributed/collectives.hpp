@@ -142,7 +142,7 @@ void all_reduce(const Tensor<T>& tensor, const AllReduceOptions& options = {}) {
   meet(group, what);
   if (std::same_as<T, bool>) op = op == ReduceOp::sum || op == ReduceOp::max ? ReduceOp::max : ReduceOp::min;
   const NoGrad no_grad;
-  const auto own = contiguous(cast<Reducible<T>>(tensor));
+  const auto own = detail::packed(cast<Reducible<T>>(tensor));
   const auto result = allocate_beside<Reducible<T>>("all_reduce", own, own.shape());
   Transfers transfers(group, what);
   transfers.all_reduce(result, own, op);

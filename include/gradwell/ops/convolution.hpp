@@ -182,7 +182,7 @@ Tensor<T> convolve(const Tensor<T>& input, const Tensor<T>& weight, const Tensor
     // Too few outputs to fill a vector. With each channel repeated, it is depthwise.
     const Shape pixels{shape[0], images.size(2), images.size(3), groups, each};
     const Tensor<T> repeated = expand(unsqueeze(permute(images, {0, 2, 3, 1}), -1), pixels);
-    images = permute(flatten(contiguous(repeated), 3), {0, 3, 1, 2});
+    images = permute(flatten(detail::packed(repeated), 3), {0, 3, 1, 2});
     groups = shape[1];
   }
   return batch.restore(autocast_pass(ConvolutionPass::output, shape, images, filter, bias,

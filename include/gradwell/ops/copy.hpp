@@ -52,6 +52,12 @@ inline AnyTensor laid_out_like(const AnyTensor& tensor, const View& model) {
   if (records) record_write("fill_", target, {}, true);
 }
 
+/// `contiguous` for a result that nobody writes.
+template <class T>
+Tensor<T> packed(const Tensor<T>& input) {
+  return typed<T>(contiguous_of(input));
+}
+
 }  // namespace detail
 
 template <class T>
@@ -63,9 +69,13 @@ Tensor<T> clone(const Tensor<T>& input) {
 template <class T>
 Tensor<T> contiguous(const Tensor<T>& input) {
   using namespace detail;
-  // Where PyTorch would copy, a write to the result must not reach the input.
-  const bool must_copy = is_reordered(view_of(input)) && !is_row_major(nominal_layout(view_of(input)));
-  return typed<T>(must_copy ? row_major_copy(input) : contiguous_of(input));
+  const View& view = view_of(input);
+  if (!is_reordered(view)) return packed(input);
+  // Where PyTorch would copy, a write to the result must not reach the input. Where it would not, it must.
+  if (!is_row_major(nominal_layout(view))) return typed<T>(row_major_copy(input));
+  Tensor<T> result = packed(input);
+  if (!view.contiguous) view_of(result).storage->tie_to(*view.storage);
+  return result;
 }
 
 /// Shares the data, and has no history.

@@ -69,7 +69,7 @@ Tensor<T> label_cross_entropy(const Tensor<T>& input, const AnyTensor& labels, c
 
   Dims classes_last = without_dims(identity_order(sizes.ndim()), 1U << class_dim);
   classes_last.push_back(class_dim);
-  const Tensor<T> rows = contiguous(reshape(permute(input, classes_last), {labels.numel(), sizes[class_dim]}));
+  const Tensor<T> rows = detail::packed(reshape(permute(input, classes_last), {labels.numel(), sizes[class_dim]}));
   const Tensor<T> loss = fused_cross_entropy<T>(rows, contiguous_of(flattened(labels, 0, -1)), weight, how);
   return how.reduce ? loss : typed<T>(as_new_tensor(reshape(loss, expected)));
 }

@@ -114,7 +114,7 @@ struct Labelled {
       if (first != dim) {
         equation.check(tensor.size(first) == tensor.size(dim),
                        join({"a repeated label has different sizes in shape ", tensor.shape()}));
-        tensor = contiguous(tensor);
+        tensor = detail::packed(tensor);
         Layout layout = view_of(tensor);
         layout.strides[first] += layout.strides[dim];
         layout.erase(dim);

@@ -12,7 +12,7 @@ namespace gradwell {
 template <class T>
 Tensor<std::int64_t> nonzero(const Tensor<T>& input) {
   using namespace detail;
-  const auto mask = contiguous(cast<bool>(input));
+  const auto mask = detail::packed(cast<bool>(input));
   auto result = allocate_beside<Deferred<std::int64_t, T>>("nonzero", input, {sum(mask).item(), input.ndim()});
   if (result.numel() > 0) launch("nonzero", &cpu::nonzero_kernel<>, {writes(result), reads(mask)});
   return result;
@@ -155,12 +155,36 @@ Tensor<T> index_put_(const Tensor<T>& self, const TensorList& indices, const Val
 
 namespace detail {
 
+/// Whether each index is a single integer or a whole dimension, with which PyTorch gives a view.
+inline bool selects_a_view(const AnyTensor& input, const List<AnyTensor>& indices) {
+  const auto is_integer = [](const AnyTensor& index) {
+    return index.defined() && index.ndim() == 0 && (index.dtype() == DType::int64 || index.dtype() == DType::int32);
+  };
+  const auto is_plain = [&](const AnyTensor& index) { return !index.defined() || is_integer(index); };
+  return std::cmp_less_equal(indices.size(), input.ndim()) && std::any_of(indices.begin(), indices.end(), is_integer) &&
+         std::all_of(indices.begin(), indices.end(), is_plain);
+}
+
 /// `input[subscript.indices]`
 template <class T>
 Tensor<T> indexed(const Tensor<T>& input, Subscript& subscript) {
+  const bool is_view = selects_a_view(input, subscript.indices);
+  // A compiled function cannot read an index on the host, so it takes a copy.
+  if (is_view && this_thread.recording == nullptr) {
+    Tensor<T> part = input;
+    for (std::size_t dim = subscript.indices.size(); dim-- > 0;) {
+      if (!subscript.indices[dim].defined()) continue;
+      const AnyTensor index = on_host(subscript.indices[dim]);
+      const View& place = view_of(index);
+      part = select(part, static_cast<std::int64_t>(dim),
+                    index.dtype() == DType::int64 ? *place.data<std::int64_t>() : *place.data<std::int32_t>());
+    }
+    return part;
+  }
   const IndexPlan<Deferred<std::int64_t, T>> plan(IndexingOp::index, input, subscript.indices);
   auto copy = typed<T>(
       as_new_tensor(reshape(gather_lines<T>(plan.lines_of(input), plan.index(), plan.how()), plan.result_shape())));
+  view_of(copy).storage->stands_for_a_view = is_view;
   subscript.source = input;
   subscript.link(copy, [](const Subscript& place, const AnyTensor& values) {
     index_put_(typed<T>(place.source), place.indices, typed<T>(values));
@@ -170,8 +194,8 @@ Tensor<T> indexed(const Tensor<T>& input, Subscript& subscript) {
 
 }  // namespace detail
 
-/// Each index is a tensor of integers, a mask, or `{}` for a whole dimension. The result is a copy, but
-/// `index(x, ...) += y` and its kind change `x`, as in Python. Leave out the last argument.
+/// Each index is a tensor of integers, a mask, or `{}` for a whole dimension. The result is a copy unless each is a
+/// single integer, but `index(x, ...) += y` and its kind change `x`, as in Python. Leave out the last argument.
 template <class T>
 Tensor<T> index(const Tensor<T>& input, const TensorList& indices, detail::Subscript&& subscript = {}) {
   subscript.indices.assign(indices.begin(), indices.end());

@@ -41,7 +41,7 @@ Tensor<std::int64_t> multinomial(const Tensor<T>& weights, std::int64_t num_samp
     drawn = allocate_beside<std::int64_t>("multinomial", rows, points.shape());
     if (drawn.numel() > 0)
       launch("pick_classes", &cpu::pick_classes_kernel<>,
-             {writes(drawn), reads(bounds), reads(contiguous(points)), reads(contiguous(rows))});
+             {writes(drawn), reads(bounds), reads(detail::packed(points)), reads(detail::packed(rows))});
   } else {
     // Each class waits an exponential time at the rate of its weight, and the first to arrive are drawn.
     const Tensor<Real> waits = -log(1 - rand<Real>(rows.shape(), rows.device()));
