@@ -1,6 +1,7 @@
 // What `members()` lists, and what happens to what it leaves out.
 #include <memory>
 #include <optional>
+#include <tuple>
 
 #include "support/checks.hpp"
 
@@ -27,6 +28,14 @@ TEST(Members, ALayerThatIsLeftOutIsAnError) {
   EXPECT_FAILS("leaves out its Linear", Forgetful(std::optional(nn::Linear(2, 2))).parameters());
   EXPECT_FAILS("leaves out its Linear", Forgetful(nn::AnyModule<>(nn::Linear(2, 2))).parameters());
   EXPECT_FAILS("leaves out its Linear", Forgetful(std::pair(1, nn::Linear(2, 2))).parameters());
+
+  Forgetful stack(std::vector<nn::Linear<>>{});
+  for (int i = 0; i < 3; ++i) stack.last.emplace_back(2, 7);
+  EXPECT_FAILS("leaves out its Linear(in_features=2, out_features=7", stack.state_dict());
+  EXPECT_FAILS("leaves out its Linear", stack.eval());
+  Forgetful pointing(std::unique_ptr<nn::Dropout>{});
+  pointing.last = std::make_unique<nn::Dropout>();
+  EXPECT_FAILS("leaves out its Dropout", pointing.eval());
 
   struct Unlisted : nn::Callable<Unlisted> {
     nn::Linear<> layer{2, 2};
@@ -73,6 +82,19 @@ TEST(Members, MayLeaveOutWhatHasNoStateOrIsFrozenOrExcluded) {
   EXPECT_EQ(Flat().parameters().size(), 4);
 }
 
+TEST(Members, AFrozenLayerThatIsLeftOutIsEvaluatedWithItsParent) {
+  Forgetful net(nn::Sequential{nn::Linear(2, 2), nn::Dropout()});
+  net.last.freeze();
+  for (const bool trains : {false, false, true}) {
+    net.train(trains);
+    EXPECT_EQ(net.last[1].is_training(), trains);
+  }
+  net.eval();
+  net.last.eval();
+  net.train();
+  EXPECT_FALSE(net.last[1].is_training());
+}
+
 TEST(Members, ANeighbourIsNoMember) {
   struct Program {
     nn::Dropout before;
@@ -100,6 +122,40 @@ TEST(Members, TheFirstStepFindsALayerOnTheHeap) {
   EXPECT_NE(values_of(net.first.weight), before);
 }
 
+TEST(Members, TheFirstStepFindsATensor) {
+  struct Gated : nn::Module {
+    nn::Linear<> first{2, 2};
+    Tensor<float> gate = gw::ones({1, 2}).requires_grad_();
+
+    void members(nn::Members& list) override { list.module("first", first); }
+  } net;
+  gw::optim::SGD optimizer(net.parameters());
+  const Tensor<float> input = gw::ones({2}).requires_grad_();
+  net.first(input).sum().backward();
+  gw::optim::SGD(net.parameters()).step();
+  (net.first(input) * net.gate).sum().backward();
+  EXPECT_FAILS("Gated: members() leaves out its tensor of shape [1, 2]", optimizer.step());
+}
+
+TEST(Members, AStepRefusesAWeightThatAnAssignmentReplaced) {
+  nn::Linear layer(2, 3);
+  gw::optim::SGD optimizer(layer.parameters());
+  layer.weight = layer.weight.detach().clamp(-1, 1);
+  layer(gw::ones({2})).sum().backward();
+  EXPECT_FAILS("nothing else holds its parameter of shape [3, 2]", optimizer.step());
+}
+
+TEST(Members, AFrozenModuleStaysSoWithNewWeights) {
+  Forgetful net(nn::Linear(2, 2));
+  net.last.freeze();
+  net.last.weight = gw::ones({2, 2});
+  EXPECT_EQ(net.parameters().size(), 2);
+  EXPECT_FALSE(net.last.parameters()[0].requires_grad());
+  net.last.unfreeze();
+  net.last.weight = gw::ones({2, 2});
+  EXPECT_TRUE(net.last.parameters()[0].requires_grad());
+}
+
 TEST(Members, OtherNetworksInThePassAreNotRefused) {
   Forgetful generator(std::string("with room for a pointer"));
   const nn::Sequential standalone{nn::Linear(2, 2)};
@@ -112,6 +168,16 @@ TEST(Members, OtherNetworksInThePassAreNotRefused) {
   const std::vector<double> before = values_of(generator.first.weight);
   of_generator.step();
   EXPECT_NE(values_of(generator.first.weight), before);
+}
+
+TEST(Members, ANumberDoesNotPointToALayerOnTheHeap) {
+  Forgetful net(std::tuple(std::int64_t{512}, 0.1, 64, 8));
+  const auto head = std::make_unique<nn::Linear<>>(2, 1);
+  gw::optim::SGD optimizer(net.parameters());
+  (*head)(net.first(gw::ones({2}))).sum().backward();
+  const std::vector<double> before = values_of(net.first.weight);
+  optimizer.step();
+  EXPECT_NE(values_of(net.first.weight), before);
 }
 
 TEST(Members, AListedParameterTrainsUnlessItWasFrozen) {

@@ -172,9 +172,19 @@ TEST_F(Checkpoints, AFrozenLayerStaysInEvalModeButAnEvaluationDoesNotLast) {
   saved.train();
   saved[1].eval();
   resume();
+  EXPECT_TRUE(resumed[1].is_training());
+  gw::optim::SGD(saved.parameters()).step();
+  resume();
   EXPECT_TRUE(resumed.is_training() && resumed[0].is_training());
   EXPECT_EQ(values_of(resumed(gw::ones({8, 3}))), values_of(saved(gw::ones({8, 3}))));
   EXPECT_FALSE(resumed[1].is_training());
+
+  // A run that is saved again before its next step keeps the mode, and a layer that was just frozen needs no step.
+  saved = std::exchange(resumed, make_model(3));
+  saved[0].freeze();
+  saved[0].eval();
+  resume();
+  EXPECT_FALSE(resumed[0].is_training() || resumed[1].is_training());
 }
 
 TEST_F(Checkpoints, GradientsAreSavedUntilAStepHasAppliedThem) {

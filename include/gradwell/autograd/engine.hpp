@@ -266,6 +266,8 @@ class BackwardPass {
     }
     leaf.grad = Ref<TensorCore>::share(core_of(gradient));
     leaf.note_grad_set();
+    auto& noted = this_thread.leaves_without_optimizer;
+    if (!leaf.has_optimizer) noted[this_thread.leaves_noted++ % noted.size()] = &leaf;
   }
 
   std::span<const Edge> roots_;

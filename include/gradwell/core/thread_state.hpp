@@ -51,6 +51,8 @@ struct ThreadState {
   std::array<FreeObject*, size_classes> free_objects{};
   std::byte* scratch = nullptr;
   std::size_t scratch_bytes = 0;
+  std::array<const void*, 16> leaves_without_optimizer{};  // the last to get a gradient; they may be gone
+  std::size_t leaves_noted = 0;
 };
 
 GRADWELL_SHARED inline constinit thread_local ThreadState this_thread;

@@ -27,11 +27,20 @@ inline std::string checksum_of(const StateDict& state) {
   return join({sum});
 }
 
-/// Adds the path of each layer below `module` that is in eval mode.
-inline void note_eval_layers(const nn::Module& module, const std::string& prefix, StateDict& notes) {
+inline bool is_frozen_module(const nn::Module& module) {
+  const std::vector<AnyTensor> parameters = module.parameters();
+  return !parameters.empty() &&
+         std::none_of(parameters.begin(), parameters.end(), [](const AnyTensor& each) { return each.requires_grad(); });
+}
+
+/// Adds the path of each layer below `module` that is in eval mode for more than a brief evaluation.
+inline void note_eval_layers(const nn::Module& module, const std::string& prefix, StateDict& notes,
+                             bool is_inside_noted = false) {
   for (const auto& [name, layer] : module.named_children()) {
-    if (!layer->is_training()) notes.set(prefix + name, tensor<std::int64_t>(1));
-    note_eval_layers(*layer, prefix + name + ".", notes);
+    const bool is_noted =
+        !layer->is_training() && (is_inside_noted || has_trained_in_eval_mode(*layer) || is_frozen_module(*layer));
+    if (is_noted) notes.set(prefix + name, tensor<std::int64_t>(1));
+    note_eval_layers(*layer, prefix + name + ".", notes, is_noted);
   }
 }
 
@@ -39,7 +48,8 @@ inline void note_eval_layers(const nn::Module& module, const std::string& prefix
 inline void restore_eval_layers(const nn::Module& module, const StateDict& notes, bool is_inside_noted = false) {
   for (const auto& [name, layer] : module.named_children()) {
     const bool is_noted = notes.contains(name);
-    if (is_noted || is_inside_noted) layer->train(!is_noted);
+    if (is_noted) resume_in_eval_mode(*layer);
+    if (!is_noted && is_inside_noted) layer->train();
     restore_eval_layers(*layer, notes.under(name + "."), is_noted);
   }
 }
@@ -139,7 +149,7 @@ class Checkpoint {
     }
 
     /// The mode of a whole module is the program's to set, since it often saves just after it has evaluated. A layer in
-    /// eval mode inside a module that trains, such as a frozen batch norm, is a lasting choice, and is saved.
+    /// eval mode inside a module that trains is a lasting choice if it is frozen or has trained so, and is saved.
     template <class Module>
     void bind_module(Module& module) {
       parameters_ = [&module] { return module.named_parameters(); };

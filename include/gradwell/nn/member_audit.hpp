@@ -1,16 +1,19 @@
 // Finds the layers that a module holds and `members()` leaves out, which would silently not be trained or saved.
 //
-// A layer that lies inside the module's own object is found exactly, whenever the members are listed. One that the
-// module holds on the heap, as in a `std::vector`, is found by an optimizer's first step, from circumstantial evidence.
+// A layer that lies inside the module's own object, or in one of its vectors, is found when the members are listed.
+// forgotten_parts.hpp looks for the rest.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <functional>
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <typeinfo>
+#include <utility>
 #include <vector>
 
 #include "gradwell/core/pointer_index.hpp"
@@ -23,11 +26,18 @@ class MemberAudit {
   using Kind = nn::Members::Kind;
 
  public:
-  /// Throws if `list` leaves out a member of `parent` that trains, has state or depends on the mode. A frozen one may
-  /// be left out. Returns the others that it leaves out, which should still follow the parent's mode. `base_bytes` is
-  /// the size of a module with no members.
-  [[gnu::cold]] static Modules check_members(ModuleBase& parent, const nn::Members& list, std::size_t base_bytes) {
+  /// The members that a module may leave out.
+  struct LeftOut {
+    Modules stateless;
+    Modules frozen;
+  };
+
+  /// Throws if `list` leaves out a member of `parent` that is not frozen, and that trains, has state or depends on the
+  /// mode. `base_bytes` is the size of a module with no members.
+  [[gnu::cold]] static LeftOut check_members(ModuleBase& parent, const nn::Members& list, std::size_t base_bytes) {
     Modules left_out = note_listing(parent, list, base_bytes);
+    const Modules held = held_on_heap(parent, list, left_out);
+    left_out.insert(left_out.end(), held.begin(), held.end());
     const auto drop_all_within = [&left_out](const ModuleBase& outer) {
       std::erase_if(left_out, [extent = extent_of(outer)](const ModuleBase* each) { return extent.contains(each); });
     };
@@ -47,52 +57,25 @@ class MemberAudit {
     // A layer's parts may be listed without it, or under another layer that shares them.
     PointerIndex listed;
     (void)Parts(parent, listed);
-    Modules harmless;
+    LeftOut allowed;
     while (!left_out.empty()) {
       ModuleBase& member = *left_out.front();
       const Parts missing(member, listed);
       if (missing.has_frozen && missing.trainable.empty()) {
+        allowed.frozen.push_back(&member);
         drop_all_within(member);
         continue;
       }
       if (!missing.trainable.empty() || missing.has_other_state) fail_unlisted(parent, member);
-      harmless.insert(harmless.end(), missing.modules.begin(), missing.modules.end());
+      allowed.stateless.insert(allowed.stateless.end(), missing.modules.begin(), missing.modules.end());
       left_out.erase(left_out.begin());
     }
-    return harmless;
-  }
-
-  /// Throws if a layer has a gradient that no optimizer will apply, and all points to its being a forgotten part of a
-  /// module whose parameters are among `optimized`: it lies on the heap, it was made after that module and before the
-  /// module was first listed, nothing has ever listed it, and the module has room for a pointer to it.
-  [[gnu::cold]] static void check_none_forgotten(const PointerIndex& optimized) {
-    const Unrecorded unrecorded;
-    Modules owners;
-    Modules never_listed;
-    {
-      const std::lock_guard lock(live_modules().mutex);
-      for (ModuleBase* each : live_modules().all) {
-        const ModuleBase::Record& record = each->record_;
-        if (record.thread != &this_thread || record.is_moved_from) continue;
-        if (record.listed_at == 0) never_listed.push_back(each);
-        if (record.may_hide_modules) owners.push_back(each);
-      }
-    }
-    for (ModuleBase* owner : owners) {
-      for (ModuleBase* layer : never_listed) {
-        const ModuleBase::Record& record = layer->record_;
-        if (record.is_on_stack || record.made_at < owner->record_.made_at || record.made_at > owner->record_.listed_at)
-          continue;
-        const auto is_neglected = [](const TensorCore* core) { return core->grad && !core->has_optimizer; };
-        const auto is_optimized = [&](const TensorCore* core) { return optimized.contains(core); };
-        if (trains_any(*layer, is_neglected) && trains_any(*owner, is_optimized) &&
-            !is_part_of_any(*layer, never_listed))
-          fail_unlisted(*owner, *layer, ". If it is no part of that module, freeze() it or give it an optimizer");
-      }
-    }
+    return allowed;
   }
 
  private:
+  friend class ForgottenParts;
+
   /// The bytes of a module's whole object, up to the marker at its end.
   struct Extent {
     std::uintptr_t begin;
@@ -126,7 +109,7 @@ class MemberAudit {
           if (core == nullptr || !seen.add(core)) continue;
           if (entry.kind == Kind::buffer) {
             has_other_state = true;
-          } else if (core->is_frozen) {
+          } else if (core->is_frozen || (modules[i]->record_.is_frozen && !core->is_trainable_leaf)) {
             has_frozen = true;
           } else {
             trainable.push_back(core);
@@ -159,8 +142,13 @@ class MemberAudit {
       if (!last_member.contains(*each)) known_bytes += (last_member = extent_of(**each)).object_bytes();
       if (!(*each)->record_.is_moved_from) inside.push_back(*each);
     }
+    // The marker is the last word of a module with no members, and of this one.
+    parent.record_.fields_begin = base_bytes - sizeof(void*);
+    parent.record_.fields_end =
+        (extent.end - reinterpret_cast<std::uintptr_t>(&parent)) / sizeof(void*) * sizeof(void*);
     if (parent.record_.listed_at != 0) return inside;
     parent.record_.listed_at = ++registry.clock;
+    parent.record_.listed_by = &this_thread;
     for (const nn::Members::Entry& entry : list.entries_)
       known_bytes += entry.module == nullptr ? sizeof(AnyTensor) : 0;
     const bool is_ours = std::string_view(typeid(parent).name()).starts_with("N8gradwell");
@@ -168,21 +156,64 @@ class MemberAudit {
     return inside;
   }
 
-  template <class Test>
-  static bool trains_any(ModuleBase& module, const Test& test) {
-    PointerIndex seen;
-    const Parts parts(module, seen);
-    return std::any_of(parts.trainable.begin(), parts.trainable.end(), test);
+  /// The words of `owner`'s own fields, less its member modules and the tensors in `list`.
+  static std::vector<const void*> unlisted_words(ModuleBase& owner, const nn::Members& list, const Modules& inside) {
+    std::vector<const void*> words;
+    for (std::size_t at = owner.record_.fields_begin; at < owner.record_.fields_end; at += sizeof(void*)) {
+      const void* const word = word_at(owner, at);
+      const void* const field = reinterpret_cast<const std::byte*>(&owner) + at;
+      const auto is_here = [&](const ModuleBase* member) { return extent_of(*member).contains(field); };
+      const auto is_listed = [&](const nn::Members::Entry& entry) { return core_if_defined(entry.tensor) == word; };
+      if (std::none_of(inside.begin(), inside.end(), is_here) &&
+          std::none_of(list.entries_.begin(), list.entries_.end(), is_listed))
+        words.push_back(word);
+    }
+    return words;
   }
 
-  /// Whether another of `modules` holds it or lists it, so that the other decides for both.
-  static bool is_part_of_any(ModuleBase& part, const Modules& modules) {
-    return std::any_of(modules.begin(), modules.end(), [&](ModuleBase* other) {
-      if (other == &part) return false;
-      PointerIndex seen;
-      (void)Parts(*other, seen);
-      return extent_of(*other).contains(&part) || seen.contains(&part);
-    });
+  static const void* word_at(const ModuleBase& owner, std::size_t offset) {
+    const void* word = nullptr;
+    std::memcpy(static_cast<void*>(&word), reinterpret_cast<const std::byte*>(&owner) + offset, sizeof(word));
+    return word;
+  }
+
+  /// Whether `part` was made along with `owner`, and nothing has listed it. The caller holds the registry's lock.
+  static bool is_stray_of(const ModuleBase& owner, const ModuleBase& part) {
+    const ModuleBase::Record& own = owner.record_;
+    const ModuleBase::Record& record = part.record_;
+    return record.listed_at == 0 && !record.is_moved_from && record.made_by == own.made_by &&
+           record.made_at > own.made_at && record.made_at < own.listed_at;
+  }
+
+  /// The strays in `parent`'s vectors, which show as a first and a last address. A lone pointer may lead to another
+  /// network, so it counts only for a layer such as dropout.
+  static Modules held_on_heap(ModuleBase& parent, const nn::Members& list, const Modules& inside) {
+    const Extent whole = extent_of(parent);
+    const std::lock_guard lock(live_modules().mutex);
+    if (!parent.record_.may_hide_modules || parent.record_.is_audited) return {};
+    Modules strays;
+    for (ModuleBase* each : live_modules().all) {
+      if (is_stray_of(parent, *each) && !each->record_.is_on_stack && !whole.contains(each)) strays.push_back(each);
+    }
+    Modules held;
+    const auto words = strays.empty() ? std::vector<const void*>() : unlisted_words(parent, list, inside);
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      auto stray = std::lower_bound(strays.begin(), strays.end(), words[i], std::less<>());
+      if (stray == strays.end() || *stray != words[i]) continue;
+      if ((*stray)->depends_on_mode()) held.push_back(*stray);
+      if (i + 1 == words.size()) break;
+      const auto end = reinterpret_cast<std::uintptr_t>(words[i + 1]);
+      const std::size_t stride = extent_of(**stray).object_bytes();
+      Modules row;
+      for (auto next = reinterpret_cast<std::uintptr_t>(*stray); next < end && stray != strays.end(); ++stray) {
+        if (reinterpret_cast<std::uintptr_t>(*stray) != next) continue;
+        row.push_back(*stray);
+        next += stride;
+        if (next == end) held.insert(held.end(), row.begin(), row.end());
+      }
+    }
+    parent.record_.is_audited = held.empty();
+    return held;
   }
 
   [[noreturn]] static void fail_unlisted(const ModuleBase& parent, const ModuleBase& member, const char* more = "") {

@@ -35,6 +35,7 @@ class Members {
 
  private:
   friend class Module;
+  friend class detail::ForgottenParts;
   friend class detail::MemberAudit;
 
   enum class Kind : std::uint8_t { module, parameter, buffer };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,12 +38,16 @@ class Module : public detail::ModuleBase {
     return training_;
   }
   [[gnu::noinline]] virtual void train(bool mode = true) {
-    std::vector<ModuleBase*> unlisted;
+    detail::MemberAudit::LeftOut unlisted;
     const std::vector<Members::Entry> entries = list_members(&unlisted);
-    unlisted.push_back(this);
-    for (ModuleBase* each : unlisted) {
-      as_module(each)->note_training_flag(true);
-      as_module(each)->training_ = mode;
+    unlisted.stateless.push_back(this);
+    for (ModuleBase* each : unlisted.stateless) as_module(each)->set_mode(mode);
+    // A frozen member that is left out is evaluated with its parent, and otherwise keeps the mode that it was given.
+    for (ModuleBase* each : unlisted.frozen) {
+      Module& member = *as_module(&as_module(each)->unwrapped());
+      if (mode ? !member.is_evaluated_with_parent_ : !member.training_) continue;
+      member.train(mode);
+      member.is_evaluated_with_parent_ = !mode;
     }
     for (const Members::Entry& entry : entries) {
       if (entry.module != nullptr) as_module(entry.module)->train(mode);
@@ -128,6 +133,7 @@ class Module : public detail::ModuleBase {
 
   void requires_grad_(bool requires_grad = true) {
     for (const AnyTensor& parameter : parameters()) parameter.requires_grad_(requires_grad);
+    note_frozen(!requires_grad);
   }
   /// Also drops the gradients, so that no optimizer applies a stale one.
   void freeze() {
@@ -159,12 +165,31 @@ class Module : public detail::ModuleBase {
   /// So that code which keeps a reference to the module can tell when it has moved or gone.
   friend const detail::Revision& revision_of(const Module& module) { return module.revision_; }
 
+  /// Whether an optimizer has stepped since `eval()`, so that the mode is part of training and no brief evaluation.
+  friend bool has_trained_in_eval_mode(const Module& module) {
+    return !module.is_training() &&
+           module.steps_before_eval_ != detail::optimizer_steps.load(std::memory_order_relaxed);
+  }
+
+  /// Puts it in eval mode, as one that has trained so.
+  friend void resume_in_eval_mode(Module& module) {
+    module.eval();
+    module.steps_before_eval_ = ~std::uint64_t{0};
+  }
+
   static Module* as_module(ModuleBase* base) { return static_cast<Module*>(base); }
 
   detail::Ref<detail::Hook>& hooks_to_extend() {
     Module& module = *as_module(&unwrapped());
     if (detail::present_recording() == 0) module.revision_.advance();
     return module.hooks_;
+  }
+
+  void set_mode(bool training) {
+    note_training_flag(true);
+    if (training_ && !training) steps_before_eval_ = detail::optimizer_steps.load(std::memory_order_relaxed);
+    training_ = training;
+    is_evaluated_with_parent_ = false;
   }
 
   void note_training_flag(bool sets) const {
@@ -178,25 +203,32 @@ class Module : public detail::ModuleBase {
     bool once = false;
   };
 
-  /// `unlisted` gets the members that may be left out, and have no state.
-  [[gnu::noinline]] std::vector<Members::Entry> list_members(std::vector<ModuleBase*>* unlisted = nullptr) const {
+  [[gnu::noinline]] std::vector<Members::Entry> list_members(detail::MemberAudit::LeftOut* unlisted = nullptr) const {
     ModuleBase& self = const_cast<Module*>(this)->unwrapped();
     Members list;
     self.members(list);
-    std::vector<ModuleBase*> harmless = detail::MemberAudit::check_members(self, list, sizeof(Module));
-    if (unlisted != nullptr) *unlisted = std::move(harmless);
+    detail::MemberAudit::LeftOut allowed = detail::MemberAudit::check_members(self, list, sizeof(Module));
+    if (unlisted != nullptr) *unlisted = std::move(allowed);
     for (const Members::Entry& entry : list.entries_) {
-      if (entry.kind == Members::Kind::parameter && entry.tensor.defined()) make_trainable(entry.tensor);
+      if (entry.kind == Members::Kind::parameter && entry.tensor.defined())
+        make_trainable(entry.tensor, self.record_.is_frozen);
     }
     return std::move(list.entries_);
   }
 
   /// What `nn.Parameter` does in PyTorch.
-  static void make_trainable(const AnyTensor& parameter) {
+  static void make_trainable(const AnyTensor& parameter, bool is_in_frozen_module) {
     detail::TensorCore& core = detail::core_of(parameter);
     if (core.is_replaced) core.is_replaced = false;  // it was tied, and this module still uses it
     if (core.is_trainable_leaf || core.is_frozen || !parameter.is_floating_point() || parameter.requires_grad()) return;
-    parameter.requires_grad_();
+    parameter.requires_grad_(!is_in_frozen_module);
+  }
+
+  void note_frozen(bool is_frozen) {
+    for (const Members::Entry& entry : list_members()) {
+      if (entry.module != nullptr) as_module(entry.module)->note_frozen(is_frozen);
+    }
+    unwrapped().record_.is_frozen = is_frozen;
   }
 
   /// Calls `found(name, tensor)` in PyTorch's order: parameters, buffers, then submodules.
@@ -259,6 +291,8 @@ class Module : public detail::ModuleBase {
   }
 
   bool training_ = true;
+  bool is_evaluated_with_parent_ = false;
+  std::uint64_t steps_before_eval_ = 0;
   detail::Ref<detail::Hook> hooks_;
   detail::Revision revision_;
 };

@@ -2,6 +2,7 @@
 // registry, ordered by address, and each knows where its own object ends. Those in between are its members.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -16,10 +17,12 @@
 namespace gradwell {
 namespace nn {
 class Members;
-}
+class Module;
+}  // namespace nn
 
 namespace detail {
 
+class ForgottenParts;
 class MemberAudit;
 class ModuleBase;
 
@@ -28,6 +31,9 @@ struct LiveModules {
   std::set<ModuleBase*, std::less<>> all;
   std::uint64_t clock = 0;
 };
+
+/// How many steps all optimizers have taken, not counting replays.
+GRADWELL_SHARED inline constinit std::atomic<std::uint64_t> optimizer_steps{0};
 
 /// Never destroyed, since users' static modules may outlive any static of ours.
 GRADWELL_SHARED inline LiveModules& live_modules() {
@@ -74,7 +80,9 @@ class ModuleBase : public virtual EndOfModule {
   virtual ModuleBase& unwrapped() { return *this; }
 
  private:
+  friend class ForgottenParts;
   friend class MemberAudit;
+  friend class nn::Module;
 
   /// True of a layer that has no state, and yet acts otherwise after `eval()`.
   [[nodiscard]] virtual bool depends_on_mode() const { return false; }
@@ -82,10 +90,15 @@ class ModuleBase : public virtual EndOfModule {
   /// Times are by the registry's clock.
   struct Record {
     std::uint64_t made_at = 0;
-    std::uint64_t listed_at = 0;  ///< when its members were first asked for; 0 if never
-    const void* thread = nullptr;
+    std::uint64_t listed_at = 0;    ///< when its members were first asked for; 0 if never
+    const void* made_by = nullptr;  ///< a thread
+    const void* listed_by = nullptr;
+    std::size_t fields_begin = 0;  ///< the offsets of the fields that follow `nn::Module`'s, when it was last listed
+    std::size_t fields_end = 0;
     bool is_moved_from = false;
     bool is_on_stack = false;
+    bool is_audited = false;        ///< a listing found that it points to no strays
+    bool is_frozen = false;         ///< as a whole, so that a weight which is assigned later does not train
     bool may_hide_modules = false;  ///< a user's class with room for a pointer that it does not account for
   };
 
@@ -97,7 +110,8 @@ class ModuleBase : public virtual EndOfModule {
     LiveModules& registry = live_modules();
     const std::lock_guard lock(registry.mutex);
     registry.all.insert(this);
-    record_ = moved != nullptr ? moved->record_ : Record{.made_at = ++registry.clock, .thread = &this_thread};
+    record_ = moved != nullptr ? moved->record_ : Record{.made_at = ++registry.clock, .made_by = &this_thread};
+    record_.fields_end = 0;  // it may have been sliced
     record_.is_on_stack = above_frame < stack_bytes;
     if (moved != nullptr) moved->record_.is_moved_from = true;
   }

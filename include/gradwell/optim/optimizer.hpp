@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/nn/member_audit.hpp"
+#include "gradwell/nn/forgotten_parts.hpp"
 #include "gradwell/optim/saved_state.hpp"
 
 namespace gradwell::amp {
@@ -136,6 +136,7 @@ class Optimizer {
     const NoGrad no_grad;
     depend_on(revision_);
     if (!has_stepped_) check_first_step();
+    optimizer_steps.fetch_add(1, std::memory_order_relaxed);
     ParameterGroup::Step step{skip};
     for (ParameterGroup& group : groups_) group.prepare(kind_, step);
     for (const ParameterGroup::Batch& batch : step.batches)
@@ -150,7 +151,7 @@ class Optimizer {
     for (const detail::ParameterGroup& group : groups_) {
       for (const AnyTensor& parameter : group.parameters()) optimized.add(&detail::core_of(parameter));
     }
-    detail::MemberAudit::check_none_forgotten(optimized);
+    detail::ForgottenParts::check(optimized);
     has_stepped_ = true;
   }
 

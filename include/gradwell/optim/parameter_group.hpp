@@ -85,6 +85,11 @@ class ParameterGroup {
               ": make the optimizer afterwards, from the model's new parameters()"});
       }
       AnyTensor gradient = parameters_[i].grad();
+      if (const TensorCore& core = core_of(parameters_[i]);
+          !gradient.defined() && core.is_trainable_leaf && core.owners() == 1 + core.watchers) {
+        fail({kind.name, ": nothing else holds its parameter of shape ", parameters_[i].shape(), " any more, so what ",
+              "took its place is not trained: change a weight in place, as with copy_, or make a new optimizer"});
+      }
       if (!gradient.defined()) continue;
       AnyTensor parameter = parameters_[i];
       check_same_device(op, view_of(parameter), view_of(gradient));
