@@ -82,6 +82,8 @@ class Generator {
   /// A token for each of the batch. The first call reads the prompt.
   std::vector<std::int64_t> next() {
     const NoGrad no_grad;
+    // Pieces bound the activations. They are smaller where a long prompt's cache takes more of the memory.
+    const std::int64_t most_read = length_ <= 512 ? 512 : 384;
     Tensor<float> logits;
     for (const Tensor<std::int64_t>& part : split(unread_, most_read, 1))
       logits = model_(part, {.cache = &cache_, .last_only = true});
@@ -91,8 +93,6 @@ class Generator {
   }
 
  private:
-  static constexpr std::int64_t most_read = 512;  // at a time, which bounds the activations
-
   const Model& model_;
   Sampling sampling_;
   Cache cache_;
