@@ -104,7 +104,7 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
     all.insert(all.begin(), output.detach());
     return all;
   };
-  const auto agree = [](const Inputs<T>& compiled, const Inputs<T>& eager, const Values& sizes) {
+  const auto agree = [](const Inputs<T>& compiled, const Inputs<T>& eager, const TermSizes& sizes) {
     ASSERT_EQ(compiled.size(), eager.size());
     for (std::size_t i = 0; i < eager.size(); ++i) {
       ASSERT_EQ(compiled[i].defined(), eager[i].defined());
@@ -123,7 +123,7 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
   const Inputs<T> eager = with_gradients(replayed);
   Arrays arrays;
   for (const Tensor<T>& input : replayed) arrays.push_back(array_of(input));
-  const Values sizes = sizes_of_terms(row, arrays, array_of(gw::cos(eager[0])));
+  const TermSizes sizes(row, arrays, array_of(gw::cos(eager[0])));
   agree(fast(replayed), eager, sizes);
   EXPECT_TRUE(has_replayed(fast.explain()));
   if (recorded.size() < 2 || !test_device().is_cpu()) return;
@@ -170,7 +170,7 @@ class Case {
     }
     expected_ = row.reference(arrays_);
     seed_ = random_array(expected_.shape, Domain::mixed, engine_);
-    sizes_ = sizes_of_terms(row, arrays_, array_of(lay_out<double>(seed_, layout)));
+    sizes_ = TermSizes(row, arrays_, array_of(lay_out<double>(seed_, layout)));
   }
 
   void check_values() const {
@@ -222,8 +222,8 @@ class Case {
   Inputs<double> doubles_;
   Arrays arrays_;
   Array expected_;
-  Array seed_;    // the output's gradient
-  Values sizes_;  // of the terms in the output, and in each gradient
+  Array seed_;       // the output's gradient
+  TermSizes sizes_;  // of the terms in the output, and in each gradient
 };
 
 /// The records are the inputs' shapes, the output, and the inputs' gradients if there are any.
@@ -320,7 +320,7 @@ void check_in_half(const Row& row, const Sample& sample, Layout layout) {
   const Tensor<gw::bfloat16> output = row.op.in_half(halves);
   const Tensor<double> expected = row.op(doubles);
   Array weights = random_array(array_of(expected).shape, Domain::mixed, engine);
-  const Values sizes = sizes_of_terms(row, arrays, weights);
+  const TermSizes sizes(row, arrays, weights);
   EXPECT_TRUE(matches(output, array_of(expected), 0x1p-6, sizes[0]));
   ASSERT_EQ(output.requires_grad(), expected.requires_grad());
   if (!expected.requires_grad()) return;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <random>
+#include <utility>
 
 #include "ops/table.hpp"
 
@@ -61,14 +62,39 @@ inline Values sizes_of_terms(const Row& row, const Arrays& inputs, const Array& 
   return sizes;
 }
 
-/// Within `share` of the largest expected value, or of `size_of_terms` if that is larger.
-template <class T>
-testing::AssertionResult matches(const Tensor<T>& actual, const Array& expected, double share, double size_of_terms) {
+/// Those sizes, found only once a result needs its own: that takes several more runs of the op, and most do not.
+class TermSizes {
+ public:
+  TermSizes() = default;
+  TermSizes(const Row& row, Arrays inputs, Array weights)
+      : row_(&row), inputs_(std::move(inputs)), weights_(std::move(weights)) {}
+
+  [[nodiscard]] auto operator[](std::size_t result) const {
+    return [this, result] {
+      if (sizes_.empty()) sizes_ = sizes_of_terms(*row_, inputs_, weights_);
+      return sizes_[result];
+    };
+  }
+
+ private:
+  const Row* row_ = nullptr;
+  Arrays inputs_;
+  Array weights_;
+  mutable Values sizes_;
+};
+
+/// Within `share` of the largest expected value, or of `size_of_terms()` if that is larger.
+template <class T, class Size>
+testing::AssertionResult matches(const Tensor<T>& actual, const Array& expected, double share,
+                                 const Size& size_of_terms) {
   if (actual.shape() != Shape(expected.shape)) return testing::AssertionFailure() << "the shape is " << actual.shape();
-  double largest = size_of_terms;
+  double largest = 0;
   for (const double value : expected.values)
     largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-  return all_close(values_of(actual), expected.values, 0, share * largest) << ", beside values of " << largest;
+  const Values values = values_of(actual);
+  if (all_close(values, expected.values, 0, share * largest)) return testing::AssertionSuccess();
+  largest = std::max(largest, size_of_terms());
+  return all_close(values, expected.values, 0, share * largest) << ", beside values of " << largest;
 }
 
 }  // namespace op_table
