@@ -170,7 +170,7 @@ struct Branches : nn::Module {
   Tensor<float> always = leaf({1});
   Tensor<float> on_last_rank = leaf({1});
   Tensor<float> never = leaf({1});
-  Tensor<float> frozen = gw::ones({1}, test_device());
+  Tensor<float> frozen = gw::ones({1}, test_device()).requires_grad_(false);
 
   [[nodiscard]] Tensor<float> forward(const Tensor<float>& x) const {
     return (rank() == last_rank() ? x * on_last_rank : x) * always * always * frozen;
