@@ -57,7 +57,7 @@ class GradScaler {
   /// A loss of a half type comes back as float, which can hold the product.
   template <class U>
   [[nodiscard]] Tensor<detail::Widened<U>> scale(const Tensor<U>& loss) const {
-    const auto wide = detail::widened(loss);
+    auto wide = detail::widened(loss);
     if (!options_.enabled) return wide;
     auto scaled = wide * cast<detail::Widened<U>>(scale_).to(loss.device());
     const auto note_use = [use = use_](const AnyTensor& /*context*/, const AnyTensor& gradient) {

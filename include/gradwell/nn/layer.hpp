@@ -90,7 +90,7 @@ class OtherForward : public Base {
   OtherForward() = default;
   OtherForward(OtherForward&& other) noexcept : Base(static_cast<Base&&>(other)) {
     other_.follow_move(other, other.other_);
-  }  // NOLINT(bugprone-use-after-move)
+  }
   OtherForward& operator=(OtherForward&& other) noexcept {
     other_.follow_move(other, other.other_);
     Base::operator=(std::move(other));
@@ -116,8 +116,8 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
 
   Layer() = default;
   Layer(Layer&& other) noexcept : ByValue(std::move(other)) {
-    overrides_.follow_move(other, other.overrides_);
-  }  // NOLINT(bugprone-use-after-move)
+    overrides_.follow_move(other, other.overrides_);  // NOLINT(bugprone-use-after-move): only its base has moved
+  }
   Layer& operator=(Layer&& other) noexcept {
     overrides_.follow_move(other, other.overrides_);
     ByValue::operator=(std::move(other));

@@ -124,8 +124,8 @@ class MemberAudit {
   };
 
   static Extent extent_of(const ModuleBase& module) {
-    return {reinterpret_cast<std::uintptr_t>(dynamic_cast<const void*>(&module)),
-            reinterpret_cast<std::uintptr_t>(&module.end_of_module_)};
+    const void* const whole = dynamic_cast<const void*>(&module);
+    return {reinterpret_cast<std::uintptr_t>(whole), reinterpret_cast<std::uintptr_t>(&module.end_of_module_)};
   }
 
   /// Returns the live modules inside `parent`, at any depth, in the order of their addresses.

@@ -166,15 +166,14 @@ class Module : public detail::ModuleBase {
   friend const detail::Revision& revision_of(const Module& module) { return module.revision_; }
 
   /// Whether an optimizer has stepped since `eval()`, so that the mode is part of training and no brief evaluation.
-  friend bool has_trained_in_eval_mode(const Module& module) {
-    return !module.is_training() &&
-           module.steps_before_eval_ != detail::optimizer_steps.load(std::memory_order_relaxed);
+  friend bool has_trained_in_eval_mode(const Module& layer) {
+    return !layer.is_training() && layer.steps_before_eval_ != detail::optimizer_steps.load(std::memory_order_relaxed);
   }
 
   /// Puts it in eval mode, as one that has trained so.
-  friend void resume_in_eval_mode(Module& module) {
-    module.eval();
-    module.steps_before_eval_ = ~std::uint64_t{0};
+  friend void resume_in_eval_mode(Module& layer) {
+    layer.eval();
+    layer.steps_before_eval_ = ~std::uint64_t{0};
   }
 
   static Module* as_module(ModuleBase* base) { return static_cast<Module*>(base); }

@@ -191,7 +191,7 @@ Tensor<T> einsum(std::string_view equation, const std::vector<Tensor<T>>& operan
   }
   Dims order;
   for (const std::int64_t label : parsed.output) order.push_back(Equation::position(total.labels, label));
-  const Tensor<T> result = permute(total.tensor, order);
+  Tensor<T> result = permute(total.tensor, order);
   if (operands.size() == 1) return result;
   set_nominal_row_major(view_of(result));  // PyTorch's order depends on its own way of contracting
   return typed<T>(as_new_tensor(result));

@@ -82,11 +82,14 @@ class Batcher {
   void cancel(RequestId request) { queue().cancel(request); }
 
   /// From now on, no request waits for its batch to fill: for when few more will come.
-  void stop_waiting() { queue().hurry(/*closes=*/false); }
+  void stop_waiting() {
+    if (!process_.is_inherited()) worker_->queue.hurry(/*closes=*/false);
+  }
 
   /// Answers what is waiting, and refuses anything more.
   void close() {
     check_thread();
+    (void)queue();  // which a child of fork lacks
     end_work();
   }
 
@@ -145,7 +148,7 @@ class Batcher {
   }
 
   void end_work() {
-    queue().hurry(/*closes=*/true);
+    worker_->queue.hurry(/*closes=*/true);
     std::call_once(worker_->has_closed, [this] { worker_->thread.join(); });
   }
 
