@@ -69,6 +69,25 @@ TEST(ExtremeValues, AnOutlierSpoilsNoOtherWindowOfAConvolution) {
   EXPECT_LT(worst_error(gw::conv2d(x, mean, bias), exact, 1.5), 1e-3);
 }
 
+TEST(ExtremeValues, ALargeChannelHidesNoOutlierInAConvolution) {
+  if (!test_device().is_cpu()) GTEST_SKIP() << "cuDNN is never given to Winograd's method";
+  const auto weight = gw::full({16, 16, 3, 3}, 1.0 / 135);
+  weight.select(1, 0).zero_();
+  weight[0][0].fill_(1);  // only the first output sees the first input, which is huge everywhere
+  for (const double outlier : {1e5, 1e7, 1e9}) {
+    // Each place in a whole tile, and in the last one, which is cut short.
+    for (const std::int64_t corner : {8, 29}) {
+      for (std::int64_t place = 0; place < 16; ++place) {
+        const auto x = gw::ones({2, 16, 33, 33});
+        x.select(1, 0).fill_(1e9);
+        x[1][5][corner + place / 4][corner + place % 4].fill_(outlier);
+        const auto exact = gw::conv2d(x.cast<double>(), weight.cast<double>());
+        ASSERT_LT(worst_error(gw::conv2d(x, weight), exact, 1.5), 1e-3) << outlier << " at " << corner << place;
+      }
+    }
+  }
+}
+
 TEST(ExtremeValues, AMaskedOutlierSpoilsNoGradientOfAConvolution) {
   if (!test_device().is_cpu()) GTEST_SKIP() << "cuDNN is never given to Winograd's method";
   for (const bool is_in_input : {true, false}) {

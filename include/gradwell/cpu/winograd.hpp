@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <mutex>
 
@@ -18,6 +19,8 @@ namespace gradwell::detail::cpu {
 
 /// How many times smaller a result may be than the terms that cancel in it. It then keeps three to four digits.
 inline constexpr int widest_range = 128;
+/// The same for a few results of one channel, which are far more often small by chance.
+inline constexpr int widest_channel_range = 256;
 
 struct WinogradPoints {
   // Exact in binary, and near reciprocals, which rounds several times better than the usual 1 and 2.

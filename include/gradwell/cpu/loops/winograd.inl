@@ -129,6 +129,24 @@ GRADWELL_INLINE bool is_above_noise(const WinogradTile<T>& tile, Vec<T> of_point
          std::min(std::min(least[0], least[1]), std::min(least[2], least[3])) >= floor;
 }
 
+/// For each channel, the least sum of squares along a side of the tile. An outlier's windows miss at least one side. A
+/// side with fewer than three pixels in the image is left out, since it is too often small by chance.
+template <class V>
+GRADWELL_INLINE V quietest_side(const V (&pixels)[4][4], std::int64_t rows, std::int64_t columns, V least) {
+  V sides[4]{};
+  GRADWELL_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const V along[4]{pixels[0][i], pixels[rows - 1][i], pixels[i][0], pixels[i][columns - 1]};
+    GRADWELL_UNROLL
+    for (int side = 0; side < 4; ++side) {
+      if (i < (side < 2 ? columns : rows)) sides[side] = multiply_add(along[side], along[side], sides[side]);
+    }
+  }
+  if (columns > 2) least = smaller(smaller(sides[0], sides[1]), least);
+  if (rows > 2) least = smaller(smaller(sides[2], sides[3]), least);
+  return least;
+}
+
 /// Writes a tile that is whole, in whole vectors, or else in one that is cut short. False if it cannot be trusted.
 template <class T>
 GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
@@ -140,6 +158,7 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
   GRADWELL_UNROLL
   for (Vec<T>& half : first_halves) half = Vec<T>{};
   Vec<T> of_points{};
+  Vec<T> noise_over_side{};  // positive where one channel is spoiled, which larger channels would hide in the sums
   Vec<T> of_pixels[16];
   GRADWELL_UNROLL
   for (Vec<T>& squares : of_pixels) squares = Vec<T>{};
@@ -150,24 +169,36 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
     Vec<T> rows[4][6];
     transform_columns<Combine<4>>(rows, tile.points + at, 6 * tile.point_step, tile.point_step);
     // Every input but the four corners, which reach one output each, adds to one of these.
+    Vec<T> of_own_points{};
     GRADWELL_UNROLL
     for (const int point : {3, 18, 21, 23, 33}) {
       const Vec<T> value = load(tile.points + at + point * tile.point_step);
-      of_points = multiply_add(value, value, of_points);
+      of_own_points = multiply_add(value, value, of_own_points);
     }
+    of_points += of_own_points;
+    const Vec<T> noise = of_own_points * splat(T{1} / (widest_channel_range * widest_channel_range));
     Vec<T> pixels[4][4];
     GRADWELL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      Combine<4>::apply(rows[i], pixels[i]);
-      GRADWELL_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        // Without the bias, since one channel's would hide the noise in all the others.
-        of_pixels[4 * i + j] = multiply_add(pixels[i][j], pixels[i][j], of_pixels[4 * i + j]);
-        pixels[i][j] = Larger::combine(floor, pixels[i][j] + bias);
-      }
+    for (int i = 0; i < 4; ++i) Combine<4>::apply(rows[i], pixels[i]);
+    const bool is_whole = tile.rows >= 4 && tile.columns >= 4;
+    if (is_whole) {
+      noise_over_side = larger(noise - quietest_side(pixels, 4, 4, noise), noise_over_side);
+    } else {
+      Vec<T> in_memory[4][4];  // so that `pixels` can stay in registers
+      std::memcpy(in_memory, pixels, sizeof pixels);
+      const Vec<T> side = quietest_side(in_memory, std::min<std::int64_t>(tile.rows, 4),
+                                        std::min<std::int64_t>(tile.columns, 4), noise);
+      noise_over_side = larger(noise - side, noise_over_side);
+    }
+    GRADWELL_UNROLL
+    for (int i = 0; i < 16; ++i) {
+      // Without the bias, since one channel's would hide the noise in all the others.
+      Vec<T>& pixel = pixels[i / 4][i % 4];
+      of_pixels[i] = multiply_add(pixel, pixel, of_pixels[i]);
+      pixel = Larger::combine(floor, pixel + bias);
     }
     T* const first = tile.target + at;
-    if (tile.rows >= 4 && tile.columns >= 4 && count >= lanes<T>) {
+    if (is_whole && count >= lanes<T>) {
       GRADWELL_UNROLL
       for (int i = 0; i < 16; ++i) {
         T* const to = first + i / 4 * tile.row_step + i % 4 * tile.column_step;
@@ -191,7 +222,7 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
       }
     }
   }
-  return is_above_noise(tile, of_points, of_pixels);
+  return is_above_noise(tile, of_points, of_pixels) && fold_lanes<Larger>(noise_over_side) <= 0;
 }
 
 /// The largest absolute value in a matrix.
