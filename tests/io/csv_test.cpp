@@ -251,6 +251,10 @@ TEST_F(Csv, AHeaderOfNumbersIsNotTakenAsData) {
   EXPECT_HOLDS(read("0,1\n1,3\n2,5\n").inputs, {0, 1, 1, 3, 2, 5});
   EXPECT_HOLDS(sample<std::int64_t>("noheader_alltext.csv", {.target = -1, .text_columns = "skip"}).targets,
                {0, 1, 0, 1});
+  const std::string words = "colour,size\nred,S\nred,M\nblue,S\nred,S\n";
+  EXPECT_FAILS("set the option header", read(words, {.text_columns = "one_hot"}));
+  EXPECT_HOLDS(read(words, {.text_columns = "skip", .categories = {{"size", {"S", "M"}}}}).inputs,
+               {1, 0, 0, 1, 1, 0, 1, 0});
   EXPECT_EQ(read("#f00,red\n#0f0,green\n", {.text_columns = "skip", .header = false}).lines.size(), 2U);
 }
 

@@ -69,6 +69,7 @@ struct CsvHeader : CsvSample {
   std::optional<std::size_t> find_names(const data::CsvOptions& options) const {
     std::set<std::string> wanted{options.target.value_or("").name};
     for (const data::Column& column : options.columns) wanted.insert(column.name);
+    for (const auto& [name, categories] : options.categories) wanted.insert(name);
     const auto is_wanted = [&](const std::string& cell) { return !cell.empty() && wanted.contains(cell); };
     std::optional<std::size_t> found;
     bool is_past = false;  // a row of data
@@ -100,14 +101,8 @@ struct CsvHeader : CsvSample {
     };
     // In a table of text, categories recur in their column, and a name does not.
     std::size_t recurring = 0;
-    double chance = 1;  // that a row of data has only new values
-    for (std::size_t i = 0; i < width && numeric.empty(); ++i) {
-      std::set<std::string_view> seen{""};
-      const double repeats = below(i, [&](const std::string& cell) { return !seen.insert(cell).second; });
-      recurring += row.cells[i].empty() ? 0 : seen.count(row.cells[i]);
-      chance *= 1 - repeats / (seen.size() + repeats);
-    }
-    if (2 * recurring > width || (recurring == 0 && chance < 0.05)) return recurring == 0;
+    for (std::size_t i = 0; i < width; ++i) recurring += below(i, [&](auto& x) { return x == row.cells[i]; }) > 0;
+    if (numeric.empty() && 2 * recurring > width) return false;
     if (numeric.empty() || count(row, is_word) > 0) return std::nullopt;
     // Numbers may be names if they count from 0 as pandas' do, are years, or are all unlike those below them.
     const auto size_of = [](auto& cell) { return std::abs(any_number(cell, '.').value_or(0)); };
