@@ -66,6 +66,31 @@ TEST(MemoryOrder, ThePointerToAContiguousCopyLastsAsLongAsTheOriginal) {
   EXPECT_EQ(gw::memory_stats().allocated, before);
 }
 
+TEST(MemoryOrder, AWriteThroughACopysPointerIsNotLostSilently) {
+  const char* const lost = "did not reach the original";
+  const Tensor<float> y = convolved();
+  float* const values = y.contiguous().data();
+  EXPECT_EQ(y.sum().item(), 28);
+  values[1] = 9;
+  EXPECT_FAILS(lost, y.sum());
+  EXPECT_FAILS(lost, y[0][0][0][1].item());
+  EXPECT_FAILS(lost, gw::compile([](const Tensor<float>& x) { return x * 2; })(y));
+
+  const Tensor<float> z = convolved();
+  Tensor<float> first = z.flatten();
+  Tensor<float> second = z.flatten();
+  float* const earlier = first.data();
+  EXPECT_EQ(second.data()[1], 1);
+  EXPECT_FAILS("would miss a write through the pointer", z[0][0][0][0].data());
+  earlier[0] = 9;
+  EXPECT_FAILS(lost, z.to_vector());
+
+  Tensor<float> replaced = convolved();
+  replaced = replaced.contiguous();
+  replaced.data()[0] = 9;
+  EXPECT_EQ(replaced.sum().item(), 37);
+}
+
 TEST(MemoryOrder, WhatPyTorchCopiesIsACopy) {
   const Tensor<float> y = convolved();
   y.permute({0, 2, 3, 1}).reshape({-1}).zero_();

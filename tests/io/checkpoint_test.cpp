@@ -223,6 +223,59 @@ TEST_F(Checkpoints, GradientsAreSavedUntilAStepHasAppliedThem) {
   }
 }
 
+TEST_F(Checkpoints, GradientsThatTheLoopDiscardsAreNotSaved) {
+  for (const int variant : {0, 1, 2}) {
+    nn::Linear generator(1, 1);
+    nn::Linear critic(1, 1);
+    nn::Linear resumed(1, 1);
+    gw::optim::SGD generator_optimizer(generator.parameters());
+    gw::optim::SGD critic_optimizer(critic.parameters());
+    const gw::optim::ZeroGradOptions zeroing{.set_to_none = variant != 1};
+    const auto teach_generator = [&](const Tensor<float>& x) {
+      critic(generator(x)).sum().backward();
+      generator_optimizer.step();
+    };
+    const auto teach_generator_fast = gw::compile(teach_generator);
+    const auto resume = [&] {
+      gw::Checkpoint{{"critic", critic}}.save(folder / "run");
+      gw::Checkpoint{{"critic", resumed}}.load(folder / "run");
+    };
+    for (int step = 0; step < 5; ++step) {
+      critic(gw::full({1}, 2)).sum().backward();
+      resume();
+      EXPECT_HOLDS(resumed.weight.grad(), {2});
+      critic_optimizer.step();
+      variant == 2 ? teach_generator_fast(gw::ones({1})) : teach_generator(gw::ones({1}));
+      resume();
+      EXPECT_FALSE(resumed.weight.grad().defined()) << variant << step;
+      critic_optimizer.zero_grad(zeroing);
+      generator_optimizer.zero_grad(zeroing);
+    }
+  }
+}
+
+TEST_F(Checkpoints, GradientsThatAccumulateOverAnotherOptimizersStepsAreSaved) {
+  nn::Linear quick(1, 1);
+  nn::Linear slow(1, 1);
+  nn::Linear resumed(1, 1);
+  gw::optim::SGD quick_optimizer(quick.parameters());
+  gw::optim::SGD slow_optimizer(slow.parameters());
+  for (const int parts : {3, 1, 3}) {
+    for (int part = 1; part <= parts; ++part) {
+      (quick(gw::ones({1})) + slow(gw::full({1}, 2))).sum().backward();
+      if (part == parts) slow_optimizer.step();
+      quick_optimizer.step();
+      quick_optimizer.zero_grad();
+      if (part == parts) break;
+      gw::Checkpoint{{"slow", slow}}.save(folder / "run");
+      gw::Checkpoint{{"slow", resumed}}.load(folder / "run");
+      ASSERT_TRUE(resumed.weight.grad().defined());
+      EXPECT_HOLDS(resumed.weight.grad(), {2.0 * part});
+    }
+    slow_optimizer.zero_grad();
+  }
+}
+
 TEST(Generators, FollowARunToAnotherGpu) {
   const gw::StateDict saved{{"cpu", gw::tensor(1)}, {"cuda:0", gw::tensor(2)}};
   const gw::StateDict moved = gw::detail::with_moved_generator(saved, {"cuda:1"});

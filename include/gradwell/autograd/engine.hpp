@@ -264,8 +264,8 @@ class BackwardPass {
       const AnyTensor total(leaf.grad);
       gradient = leaf.view.type().add(total, gradient, !is_grad_enabled() && !total.requires_grad());
     }
+    leaf.note_grad_change();
     leaf.grad = Ref<TensorCore>::share(core_of(gradient));
-    leaf.note_grad_set();
     auto& noted = this_thread.leaves_without_optimizer;
     if (!leaf.has_optimizer) noted[this_thread.leaves_noted++ % noted.size()] = &leaf;
   }

@@ -135,6 +135,7 @@ struct Trace {
   std::vector<std::size_t> argument_buffers;  ///< none for one that is undefined, or the same as an earlier one
   std::vector<Product> results;
   std::size_t eager_peak = 0;  ///< the most bytes that tensors made in the step held at once
+  bool has_optimizer_step = false;
 };
 
 /// The history of a result that would have had one. Any backward pass that meets it fails.

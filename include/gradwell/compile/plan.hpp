@@ -23,6 +23,7 @@ class ResultRing {
     for (const Watch<Storage>& storage : storages_) {
       if (storage.get() == nullptr || storage.get()->owners() > 1) continue;
       storage.get()->untie();
+      storage.get()->forget_copies();
       return *storage.get();
     }
     const Ref<Storage> fresh(new Storage(*buffer.type, buffer.count, *buffer.backend));
@@ -83,8 +84,9 @@ class Plan {
     // A gradient that is about to be replaced gives its memory to the new one.
     for (const TensorState* state : changed_) {
       if (state->grad_after && !state->grad_before) set_grad(state->in(call), {});
-      if (state->grad_after) state->in(call).note_grad_set();  // before the writes, which may be a step
+      if (state->grad_after) state->in(call).note_grad_change();  // before the writes, which may be a step
     }
+    if (trace_.has_optimizer_step) optimizer_steps.fetch_add(1, std::memory_order_relaxed);
     for (auto& [buffer, ring] : rings_) {
       bindings_[buffer] = {&ring.take(optimized_.program.buffers[buffer])};
       executable_->bind(buffer, bindings_[buffer].address());

@@ -72,6 +72,7 @@ class PlanCache final : public Lane {
       add_address(core != nullptr ? &core->view.backend() : nullptr);
       if (core == nullptr) continue;
       const View& view = core->view;
+      view.storage->check_copies(view.numel);
       std::uint64_t twin = 0;
       while (core_if_defined(*call.tensors[twin]) != core) ++twin;
       key.push_back(twin << 24 | static_cast<std::uint64_t>(view.ndim()) << 16 |

@@ -34,7 +34,9 @@ class Recorder final : Recording, Observer {  // NOLINT(misc-multiple-inheritanc
   std::shared_ptr<void> run(const Lane::Body& body, std::vector<AnyTensor>& results) {
     const std::vector<AnyTensor> stand_ins = tensors_.stand_ins();
     const Scoped<Recording*> recording(this_thread.recording, this);
+    const std::uint64_t steps_before = optimizer_steps.load(std::memory_order_relaxed);
     std::shared_ptr<void> rest = body(stand_ins);
+    trace_.has_optimizer_step = optimizer_steps.load(std::memory_order_relaxed) != steps_before;
     is_in_body_ = false;
     tensors_.conclude(results);
     conclude_objects();

@@ -30,8 +30,8 @@ class TensorLog {
     for (const Argument& argument : arguments_) {
       if (!argument.real) continue;
       const Seen& seen = seen_[argument.state];
+      if (seen.sets_grad && seen.core->has_pending_grad()) argument.real->note_grad_change();
       if (seen.sets_grad) argument.real->grad = seen.core->grad;
-      if (seen.sets_grad && seen.core->has_pending_grad()) argument.real->note_grad_set();
       if (seen.core->is_trainable_leaf != seen.was_leaf) argument.real->set_trainable(seen.core->is_trainable_leaf);
     }
   }

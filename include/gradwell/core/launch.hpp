@@ -90,12 +90,15 @@ inline void check_same_device(const char* op, const View& left, const View& righ
   const View& first = launch.view(0);
   if (launch.is_transfer()) {
     const View& source = launch.view(1);
+    source.storage->check_copies(source.numel);
     Backend& gpu = first.backend().device().is_cpu() ? source.backend() : first.backend();
     gpu.copy(first.address(), first.backend().device(), source.address(), source.backend().device(),
              static_cast<std::size_t>(first.numel * first.type().bytes), launch.parameters.as<CopyOrder>());
   } else {
     for (const Operand& operand : launch.operands) {
-      if (operand.view != nullptr) check_same_device(launch.op, first, *operand.view);
+      if (operand.view == nullptr) continue;
+      check_same_device(launch.op, first, *operand.view);
+      operand.view->storage->check_copies(operand.view->numel);
     }
     first.backend().run(launch);
   }

@@ -47,6 +47,14 @@ struct Reordering : Counted {
   static void destroy(Reordering* reordering) noexcept { delete reordering; }
 };
 
+/// The tied copies of a storage whose pointers the user holds. See exposed_copies.hpp.
+class CopyGuard {
+ public:
+  virtual ~CopyGuard() = default;
+  /// Throws if one has been written. That many of the original's elements are about to be used.
+  virtual void check(std::int64_t elements) = 0;
+};
+
 /// Guards every storage's links to those that it is tied to.
 GRADWELL_SHARED inline constinit SpinLock ties_lock;
 
@@ -73,6 +81,7 @@ class Storage : public Counted {
   static void destroy(Storage* storage) noexcept {
     if (this_thread.recording != nullptr) this_thread.recording->note_freed(*storage);
     storage->untie();
+    storage->forget_copies();
     if (storage->block_ != nullptr) storage->backend_.pool().free(storage->block_);
     delete storage;
   }
@@ -111,25 +120,30 @@ class Storage : public Counted {
   void untie() {
     if (was_tied_.load(std::memory_order_relaxed)) leave_ties();
   }
-  /// Has the original that this copy is tied to keep it alive, in place of any earlier one. In PyTorch they are one, so
-  /// programs keep the pointer from `y.contiguous().data()`.
-  [[gnu::cold]] void outlive_handles() {
-    struct Held final : Lender {
-      Ref<Storage> copy;
-      explicit Held(Storage& storage) : copy(Ref<Storage>::share(storage)) { ++copy->watchers; }  // it is not in use
-      ~Held() override { --copy->watchers; }
-    };
-    Ref<Lender> held(new Held(*this));
-    const std::lock_guard lock(ties_lock);
+  /// The reordered storage that this one is a copy of, or null. The caller holds `ties_lock`.
+  [[gnu::cold]] [[nodiscard]] Storage* tied_original() {
     for (Storage* other = next_tied_; other != this; other = other->next_tied_) {
-      if (other->reordering && !other->is_borrowed()) return std::swap(other->lender_, held);
+      if (other->reordering && !other->is_borrowed()) return other;
     }
+    return nullptr;
+  }
+  void forget_copies() {
+    if (CopyGuard* const guard = copy_guard.load(std::memory_order_acquire)) [[unlikely]] {
+      copy_guard = nullptr;
+      delete guard;
+    }
+  }
+  /// Call it before that many elements are read or written.
+  void check_copies(std::int64_t elements) const {
+    if (CopyGuard* const guard = copy_guard.load(std::memory_order_acquire)) [[unlikely]]
+      guard->check(elements);
   }
   /// Whether it is tied to a storage that is still in use, and that would miss a write to this one.
   [[nodiscard]] bool is_tied() const { return was_tied_.load(std::memory_order_relaxed) && has_live_tie(); }
 
-  Ref<Reordering> reordering;    ///< set only while the storage is new
-  std::atomic<int> watchers{0};  ///< the owners that are plans
+  Ref<Reordering> reordering;                   ///< set only while the storage is new
+  std::atomic<CopyGuard*> copy_guard{nullptr};  ///< owned
+  std::atomic<int> watchers{0};                 ///< the owners that are plans
   ChangeCount replacements{0};
   std::uint32_t made_in = 0;  ///< the recording that saw it made, and its number there
   std::uint32_t recorded_as = 0;
@@ -188,6 +202,7 @@ struct View : Layout {
 
 /// Host code is about to read or write the values.
 inline void note_host_access(const View& view) {
+  view.storage->check_copies(view.numel);
   if (this_thread.recording != nullptr) this_thread.recording->note_host_access(*view.storage);
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "gradwell/core/exposed_copies.hpp"
 #include "gradwell/core/method_types.hpp"
 #include "gradwell/core/subscript.hpp"
 
@@ -38,7 +39,15 @@ using Promoted = std::conditional_t<std::integral<T> && !std::integral<Number>, 
           nominal_layout(view).strides,
           ", since an op such as a convolution chose a faster order in memory: ", "call contiguous() first"});
   }
-  if (view.storage->is_tied() && !view.storage->reordering) view.storage->outlive_handles();
+  if (view.storage->is_tied()) {
+    if (!view.storage->reordering) {
+      ExposedCopies::watch(*view.storage);
+    } else if (can_write) {
+      fail(
+          {"data: a contiguous or reshaped copy of this channels-last tensor would miss a write through the pointer, "
+           "while PyTorch shares their memory: call data() on a const tensor, or first set y = y.contiguous()"});
+    }
+  }
   if (can_write) view.storage->expose();
   return view.address();
 }

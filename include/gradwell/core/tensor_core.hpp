@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "gradwell/core/gradient_history.hpp"
 #include "gradwell/core/hooks.hpp"
 #include "gradwell/core/launch.hpp"
 
@@ -24,8 +25,8 @@ struct TensorCore : Counted {
   bool made_without_grad = false;  ///< a view taken under NoGrad, which never follows its base's history
   SpinLock lock;                   ///< guards `grad`, and a view's `node`, which is rebuilt on reading
   Ref<TensorCore> grad;
-  std::uint64_t grad_set_at = 0;  ///< its storage's version when `grad` last changed
-  Ref<Hook> hooks;                ///< a leaf's; those of other tensors hang on their nodes
+  GradientHistory grad_history;
+  Ref<Hook> hooks;  ///< a leaf's; those of other tensors hang on their nodes
 
   Ref<TensorCore> base;  ///< what this is a view of; never itself a view
   /// In a base, counts changes to its place on the tape. In a view, the base's count when `node` was built.
@@ -49,9 +50,12 @@ struct TensorCore : Counted {
     return base && base->view.storage.get() == view.storage.get() ? base.get() : nullptr;
   }
 
-  void note_grad_set() { grad_set_at = view.storage->version(); }
-  /// Whether it has a gradient that no step has applied yet, since a step writes the tensor.
-  [[nodiscard]] bool has_pending_grad() const { return grad && grad_set_at == view.storage->version(); }
+  /// Call it before `grad` changes.
+  void note_grad_change() { grad_history.note_change(static_cast<bool>(grad), view.storage->version()); }
+  /// Whether it has a gradient that a step is still to apply.
+  [[nodiscard]] bool has_pending_grad() const {
+    return grad && !grad_history.is_applied(view.storage->version()) && !grad_history.is_left_over();
+  }
 
   /// For a leaf.
   void set_trainable(bool trainable) {

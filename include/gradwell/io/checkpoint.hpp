@@ -272,14 +272,17 @@ class Checkpoint {
     for (const Part& part : parts_) {
       if (part.finish_) part.finish_(state.under(part.notes_prefix()));
     }
-    for (const auto& [parameter, gradient] : gradients) parameter.set_grad(gradient);
+    for (const auto& [parameter, gradient] : gradients) {
+      parameter.set_grad(gradient);
+      core_of(parameter).grad_history.note_restored();
+    }
     generators().load_state_dict(with_moved_generator(state.under("random."), gpus));
   }
 
  private:
   friend struct detail::CheckpointFile;
 
-  /// On the host. Those that a step has applied are left out: a loop may clear them only after it has saved.
+  /// On the host. Applied and left-over gradients stay out, since a loop may clear them only after it has saved.
   [[nodiscard]] StateDict pending_gradients() const {
     StateDict gradients;
     for (const Part& part : parts_) {

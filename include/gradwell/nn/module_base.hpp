@@ -32,9 +32,6 @@ struct LiveModules {
   std::uint64_t clock = 0;
 };
 
-/// How many steps all optimizers have taken, not counting replays.
-GRADWELL_SHARED inline constinit std::atomic<std::uint64_t> optimizer_steps{0};
-
 /// Never destroyed, since users' static modules may outlive any static of ours.
 GRADWELL_SHARED inline LiveModules& live_modules() {
   static LiveModules* const registry = [] {

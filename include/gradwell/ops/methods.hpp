@@ -43,8 +43,8 @@ inline void AnyTensor::set_grad(const AnyTensor& gradient) const {
   }
   note_grad_access(core(), true);
   const std::lock_guard lock(core().lock);
+  core().note_grad_change();
   std::swap(core().grad, replacement);
-  core().note_grad_set();
 }
 
 inline AnyTensor AnyTensor::detach() const { return detail::alias(data_view()); }

@@ -36,8 +36,10 @@ class Optimizer {
     for (const detail::ParameterGroup& group : groups_) {
       for (const AnyTensor& parameter : group.parameters()) {
         const AnyTensor gradient = options.set_to_none ? AnyTensor{} : parameter.grad();
-        if (gradient.defined()) detail::clear(detail::view_of(gradient));
-        parameter.set_grad(gradient.defined() && gradient.requires_grad() ? gradient.detach() : gradient);
+        parameter.set_grad({});
+        if (!gradient.defined()) continue;
+        detail::clear(detail::view_of(gradient));
+        parameter.set_grad(gradient.requires_grad() ? gradient.detach() : gradient);
       }
     }
   }
@@ -136,9 +138,9 @@ class Optimizer {
     const NoGrad no_grad;
     depend_on(revision_);
     if (!has_stepped_) check_first_step();
-    optimizer_steps.fetch_add(1, std::memory_order_relaxed);
     ParameterGroup::Step step{skip};
     for (ParameterGroup& group : groups_) group.prepare(kind_, step);
+    optimizer_steps.fetch_add(1, std::memory_order_relaxed);
     for (const ParameterGroup::Batch& batch : step.batches)
       run({kind_.op, batch.dtype == DType::float32 ? kind_.for_float : kind_.for_double, batch.operands});
     for (const auto& [parameter, updated] : step.write_back)

@@ -92,6 +92,7 @@ class ParameterGroup {
       }
       if (!gradient.defined()) continue;
       AnyTensor parameter = parameters_[i];
+      core_of(parameter).grad_history.note_step(view_of(parameter).storage->version());
       check_same_device(op, view_of(parameter), view_of(gradient));
       if (core_of(parameter).hooks) step.hooked.push_back(parameter);
       const auto widen = view_of(parameter).type().convert;
