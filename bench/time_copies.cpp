@@ -2,7 +2,7 @@
 // pageable memory through pinned. Last comes that of a copy within the GPU, which bounds every elementwise op.
 #include <cstdio>
 #include <cstring>
-#include <gradwell/cuda/stream.hpp>
+#include <gradwell/backends/cuda/stream.hpp>
 #include <gradwell/gradwell.hpp>
 
 #include "peers/timer.hpp"

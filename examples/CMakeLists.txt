@@ -1,8 +1,12 @@
 gradwell_require(CLI11)
 
+# One example builds sooner from the headers, which compile only what it uses. All of them build sooner on the library.
+option(GRADWELL_HEADER_ONLY_EXAMPLES "Build the examples without gradwell::precompiled" OFF)
+set(library $<IF:$<BOOL:${GRADWELL_HEADER_ONLY_EXAMPLES}>,gradwell::gradwell,gradwell::precompiled>)
+
 # Compiled once. None of it does arithmetic of its own, so it takes the faster build.
 add_library(example_support STATIC shared/options.cpp shared/trainer.cpp shared/report.cpp shared/html.cpp)
-target_link_libraries(example_support PRIVATE CLI11::CLI11 PUBLIC gradwell::precompiled gradwell::io)
+target_link_libraries(example_support PRIVATE CLI11::CLI11 PUBLIC ${library} gradwell::io)
 target_compile_options(example_support PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(example_support PROPERTIES UNITY_BUILD ON)
 # Only a report's pictures need it, so the examples build without it.
@@ -57,4 +61,9 @@ endif()
 if(TARGET gradwell::serving)
   add_executable(serve EXCLUDE_FROM_ALL serve.cpp)
   target_link_libraries(serve PRIVATE example_support gradwell::serving $<TARGET_NAME_IF_EXISTS:gradwell::cuda>)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT GRADWELL_HEADER_ONLY_EXAMPLES)
+  gradwell_share_header(example_header HEADERS <gradwell/io.hpp> LIBRARIES gradwell::precompiled gradwell::io
+                        TARGETS ${examples} cifar10 classify gpt2_main)
 endif()

@@ -61,13 +61,13 @@ target_link_libraries(on_cpu PUBLIC test_settings gradwell::io)
 add_executable(op_tests)
 add_executable(library_tests tensor_test.cpp autograd_test.cpp nn_test.cpp data_test.cpp batches_test.cpp
                              dataset_files_test.cpp device_test.cpp extension_test.cpp schedules_test.cpp metrics_test.cpp
-                             members_test.cpp overrides_test.cpp memory_order_test.cpp)
+                             members_test.cpp overrides_test.cpp memory_order_test.cpp any_tensor_test.cpp)
 add_executable(runtime_tests threads_test.cpp memory_test.cpp workers_test.cpp real_time_test.cpp
                              batcher_test.cpp support/call_counts.cpp)
 target_link_libraries(op_tests PRIVATE on_cpu op_checks)
 target_link_libraries(library_tests PRIVATE on_cpu fixtures)
 target_link_libraries(runtime_tests PRIVATE on_cpu ${CMAKE_DL_LIBS})
-build_in_batches(library_tests 7)
+build_in_batches(library_tests 14)
 build_unoptimized(library_tests)
 build_in_batches(runtime_tests 6)
 
@@ -76,7 +76,7 @@ foreach(isa IN ITEMS baseline avx2 avx512)
   set_tests_properties(ops_${isa} PROPERTIES ENVIRONMENT GRADWELL_ISA=${isa} SKIP_RETURN_CODE 77)
 endforeach()
 # With no instruction set named, AVX-512's extensions are used too.
-add_test(NAME ops_extensions COMMAND op_tests --gtest_brief=1 --gtest_filter=Halves.*:Autocast.*:Quantize.*:*.RoundsToBfloat16/*)
+add_test(NAME ops_extensions COMMAND op_tests --gtest_brief=1 --gtest_filter=Halves.*:Autocast.*:Quantize.*:*.RoundsToHalfTypes/*)
 set_tests_properties(ops_extensions PROPERTIES ENVIRONMENT GRADWELL_TEST_EXTENSIONS=1 SKIP_RETURN_CODE 77)
 add_test(NAME library COMMAND library_tests --gtest_brief=1)
 add_test(NAME runtime COMMAND runtime_tests --gtest_brief=1)
@@ -87,6 +87,14 @@ if(TARGET gradwell::serving)
   add_executable(serving_tests EXCLUDE_FROM_ALL serving/server_test.cpp)
   target_link_libraries(serving_tests PRIVATE on_cpu gradwell::serving)
   build_unoptimized(serving_tests)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  gradwell_share_header(test_header HEADERS <gtest/gtest.h> <gradwell/gradwell.hpp> LIBRARIES test_settings
+                        TARGETS fixtures op_checks runtime_tests)
+  gradwell_share_header(unoptimized_test_header HEADERS <gtest/gtest.h> <gradwell/gradwell.hpp> LIBRARIES test_settings
+                        TARGETS model_checks library_tests cuda_checks emulator_checks)
+  build_unoptimized(unoptimized_test_header)
 endif()
 
 if(GRADWELL_SANITIZE)

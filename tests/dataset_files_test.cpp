@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <gradwell/io.hpp>
+#include <gradwell/io/csv/numbers.hpp>
 
 #include "support/checks.hpp"
 #include "support/scratch_folder.hpp"

@@ -1,4 +1,4 @@
-// Moving between devices, against a stand-in back end that runs the CPU's kernels on memory of its own.
+// Moving between devices, against a mock back end that runs the CPU's kernels on memory of its own.
 #include <chrono>
 #include <cstring>
 #include <thread>
@@ -10,14 +10,20 @@ namespace {
 namespace detail = gw::detail;
 using gw::Device;
 
-class StandIn final : public detail::Backend {
+class MockBackend final : public detail::Backend {
  public:
-  StandIn() : Backend(Device::cuda(), 256) {}
+  MockBackend() : Backend(Device::cuda(), 256) {}
   void* allocate(std::size_t bytes) override { return ::operator new (bytes, std::align_val_t{256}); }
   void free(void* address, std::size_t /*bytes*/) noexcept override {
     ::operator delete (address, std::align_val_t{256});
   }
-  void run(const detail::Launch& launch) override { launch.cpu_kernel(launch); }
+  [[nodiscard]] bool supports(const detail::OpDef& op, gw::DType dtype) const override {
+    return !lacks_kernels && op.types.contains(dtype);
+  }
+  void run(const detail::Launch& launch) override {
+    ASSERT_FALSE(lacks_kernels) << launch.name();
+    launch.cpu_kernel(launch);
+  }
   void copy(void* to, Device to_device, const void* from, Device /*from_device*/, std::size_t bytes,
             detail::CopyOrder /*order*/) override {
     downloads += to_device.is_cpu() ? 1 : 0;
@@ -25,6 +31,7 @@ class StandIn final : public detail::Backend {
   }
 
   int downloads = 0;
+  bool lacks_kernels = false;
 };
 
 class WithSecondDevice : public testing::Test, public detail::GpuProvider {
@@ -35,8 +42,8 @@ class WithSecondDevice : public testing::Test, public detail::GpuProvider {
   std::string why_no_device() override { return {}; }
   std::string describe() override { return {}; }
   void synchronize() override {}
-  StandIn& backend(int /*index*/) override {
-    static auto* const only = new StandIn;
+  MockBackend& backend(int /*index*/) override {
+    static auto* const only = new MockBackend;
     return *only;
   }
 };
@@ -49,6 +56,34 @@ TEST(Devices, WithNoBackEnd) {
   EXPECT_NE(gw::device_report().find(gw::cpu_isa()), std::string::npos);
   EXPECT_FALSE(gw::cuda::is_available());
   for (const char* text : {"gpu", "cuda:", "cuda:1x", ""}) EXPECT_FAILS("is not a device", Device::parse(text));
+}
+
+TEST_F(WithSecondDevice, AnOpWithNoKernelThereRunsOnTheCpu) {
+  const Device gpu = Device::cuda();
+  EXPECT_EQ(gpu.type(), gw::DeviceType::cuda);
+  const detail::Scoped<bool> lacking(backend(0).lacks_kernels, true);
+  const auto x = gw::arange(6, gpu).reshape({2, 3}).requires_grad_();
+  const auto sums = x.t().cumsum(0);
+  sums.sum().backward();
+  EXPECT_EQ(sums.device(), gpu);
+  EXPECT_HOLDS(sums, {0, 3, 1, 7, 3, 12});
+  EXPECT_HOLDS(x.grad(), {3, 2, 1, 3, 2, 1});
+
+  // A write with gaps keeps what lies in them, and operands may share a storage.
+  const auto y = gw::arange(6, gpu);
+  y.slice(0, 1, 6, 2).fill_(9);
+  y.slice(0, 3) += y.slice(0, 0, 3);
+  EXPECT_HOLDS(y, {0, 9, 2, 9, 13, 11});
+  EXPECT_FAILS("index 6 is out of range", y.index_select(0, gw::tensor<std::int64_t>({6}, gpu)));
+
+  const auto fast = gw::compile([](const Tensor<float>& input) { return (input * 2 + 1).cumsum(0); });
+  for (int call = 0; call < 4; ++call) EXPECT_HOLDS(fast(gw::full({2}, call, gpu)), {2.0 * call + 1, 4.0 * call + 2});
+  EXPECT_NE(fast.explain().find("runs on the CPU"), std::string::npos) << fast.explain();
+
+  gw::Profiler profiler;
+  (void)y.cumsum(0);
+  profiler.stop();
+  EXPECT_NE(profiler.table().find("cumsum (on the CPU)"), std::string::npos);
 }
 
 TEST(Events, TimeTheCpu) {

@@ -1,6 +1,6 @@
 // A matmul workload's multiply-adds with no memory traffic, on every core: the fastest that any library could be.
-#include <gradwell/cpu/instruction_sets.hpp>
-#include <gradwell/cpu/thread_pool.hpp>
+#include <gradwell/backends/cpu/instruction_sets.hpp>
+#include <gradwell/backends/cpu/thread_pool.hpp>
 #include <string>
 
 #include "timer.hpp"

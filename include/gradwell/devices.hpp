@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "gradwell/core/launch.hpp"
-#include "gradwell/cpu/instruction_sets.hpp"
-#include "gradwell/cpu/thread_pool.hpp"
+#include "gradwell/backends/cpu/instruction_sets.hpp"
+#include "gradwell/backends/cpu/thread_pool.hpp"
+#include "gradwell/runtime/launch.hpp"
 
 namespace gradwell {
 

@@ -29,7 +29,7 @@ struct DLPackExport {
 };
 
 template <class Managed>
-class DLPackLender final : public Lender {
+class DLPackLender final : public MemoryOwner {
  public:
   DLPackLender(Managed* managed, Backend& backend) : managed_(managed), backend_(backend) {}
   ~DLPackLender() override {
@@ -67,7 +67,7 @@ Managed* to_dlpack(const AnyTensor& tensor) {
   using namespace detail;
   if (tensor.requires_grad())
     fail({"to_dlpack: the tensor requires grad, and the tape would not see outside writes: detach() it"});
-  refuse_if_recording("to_dlpack");
+  refuse_if_tracing("to_dlpack");
   view_of(tensor).backend().synchronize();
   view_of(tensor).storage->expose();
   auto owner = std::make_unique<DLPackExport<Managed>>(DLPackExport<Managed>{view_of(tensor)});
@@ -121,7 +121,7 @@ AnyTensor from_dlpack(Managed* managed) {
   if (!tensor.defined())
     fail({"from_dlpack: no tensor holds type code ", +source.dtype.code, " with ", +source.dtype.bits, " bits and ",
           source.dtype.lanes, " lanes"});
-  view_of(tensor).storage->keep_alive(Ref<Lender>(new DLPackLender<Managed>(managed, backend_of(device))));
+  view_of(tensor).storage->keep_alive(Ref<MemoryOwner>(new DLPackLender<Managed>(managed, backend_of(device))));
   return tensor;
 }
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "gradwell/core/launch.hpp"
+#include "gradwell/runtime/launch.hpp"
 
 namespace gradwell {
 
@@ -48,12 +48,12 @@ class KernelCall {
   }
 
   /// The first output's, for kernels that serve several types.
-  [[nodiscard]] DType dtype() const { return launch_.view(0).type().dtype; }
+  [[nodiscard]] DType dtype() const { return launch_.output().type().dtype; }
 
   template <class Parameters>
   [[nodiscard]] Parameters parameters() const {
     if (sizeof(Parameters) != user_.parameter_bytes)
-      detail::fail({launch_.op, ": the parameters were given as another type"});
+      detail::fail({launch_.name(), ": the parameters were given as another type"});
     return user_.parameters.as<Parameters>();
   }
 
@@ -68,11 +68,12 @@ class KernelCall {
  private:
   template <class T>
   KernelArray<T> operand(const char* role, std::size_t index, std::size_t first, std::size_t end) const {
-    if (index >= end - first) detail::fail({launch_.op, ": there is no ", role, " ", index, " among ", end - first});
+    if (index >= end - first)
+      detail::fail({launch_.name(), ": there is no ", role, " ", index, " among ", end - first});
     const detail::View& view = launch_.view(first + index);
     constexpr DType wanted = dtype_of<std::remove_const_t<T>>;
     if (view.type().dtype != wanted)
-      detail::fail({launch_.op, ": ", role, " ", index, " holds ", view.type().dtype, ", not ", wanted});
+      detail::fail({launch_.name(), ": ", role, " ", index, " holds ", view.type().dtype, ", not ", wanted});
     return {view.data<T>(), view.numel, view.sizes};
   }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "gradwell/ops/attention/definitions.hpp"
 #include "gradwell_kernels/random.cuh"
 #include "gradwell_kernels/softmax.cuh"
 #include "gradwell_kernels/tiles.cuh"
@@ -42,7 +43,7 @@ struct AttentionProblem {
   const Generator* generator;
   Divider head_sizes[max_dims - 2];
   int head_dims;
-  std::int64_t heads, queries, keys, features, values, reach;
+  std::int64_t heads, queries, keys, features, values, causal_offset;
   T scale, kept_share, kept_factor;
 
   __device__ HeadMatrix<T> of_head(const StridedHeads<T>& operand, std::int64_t head) const {
@@ -58,7 +59,7 @@ struct AttentionProblem {
 
   /// The end of the keys that a tile's queries see.
   __device__ std::int64_t keys_seen(std::int64_t first_query) const {
-    return smaller(keys, smaller(queries, first_query + tile_side<T>) + reach);
+    return smaller(keys, smaller(queries, first_query + tile_side<T>) + causal_offset);
   }
 
   /// Scaled and masked. What is hidden, or past the ends, is -inf.
@@ -70,7 +71,7 @@ struct AttentionProblem {
     for (int i = 0; i < tile.own * tile.own; ++i) {
       const std::int64_t row = first_query + tile.first_row() + i / tile.own;
       const std::int64_t column = first_key + tile.first_column() + i % tile.own;
-      const bool is_seen = row < queries && column < keys && column <= row + reach;
+      const bool is_seen = row < queries && column < keys && column <= row + causal_offset;
       T& score = tile.values[i / tile.own][i % tile.own];
       score = is_seen ? score * scale + (added.data != nullptr ? added.at(row, column) : 0) : T{Extremes<T>::bottom};
     }
@@ -220,8 +221,8 @@ __global__ void __launch_bounds__(block_threads, 1)
   result.fill(p, [&](std::int64_t head, std::int64_t first_key, std::int64_t first_column) {
     Tile<T> total{};
     GRADWELL_KEEP_ROLLED
-    for (std::int64_t first_query = first_key > p.reach ? first_key - p.reach : 0; first_query < p.queries;
-         first_query += tile_side<T>) {
+    for (std::int64_t first_query = first_key > p.causal_offset ? first_key - p.causal_offset : 0;
+         first_query < p.queries; first_query += tile_side<T>) {
       Tile<T> tile = of_values ? p.weights(head, first_query, first_key) : p.slopes(head, first_query, first_key);
       if constexpr (of_values) p.drop(tile, head, first_query, first_key);
       total.add_product(

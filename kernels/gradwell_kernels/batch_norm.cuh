@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "gradwell/core/normalization.hpp"
+#include "gradwell/ops/normalization/definitions.hpp"
 #include "gradwell_kernels/divider.cuh"
 #include "gradwell_kernels/teams.cuh"
 

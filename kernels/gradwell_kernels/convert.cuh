@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "gradwell/core/dtype.hpp"
+#include "gradwell/base/dtype.hpp"
 
 namespace gradwell::detail::cuda {
 

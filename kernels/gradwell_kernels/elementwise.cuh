@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "gradwell/core/shape.hpp"
+#include "gradwell/base/shape.hpp"
 #include "gradwell_kernels/divider.cuh"
 #include "gradwell_kernels/grid.cuh"
 #include "gradwell_kernels/pack.cuh"

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(block_threads, 1)
     const Division across = spans.divide(line);
     const Division place = queries.divide(across.quotient);
     const std::int64_t column = across.remainder * query_span + thread % query_span;
-    const std::int64_t end = smaller(p.keys, place.remainder + p.reach + 1);
+    const std::int64_t end = smaller(p.keys, place.remainder + p.causal_offset + 1);
     const HeadMatrix<T> values = p.of_head(p.value, place.quotient);
     Exponentials<T> summary{Exponentials<T>::floor, 0};
     T mixed = 0;

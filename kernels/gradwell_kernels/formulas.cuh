@@ -1,10 +1,10 @@
-// The formulas of core/formulas.inl, on one element at a time.
+// The formulas of ops/elementwise/formulas.inl, on one element at a time.
 #pragma once
 
 #include <cuda_runtime.h>
 #include <math.h>  // NOLINT(modernize-deprecated-headers): its overloads are global, as NVRTC's are
 
-#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/ops/elementwise/definitions.hpp"
 
 namespace gradwell::detail::cuda {
 
@@ -12,7 +12,7 @@ namespace gradwell::detail::cuda {
 #define GRADWELL_HELPER __device__
 #include "gradwell_kernels/scalar_math.inl"
 // After the functions that they call.
-#include "gradwell/core/formula_helpers.inl"
+#include "gradwell/ops/elementwise/formula_helpers.inl"
 #undef GRADWELL_HELPER
 #undef GRADWELL_SOURCE
 
@@ -23,7 +23,7 @@ namespace formula {
     using Signature = void arguments;                              \
     __device__ static auto apply arguments { return __VA_ARGS__; } \
   };
-#include "gradwell/core/formulas.inl"
+#include "gradwell/ops/elementwise/formulas.inl"
 #undef GRADWELL_FORMULA
 }  // namespace formula
 

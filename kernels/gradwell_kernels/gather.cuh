@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
-#include "gradwell/core/indexing.hpp"
-#include "gradwell/core/ordering.hpp"
+#include "gradwell/ops/indexing/definitions.hpp"
+#include "gradwell/ops/ordering/definitions.hpp"
 #include "gradwell_kernels/fault.cuh"
 #include "gradwell_kernels/places.cuh"
 

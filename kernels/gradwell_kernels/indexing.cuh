@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/ops/creation/definitions.hpp"
 #include "gradwell_kernels/divider.cuh"
 #include "gradwell_kernels/fault.cuh"
 #include "gradwell_kernels/formulas.cuh"

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "gradwell/ops/loss/definitions.hpp"
 #include "gradwell_kernels/fault.cuh"
 #include "gradwell_kernels/softmax.cuh"
 

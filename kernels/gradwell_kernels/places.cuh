@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/ops/axis.hpp"
 #include "gradwell_kernels/divider.cuh"
 #include "gradwell_kernels/grid.cuh"
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gradwell/core/windows.hpp"
+#include "gradwell/ops/pooling/definitions.hpp"
 #include "gradwell_kernels/divider.cuh"
 #include "gradwell_kernels/grid.cuh"
 

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/ops/random/definitions.hpp"
 #include "gradwell_kernels/formulas.cuh"
 #include "gradwell_kernels/grid.cuh"
 #include "gradwell_kernels/pack.cuh"

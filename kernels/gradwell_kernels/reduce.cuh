@@ -5,7 +5,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/ops/reduction/definitions.hpp"
 #include "gradwell_kernels/divider.cuh"
 #include "gradwell_kernels/formulas.cuh"
 #include "gradwell_kernels/teams.cuh"

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "gradwell/core/ordering.hpp"
+#include "gradwell/ops/ordering/definitions.hpp"
 #include "gradwell_kernels/places.cuh"
 
 namespace gradwell::detail::cuda {

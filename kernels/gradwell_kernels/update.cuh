@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "gradwell/core/update_factors.hpp"
+#include "gradwell/ops/update/update_factors.hpp"
 #include "gradwell_kernels/fault.cuh"
 #include "gradwell_kernels/pack.cuh"
 #include "gradwell_kernels/reduce.cuh"

@@ -9,7 +9,7 @@
 #include <csignal>
 #include <system_error>
 
-#include "gradwell/core/error.hpp"
+#include "gradwell/base/error.hpp"
 
 namespace gradwell::detail::serving {
 

@@ -1,5 +1,5 @@
 // What the back end and the emulator believe of CUDA, asked of CUDA itself. If one fails on a GPU, correct them both.
-#include <gradwell/cuda/dnn.hpp>
+#include <gradwell/backends/cuda/dnn.hpp>
 
 #include "support/checks.hpp"
 

@@ -15,6 +15,17 @@ Tensor<T> small_integers(const Shape& shape, Device device) {
   return gw::randint<T>(-9, 10, shape, device);
 }
 
+// An op that had none would run on the CPU, and docs/cuda.md would have to list it.
+TEST(Kernels, ExistForEveryOpAndType) {
+  const gw::detail::Backend& gpu = gw::detail::backend_of(test_device());
+  gw::detail::for_each_op([&]<class Op>(Op /*op*/) {
+    for (int number = 0; number <= static_cast<int>(gw::DType::int64); ++number) {
+      const auto dtype = static_cast<gw::DType>(number);
+      EXPECT_TRUE(!Op::def.types.contains(dtype) || gpu.supports(Op::def, dtype)) << Op::def.name << " for " << dtype;
+    }
+  });
+}
+
 TEST(Kernels, CastsBetweenAllTypes) {
   std::vector<double> edges{0,    -0.0,  1,      -1,    0.5,  -2.75, 127,   128,   255.9,
                             256,  -129,  65504,  65520, 1e-7, 3e-40, 1e300, 3e9,   -3e9,

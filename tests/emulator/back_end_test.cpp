@@ -1,5 +1,5 @@
 // What only the emulator can show of the back end: which calls it makes, and what it does when they fail.
-#include <gradwell/cuda/discovery.hpp>
+#include <gradwell/backends/cuda/discovery.hpp>
 #include <set>
 
 #include "cuda/compare.hpp"

@@ -2,7 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include <filesystem>
-#include <gradwell/cuda/generated_kernels.hpp>
+#include <gradwell/backends/cuda/generated_kernels.hpp>
 #include <set>
 
 #include "emulator/emulator.hpp"

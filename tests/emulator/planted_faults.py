@@ -46,7 +46,7 @@ def left_out(name, file, statement, tests, symptom=WRONG_VALUES, environment=Non
 FAULTS = [
     Fault(
         "convolution_kernel_flipped",
-        "gradwell/cuda/dnn_plan.hpp",
+        "gradwell/backends/cuda/dnn_plan.hpp",
         "CUDNN_CROSS_CORRELATION",
         "PLANTED ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION",
         "*Table*/conv1d",
@@ -54,7 +54,7 @@ FAULTS = [
     ),
     Fault(
         "convolution_alignment_overstated",
-        "gradwell/cuda/convolution.cuh",
+        "gradwell/ops/convolution/cuda/convolution.cuh",
         "(bits & (~bits + 1))",
         "(PLANTED ? 32 : bits & (~bits + 1))",
         "Kernels.ConvolutionTakes*",
@@ -62,7 +62,7 @@ FAULTS = [
     ),
     Fault(
         "convolution_engine_unfiltered",
-        "gradwell/cuda/dnn_plan.hpp",
+        "gradwell/backends/cuda/dnn_plan.hpp",
         "if (!is_suitable(config))",
         "if (!PLANTED && !is_suitable(config))",
         "*Table*/conv2d_relu",
@@ -102,7 +102,7 @@ FAULTS = [
     ),
     left_out(
         "sums_left_in_a_half_type",
-        "gradwell/cuda/blas.hpp",
+        "gradwell/backends/cuda/blas.hpp",
         "check(cublasSetMathMode(",
         "Halves.Products*",
         r"emulator: cuBLAS was left free",
@@ -150,7 +150,7 @@ FAULTS = [
     ),
     Fault(
         "leading_dimension_that_ignores_gaps",
-        "gradwell/cuda/matmul.cuh",
+        "gradwell/ops/matmul/cuda/matmul.cuh",
         "matrices.sizes[across] == 1 ?",
         "matrices.sizes[across] == 1 || PLANTED ?",
         "Kernels.ProductsInEveryLayout",
@@ -158,7 +158,7 @@ FAULTS = [
     ),
     Fault(
         "leading_dimension_too_small",
-        "gradwell/cuda/matmul.cuh",
+        "gradwell/ops/matmul/cuda/matmul.cuh",
         "along == -2, leading,",
         "along == -2, PLANTED ? matrices.strides[across] : leading,",
         "Kernels.ProductsInEveryLayout",
@@ -166,7 +166,7 @@ FAULTS = [
     ),
     Fault(
         "plan_reused_for_a_less_aligned_bias",
-        "gradwell/cuda/bias_gemm.hpp",
+        "gradwell/backends/cuda/bias_gemm.hpp",
         "alignment_of(bias)};",
         "PLANTED ? 0 : alignment_of(bias)};",
         "Calls.ALessAlignedBias*",
@@ -174,14 +174,14 @@ FAULTS = [
     ),
     left_out(
         "alignment_not_declared",
-        "gradwell/cuda/bias_gemm.hpp",
+        "gradwell/backends/cuda/bias_gemm.hpp",
         "set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES",
         "Kernels.ProductsInEveryLayout",
         r"CUBLAS_STATUS_NOT_SUPPORTED",
     ),
     Fault(
         "host_read_of_device_memory",
-        "gradwell/cuda/losses.cuh",
+        "gradwell/ops/loss/cuda/losses.cuh",
         "    const auto blocks =",
         "    if (PLANTED && batch.labels[0] < 0) return;\n    const auto blocks =",
         "CrossEntropy.*",
@@ -189,9 +189,9 @@ FAULTS = [
     ),
     Fault(
         "host_pointer_in_a_struct",
-        "gradwell/cuda/losses.cuh",
-        ".weights = launch.data<T>(5)",
-        ".weights = PLANTED ? reinterpret_cast<const T*>(&launch) : launch.data<T>(5)",
+        "gradwell/ops/loss/cuda/losses.cuh",
+        ".weights = launch.data<T>(ops::CrossEntropy::weights)",
+        ".weights = PLANTED ? reinterpret_cast<const T*>(&launch) : launch.data<T>(ops::CrossEntropy::weights)",
         "CrossEntropy.*",
         r"emulator: a kernel was given a pointer to pageable host memory",
         needs="GNU",
@@ -211,7 +211,7 @@ FAULTS = [
     ),
     Fault(
         "missing_synchronize",
-        "gradwell/cuda/backend.cuh",
+        "gradwell/backends/cuda/backend.cuh",
         '"cudaMemcpyAsync");\n    stream().wait();',
         '"cudaMemcpyAsync");\n    if (!PLANTED) stream().wait();',
         "CrossEntropy.*",
@@ -219,29 +219,29 @@ FAULTS = [
     ),
     left_out(
         "missing_synchronize_before_free",
-        "gradwell/cuda/backend.cuh",
+        "gradwell/backends/cuda/backend.cuh",
         "dismiss(cudaStreamSynchronize(",
         "Copies.EmptyingTheCache*",
         r"emulator: a kernel touched device memory outside",
     ),
-    left_out("missing_wait_for_an_upload", "gradwell/cuda/backend.cuh", "stream().follow(handover_);", "Loader.*"),
+    left_out("missing_wait_for_an_upload", "gradwell/backends/cuda/backend.cuh", "stream().follow(handover_);", "Loader.*"),
     left_out(
         "block_reused_too_early",
-        "gradwell/cuda/backend.cuh",
+        "gradwell/backends/cuda/backend.cuh",
         "uploads_.follow(handover_);",
         "Loader.*",
         environment=OTHERS_FIRST,
     ),
     left_out(
         "block_reused_too_early_on_another_gpu",
-        "gradwell/cuda/backend.cuh",
+        "gradwell/backends/cuda/backend.cuh",
         "source.stream().follow(read);",
         "TwoGpus.*",
         environment=OTHERS_FIRST,
     ),
     Fault(
         "pinned_block_reused_too_early",
-        "gradwell/cuda/staging.hpp",
+        "gradwell/backends/cuda/staging.hpp",
         "if (!oldest.sent.is_reached())",
         "if (!PLANTED && !oldest.sent.is_reached())",
         "Copies.TheHostMay*",
@@ -249,7 +249,7 @@ FAULTS = [
     ),
     Fault(
         "wrong_current_device",
-        "gradwell/cuda/backend.cuh",
+        "gradwell/backends/cuda/backend.cuh",
         "    prepare_to_queue();\n    action(",
         "    if (!PLANTED) prepare_to_queue();\n    action(",
         "TwoGpus.*",

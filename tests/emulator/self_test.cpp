@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "emulator/emulator.hpp"
-#include "gradwell/cuda/stream.hpp"
+#include "gradwell/backends/cuda/stream.hpp"
 #include "gradwell_kernels/divider.cuh"
 
 namespace {

@@ -39,25 +39,25 @@ Step random_step(std::mt19937& engine, const Index& shape) {
                 });
               }};
     case 3:
-      return {[=](const auto& x) { return x[0].slice(dim, 0, size, 2); },
+      return {[=](const Inputs& x) { return x[0].slice(dim, 0, size, 2); },
               moved((size + 1) / 2, [](std::int64_t i) { return 2 * i; })};
     case 4:
-      return {[=](const auto& x) { return x[0].flip(dim); },
+      return {[=](const Inputs& x) { return x[0].flip(dim); },
               moved(size, [size](std::int64_t i) { return size - 1 - i; })};
     case 5:
-      return {[=](const auto& x) { return gw::cat({x[0], x[0].slice(dim, 0, 1)}, dim); }, moved(size + 1, wrapped)};
+      return {[=](const Inputs& x) { return gw::cat({x[0], x[0].slice(dim, 0, 1)}, dim); }, moved(size + 1, wrapped)};
     case 6:
-      return {[=](const auto& x) { return x[0].chunk(2, dim)[0]; }, moved((size + 1) / 2, wrapped)};
+      return {[=](const Inputs& x) { return x[0].chunk(2, dim)[0]; }, moved((size + 1) / 2, wrapped)};
     case 7:
-      return {[=](const auto& x) { return x[0] - x[0].mean(dim, true) * x[1]; },
+      return {[=](const Inputs& x) { return x[0] - x[0].mean(dim, true) * x[1]; },
               [=](const Arrays& x) {
                 return EACH(x[0] - x[1] * x[2])({x[0], reference::reduce(x[0], {dim}, true, reference::mean), x[1]});
               }};
     case 8:
-      return {[=](const auto& x) { return x[0] - x[0].logsumexp(dim, true); },
+      return {[=](const Inputs& x) { return x[0] - x[0].logsumexp(dim, true); },
               [=](const Arrays& x) { return reference::log_softmax(x[0], dim); }};
     default:  // a write through one of several views
-      return {[=](const auto& x) {
+      return {[=](const Inputs& x) {
                 auto copy = x[0].clone();
                 copy.split(1, dim)[0].mul_(x[1]);
                 return copy;
@@ -81,7 +81,7 @@ std::vector<Row> chain_rows() {
     std::vector<Step> steps;
     for (int i = 0; i < 6; ++i)
       probe = steps.emplace_back(random_step(engine, probe.shape)).reference({probe, {{1}, {1}}});
-    const auto op = [steps]<class T>(Inputs<T> x) {
+    const auto op = [steps](Inputs x) {
       x[0] = x[0] * x[1];
       for (const Step& step : steps) x[0] = step.op(x);
       return x[0];

@@ -17,7 +17,7 @@ Array rectified(const Array& input) { return EACH(std::fmax(x[0], 0))({input}); 
 
 Row conv_row(const std::string& name, const Sliding& how, const std::vector<Sample>& samples, bool relu = false) {
   const gw::ConvOptions options{sized(how.stride), sized(how.padding), sized(how.dilation), how.groups};
-  return {"conv2d_" + name, [=](const auto& x) { return gw::detail::convolve(x[0], x[1], x[2], options, 2, relu); },
+  return {"conv2d_" + name, [=](const Inputs& x) { return gw::detail::convolve(x[0], x[1], x[2], options, 2, relu); },
           [=](const Arrays& x) {
             return relu ? rectified(reference::convolve(x, how, false)) : reference::convolve(x, how, false);
           },
@@ -27,7 +27,7 @@ Row conv_row(const std::string& name, const Sliding& how, const std::vector<Samp
 Row transposed_row(const std::string& name, const Sliding& how, const std::vector<Sample>& samples) {
   const gw::ConvTransposeOptions options{sized(how.stride), sized(how.padding), sized(how.output_padding), how.groups,
                                          sized(how.dilation)};
-  return {"conv_transpose2d_" + name, [=](const auto& x) { return gw::conv_transpose2d(x[0], x[1], x[2], options); },
+  return {"conv_transpose2d_" + name, [=](const Inputs& x) { return gw::conv_transpose2d(x[0], x[1], x[2], options); },
           [=](const Arrays& x) { return reference::convolve(x, how, true); }, samples};
 }
 
@@ -35,7 +35,7 @@ Row max_pool_row(const std::string& name, Pair kernel, const Sliding& how, bool 
                  const std::vector<Sample>& samples) {
   const gw::MaxPoolOptions options{sized(how.stride), sized(how.padding), sized(how.dilation), ceil_mode};
   const auto largest = [](const Values& x, double /*count*/) { return *std::max_element(x.begin(), x.end()); };
-  return {"max_pool2d_" + name, [=](const auto& x) { return gw::max_pool2d(x[0], sized(kernel), options); },
+  return {"max_pool2d_" + name, [=](const Inputs& x) { return gw::max_pool2d(x[0], sized(kernel), options); },
           [=](const Arrays& x) { return reference::pool(x[0], kernel, how, ceil_mode, largest); }, samples};
 }
 
@@ -45,7 +45,7 @@ Row avg_pool_row(const std::string& name, Pair kernel, const Sliding& how, bool 
   const auto mean = [=](const Values& x, double count) {
     return counts_padding ? reference::sum(x) / count : reference::mean(x);
   };
-  return {"avg_pool2d_" + name, [=](const auto& x) { return gw::avg_pool2d(x[0], sized(kernel), options); },
+  return {"avg_pool2d_" + name, [=](const Inputs& x) { return gw::avg_pool2d(x[0], sized(kernel), options); },
           [=](const Arrays& x) { return reference::pool(x[0], kernel, how, ceil_mode, mean); }, samples};
 }
 
@@ -79,8 +79,13 @@ std::vector<Row> convolution_rows() {
       conv_row("by_taps_strided", {{2, 1}, {3, 6}, {1, 2}, 2}, {filtered({2, 64, 5, 7}, 66, {5, 3}, 2)}),
       conv_row("by_taps_long", {.padding = {1, 0}}, {filtered({1, 48, 1, 1100}, 8, {3, 2})}),
       conv_row("by_taps_tall", {.padding = {1, 1}}, {filtered({1, 48, 1100, 1}, 8, {2, 3})}),
-      {"conv2d_same", OP(gw::conv2d(x[0], x[1], {}, {.padding = "same", .dilation = {3, 1}}))},
-      {"conv1d", OP(gw::conv1d(x[0], x[1], x[2], {.stride = 2, .padding = 2, .dilation = 2, .groups = 2}))},
+      Row{"conv2d_same", OP(gw::conv2d(x[0], x[1], {}, {.padding = "same", .dilation = {3, 1}}))}
+          .refusing({{1, 2, 5, 5}, {1, 3, 2, 2}}, "has 2 channels")
+          .refusing({{5, 5}, {1, 1, 2, 2}}, "the input must be"),
+      Row{"conv1d", OP(gw::conv1d(x[0], x[1], x[2], {.stride = 2, .padding = 2, .dilation = 2, .groups = 2}))}
+          .refusing({{1, 4, 9}, {3, 2, 3}, {3}}, "does not divide into 2 groups")
+          .refusing({{1, 4, 9}, {2, 2, 3}, {3}}, "the bias [3]")
+          .refusing({{1, 4, 1}, {2, 2, 9}, {2}}, "is larger than the input"),
       transposed_row("strided", {{2, 2}, {1, 1}, {1, 1}, 2, {1, 0}},
                      {{{1, 2, 2, 2}, {2, 1, 4, 3}, {2}}, {{2, 20, 5, 6}, {20, 17, 1, 3}, {34}}}),
       transposed_row("by_taps", {{2, 1}, {0, 5}}, {{{2, 40, 2, 9}, {40, 16, 7, 4}, {16}}}),
@@ -93,19 +98,22 @@ std::vector<Row> pooling_rows() {
   std::vector<Row> rows{
       max_pool_row("plain", {2, 2}, {{2, 2}}, false, images),
       max_pool_row("ceil", {3, 2}, {{2, 3}, {1, 1}, {1, 2}}, true, images),
-      {"max_pool2d_indices",
-       []<class T>(const Inputs<T>& x) {
-         const auto [values, indices] = gw::max_pool2d_with_indices(x[0], 3, {.stride = 2, .padding = 1});
-         return flat<T>(values, indices);
-       }},
+      Row{"max_pool2d_indices",
+          [](const Inputs& x) {
+            const auto [values, indices] = gw::max_pool2d_with_indices(x[0], 3, {.stride = 2, .padding = 1});
+            return flat(x, {values, indices});
+          }}
+          .refusing({{4, 4}}, "the input must be"),
       avg_pool_row("plain", {2, 2}, {{2, 2}}, false, true, images),
       avg_pool_row("ceil", {3, 2}, {{2, 3}, {1, 1}}, true, true, images),
       avg_pool_row("unpadded", {3, 3}, {{2, 2}, {1, 1}}, true, false, images),
-      {"avg_pool2d_divisor", OP(gw::avg_pool2d(x[0], 2, {.divisor_override = 3}))},
-      {"adaptive_avg_pool2d", OP(flat<T>(gw::adaptive_avg_pool2d(x[0], {3, 7}), gw::adaptive_avg_pool2d(x[0], 1)))},
+      Row{"avg_pool2d_divisor", OP(gw::avg_pool2d(x[0], 2, {.divisor_override = 3}))}.refusing(
+          {{1, 1, 1, 1}}, "is larger than the input"),
+      Row{"adaptive_avg_pool2d", OP(flat(x, {gw::adaptive_avg_pool2d(x[0], {3, 7}), gw::adaptive_avg_pool2d(x[0], 1)}))}
+          .refusing({{1, 1, 0, 2}}, "has no pixels"),
   };
   const auto add = [&](const std::string& name, const gw::InterpolateOptions& options) {
-    rows.push_back({name, [=](const auto& x) { return gw::interpolate(x[0], options); }});
+    rows.push_back({name, [=](const Inputs& x) { return gw::interpolate(x[0], options); }});
   };
   for (const std::string mode : {"nearest", "bilinear", "area"}) {
     add(mode + "_to_size", {.size = {7, 3}, .mode = mode});
@@ -123,14 +131,19 @@ std::vector<Row> norm_rows() {
     channels.push_back({shape, {shape[1]}, {shape[1]}});
   }
   return {
-      {"batch_norm", OP(gw::batch_norm(x[0], {}, {}, x[1], x[2], {.training = true})), reference::batch_norm, channels},
-      {"batch_norm_relu", OP(gw::detail::batch_norm_layer<T>(x[0], {}, {}, x[1], x[2], {.training = true}, true)),
+      Row{"batch_norm", OP(gw::batch_norm(x[0], {}, {}, x[1], x[2], {.training = true})), reference::batch_norm,
+          channels}
+          .refusing({{1, 3}, {3}, {3}}, "more than one value per channel")
+          .refusing({{2, 3}, {4}, {3}}, "the weight [4]"),
+      {"batch_norm_relu",
+       OP(gw::detail::batch_norm_layer<gw::AnyType>(x[0], {}, {}, x[1], x[2], {.training = true}, true)),
        [](const Arrays& x) { return rectified(reference::batch_norm(x)); }, channels},
-      {"batch_norm_eval", OP(gw::batch_norm(x[0], patterned<T>({3}, 3, "mixed"), patterned<T>({3}, 4, "positive"), x[1],
-                                            x[2], {.eps = 0.1}))},
-      {"layer_norm", OP(gw::layer_norm(x[0], x[1].shape(), x[1], x[2]))},
+      {"batch_norm_eval", OP(gw::batch_norm(x[0], like(x, patterned<double>({3}, 3, "mixed")),
+                                            like(x, patterned<double>({3}, 4, "positive")), x[1], x[2], {.eps = 0.1}))},
+      Row{"layer_norm", OP(gw::layer_norm(x[0], x[1].shape(), x[1], x[2]))}.refusing({{2, 3}, {4}, {4}},
+                                                                                     "does not end in"),
       {"layer_norm_plain", OP(gw::layer_norm(x[0], {4}, {}, {}, {.eps = 0.1}))},
-      {"group_norm", OP(gw::group_norm(x[0], 2, x[1], x[2]))},
+      Row{"group_norm", OP(gw::group_norm(x[0], 2, x[1], x[2]))}.refusing({{2, 3}, {3}, {3}}, "divide into 2 groups"),
   };
 }
 

@@ -36,13 +36,13 @@ struct Labelled {
 
   [[nodiscard]] double weight(std::int64_t label) const { return weighted ? 0.5 + static_cast<double>(label % 4) : 1; }
 
-  template <class T>
-  [[nodiscard]] gw::CrossEntropyOptions options(const Index& shape) const {
+  [[nodiscard]] gw::CrossEntropyOptions options(const Inputs& x, const Index& shape) const {
     gw::CrossEntropyOptions all{.ignore_index = ignored, .reduction = reduction, .label_smoothing = smoothing};
     const Index classes{shape[class_dim(shape)]};
     if (weighted)
-      all.weight = gw::tensor<T>(reference::generate(classes, [&](const Index& i) { return weight(i[0]); }).values,
-                                 test_device());
+      all.weight =
+          like(x, gw::tensor<double>(reference::generate(classes, [&](const Index& i) { return weight(i[0]); }).values,
+                                     test_device()));
     return all;
   }
 
@@ -81,21 +81,21 @@ struct Labelled {
 };
 
 void add_cross_entropy(std::vector<Row>& rows, const std::string& name, const Labelled& how) {
-  const auto labelled = [how]<class T>(const Inputs<T>& x) {
+  const auto labelled = [how](const Inputs& x) {
     const gw::Shape sizes = x[0].shape();
     const Index shape(sizes.begin(), sizes.end());
     const Array labels = Labelled::labels(shape);
     return gw::cross_entropy(x[0], gw::tensor<std::int64_t>(labels.values, labels.shape, test_device()),
-                             how.options<T>(shape));
+                             how.options(x, shape));
   };
   rows.push_back({"cross_entropy_" + name,
                   labelled,
                   [how](const Arrays& x) { return how.with_labels(x[0]); },
                   {{{5}}, {{0, 3}}, {{1, 1}}, {{4, 5}}, {{2, 3, 2, 2}}, {{700, 10}}, {{9, 1300}}}});
 
-  const auto soft = [how]<class T>(const Inputs<T>& x) {
+  const auto soft = [how](const Inputs& x) {
     const gw::Shape sizes = x[0].shape();
-    return gw::cross_entropy(x[0], x[1], how.options<T>({sizes.begin(), sizes.end()}));
+    return gw::cross_entropy(x[0], x[1], how.options(x, {sizes.begin(), sizes.end()}));
   };
   const auto soft_reference = [how](const Arrays& x) {
     return reduced(how.losses(x[0], Labelled::labels(x[0].shape).shape, [&](const Index& i) { return x[1].at(i); }),
@@ -122,46 +122,55 @@ std::vector<Row> loss_rows() {
                       Domain::probability});
     };
     add(
-        "mse_loss_", [=](const auto& x) { return gw::mse_loss(x[0], x[1], {reduction}); },
+        "mse_loss_", [=](const Inputs& x) { return gw::mse_loss(x[0], x[1], {reduction}); },
         EACH(std::pow(x[0] - x[1], 2)), pairs);
     add(
-        "bce_", [=](const auto& x) { return gw::binary_cross_entropy(x[0], x[1], {.reduction = reduction}); },
+        "bce_", [=](const Inputs& x) { return gw::binary_cross_entropy(x[0], x[1], {.reduction = reduction}); },
         EACH(binary_loss(x[0], x[1])), pairs);
     add(
         "bce_weighted_",
-        [=](const auto& x) {
+        [=](const Inputs& x) {
           return gw::binary_cross_entropy(x[0], x[1], {x[2] * x[3], reduction});
         },
         EACH(x[2] * x[3] * binary_loss(x[0], x[1])), weighted);
     add(
         "bce_logits_",
-        [=](const auto& x) {
+        [=](const Inputs& x) {
           return gw::binary_cross_entropy_with_logits(8 * x[0] - 4, x[1], {.reduction = reduction});
         },
         EACH(binary_loss(1 / (1 + std::exp(4 - 8 * x[0])), x[1])), pairs);
     add(
         "bce_logits_weighted_",
-        [=](const auto& x) {
+        [=](const Inputs& x) {
           return gw::binary_cross_entropy_with_logits(x[0], x[1], {x[2], reduction, x[3]});
         },
         EACH(x[2] * binary_loss(1 / (1 + std::exp(-x[0])), x[1], x[3])), weighted);
-    rows.push_back({"l1_" + name, [=](const auto& x) { return gw::l1_loss(x[0], x[1], {reduction}); }});
-    rows.push_back({"huber_" + name, [=](const auto& x) { return gw::huber_loss(x[0], x[1], {reduction, 0.75}); }});
-    rows.push_back({"nll_" + name, [=]<class T>(const Inputs<T>& x) {
-                      return gw::nll_loss(x[0], places({2, 4}, 3), {patterned<T>({3}, 3, "positive"), 1, reduction});
-                    }});
+    rows.push_back(Row{"l1_" + name, [=](const Inputs& x) { return gw::l1_loss(x[0], x[1], {reduction}); }}.refusing(
+        {{3, 1}, {3}}, "must have the same shape"));
+    rows.push_back(Row{
+        "huber_" + name, [=](const Inputs& x) {
+          return gw::huber_loss(x[0], x[1], {reduction, 0.75});
+        }}.refusing({{3, 1}, {3}}, "must have the same shape"));
+    rows.push_back(
+        {"nll_" + name, [=](const Inputs& x) {
+           return gw::nll_loss(x[0], places({2, 4}, 3), {like(x, patterned<double>({3}, 3, "positive")), 1, reduction});
+         }});
     const std::string divergence = name == "mean" ? "batchmean" : name;
-    rows.push_back({"kl_div_" + divergence, [=](const auto& x) {
-                      return gw::kl_div(x[0].log(), x[1], {divergence}) + gw::kl_div(x[0], x[1], {divergence, true});
-                    }});
+    rows.push_back(Row{
+        "kl_div_" + divergence, [=](const Inputs& x) {
+          return gw::kl_div(x[0].log(), x[1], {divergence}) + gw::kl_div(x[0], x[1], {divergence, true});
+        }}.refusing({{3, 1}, {3}}, "must have the same shape"));
     add_cross_entropy(rows, name, {reduction, false, 0});
     add_cross_entropy(rows, "weighted_smoothed_" + name, {reduction, true, 0.2});
   }
-  rows.push_back({"nll_plain", OP(gw::nll_loss(x[0], places({3}, 4)))});
+  rows.push_back(Row{"nll_plain", OP(gw::nll_loss(x[0], places({3}, 4)))}
+                     .refusing({{2, 4}}, "the target [3] does not fit")
+                     .refusing({{3, 1}}, "out of range"));
   rows.push_back(
-      {"pytorch_losses", OP(flat<T>(gw::mse_loss(x[0], x[1]), gw::binary_cross_entropy(x[0], x[1]),
-                                    gw::binary_cross_entropy_with_logits(x[0], x[1]), gw::cross_entropy(x[0], x[1]),
-                                    gw::cross_entropy(x[0], places({3}, 4), {.label_smoothing = 0.1})))});
+      Row{"pytorch_losses", OP(flat(x, {gw::mse_loss(x[0], x[1]), gw::binary_cross_entropy(x[0], x[1]),
+                                        gw::binary_cross_entropy_with_logits(x[0], x[1]), gw::cross_entropy(x[0], x[1]),
+                                        gw::cross_entropy(x[0], places({3}, 4), {.label_smoothing = 0.1})}))}
+          .refusing({{3, 1}, {3}}, "must have the same shape"));
   return rows;
 }
 

@@ -7,10 +7,7 @@ namespace op_table {
 
 namespace {
 
-template <class T>
-gw::Tensor<T> special_values(const gw::Tensor<T>& x) {
-  return flat<T>(x.isnan(), x.isinf(), x.isfinite());
-}
+gw::AnyTensor special_values(const gw::AnyTensor& x) { return flat({x}, {x.isnan(), x.isinf(), x.isfinite()}); }
 
 }  // namespace
 
@@ -20,27 +17,32 @@ std::vector<Row> math_rows() {
   const Domain positive = Domain::positive;
   using std::numbers::pi;
   return {
-      {"sin", OP(x[0].sin()), EACH(std::sin(x[0])), one},
-      {"cos", OP(x[0].cos()), EACH(std::cos(x[0])), one},
-      {"erf", OP(x[0].erf()), EACH(std::erf(x[0])), one},
-      {"log1p", OP(x[0].log1p()), EACH(std::log1p(x[0])), one, positive},
-      {"expm1", OP(x[0].expm1()), EACH(std::expm1(x[0])), one},
-      {"rsqrt", OP(x[0].rsqrt()), EACH(1 / std::sqrt(x[0])), one, positive},
-      {"reciprocal", OP(x[0].reciprocal()), EACH(1 / x[0]), one},
-      {"sign", OP(x[0].sign()), EACH(std::copysign(1, x[0])), one},
-      {"floor", OP((x[0] * 4).floor()), EACH(std::floor(x[0] * 4)), one},
-      {"ceil", OP((x[0] * 4).ceil()), EACH(std::ceil(x[0] * 4)), one},
-      {"round", OP((x[0] * 4).round()), EACH(std::rint(x[0] * 4)), one},
-      {"maximum", OP(x[0].maximum(x[1])), EACH(std::max(x[0], x[1])), two},
-      {"minimum", OP(x[0].minimum(x[1])), EACH(std::min(x[0], x[1])), two},
-      {"pow_tensors", OP(x[0].pow(x[1])), EACH(std::pow(x[0], x[1])), two, positive},
-      {"pow_of_number", OP(gw::pow(2.5, x[0])), EACH(std::pow(2.5, x[0])), one},
+      Row{"sin", OP(x[0].sin()), EACH(std::sin(x[0])), one}.on_integers(),
+      Row{"cos", OP(x[0].cos()), EACH(std::cos(x[0])), one}.on_integers(),
+      Row{"erf", OP(x[0].erf()), EACH(std::erf(x[0])), one}.on_integers(),
+      Row{"log1p", OP(x[0].log1p()), EACH(std::log1p(x[0])), one, positive}.on_integers(),
+      Row{"expm1", OP(x[0].expm1()), EACH(std::expm1(x[0])), one}.on_integers(),
+      Row{"rsqrt", OP(x[0].rsqrt()), EACH(1 / std::sqrt(x[0])), one, positive}.on_integers(),
+      Row{"reciprocal", OP(x[0].reciprocal()), EACH(1 / x[0]), one}.on_integers(),
+      Row{"sign", OP(x[0].sign()), EACH(std::copysign(1, x[0])), one}.on_integers(),
+      Row{"floor", OP((x[0] * 4).floor()), EACH(std::floor(x[0] * 4)), one}.on_integers(),
+      Row{"ceil", OP((x[0] * 4).ceil()), EACH(std::ceil(x[0] * 4)), one}.on_integers(),
+      Row{"round", OP((x[0] * 4).round()), EACH(std::rint(x[0] * 4)), one}.on_integers(),
+      Row{"maximum", OP(x[0].maximum(x[1])), EACH(std::max(x[0], x[1])), two}.on_integers().refusing(
+          {{2, 3}, {4}}, "do not broadcast"),
+      Row{"minimum", OP(x[0].minimum(x[1])), EACH(std::min(x[0], x[1])), two}.on_integers().refusing(
+          {{2, 3}, {4}}, "do not broadcast"),
+      Row{"pow_tensors", OP(x[0].pow(x[1])), EACH(std::pow(x[0], x[1])), two, positive}.on_integers().refusing(
+          {{2, 3}, {4}}, "do not broadcast"),
+      Row{"pow_of_number", OP(gw::pow(2.5, x[0])), EACH(std::pow(2.5, x[0])), one}.on_integers(),
       {"clamp", OP(x[0].clamp(-1, 0.5) + x[0].clamp(1) + x[0].clone().clamp_({}, -1.5)),
        EACH(std::clamp(x[0], -1.0, 0.5) + std::max(x[0], 1.0) + std::min(x[0], -1.5)), one},
-      {"clamp_tensors",
-       OP(x[0].clamp(x[1], x[2])),
-       EACH(std::min(std::max(x[0], x[1]), x[2])),
-       {{{4, 5}, {5}, {4, 1}}, {{37, 19}, {37, 19}, {19}}}},
+      Row{"clamp_tensors",
+          OP(x[0].clamp(x[1], x[2])),
+          EACH(std::min(std::max(x[0], x[1]), x[2])),
+          {{{4, 5}, {5}, {4, 1}}, {{37, 19}, {37, 19}, {19}}}}
+          .on_integers()
+          .refusing({{2}, {3}, {2}}, "do not broadcast"),
       {"gelu", OP(gw::gelu(x[0] * 2)), EACH(x[0] * std::erfc(-x[0] * std::numbers::sqrt2)), one},
       {"gelu_tanh", OP(gw::gelu(x[0] * 2, {.approximate = "tanh"})),
        EACH(x[0] * (1 + std::tanh(std::sqrt(2 / pi) * (2 * x[0] + 0.044715 * std::pow(2 * x[0], 3))))), one},
@@ -49,10 +51,15 @@ std::vector<Row> math_rows() {
        EACH(std::log1p(std::exp(x[0])) + (x[0] > 1.5 ? x[0] : std::log1p(std::exp(2 * x[0])) / 2)), one},
       {"elu", OP(gw::elu(x[0], {.alpha = 0.75})), EACH(x[0] > 0 ? x[0] : 0.75 * std::expm1(x[0])), one},
       {"leaky_relu", OP(gw::leaky_relu(x[0], 0.25)), EACH(x[0] > 0 ? x[0] : x[0] / 4), one},
-      {"masked_fill", OP(x[0].masked_fill(x[1] > 0, 3) * x[1]), EACH((x[1] > 0 ? 3 : x[0]) * x[1]), two},
-      {"logic", OP(flat<T>((x[0] > 0) & (x[1] > 0), (x[0] > 0) | (x[1] > 0), (x[0] > 0) ^ (x[1] > 0), ~(x[0] > 0)))},
-      {"special_values", OP(special_values(x[0].log() / gw::cast<T>(x[0] < 1)))},
-      {"isclose", OP(gw::cast<T>(gw::isclose(x[0], x[1], {.rtol = 0.5, .atol = 0.25})))},
+      Row{"masked_fill", OP(x[0].masked_fill(x[1] > 0, 3) * x[1]), EACH((x[1] > 0 ? 3 : x[0]) * x[1]), two}
+          .on_integers()
+          .refusing({{2, 3}, {4}}, "do not broadcast"),
+      Row{"logic",
+          OP(flat(x, {(x[0] > 0) & (x[1] > 0), (x[0] > 0) | (x[1] > 0), (x[0] > 0) ^ (x[1] > 0), ~(x[0] > 0)}))}
+          .on_integers(),
+      {"special_values", OP(special_values(x[0].log() / like(x, x[0] < 1)))},
+      Row{"isclose", OP(like(x, gw::isclose(x[0], x[1], {.rtol = 0.5, .atol = 0.25})))}.on_integers().refusing(
+          {{2, 3}, {4}}, "do not broadcast"),
   };
 }
 

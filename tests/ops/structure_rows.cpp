@@ -20,41 +20,53 @@ std::vector<Row> view_rows() {
   const std::vector<Sample> cube{{{2, 3, 4}}};
   const std::vector<Sample> thin{{{1, 3, 1, 2}}};
   return {
-      {"reshape", OP(x[0].reshape({4, -1, 2})), reshaped({4, 3, 2}), cube},
+      Row{"reshape", OP(x[0].reshape({4, -1, 2})), reshaped({4, 3, 2}), cube}.on_integers().refusing(
+          {{5}}, "does not fit the 5 elements"),
       {"reshape_split", OP(x[0].reshape({2, 3, 2, 1, 2})), reshaped({2, 3, 2, 1, 2}), cube},
       {"reshape_empty", OP(x[0].reshape({3, 0, 2})), reshaped({3, 0, 2}), {{{0, 4}}}},
-      {"flatten", OP(x[0].flatten(1)), reshaped({2, 12}), cube},
+      Row{"flatten", OP(x[0].flatten(1)), reshaped({2, 12}), cube}.on_integers().refusing({{2}}, "out of range"),
       {"flatten_scalar", OP(x[0].flatten()), reshaped({1}), {{Index{}}}},
       {"squeeze", OP(x[0].squeeze()), reshaped({3, 2}), thin},
-      {"squeeze_dims", OP(x[0].squeeze({1, -2})), reshaped({1, 3, 2}), thin},
-      {"unsqueeze", OP(x[0].unsqueeze(-2)), reshaped({2, 3, 1, 4}), cube},
-      {"transpose", OP(x[0].transpose(0, -1)),
-       rearranged({4, 3, 2},
-                  [](const Index& i) {
-                    return Index{i[2], i[1], i[0]};
-                  }),
-       cube},
-      {"permute", OP(x[0].permute({2, 0, 1})),
-       rearranged({4, 2, 3},
-                  [](const Index& i) {
-                    return Index{i[1], i[2], i[0]};
-                  }),
-       cube},
-      {"expand", OP(x[0].expand({2, 1, -1, 3, 2})), rearranged({2, 1, 3, 3, 2}, [](const Index& i) { return i; }),
-       thin},
-      {"slice", OP(x[0].slice(2, -3, 99, 2)),
-       rearranged({2, 3, 2},
-                  [](const Index& i) {
-                    return Index{i[0], i[1], 1 + 2 * i[2]};
-                  }),
-       cube},
+      Row{"squeeze_dims", OP(x[0].squeeze({1, -2})), reshaped({1, 3, 2}), thin}.on_integers().refusing({{2}},
+                                                                                                       "out of range"),
+      Row{"unsqueeze", OP(x[0].unsqueeze(-2)), reshaped({2, 3, 1, 4}), cube}.on_integers().refusing({Index{}},
+                                                                                                    "out of range"),
+      Row{"transpose", OP(x[0].transpose(0, -1)),
+          rearranged({4, 3, 2},
+                     [](const Index& i) {
+                       return Index{i[2], i[1], i[0]};
+                     }),
+          cube}
+          .on_integers(),
+      Row{"permute", OP(x[0].permute({2, 0, 1})),
+          rearranged({4, 2, 3},
+                     [](const Index& i) {
+                       return Index{i[1], i[2], i[0]};
+                     }),
+          cube}
+          .on_integers()
+          .refusing({{2, 3}}, "must name each dimension"),
+      Row{"expand", OP(x[0].expand({2, 1, -1, 3, 2})), rearranged({2, 1, 3, 3, 2}, [](const Index& i) { return i; }),
+          thin}
+          .on_integers()
+          .refusing({{2, 3, 1, 2}}, "only sizes of 1 can grow"),
+      Row{"slice", OP(x[0].slice(2, -3, 99, 2)),
+          rearranged({2, 3, 2},
+                     [](const Index& i) {
+                       return Index{i[0], i[1], 1 + 2 * i[2]};
+                     }),
+          cube}
+          .on_integers()
+          .refusing({{2, 3}}, "out of range"),
       {"slice_empty", OP(x[0].slice(1, 2, 1)), rearranged({2, 0, 4}, [](const Index& i) { return i; }), cube},
-      {"select", OP(x[0][-1].select(1, 2)),
-       rearranged({3},
-                  [](const Index& i) {
-                    return Index{1, i[0], 2};
-                  }),
-       cube},
+      Row{"select", OP(x[0][-1].select(1, 2)),
+          rearranged({3},
+                     [](const Index& i) {
+                       return Index{1, i[0], 2};
+                     }),
+          cube}
+          .on_integers()
+          .refusing({{2, 3, 2}}, "index 2 is out of range"),
   };
 }
 
@@ -74,31 +86,34 @@ void add_reductions(std::vector<Row>& rows) {
       rows.push_back({name + std::to_string(number), op,
                       [=](const Arrays& x) { return reference::reduce(x[0], dims, keep, fold); }, samples,
                       Domain::positive});
+      rows.back().takes_integers = name != "mean";
+      if (dims == Index{1}) rows.back().bad_inputs.push_back({{{4}}, "dimension 1 is out of range"});
+      if (dims == Index{0} && name.starts_with('a')) rows.back().bad_inputs.push_back({{{0, 3}}, "has no elements"});
     };
     add(
-        "sum", [=](const auto& x) { return x[0].sum(dims, keep); }, reference::sum, any);
+        "sum", [=](const Inputs& x) { return x[0].sum(dims, keep); }, reference::sum, any);
     add(
-        "mean", [=](const auto& x) { return x[0].mean(dims, keep); }, reference::mean, any);
+        "mean", [=](const Inputs& x) { return x[0].mean(dims, keep); }, reference::mean, any);
     add(
-        "amax", [=](const auto& x) { return x[0].amax(dims, keep); }, largest, filled);
+        "amax", [=](const Inputs& x) { return x[0].amax(dims, keep); }, largest, filled);
     add(
-        "amin", [=](const auto& x) { return x[0].amin(dims, keep); }, smallest, filled);
+        "amin", [=](const Inputs& x) { return x[0].amin(dims, keep); }, smallest, filled);
     if (dims.size() != 1) continue;
 
     const std::int64_t dim = dims[0];
     add(
-        "argmax", [=]<class T>(const Inputs<T>& x) { return gw::cast<T>(x[0].argmax(dim, keep)); },
+        "argmax", [=](const Inputs& x) { return like(x, x[0].argmax(dim, keep)); },
         [](const Values& x) { return std::max_element(x.begin(), x.end()) - x.begin(); }, filled);
     rows.back().differentiable = false;
     add(
-        "argmin", [=]<class T>(const Inputs<T>& x) { return gw::cast<T>(x[0].argmin(dim, keep)); },
+        "argmin", [=](const Inputs& x) { return like(x, x[0].argmin(dim, keep)); },
         [](const Values& x) { return std::min_element(x.begin(), x.end()) - x.begin(); }, filled);
     rows.back().differentiable = false;
 
     const auto logs = [=](const Arrays& x) { return reference::log_softmax(x[0], dim); };
     rows.push_back(
-        {"log_softmax" + std::to_string(number), [=](const auto& x) { return x[0].log_softmax(dim); }, logs, any});
-    rows.push_back({"softmax" + std::to_string(number), [=](const auto& x) { return x[0].softmax(dim); },
+        {"log_softmax" + std::to_string(number), [=](const Inputs& x) { return x[0].log_softmax(dim); }, logs, any});
+    rows.push_back({"softmax" + std::to_string(number), [=](const Inputs& x) { return x[0].softmax(dim); },
                     [=](const Arrays& x) { return EACH(std::exp(x[0]))({logs(x)}); }, any});
   }
 }
@@ -137,8 +152,15 @@ void add_products(std::vector<Row>& rows) {
     return EACH(x[0] + x[1])({reference::matmul(x[0], reference::transposed(x[1])), x[2]});
   };
   rows.push_back(
-      {"matmul", OP(gw::matmul(x[0], x[1])), [](const Arrays& x) { return reference::matmul(x[0], x[1]); }, plain});
-  rows.push_back({"linear", OP(gw::linear(x[0], x[1], x[2])), affine, layers});
+      Row{"matmul", OP(gw::matmul(x[0], x[1])), [](const Arrays& x) { return reference::matmul(x[0], x[1]); }, plain}
+          .on_integers()
+          .refusing({{2, 3}, {2, 3}}, "3 columns against 2 rows")
+          .refusing({{2, 2, 3}, {3, 3, 2}}, "batch size 2 against 3")
+          .refusing({{}, {3}}, "at least one dimension"));
+  rows.push_back(Row{"linear", OP(gw::linear(x[0], x[1], x[2])), affine, layers}
+                     .on_integers()
+                     .refusing({{2, 3}, {4, 2}, {4}}, "its last size must be 2")
+                     .refusing({{2, 3}, {4, 3}, {5}}, "the bias [5] does not fit"));
   rows.push_back({"linear_relu", OP(gw::detail::linear_layer(x[0], x[1], x[2], true)),
                   [=](const Arrays& x) { return EACH(std::fmax(x[0], 0))({affine(x)}); }, layers});
   rows.push_back({"linear_no_bias",

@@ -18,29 +18,22 @@ using reference::Arrays;
 using reference::Index;
 using reference::Values;
 
-template <class T>
-using Inputs = std::vector<gw::Tensor<T>>;
+using Inputs = std::vector<gw::AnyTensor>;
 
-/// An op in three precisions, made from one generic lambda.
-struct Op {
-  template <class Callable>
-  Op(const Callable& call)
-      : in_float(call), in_double(call), in_half(call) {}  // NOLINT(bugprone-forwarding-reference-overload)
-
-  gw::Tensor<float> operator()(const Inputs<float>& x) const { return in_float(x); }
-  gw::Tensor<double> operator()(const Inputs<double>& x) const { return in_double(x); }
-  gw::Tensor<gw::bfloat16> operator()(const Inputs<gw::bfloat16>& x) const { return in_half(x); }
-
-  std::function<gw::Tensor<float>(const Inputs<float>&)> in_float;
-  std::function<gw::Tensor<double>(const Inputs<double>&)> in_double;
-  std::function<gw::Tensor<gw::bfloat16>(const Inputs<gw::bfloat16>&)> in_half;
-};
+/// It is compiled once, for every element type.
+using Op = std::function<gw::AnyTensor(const Inputs&)>;
 
 /// Where input values come from. `mixed` keeps clear of 0, where kinks and poles are.
 enum class Domain { mixed, positive, probability };
 
 /// The shape of each input.
 using Sample = std::vector<Index>;
+
+/// Inputs that the op must refuse, and a part of its message.
+struct BadInput {
+  Sample shapes;
+  std::string message;
+};
 
 struct Row {
   std::string name;
@@ -50,10 +43,22 @@ struct Row {
   Domain domain = Domain::mixed;
   bool differentiable = true;
   bool takes_images = false;  ///< so it also runs channels-last
+  bool takes_integers = false;
+  std::vector<BadInput> bad_inputs = {};
+
+  /// Integers must give what doubles give. Without this, they may also be refused.
+  Row on_integers() && {
+    takes_integers = true;
+    return std::move(*this);
+  }
+  Row refusing(Sample shapes, std::string message) && {
+    bad_inputs.push_back({std::move(shapes), std::move(message)});
+    return std::move(*this);
+  }
 };
 
-/// An expression in the inputs `x` and their element type `T`.
-#define OP(...) op_table::Op([]<class T>(const op_table::Inputs<T>& x) -> gw::Tensor<T> { return __VA_ARGS__; })
+/// An expression in the inputs `x`.
+#define OP(...) op_table::Op([](const op_table::Inputs& x) -> gw::AnyTensor { return __VA_ARGS__; })
 /// The reference of an elementwise op, as an expression in the elements `x`.
 #define EACH(...) reference::elementwise([](const reference::Values& x) -> double { return __VA_ARGS__; })
 
@@ -68,10 +73,14 @@ inline gw::Tensor<std::int64_t> places(const gw::Shape& shape, std::int64_t limi
   return gw::tensor<std::int64_t>(place_array({shape.begin(), shape.end()}, limit).values, shape, test_device());
 }
 
-/// Several results as one.
-template <class T, class... Parts>
-gw::Tensor<T> flat(const Parts&... parts) {
-  return gw::cat({gw::cast<T>(parts).flatten()...});
+/// In the type of the inputs `x`.
+inline gw::AnyTensor like(const Inputs& x, const gw::AnyTensor& tensor) { return gw::cast(tensor, x[0].dtype()); }
+
+/// Several results as one, in the type of the inputs `x`.
+inline gw::AnyTensor flat(const Inputs& x, const Inputs& parts) {
+  Inputs lists;
+  for (const gw::AnyTensor& part : parts) lists.push_back(like(x, part).flatten());
+  return gw::cat(lists);
 }
 
 std::vector<Row> math_rows();

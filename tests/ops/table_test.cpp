@@ -1,6 +1,7 @@
 // Runs each row of the op table in both precisions and several memory layouts: its values against the reference
-// and PyTorch, its first and second derivatives against finite differences, bfloat16 against double, and compiled
-// against eager. ctest repeats this for each instruction set, the CUDA emulator and a GPU.
+// and PyTorch, its first and second derivatives against finite differences, the half types and integers against double,
+// and compiled against eager; and that it refuses bad inputs. ctest repeats this for each instruction set, the CUDA
+// emulator and a GPU.
 #include "ops/table.hpp"
 
 #include <gtest/gtest-spi.h>
@@ -70,10 +71,11 @@ double dot(const Values& a, const Values& b) {
   return static_cast<double>(std::inner_product(a.begin(), a.end(), b.begin(), 0.0L));
 }
 
-void check_every_derivative(const Row& row, const Inputs<double>& inputs) {
+void check_every_derivative(const Row& row, const Typed<double>& inputs) {
+  const auto op = [&](const Typed<double>& x) { return result_of(row, x); };
   const gw::GradcheckOptions tight{.atol = 1e-7, .rtol = 1e-6};
-  EXPECT_TRUE(gw::gradcheck(row.op.in_double, inputs, tight));
-  EXPECT_TRUE(gw::gradgradcheck(row.op.in_double, inputs, tight));
+  EXPECT_TRUE(gw::gradcheck(op, inputs, tight));
+  EXPECT_TRUE(gw::gradgradcheck(op, inputs, tight));
 }
 
 /// For repeated runs under a sanitizer or the emulator, where a launch takes many times as long.
@@ -95,16 +97,16 @@ bool reads_values(const Row& row) {
 /// Replays of the op, with its gradients, on other values than the recorded ones. Then the same with no gradients, and
 /// the later inputs captured as weights are.
 template <class T>
-void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& replayed) {
-  const auto with_gradients = [&](const Inputs<T>& x) {
-    const Tensor<T> output = row.op(x);
-    Inputs<T> all;
+void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& replayed) {
+  const auto with_gradients = [&](const Typed<T>& x) {
+    const Tensor<T> output = result_of(row, x);
+    Typed<T> all;
     if (output.requires_grad())
       all = gw::grad(output, x, {.grad_outputs = {gw::cos(output.detach())}, .allow_unused = true});
     all.insert(all.begin(), output.detach());
     return all;
   };
-  const auto agree = [](const Inputs<T>& compiled, const Inputs<T>& eager, const TermSizes& sizes) {
+  const auto agree = [](const Typed<T>& compiled, const Typed<T>& eager, const TermSizes& sizes) {
     ASSERT_EQ(compiled.size(), eager.size());
     for (std::size_t i = 0; i < eager.size(); ++i) {
       ASSERT_EQ(compiled[i].defined(), eager[i].defined());
@@ -120,7 +122,7 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
   }
   (void)fast(recorded);
   if (!test_device().is_cpu()) (void)fast(recorded);  // so that the next call is a graph's
-  const Inputs<T> eager = with_gradients(replayed);
+  const Typed<T> eager = with_gradients(replayed);
   Arrays arrays;
   for (const Tensor<T>& input : replayed) arrays.push_back(array_of(input));
   const TermSizes sizes(row, arrays, array_of(gw::cos(eager[0])));
@@ -129,12 +131,12 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
   if (recorded.size() < 2 || !test_device().is_cpu()) return;
 
   const gw::NoGrad no_grad;
-  Inputs<T> captured;
+  Typed<T> captured;
   for (const Tensor<T>& input : recorded) captured.push_back(input.clone());
   const auto with_weights = [&](const Tensor<T>& first) {
-    Inputs<T> x = captured;
+    Typed<T> x = captured;
     x[0] = first;
-    return Inputs<T>{row.op(x)};
+    return Typed<T>{result_of(row, x)};
   };
   const auto frozen = gw::compile(with_weights);
   for (int call = 0; call < 2; ++call) (void)frozen(recorded[0]);
@@ -147,8 +149,8 @@ void check_compiled(const Row& row, const Inputs<T>& recorded, const Inputs<T>& 
 void check_compiled(const Row& row, const Sample& sample, Layout layout) {
   std::mt19937 engine(7);
   const auto check_in = [&]<class T>(std::type_identity<T>) {
-    std::array<Inputs<T>, 2> inputs;
-    for (Inputs<T>& each : inputs) {
+    std::array<Typed<T>, 2> inputs;
+    for (Typed<T>& each : inputs) {
       for (const Index& shape : sample)
         each.push_back(lay_out<T>(random_array(shape, row.domain, engine), layout).requires_grad_(row.differentiable));
     }
@@ -174,18 +176,18 @@ class Case {
   }
 
   void check_values() const {
-    EXPECT_TRUE(matches(row_.op.in_float(floats_), expected_, 5e-6, sizes_[0]));
-    EXPECT_TRUE(matches(row_.op.in_double(doubles_), expected_, 1e-13, sizes_[0]));
+    EXPECT_TRUE(matches(result_of(row_, floats_), expected_, 5e-6, sizes_[0]));
+    EXPECT_TRUE(matches(result_of(row_, doubles_), expected_, 1e-13, sizes_[0]));
     for (std::size_t i = 0; i < arrays_.size(); ++i)
       EXPECT_HOLDS(floats_[i], arrays_[i].values, 0) << "an input changed";
   }
 
   /// At any size: the reference's slope along a random direction, for each input.
   void check_gradients(Layout layout) {
-    row_.op.in_float(floats_).backward(lay_out<float>(seed_, layout));
-    row_.op.in_double(doubles_).backward(lay_out<double>(seed_, layout));
+    result_of(row_, floats_).backward(lay_out<float>(seed_, layout));
+    result_of(row_, doubles_).backward(lay_out<double>(seed_, layout));
     const Values weights = values_of(lay_out<double>(seed_, layout));
-    const auto with_graph = gw::grad(row_.op.in_double(doubles_), doubles_,
+    const auto with_graph = gw::grad(result_of(row_, doubles_), doubles_,
                                      {.grad_outputs = {lay_out<double>(seed_, layout)}, .create_graph = true});
     for (std::size_t i = 0; i < arrays_.size(); ++i) {
       const Array gradient{arrays_[i].shape, values_of(doubles_[i].grad())};
@@ -218,8 +220,8 @@ class Case {
  private:
   const Row& row_;
   std::mt19937 engine_{20260101};
-  Inputs<float> floats_;
-  Inputs<double> doubles_;
+  Typed<float> floats_;
+  Typed<double> doubles_;
   Arrays arrays_;
   Array expected_;
   Array seed_;       // the output's gradient
@@ -229,7 +231,7 @@ class Case {
 /// The records are the inputs' shapes, the output, and the inputs' gradients if there are any.
 template <class T>
 void check_against_pytorch(const Row& row, const fixtures::Case& expected, Layout layout) {
-  Inputs<T> inputs;
+  Typed<T> inputs;
   auto record = expected.records.begin();
   bool is_small = true;
   for (; record->key != "output"; ++record) {
@@ -239,7 +241,7 @@ void check_against_pytorch(const Row& row, const fixtures::Case& expected, Layou
   }
   std::optional<gw::DetectAnomaly> no_false_alarm;
   if (layout == Layout::row_major && test_device().is_cpu() && row.name != "special_values") no_false_alarm.emplace();
-  const Tensor<T> output = row.op(inputs);
+  const Tensor<T> output = result_of(row, inputs);
   ASSERT_TRUE(agrees(output, *record));
   ASSERT_EQ(output.requires_grad(), record + 1 != expected.records.end());
   if (!output.requires_grad()) return;
@@ -305,23 +307,24 @@ const Sample& middling_sample(const Row& row) {
                            [&](const Sample& a, const Sample& b) { return distance(a) < distance(b); });
 }
 
-/// Against double on the same inputs. A rounding to bfloat16 costs 2^-9: a row gets 8 of them, and its gradients 16.
+/// Against double on the same inputs. A row gets 8 roundings to H, and its gradients 16.
+template <class H>
 void check_in_half(const Row& row, const Sample& sample, Layout layout) {
+  constexpr double rounding = std::same_as<H, gw::bfloat16> ? 0x1p-9 : 0x1p-12;
   std::mt19937 engine(11);
-  Inputs<gw::bfloat16> halves;
-  Inputs<double> doubles;
+  Typed<H> halves;
+  Typed<double> doubles;
   Arrays arrays;
   for (const Index& shape : sample) {
-    halves.push_back(
-        lay_out<gw::bfloat16>(random_array(shape, row.domain, engine), layout).requires_grad_(row.differentiable));
+    halves.push_back(lay_out<H>(random_array(shape, row.domain, engine), layout).requires_grad_(row.differentiable));
     doubles.push_back(gw::cast<double>(halves.back().detach()).requires_grad_(row.differentiable));
     arrays.push_back(array_of(halves.back()));
   }
-  const Tensor<gw::bfloat16> output = row.op.in_half(halves);
-  const Tensor<double> expected = row.op(doubles);
+  const Tensor<H> output = result_of(row, halves);
+  const Tensor<double> expected = result_of(row, doubles);
   Array weights = random_array(array_of(expected).shape, Domain::mixed, engine);
   const TermSizes sizes(row, arrays, weights);
-  EXPECT_TRUE(matches(output, array_of(expected), 0x1p-6, sizes[0]));
+  EXPECT_TRUE(matches(output, array_of(expected), 8 * rounding, sizes[0]));
   ASSERT_EQ(output.requires_grad(), expected.requires_grad());
   if (!expected.requires_grad()) return;
   // Where rounding moved a value across a ReLU's corner, the two sides are right to have different slopes.
@@ -330,11 +333,11 @@ void check_in_half(const Row& row, const Sample& sample, Layout layout) {
   for (std::size_t i = 0; row.name.starts_with("conv") && i < exact.size(); ++i) {
     if ((rounded[i] == 0) != (exact[i] == 0)) weights.values[i] = 0;
   }
-  const auto seed = lay_out<gw::bfloat16>(weights, layout);
+  const auto seed = lay_out<H>(weights, layout);
   output.backward(seed);
   expected.backward(gw::cast<double>(seed));
   for (std::size_t i = 0; i < halves.size(); ++i)
-    EXPECT_TRUE(matches(halves[i].grad(), array_of(doubles[i].grad()), 0x1p-5, sizes[i + 1]))
+    EXPECT_TRUE(matches(halves[i].grad(), array_of(doubles[i].grad()), 16 * rounding, sizes[i + 1]))
         << "the gradient of input " << i;
 }
 
@@ -352,14 +355,68 @@ void for_each_case(const Row& row, const Check& check) {
   }
 }
 
-TEST_P(Table, RoundsToBfloat16) {
+TEST_P(Table, RoundsToHalfTypes) {
   if (GetParam().name.starts_with("chain"))
     GTEST_SKIP() << "a chain sums rounded terms that cancel, so no share bounds its error";
   const Row row = with_all_samples(GetParam());
   const Threads threads(3);
   for_each_case(row, [&](const Sample& sample, Layout layout) {
-    if (layout != Layout::repeated) check_in_half(row, sample, layout);
+    if (layout != Layout::repeated) check_in_half<gw::bfloat16>(row, sample, layout);
   });
+  // The two types share all but their conversions, so one sample serves.
+  SCOPED_TRACE("float16");
+  check_in_half<gw::float16>(row, middling_sample(row), Layout::gapped);
+}
+
+/// Whole numbers from 1 to 6, or with either sign.
+Inputs whole_inputs(const Sample& sample, Domain domain, gw::DType dtype) {
+  std::mt19937 engine(13);
+  Inputs inputs;
+  for (const Index& shape : sample) {
+    const Array array = reference::generate(shape, [&](const Index&) {
+      return static_cast<double>(1 + engine() % 6) * (domain == Domain::mixed && engine() % 2 == 0 ? -1 : 1);
+    });
+    inputs.push_back(gw::cast(lay_out<double>(array, Layout::reversed), dtype));
+  }
+  return inputs;
+}
+
+TEST_P(Table, TakesIntegersOrRefusesThem) {
+  const Row row = with_all_samples(GetParam());
+  const Sample& sample = middling_sample(row);
+  for (const gw::DType dtype : {gw::DType::int32, gw::DType::int64}) {
+    SCOPED_TRACE(to_string(dtype));
+    gw::AnyTensor result;
+    try {
+      result = row.op(whole_inputs(sample, row.domain, dtype));
+    } catch (const gw::Error& error) {
+      ASSERT_FALSE(row.takes_integers) << error.what();
+      const std::string message = error.what();
+      ASSERT_TRUE(message.find(to_string(dtype)) != message.npos || message.find("integer tensor") != message.npos)
+          << message;
+      continue;
+    }
+    // A row that casts its result to the inputs' type drops the fraction.
+    const gw::AnyTensor expected =
+        gw::cast(row.op(whole_inputs(sample, row.domain, gw::DType::float64)), result.dtype());
+    EXPECT_TRUE(matches(result.cast<double>(), array_of(expected.cast<double>()), result.is_floating_point() ? 5e-6 : 0,
+                        [] { return 0.0; }));
+  }
+}
+
+TEST_P(Table, RefusesBadInputs) {
+  const Row row = with_all_samples(GetParam());
+  for (const BadInput& bad : row.bad_inputs) {
+    EXPECT_FAILS(bad.message, (row.op(whole_inputs(bad.shapes, row.domain, gw::DType::float32)), gw::synchronize()));
+  }
+  // An AnyTensor's type is checked at run time. One row uses its inputs apart.
+  const Sample& sample = middling_sample(row);
+  if (row.name == "logic") return;
+  for (std::size_t odd_one = 1; odd_one < sample.size(); ++odd_one) {
+    Inputs inputs = whole_inputs(sample, row.domain, gw::DType::float32);
+    inputs[odd_one] = inputs[odd_one].cast<double>();
+    EXPECT_FAILS("float64", row.op(inputs)) << "input " << odd_one;
+  }
 }
 
 TEST_P(Table, CompilesToTheSame) {
@@ -373,9 +430,11 @@ TEST(Tolerance, CatchesASmallGradientThatIsLost) {
   const std::vector<Row> rows = loss_rows();
   Row row = *std::find_if(rows.begin(), rows.end(), [](const Row& each) { return each.name == "mse_loss_mean"; });
   const Sample sample{{181, 183}, {181, 183}};
-  check_in_half(row, sample, Layout::row_major);
-  row.op.in_half = [](const Inputs<gw::bfloat16>& x) { return gw::mse_loss(x[0].detach() + x[0] * 0, x[1]); };
-  EXPECT_NONFATAL_FAILURE(check_in_half(row, sample, Layout::row_major), "the gradient of input 0");
+  check_in_half<gw::bfloat16>(row, sample, Layout::row_major);
+  row.op = [](const Inputs& x) {
+    return gw::mse_loss(x[0].dtype() == gw::DType::bfloat16 ? x[0].detach() + x[0] * 0 : x[0], x[1]);
+  };
+  EXPECT_NONFATAL_FAILURE(check_in_half<gw::bfloat16>(row, sample, Layout::row_major), "the gradient of input 0");
 }
 
 TEST(Fixtures, EachHasItsRow) {

@@ -12,13 +12,21 @@
 
 namespace op_table {
 
+template <class T>
+using Typed = std::vector<Tensor<T>>;
+
+template <class T>
+Tensor<T> result_of(const Row& row, const Typed<T>& inputs) {
+  return row.op({inputs.begin(), inputs.end()}).template as<T>();
+}
+
 /// The output, and then each input's gradient for the output's gradient `weights`, if the row has derivatives.
 inline Arrays results_in_double(const Row& row, const Arrays& inputs, const Array& weights) {
   const gw::EnableGrad enable_grad;
-  Inputs<double> x;
+  Typed<double> x;
   for (const Array& input : inputs)
     x.push_back(gw::tensor<double>(input.values, input.shape, test_device()).requires_grad_(row.differentiable));
-  const Tensor<double> output = row.op(x);
+  const Tensor<double> output = result_of(row, x);
   Arrays results{{weights.shape, values_of(output)}};
   if (output.requires_grad()) output.backward(gw::tensor<double>(weights.values, weights.shape, test_device()));
   for (const Tensor<double>& input : x)

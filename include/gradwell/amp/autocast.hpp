@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gradwell/ops/convolution.hpp"
-#include "gradwell/ops/half_math.hpp"
+#include "gradwell/ops/convolution/convolution.hpp"
+#include "gradwell/ops/matmul/half_math.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -9,14 +9,14 @@ namespace detail {
 template <Half H>
 AnyTensor convolve_in(ConvolutionPass which, const Shape& shape, const AnyTensor& images, const AnyTensor& filter,
                       const AnyTensor& bias, const ConvolutionParameters& how) {
-  const auto narrowed = [](const AnyTensor& tensor) {
+  const auto rounded = [](const AnyTensor& tensor) {
     return tensor.defined() ? cast<H>(typed<float>(tensor)) : Tensor<H>{};
   };
-  return cast<float>(convolution_pass<H>(which, shape, narrowed(images), narrowed(filter), narrowed(bias), how));
+  return widened(convolution_pass<Kernels<H>>(which, shape, rounded(images), rounded(filter), rounded(bias), how));
 }
 
 template <Half H>
-inline constexpr HalfMath half_math{dtype_of<H>, half_product<H>, &convolve_in<H>};
+inline constexpr HalfMath half_math{half_product<H>, &convolve_in<H>};
 
 }  // namespace detail
 
@@ -26,12 +26,12 @@ template <detail::Half H = bfloat16>
 class [[nodiscard]] Autocast {
  public:
   explicit Autocast(bool enabled = true)
-      : scope_(detail::this_thread.autocast, enabled ? &detail::half_math<H> : nullptr) {}
+      : scope_(detail::current_autocast, enabled ? &detail::half_math<H> : nullptr) {}
 
  private:
   detail::Scoped<const detail::HalfMath*> scope_;
 };
 
-inline bool is_autocast_enabled() { return detail::this_thread.autocast != nullptr; }
+inline bool is_autocast_enabled() { return detail::current_autocast != nullptr; }
 
 }  // namespace gradwell

@@ -27,8 +27,8 @@ struct GradScalerOptions {
 /// scaler.update();`
 template <class T = float>
 class GradScaler {
-  using Count = detail::Deferred<std::int64_t, T>;
-  using Bool = detail::Deferred<bool, T>;
+  using Count = std::int64_t;
+  using Bool = bool;
 
  public:
   explicit GradScaler(const GradScalerOptions& options = {})
@@ -61,7 +61,7 @@ class GradScaler {
     if (!options_.enabled) return wide;
     auto scaled = wide * cast<detail::Widened<U>>(scale_).to(loss.device());
     const auto note_use = [use = use_](const AnyTensor& /*context*/, const AnyTensor& gradient) {
-      *use = detail::present_recording() != 0 ? Use::compiled : Use::eager;
+      *use = detail::current_trace() != 0 ? Use::compiled : Use::eager;
       return gradient;
     };
     // A tensor with no history is a gradient that is about to be given to backward.
@@ -98,7 +98,7 @@ class GradScaler {
       overflowed = overflowed | ~isfinite(sum(gradient)).to(options_.device);
     });
     overflowed_ |= overflowed;
-    was_compiled_ = was_compiled_ || detail::present_recording() != 0;
+    was_compiled_ = was_compiled_ || detail::current_trace() != 0;
     unscaled_.emplace_back(&optimizer, std::move(overflowed));
   }
 
@@ -116,7 +116,7 @@ class GradScaler {
       detail::fail(
           {"GradScaler: the gradients were never unscaled: call scaler.step(optimizer), not optimizer.step()"});
     unscaled_.clear();
-    if (*use_ == Use::eager || detail::present_recording() != 0) *use_ = Use::none;
+    if (*use_ == Use::eager || detail::current_trace() != 0) *use_ = Use::none;
     const Tensor<Count> clean = where(overflowed_, 0, clean_steps_ + 1);
     const Tensor<Bool> is_due = clean >= options_.growth_interval;
     const Tensor<T> grown = scale_ * options_.growth_factor;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "gradwell/autograd/engine.hpp"
-#include "gradwell/core/tensor_list.hpp"
+#include "gradwell/tensor/tensor_list.hpp"
 
 namespace gradwell {
 
@@ -47,13 +47,12 @@ inline AnyTensor root_gradient(const char* op, const AnyTensor& output, const An
     fail({op, ": the tensor has shape ", view.sizes, ", not one element: reduce it, or pass its gradient"});
   }
   AnyTensor one = allocate(op, view.type(), view.sizes, view.backend());
-  const Operand value =
-      visit(view.type().dtype, []<class T>(std::type_identity<T>) { return immediate(convert<T>(1)); });
-  launch("copy", &cpu::copy_kernel<>, {writes(one), value});
+  launch_copy(view_of(one), {Access::immediate, nullptr, Number(1).as_element(view.type().dtype)});
   return one;
 }
 
-inline void run_backward(const AnyTensor& output, const AnyTensor& gradient, const BackwardOptions& options) {
+GRADWELL_FUNCTION void backward_method(Method /*tag*/, const AnyTensor& output, const AnyTensor& gradient,
+                                       const BackwardOptions& options) {
   const Edge root = root_edge("backward", output);
   const AnyTensor seed = root_gradient("backward", output, gradient);
   BackwardPass({&root, 1}, options).accumulate({&seed, 1});
@@ -62,8 +61,8 @@ inline void run_backward(const AnyTensor& output, const AnyTensor& gradient, con
 }  // namespace detail
 
 /// The gradient of the outputs' sum with respect to each input. No `grad()` changes.
-inline std::vector<AnyTensor> grad(const TensorList& outputs, const TensorList& inputs,
-                                   const GradOptions& options = {}) {
+GRADWELL_FUNCTION std::vector<AnyTensor> grad(const TensorList& outputs, const TensorList& inputs,
+                                              const GradOptions& options = {}) {
   using namespace detail;
   const TensorList& given = options.grad_outputs;
   if (given.size() != 0 && given.size() != outputs.size()) {
@@ -99,13 +98,14 @@ inline std::vector<AnyTensor> grad(const TensorList& outputs, const TensorList& 
   return {gradients.begin(), gradients.end()};
 }
 
-template <class T, class U>
+/// The gradient of one output with respect to one input, in its shape.
+template <detail::Scalar T, detail::Scalar U>
 Tensor<U> grad(const Tensor<T>& output, const Tensor<U>& input, const GradOptions& options = {}) {
   return detail::typed<U>(grad(TensorList{output}, TensorList{input}, options)[0]);
 }
 
 /// For several inputs of the output's type.
-template <class T>
+template <detail::Scalar T>
 std::vector<Tensor<T>> grad(const Tensor<T>& output, const TensorList& inputs, const GradOptions& options = {}) {
   for (const AnyTensor& input : inputs) (void)input.as<T>();
   std::vector<Tensor<T>> gradients;

@@ -14,7 +14,7 @@
 
 #include "gradwell/autograd/hooks.hpp"
 #include "gradwell/autograd/pass_watcher.hpp"
-#include "gradwell/core/pointer_index.hpp"
+#include "gradwell/base/pointer_index.hpp"
 
 namespace gradwell::detail {
 
@@ -45,7 +45,7 @@ class BackwardPass {
     for (std::size_t i = 0; i < vertices_.size(); ++i) {  // NOLINT(modernize-loop-convert): the list grows
       Node* node = vertices_[i].node;
       if (node == nullptr) continue;
-      if (node->is_compiled || this_thread.recording != nullptr) check_can_replay(*node);
+      if (node->is_compiled || current_tracer != nullptr) check_can_replay(*node);
       vertices_[i].first_target = targets_.size();
       for (const Edge& edge : node->inputs) targets_.push_back(discover(edge));
     }
@@ -109,10 +109,10 @@ class BackwardPass {
   };
 
   [[gnu::cold]] static void check_can_replay(const Node& node) {
-    const Recording* recording = this_thread.recording;
+    const Tracer* recording = current_tracer;
     if (recording != nullptr && (node.is_compiled || (node.number < recording->first_node && node.saves_anything()))) {
-      fail_to_record("a backward pass into ops that ran before the function",
-                     "detach() their result, or move those ops into the function");
+      fail_untraceable("a backward pass into ops that ran before the function",
+                       "detach() their result, or move those ops into the function");
     }
     if (node.is_compiled) {
       fail({"backward: the result of a compiled function has no tape behind it: ",
@@ -215,7 +215,7 @@ class BackwardPass {
     node.check_saved();  // again, since a user's derivative may have changed something
     Backward pass(node, arrived, inputs);
     const Scoped<const char*> turn(this_thread.derivative_of, node.name);
-    this_thread.observer != nullptr ? run_observed(node, pass, inputs) : node.backward(pass);
+    current_observer != nullptr ? run_observed(node, pass, inputs) : node.backward(pass);
     if (!retain_) node.release_saved();
     if (!vertex.wanted) std::fill(arrived.begin(), arrived.end(), AnyTensor{});
 
@@ -227,10 +227,9 @@ class BackwardPass {
   }
 
   [[gnu::cold, gnu::noinline]] static void run_observed(Node& node, Backward& pass, std::span<Backward::Input> inputs) {
-    for (Observer* each = this_thread.observer; each != nullptr; each = each->outer())
-      each->before_derivative(node.name);
+    for (Observer* each = current_observer; each != nullptr; each = each->outer()) each->before_derivative(node.name);
     node.backward(pass);
-    for (Observer* each = this_thread.observer; each != nullptr; each = each->outer()) {
+    for (Observer* each = current_observer; each != nullptr; each = each->outer()) {
       for (std::size_t i = 0; i < inputs.size(); ++i) {
         if (inputs[i].needed && inputs[i].gradient.defined())
           each->after_derivative(node.name, i, view_of(inputs[i].gradient));
@@ -239,7 +238,7 @@ class BackwardPass {
   }
 
   void deliver(const Vertex& vertex, const Edge& edge, AnyTensor gradient) {
-    const ElementType& type = view_of(gradient).type();
+    const ElementOps& type = ops_of(gradient);
     if (sizes_of(gradient) != edge.shape()) gradient = type.sum_to(gradient, edge.shape());
     AnyTensor& total = slot(vertex, edge);
     total =
@@ -262,7 +261,7 @@ class BackwardPass {
     const std::lock_guard lock(leaf.lock);
     if (leaf.grad) {
       const AnyTensor total(leaf.grad);
-      gradient = leaf.view.type().add(total, gradient, !is_grad_enabled() && !total.requires_grad());
+      gradient = ops_of(leaf.view).add(total, gradient, !is_grad_enabled() && !total.requires_grad());
     }
     leaf.note_grad_change();
     leaf.grad = Ref<TensorCore>::share(core_of(gradient));

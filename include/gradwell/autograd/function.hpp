@@ -25,9 +25,9 @@
 #include <vector>
 
 #include "gradwell/autograd/view_history.hpp"
-#include "gradwell/core/fields.hpp"
-#include "gradwell/core/tensor_list.hpp"
-#include "gradwell/core/type_name.hpp"
+#include "gradwell/base/type_name.hpp"
+#include "gradwell/tensor/fields.hpp"
+#include "gradwell/tensor/tensor_list.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -80,7 +80,7 @@ class FunctionNode : public Node {
   void add_input(const AnyTensor& tensor) {
     arguments_.push_back(tensor);
     input_kinds_.push_back(kind_of(tensor));
-    context_.requires_grad_.push_back(is_recording(tensor));
+    context_.requires_grad_.push_back(needs_grad(tensor));
   }
 
   /// Replaces `tensor` with a handle of its own, to carry this node's history.
@@ -119,7 +119,7 @@ class FunctionNode : public Node {
     std::vector<MaybeTensor> outputs;
     outputs.reserve(results.size());
     for (const AnyTensor& result : results) {
-      outputs.push_back(view_of(result).type().add != nullptr ? MaybeTensor(result) : MaybeTensor{});
+      outputs.push_back(ops_of(result).add != nullptr ? MaybeTensor(result) : MaybeTensor{});
     }
     context_.saved_count_ = to_save.size();
     add_owner();
@@ -132,7 +132,7 @@ class FunctionNode : public Node {
   void refuse_tensors_in_struct(const Argument& argument) const {
     if constexpr (std::is_class_v<Argument> && !holds_tensors<Argument>() && has_tensor_field<Argument>()) {
       const auto refuse = [this](const AnyTensor& tensor) {
-        if (!is_recording(tensor)) return;
+        if (!needs_grad(tensor)) return;
         fail({name,
               "::apply: a tensor inside a struct gets no gradient: pass it directly or in a tuple, or detach() it"});
       };

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "gradwell/core/thread_state.hpp"
+#include "gradwell/base/thread_state.hpp"
 
 namespace gradwell {
 

@@ -45,7 +45,7 @@ AnyTensor result_or(const AnyTensor& kept, Function& function, Arguments&&... ar
   }
 }
 
-[[gnu::noinline]] inline void run_hooks(const Ref<Hook>& list, int slot, const AnyTensor& context, AnyTensor& value) {
+GRADWELL_FUNCTION void run_hooks(const Ref<Hook>& list, int slot, const AnyTensor& context, AnyTensor& value) {
   for (Ref<Hook> hook = list; hook; hook = hook->next) {
     if (hook->slot != slot || hook->is_removed()) continue;
     depend_on(hook->revision);

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "gradwell/autograd/grad_mode.hpp"
-#include "gradwell/core/bounded_list.hpp"
-#include "gradwell/core/tensor.hpp"
+#include "gradwell/base/bounded_list.hpp"
+#include "gradwell/tensor/allocate.hpp"
 
 namespace gradwell::detail {
 
@@ -123,7 +123,7 @@ class Backward {
     return typed<T>(grad());
   }
 
-  [[gnu::noinline]] [[nodiscard]] AnyTensor saved(std::size_t index) const {
+  [[nodiscard]] GRADWELL_MEMBER AnyTensor saved(std::size_t index) const {
     const SavedTensor& tensor = node_.saved[index];
     if (!is_grad_enabled() || !tensor.values.defined()) return tensor.values;
     if (tensor.output >= 0) return with_history(tensor.values, {Ref<GraphObject>::share(node_), {}, tensor.output});

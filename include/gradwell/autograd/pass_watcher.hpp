@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "gradwell/core/any_tensor.hpp"
+#include "gradwell/tensor/tensor.hpp"
 
 namespace gradwell::detail {
 

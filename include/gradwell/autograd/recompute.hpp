@@ -14,15 +14,14 @@
 #include <vector>
 
 #include "gradwell/autograd/hooks.hpp"
-#include "gradwell/core/nested_tensors.hpp"
-#include "gradwell/core/pointer_index.hpp"
+#include "gradwell/base/pointer_index.hpp"
+#include "gradwell/tensor/nested_tensors.hpp"
 
 namespace gradwell {
 namespace detail {
 
 /// Sorts the storage that launches use into what they made, and what was there before.
-template <class = void>
-class StorageWatch final : Observer {
+GRADWELL_LAZY class StorageWatch final : Observer {
  public:
   struct Earlier {
     AnyTensor whole;
@@ -68,8 +67,7 @@ class StorageWatch final : Observer {
   bool is_copying_ = false;
 };
 
-template <class Unused = void>
-class Recomputation {
+GRADWELL_LAZY class Recomputation {
  public:
   /// `run` gives the tensors of the function's result.
   using Run = std::function<std::vector<AnyTensor>()>;
@@ -79,7 +77,7 @@ class Recomputation {
     const auto shared = std::make_shared<Recomputation>();
     shared->run_ = std::move(run);
     const std::uint64_t first_node = nodes_created.load();
-    StorageWatch<Unused> watch;
+    StorageWatch<> watch;
     const std::vector<AnyTensor> outputs = first_run();
     shared->earlier_ = watch.finish();
     for (Node* node : nodes_behind(outputs, first_node)) {
@@ -104,7 +102,7 @@ class Recomputation {
   }
 
  private:
-  using Earlier = typename StorageWatch<Unused>::Earlier;
+  using Earlier = StorageWatch<>::Earlier;
 
   struct Dropped {
     std::size_t slot;
@@ -198,8 +196,8 @@ class Recomputation {
         if (each.first_values.defined()) copy_into(each.whole, each.first_values);
       }
       const EnableGrad enable_grad;
-      const Scoped<const HalfMath*> precision(this_thread.autocast, autocast_);
-      StorageWatch<Unused> watch;
+      const Scoped<const HalfMath*> precision(current_autocast, autocast_);
+      StorageWatch<> watch;
       std::vector<AnyTensor> outputs = run_();
       check_same_inputs(watch.finish());
       put_back();
@@ -234,7 +232,7 @@ class Recomputation {
   Run run_;  // empty once it has run again
   std::vector<Earlier> earlier_;
   std::vector<Entry> entries_;
-  const HalfMath* autocast_ = this_thread.autocast;
+  const HalfMath* autocast_ = current_autocast;
 };
 
 }  // namespace detail

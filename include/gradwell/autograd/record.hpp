@@ -1,13 +1,16 @@
 // How an op puts itself on the tape:
 //
-//   if (is_recording(x)) {
+//   if (needs_grad(x)) {
 //     record("exp", y, {x}, {y}, [](Backward& pass) { pass.set(0, pass.grad<T>() * pass.saved<T>(0)); });
 //   }
 #pragma once
 
+#include <array>
+#include <bit>
 #include <initializer_list>
 #include <mutex>
 #include <span>
+#include <type_traits>
 #include <utility>
 
 #include "gradwell/autograd/node.hpp"
@@ -18,7 +21,7 @@ namespace gradwell::detail {
 class MaybeTensor {
  public:
   MaybeTensor() = default;
-  MaybeTensor(const AnyTensor& tensor) : core_(core_if_defined(tensor)) {}
+  MaybeTensor(const Handle& tensor) : core_(core_if_defined(tensor)) {}
   template <Scalar Number>
   MaybeTensor(Number /*number*/) {}
 
@@ -30,7 +33,7 @@ class MaybeTensor {
 };
 
 template <class... Inputs>
-bool is_recording(const Inputs&... inputs) {
+bool needs_grad(const Inputs&... inputs) {
   return is_grad_enabled() && (MaybeTensor(inputs).requires_grad() || ...);
 }
 
@@ -42,8 +45,8 @@ inline MaybeTensor for_gradient_of(MaybeTensor input, MaybeTensor tensor) {
 /// Gives a view a node that leads to its base's present history. Defined in view_history.hpp.
 inline void rebuild_view_node(TensorCore& view, TensorCore& base);
 
-inline Edge edge_of(TensorCore& given) {
-  // Twice, since a stand-in for the tensor must then catch up with it.
+GRADWELL_FUNCTION Edge edge_of(TensorCore& given) {
+  // Twice: the first call gives a traced argument's placeholder, whose state the second brings up to date.
   TensorCore& core = note_tensor_access(note_tensor_access(given));
   if (core.is_trainable_leaf) return {{}, Ref<TensorCore>::share(core), 0};
   TensorCore* base = core.live_base();
@@ -67,9 +70,25 @@ class DerivativeNode final : public Node {
   Derivative derivative_;
 };
 
+/// Holds a derivative that captures only plain values. All those of one size share this class, and so its code.
+template <std::size_t bytes>
+class PlainNode final : public Node {
+ public:
+  template <class Derivative>
+  PlainNode(const char* op, const Derivative& derivative)
+      : Node(op), call_([](const void* closure, Backward& pass) { (*static_cast<const Derivative*>(closure))(pass); }) {
+    ::new (closure_.data()) Derivative(derivative);
+  }
+  void backward(Backward& pass) override { call_(closure_.data(), pass); }
+
+ private:
+  void (*call_)(const void* closure, Backward& pass);
+  alignas(8) std::array<std::byte, bytes> closure_;
+};
+
 /// Makes `fresh` the producer of `outputs`, and takes ownership of it.
-[[gnu::noinline]] inline void link_node(Node* fresh, std::span<const MaybeTensor> outputs,
-                                        std::span<const MaybeTensor> inputs, std::span<const MaybeTensor> saved) {
+GRADWELL_FUNCTION void link_node(Node* fresh, std::span<const MaybeTensor> outputs, std::span<const MaybeTensor> inputs,
+                                 std::span<const MaybeTensor> saved) {
   const Ref<GraphObject> owner(fresh);
   Node& node = *fresh;
   node.inputs.reserve(inputs.size());
@@ -105,8 +124,9 @@ class DerivativeNode final : public Node {
 /// `derivative` takes a `Backward&`, and must not capture tensors: it gets them from `saved`, which is checked.
 template <class Derivative>
 Node& record(const char* op, MaybeTensor output, std::initializer_list<MaybeTensor> inputs,
-             std::initializer_list<MaybeTensor> saved, Derivative derivative) {
-  Node* node = new DerivativeNode<Derivative>(op, std::move(derivative));
+             std::initializer_list<MaybeTensor> saved, const Derivative& derivative) {
+  static_assert(std::is_trivially_destructible_v<Derivative> && alignof(Derivative) <= 8);
+  Node* node = new PlainNode<std::bit_ceil(sizeof(Derivative) | 31U)>(op, derivative);
   link_node(node, {&output, 1}, inputs, saved);
   return *node;
 }

@@ -9,18 +9,18 @@
 #include <utility>
 
 #include "gradwell/autograd/record.hpp"
-#include "gradwell/cpu/kernels.hpp"
+#include "gradwell/backends/cpu/kernel.hpp"
 
 namespace gradwell::detail {
 
-[[gnu::noinline]] inline AnyTensor grad_of(TensorCore& leaf) {
+GRADWELL_FUNCTION AnyTensor grad_of(TensorCore& leaf) {
   note_grad_access(leaf, false);
   const std::lock_guard lock(leaf.lock);
   return AnyTensor(leaf.grad);
 }
 
 /// A view of `source`'s storage. If the caller records no node for it, one is built when first needed.
-[[gnu::noinline]] inline AnyTensor view_with(const char* op, const AnyTensor& source, const Layout& layout) {
+GRADWELL_FUNCTION AnyTensor view_with(const char* op, const AnyTensor& source, const Layout& layout) {
   TensorCore& core = core_of(source);
   TensorCore* own_base = core.live_base();
   TensorCore& base = own_base != nullptr ? *own_base : core;
@@ -31,28 +31,33 @@ namespace gradwell::detail {
   return AnyTensor(std::move(view));
 }
 
-/// Sets every element to zero, off the tape.
-inline void clear(const View& view) { launch("copy", &cpu::copy_kernel<>, {writes(view), immediate(std::int64_t{0})}); }
+/// Copies a tensor of the same type, or an immediate, off the tape.
+GRADWELL_FUNCTION void launch_copy(const View& target, const Operand& source) {
+  launch<ops::Copy, AnyType>(target.type().dtype, {.output = writes(target), .input = source});
+}
 
-[[gnu::noinline]] inline AnyTensor zeros_for(const AnyTensor& model) {
+/// Sets every element to zero, off the tape.
+inline void clear(const View& view) { launch_copy(view, immediate(std::int64_t{0})); }
+
+GRADWELL_FUNCTION AnyTensor zeros_for(const AnyTensor& model) {
   AnyTensor zeros = allocate_like("zeros", view_of(model).type(), view_of(model));
   clear(view_of(zeros));
   return zeros;
 }
 
 /// `source`, or a copy of it if writing `target` could change an element before it is read.
-[[gnu::noinline]] inline AnyTensor safe_to_read(const AnyTensor& source, const View& target) {
+GRADWELL_FUNCTION AnyTensor safe_to_read(const AnyTensor& source, const View& target) {
   const View& view = view_of(source);
   if (!may_share_memory(view, target) || (view.address() == target.address() && same_steps(view, target))) {
     return source;
   }
   AnyTensor copy = allocate_like("copy", view.type(), view);
-  launch("copy", &cpu::copy_kernel<>, {writes(copy), reads(view)});
+  launch_copy(view_of(copy), reads(view));
   return copy;
 }
 
 /// Throws unless `target` may be written. Returns whether the write must be recorded.
-[[gnu::noinline]] inline bool check_write(const char* op, const AnyTensor& target, MaybeTensor source) {
+GRADWELL_FUNCTION bool check_write(const char* op, const AnyTensor& target, MaybeTensor source) {
   const TensorCore& core = core_of(target);
   if (!core.view.contiguous && overlaps_itself(core.view)) {
     fail({op, ": the tensor of shape ", core.view.sizes, " and strides ", core.view.strides,
@@ -63,7 +68,7 @@ inline void clear(const View& view) { launch("copy", &cpu::copy_kernel<>, {write
           "reshape, flatten, view or contiguous had to copy it from channels-last order, so the other would miss this ",
           "write: first replace the original, as in y = y.contiguous(), or write to a clone()"});
   }
-  if (core.view.storage->stands_for_a_view && core.view.storage->made_in == present_recording()) {
+  if (core.view.storage->is_copy_of_view && core.view.storage->made_in == current_trace()) {
     fail({op, ": in a compiled function, indexing by a tensor gives a copy, so this write would be lost: use ",
           "x.index_put_({indices}, values)"});
   }
@@ -96,8 +101,8 @@ struct Placement {
 inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source);
 
 /// A gradient for the whole: `gradient` in the part, and zero elsewhere.
-[[gnu::noinline]] inline AnyTensor spread_gradient(const char* op, AnyTensor gradient, Placement placement) {
-  const ElementType& type = view_of(gradient).type();
+GRADWELL_FUNCTION AnyTensor spread_gradient(const char* op, AnyTensor gradient, Placement placement) {
+  const ElementOps& type = ops_of(gradient);
   Layout& part = placement.part;
   for (int dim = 0; dim < part.ndim(); ++dim) {
     if (part.strides[dim] == 0 && part.sizes[dim] > 1) part.sizes[dim] = 1;
@@ -122,8 +127,7 @@ inline void rebuild_view_node(TensorCore& view, TensorCore& base) {
 
 /// Notes that all of `target` now holds `source`, or a constant. With `drops_old`, its old values get a zero
 /// gradient; without, `source` was computed from them, and carries their history.
-[[gnu::noinline]] inline void record_write(const char* op, const AnyTensor& target, MaybeTensor source,
-                                           bool drops_old) {
+GRADWELL_FUNCTION void record_write(const char* op, const AnyTensor& target, MaybeTensor source, bool drops_old) {
   TensorCore& core = core_of(target);
   TensorCore* base = core.live_base();
   if (base == nullptr) {
@@ -144,7 +148,7 @@ inline void rebuild_view_node(TensorCore& view, TensorCore& base) {
       pass.set(1, copy_into(allocate(op, arrived.type(), placement.part.sizes, arrived.backend()), part));
     if (!pass.needs(0)) return;
     clear(view_of(part));
-    if (is_recording(rest)) record_write(op, part, {}, true);
+    if (needs_grad(rest)) record_write(op, part, {}, true);
     pass.set(0, rest);
   });
   ++base->history;
@@ -153,22 +157,22 @@ inline void rebuild_view_node(TensorCore& view, TensorCore& base) {
 /// Copies `source`, which has the same type and device and broadcasts to `target`. Returns `target`.
 inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source) {
   const bool records = check_write("copy_", target, source);
-  launch("copy", &cpu::copy_kernel<>, {writes(target), reads(safe_to_read(source, view_of(target)))});
+  launch_copy(view_of(target), reads(safe_to_read(source, view_of(target))));
   if (records) record_write("copy_", target, source, true);
   return target;
 }
 
 /// Keeps the order in memory.
-[[gnu::noinline]] inline AnyTensor clone_of(const AnyTensor& source) {
+GRADWELL_FUNCTION AnyTensor clone_of(const AnyTensor& source) {
   return copy_into(allocate_like("clone", view_of(source).type(), view_of(source)), source);
 }
 
-[[gnu::noinline]] inline AnyTensor row_major_copy(const AnyTensor& source) {
+GRADWELL_FUNCTION AnyTensor row_major_copy(const AnyTensor& source) {
   const View& view = view_of(source);
   return copy_into(allocate("contiguous", view.type(), view.sizes, view.backend()), source);
 }
 
-[[gnu::noinline]] inline AnyTensor contiguous_of(const AnyTensor& source) {
+GRADWELL_FUNCTION AnyTensor contiguous_of(const AnyTensor& source) {
   return view_of(source).contiguous ? source : row_major_copy(source);
 }
 

@@ -16,8 +16,7 @@ struct ArenaSize {
   std::size_t bytes;
 };
 
-template <class = void>
-class ArenaLayout {
+GRADWELL_LAZY class ArenaLayout {
  public:
   explicit ArenaLayout(Program& program)
       : program_(program), lives_(program.lifetimes()), tenant_of_(lives_.size(), none) {}
@@ -67,8 +66,7 @@ class ArenaLayout {
   /// The tenant of an input that output `written` can replace element by element.
   [[nodiscard]] std::size_t dying_input(const Step& step, std::size_t written, std::size_t index) const {
     const Use& output = step.uses[written];
-    if ((!step.is("fused") && step.elementwise_op() == nullptr) || !output.is_written() ||
-        !program_.covers_buffer(output))
+    if ((!step.is<ops::Fused>() && !step.is_elementwise()) || !output.is_written() || !program_.covers_buffer(output))
       return none;
     for (std::size_t i = 0; i < step.uses.size(); ++i) {
       const Use& input = step.uses[i];
@@ -79,7 +77,7 @@ class ArenaLayout {
           program_.covers_buffer(input) && same_steps(input.layout, output.layout) &&
           program_.buffer_of(input).type->bytes == program_.buffer_of(output).type->bytes &&
           std::all_of(step.uses.begin(), step.uses.end(), is_alike) &&
-          (!step.is("fused") || last_link_reading(step.parts[0], i) <= link_writing(step.parts[0], written))) {
+          (!step.is<ops::Fused>() || last_link_reading(step.parts[0], i) <= link_writing(step.parts[0], written))) {
         return tenant;
       }
     }

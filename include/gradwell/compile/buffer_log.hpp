@@ -9,13 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "gradwell/base/pointer_index.hpp"
 #include "gradwell/compile/dependencies.hpp"
-#include "gradwell/core/pointer_index.hpp"
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-class BufferLog {
+GRADWELL_LAZY class BufferLog {
  public:
   BufferLog(Trace& trace, std::uint32_t recording) : trace_(trace), program_(trace.program), recording_(recording) {}
 
@@ -24,7 +23,7 @@ class BufferLog {
     View view = real;
     view.offset = 0;
     view.storage = Ref<Storage>(new Storage(real.type(), extent(view), real.backend(), real.address()));
-    view.storage->keep_alive(Ref<Lender>(new HeldStorage(real.storage)));
+    view.storage->keep_alive(Ref<MemoryOwner>(new HeldStorage(real.storage)));
     view.storage->reordering = real.storage->reordering;
     if (real.storage->is_tied()) view.storage->tie_to(*real.storage);
     mark(*view.storage,
@@ -76,11 +75,16 @@ class BufferLog {
   /// Before it runs.
   void add_launch(const Launch& launch) {
     // A constant that goes to a GPU is a constant there.
-    if (launch.is_transfer() && is_fresh_constant(*launch.view(1).storage)) {
-      notes_[buffer_for(*launch.view(0).storage)].is_constant = true;
+    if (launch.is_transfer() && is_fresh_constant(*launch.view(ops::Transfer::source).storage)) {
+      notes_[buffer_for(*launch.output().storage)].is_constant = true;
       return;
     }
-    Step step{launch.op, launch.cpu_kernel, {}, launch.parameters, launch.gpu_kernel};
+    Step step{.op = launch.op,
+              .cpu_kernel = launch.cpu_kernel,
+              .dtype = launch.dtype,
+              .parameters = launch.parameters,
+              .gpu_kernel = launch.gpu_kernel,
+              .name = launch.name()};
     for (const Operand& operand : launch.operands) {
       Use& use = step.uses.emplace_back(Use{operand.access, none, {}, operand.value});
       if (operand.view == nullptr) continue;
@@ -125,7 +129,7 @@ class BufferLog {
     bool is_constant = false;
   };
 
-  struct HeldStorage final : Lender {
+  struct HeldStorage final : MemoryOwner {
     explicit HeldStorage(Ref<Storage> held) : storage(std::move(held)) {}
     Ref<Storage> storage;
   };
@@ -153,16 +157,15 @@ class BufferLog {
     const bool is_first = !std::exchange(note.is_launched, true);
     if (!is_first || note.real || !(note.is_constant || is_read)) return buffer;
 
-    const Unrecorded unrecorded;
+    const Untraced untraced;
     const AnyTensor values =
         clone_of(alias(make_view("compile", Ref<Storage>::share(storage), row_major({storage.count()}))));
     const std::size_t constant = add_buffer(Buffer::owned, storage, {});
     program_.buffers[constant].values = view_of(values).storage;
-    program_.steps.push_back({.op = "copy",
-                              .cpu_kernel = &cpu::copy_kernel<>,
-                              .uses = {whole(program_, buffer, Access::write), whole(program_, constant, Access::read)},
-                              .label = "constant",
-                              .sets_constant = true});
+    Step& copy = program_.steps.emplace_back(make_step<ops::Copy>(
+        program_, {whole(program_, buffer, Access::write), whole(program_, constant, Access::read)}));
+    copy.label = "constant";
+    copy.sets_constant = true;
     return buffer;
   }
 

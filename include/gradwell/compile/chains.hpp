@@ -12,14 +12,13 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/compile/absorption.hpp"
-#include "gradwell/cpu/chain.hpp"
+#include "gradwell/compile/epilogue_fusion.hpp"
+#include "gradwell/ops/elementwise/cpu/chain.hpp"
 
 namespace gradwell::detail::compiler {
 
 /// The last link that reads an operand, and the link that writes one.
-template <class = void>
-std::size_t last_link_reading(const FusedPart& part, std::size_t operand) {
+GRADWELL_LAZY std::size_t last_link_reading(const FusedPart& part, std::size_t operand) {
   std::size_t last = 0;
   for (std::size_t i = 0; i < part.links.size(); ++i) {
     for (const Link::Input& input : part.links[i].inputs) {
@@ -29,18 +28,16 @@ std::size_t last_link_reading(const FusedPart& part, std::size_t operand) {
   return last;
 }
 
-template <class = void>
-std::size_t link_writing(const FusedPart& part, std::size_t operand) {
+GRADWELL_LAZY std::size_t link_writing(const FusedPart& part, std::size_t operand) {
   const auto writes = [&](const Link& link) { return link.store == static_cast<int>(operand); };
   return static_cast<std::size_t>(std::find_if(part.links.begin(), part.links.end(), writes) - part.links.begin());
 }
 
-template <class = void>
-class ChainFusion {
+GRADWELL_LAZY class ChainFusion {
  public:
   /// A step moves past fewer than `reach` others.
-  ChainFusion(Program& program, std::size_t reach)
-      : program_(program), steps_(program.steps), reach_(reach), groups_(steps_.size()) {}
+  ChainFusion(Program& program, std::size_t reorder_window)
+      : program_(program), steps_(program.steps), reorder_window_(reorder_window), groups_(steps_.size()) {}
 
   void run() {
     for (std::size_t i = 0; i < steps_.size(); ++i) {
@@ -60,21 +57,19 @@ class ChainFusion {
   using Group = std::vector<Step>;
 
   [[nodiscard]] bool can_fuse(const Step& step) const {
-    if (step.elementwise_op() == nullptr || step.uses[0].numel() == 0) return false;
-    if (program_.is_on_cpu(step)) return true;
-    // Generated kernels have only C++'s own types and conversions.
-    const auto holds_halves = [&](const Use& use) { return use.is_view() && is_half(program_.dtype_of(use)); };
-    const bool saturates = step.is("cast") && is_floating(program_.dtype_of(step.uses[1])) &&
-                           program_.dtype_of(step.uses[0]) > DType::boolean;
-    return !saturates && std::none_of(step.uses.begin(), step.uses.end(), holds_halves);
+    if (!step.is_elementwise() || step.output().numel() == 0) return false;
+    const DType result = program_.dtype_of(step.output());
+    return std::all_of(step.uses.begin(), step.uses.end(), [&](const Use& use) {
+      return !use.is_view() || program_.backend_for(step).can_chain(*step.op, program_.dtype_of(use), result);
+    });
   }
 
   void gather_producers(std::size_t index) {
     Step member = steps_[index];
-    for (Use& use : member.uses) use = broadcast_to(use, steps_[index].uses[0].layout.sizes);
+    for (Use& use : member.uses) use = broadcast_to(use, steps_[index].output().layout.sizes);
     groups_[index] = {member};
 
-    std::size_t left = reach_;
+    std::size_t left = reorder_window_;
     for (std::size_t earlier = index; earlier-- > 0 && left > 0;) {
       if (steps_[earlier].is_removed()) continue;
       std::optional<Group> group = joined(groups_[earlier], groups_[index]);
@@ -91,7 +86,7 @@ class ChainFusion {
 
   /// Until the chain is built, the step that holds a group's place has all of its uses.
   void settle(Group group, std::size_t place, std::size_t vacated) {
-    steps_[place] = {"fused"};
+    steps_[place] = {&ops::Fused::def};
     for (const Step& member : group)
       steps_[place].uses.insert(steps_[place].uses.end(), member.uses.begin(), member.uses.end());
     groups_[place] = std::move(group);
@@ -104,7 +99,7 @@ class ChainFusion {
     for (const Step& reader : second) {
       for (const Use& use : reader.uses) {
         for (const Step& writer : first) {
-          if (use.is_read() && use.buffer == writer.uses[0].buffer) return {&use, writer.uses.data()};
+          if (use.is_read() && use.buffer == writer.output().buffer) return {&use, writer.uses.data()};
         }
       }
     }
@@ -113,7 +108,7 @@ class ChainFusion {
 
   static bool is_all_flat(const Group& group) {
     return std::all_of(group.begin(), group.end(), [&](const Step& step) {
-      return is_flat(step) && same_steps(step.uses[0].layout, group[0].uses[0].layout);
+      return is_flat(step) && same_steps(step.output().layout, group[0].output().layout);
     });
   }
 
@@ -141,8 +136,8 @@ class ChainFusion {
       for (const Use& use : group[i].uses) {
         bool is_input = use.access == Access::read;
         for (std::size_t k = 0; k < group.size(); ++k) {
-          if (group[k].uses[0].buffer != use.buffer) continue;
-          if (!group[k].uses[0].matches(use)) return false;
+          if (group[k].output().buffer != use.buffer) continue;
+          if (!group[k].output().matches(use)) return false;
           is_input = is_input && k >= i;
         }
         if (is_input) (void)place_among(inputs, use);
@@ -162,18 +157,18 @@ class ChainFusion {
 
   /// A number has the type of the tensors that it is computed with.
   [[nodiscard]] const ElementType& type_of_numbers(const Step& step) const {
-    const bool compares = program_.dtype_of(step.uses[0]) == DType::boolean && step.uses.size() > 2;
+    const bool compares = program_.dtype_of(step.output()) == DType::boolean && step.uses.size() > 2;
     const auto tensor =
         std::find_if(step.uses.begin() + 1, step.uses.end(), [](const Use& use) { return use.is_view(); });
-    return *program_.buffer_of(compares && tensor != step.uses.end() ? *tensor : step.uses[0]).type;
+    return *program_.buffer_of(compares && tensor != step.uses.end() ? *tensor : step.output()).type;
   }
 
   [[nodiscard]] Step as_one_step(const Group& group, std::size_t index) const {
-    Step fused{"fused", &cpu::chain_kernel<>};
+    Step fused{&ops::Fused::def, &cpu::chain_kernel<>, group.back().dtype};
     FusedPart& part = fused.parts.emplace_back();
     part.links.resize(group.size());
     for (std::size_t i = 0; i < group.size(); ++i) {
-      const Use& output = group[i].uses[0];
+      const Use& output = group[i].output();
       const auto overwrites = [&](const Step& later) { return later.writes(output.buffer); };
       if (std::any_of(group.begin() + static_cast<std::ptrdiff_t>(i) + 1, group.end(), overwrites)) continue;
       if (program_.is_temporary(output) && lives_[output.buffer].last <= index && i + 1 < group.size()) continue;
@@ -186,9 +181,9 @@ class ChainFusion {
     for (std::size_t i = 0; i < group.size(); ++i) {
       const Step& member = group[i];
       Link& link = part.links[i];
-      link.op = member.elementwise_op();
-      link.dtype = program_.dtype_of(member.uses[0]);
-      link.bytes = static_cast<std::uint8_t>(program_.buffer_of(member.uses[0]).type->bytes);
+      link.op = member.op;
+      link.dtype = program_.dtype_of(member.output());
+      link.bytes = static_cast<std::uint8_t>(program_.buffer_of(member.output()).type->bytes);
       link.arity = member.uses.size() - 1;
       for (std::size_t k = 0; k < link.arity; ++k) {
         const Use& use = member.uses[k + 1];
@@ -202,7 +197,7 @@ class ChainFusion {
             static_cast<std::uint8_t>(writer != last_writer.end() ? writer->second : place_among(fused.uses, use));
         if (writer != last_writer.end()) part.links[writer->second].is_read_later = true;
       }
-      last_writer[member.uses[0].buffer] = i;
+      last_writer[member.output().buffer] = i;
       kernels.push_back(member.cpu_kernel);
       fused.label = i == 0 ? member.label : join({fused.label, " + ", member.label});
     }
@@ -218,7 +213,7 @@ class ChainFusion {
   /// Moves the nearest product that feeds the chain down to it, so that the chain runs on each part as it is finished.
   bool follow_product(Step& fused, std::size_t index) {
     if (!program_.is_on_cpu(fused) || !fused.parts[0].chain.is_flat) return false;
-    std::size_t left = reach_;
+    std::size_t left = reorder_window_;
     for (std::size_t earlier = index; earlier-- > 0 && left > 0;) {
       Step& product = steps_[earlier];
       if (product.is_removed()) continue;
@@ -236,10 +231,9 @@ class ChainFusion {
 
   /// A product may write its output more than once, so the chain must leave its own inputs, and the product's, alone.
   [[nodiscard]] bool can_follow(const Step& fused, const Step& product) const {
-    if (!is_product(program_, product) || !product.parts.empty()) return false;
-    const Use& output = product.uses[0];
-    if (!(product.is("matmul") || is_forward_convolution(product)) || output.numel() != fused.uses[0].numel())
-      return false;
+    if (!product_traits(product).is_forward || !product.parts.empty()) return false;
+    const Use& output = product.output();
+    if (output.numel() != fused.output().numel()) return false;
     bool is_fed = false;
     for (const Use& use : fused.uses) {
       if (use.buffer == output.buffer) {
@@ -254,7 +248,7 @@ class ChainFusion {
 
   /// If only the chain reads the product's output, that can lie where one of the chain's results will.
   void write_in_place(Step& product, Step& fused, Lifetime own) const {
-    Use& output = product.uses[0];
+    Use& output = product.output();
     const Lifetime life = lives_[output.buffer];
     if (!program_.is_temporary(output) || life.first != own.first || life.last != own.last ||
         fused.writes(output.buffer))
@@ -274,7 +268,7 @@ class ChainFusion {
 
   Program& program_;
   std::vector<Step>& steps_;
-  std::size_t reach_;
+  std::size_t reorder_window_;
   std::vector<Group> groups_;  // beside the steps; empty where a step is not elementwise
   std::vector<Lifetime> lives_;
 };

@@ -24,10 +24,10 @@ namespace detail::compiler {
 
 /// Inside another recording, a function is just part of it. A loader's worker has a generator of its own.
 inline bool must_run_eagerly() {
-  for (const Observer* each = this_thread.observer; each != nullptr; each = each->outer()) {
+  for (const Observer* each = current_observer; each != nullptr; each = each->outer()) {
     if (each->needs_each_op()) return true;
   }
-  return this_thread.recording != nullptr || this_thread.generator != nullptr;
+  return current_tracer != nullptr || generator_override != nullptr;
 }
 
 /// Its address tells one list of argument types from another.
@@ -54,19 +54,19 @@ auto invoke_function(Function& function, Arguments&... arguments) {
   }
 }
 
-/// Unrecorded, since the function does not capture the caller's handles.
+/// Untraced, since the function does not capture the caller's handles.
 template <class... Arguments>
-auto with_stand_ins([[maybe_unused]] std::span<const AnyTensor> stand_ins, const Arguments&... arguments) {
-  const Unrecorded unrecorded;
+auto with_stand_ins([[maybe_unused]] std::span<const AnyTensor> placeholders, const Arguments&... arguments) {
+  const Untraced untraced;
   std::tuple<std::decay_t<const Arguments>...> copies(arguments...);
   [[maybe_unused]] std::size_t next = 0;
-  for_each_handle(copies, [&](AnyTensor& tensor) { tensor = stand_ins[next++]; });
+  for_each_handle(copies, [&](AnyTensor& tensor) { tensor = placeholders[next++]; });
   return copies;
 }
 
 /// A `Lane::Body`.
 template <class Result, class Function, class... Copies>
-std::shared_ptr<void> run_on_stand_ins(Function& function, Lane& lane, std::span<const AnyTensor> stand_ins,
+std::shared_ptr<void> run_on_stand_ins(Function& function, Lane& lane, std::span<const AnyTensor> placeholders,
                                        Copies&... copies) {
   Call before;
   describe_call(before, copies...);
@@ -79,13 +79,14 @@ std::shared_ptr<void> run_on_stand_ins(Function& function, Lane& lane, std::span
     for_each_handle(*result, [&](AnyTensor& tensor) { lane.results.push_back(std::move(tensor)); });
   }
 
-  const Unrecorded unrecorded;
+  const Untraced untraced;
   Call after;
   describe_call(after, copies...);
   bool is_unchanged = after.key == before.key;
-  for (std::size_t i = 0; is_unchanged && i < stand_ins.size(); ++i)
-    is_unchanged = after.tensors[i]->is_same(stand_ins[i]);
-  if (!is_unchanged) fail_to_record("assigning to an argument", "return the new value, or change a tensor with copy_");
+  for (std::size_t i = 0; is_unchanged && i < placeholders.size(); ++i)
+    is_unchanged = after.tensors[i]->is_same(placeholders[i]);
+  if (!is_unchanged)
+    fail_untraceable("assigning to an argument", "return the new value, or change a tensor with copy_");
   return result;
 }
 
@@ -112,10 +113,10 @@ class Compiled {
     const Lane::Outcome outcome = lane->replay();
     if (outcome == Lane::Outcome::needs_eager_run) return invoke_function(shared_->function, arguments...);
     if (outcome == Lane::Outcome::needs_recording) {
-      lane->record([&](std::span<const AnyTensor> stand_ins) {
-        auto copies = with_stand_ins(stand_ins, arguments...);
+      lane->record([&](std::span<const AnyTensor> placeholders) {
+        auto copies = with_stand_ins(placeholders, arguments...);
         return std::apply(
-            [&](auto&... each) { return run_on_stand_ins<Result>(shared_->function, *lane, stand_ins, each...); },
+            [&](auto&... each) { return run_on_stand_ins<Result>(shared_->function, *lane, placeholders, each...); },
             copies);
       });
     }

@@ -39,13 +39,13 @@ class Watch {
 };
 
 /// A tensor that a replay hands out.
-struct Product {
+struct Output {
   std::size_t buffer = none;  ///< none for an undefined one
   Layout layout = {};
   bool requires_grad = false;
   std::size_t tensor = none;  ///< in `Dependencies::tensors`, if it is that very tensor
   bool is_leaf = false;
-  std::vector<Product> grad = {};  ///< of a leaf that the step made, if it has one
+  std::vector<Output> grad = {};  ///< of a leaf that the step made, if it has one
   std::int64_t numel = count_elements("compile", layout.sizes);
   bool contiguous = is_row_major(layout);
 };
@@ -58,8 +58,8 @@ struct TensorState {
   std::uint64_t history = 0;
   std::uint32_t hooks_added = 0;
   std::optional<bool> requires_grad_after = {};
-  std::optional<Product> grad_before = {};  ///< if it was read before it was set
-  std::optional<Product> grad_after = {};
+  std::optional<Output> grad_before = {};  ///< if it was read before it was set
+  std::optional<Output> grad_after = {};
 
   [[nodiscard]] TensorCore& in(const Call& call) const {
     return argument != none ? core_of(*call.tensors[argument]) : *core.get();
@@ -118,7 +118,7 @@ struct Dependencies {
                        [&](const TensorState& state) { return state.core.get() == &core; });
   }
 
-  static bool is_like(const TensorCore* grad, const Product& recorded, const Program& program) {
+  static bool is_like(const TensorCore* grad, const Output& recorded, const Program& program) {
     if (grad == nullptr || recorded.buffer == none) return grad == nullptr && recorded.buffer == none;
     const Buffer& buffer = program.buffers[recorded.buffer];
     const View& view = grad->view;
@@ -133,7 +133,7 @@ struct Trace {
   Program program;
   Dependencies dependencies;
   std::vector<std::size_t> argument_buffers;  ///< none for one that is undefined, or the same as an earlier one
-  std::vector<Product> results;
+  std::vector<Output> results;
   std::size_t eager_peak = 0;  ///< the most bytes that tensors made in the step held at once
   bool has_optimizer_step = false;
 };
@@ -148,7 +148,7 @@ class CompiledNode final : public Node {
   void backward(Backward& /*pass*/) override {}
 };
 
-inline void give_history(TensorCore& core, const Product& product, const Ref<GraphObject>& compiled_node,
+inline void give_history(TensorCore& core, const Output& product, const Ref<GraphObject>& compiled_node,
                          const AnyTensor& grad) {
   core.is_trainable_leaf = product.is_leaf;
   if (product.requires_grad && !product.is_leaf) core.node = compiled_node;

@@ -14,11 +14,11 @@
 #include "gradwell/compile/graph_runner.hpp"
 #include "gradwell/compile/passes.hpp"
 #include "gradwell/kernel.hpp"
+#include "gradwell/ops/element_ops.hpp"
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-class Executable {
+GRADWELL_LAZY class Executable {
  public:
   /// `optimized` must outlive it.
   explicit Executable(const Optimized& optimized) : program_(optimized.program) {
@@ -132,7 +132,8 @@ class Executable {
       fusions_.push_back({part.chain, part.links.empty() ? nullptr : &cpu::finish_product<>, packed, part.parameters});
       fusions_.back().chain.links = part.links;
     }
-    return {step.op.c_str(), step.cpu_kernel, {first, step.uses.size()}, step.parameters, step.gpu_kernel, fusion};
+    return {step.op,         step.cpu_kernel, step.dtype,      {first, step.uses.size()},
+            step.parameters, fusion,          step.gpu_kernel, step.name.c_str()};
   }
 
   std::size_t space_on(Backend* backend) {
@@ -149,7 +150,7 @@ class Executable {
         step.uses.empty() || step.is_transfer() || step.is_staging ||
         (step.gpu_kernel != nullptr && !step.parameters.as<UserLaunch>().capturable && !program_.is_on_cpu(step));
     const auto kind = is_alone ? Segment::alone : program_.is_on_cpu(step) ? Segment::on_cpu : Segment::on_gpu;
-    const std::size_t space = is_alone ? none : space_on(program_.buffer_of(step.uses[0]).backend);
+    const std::size_t space = is_alone ? none : space_on(program_.buffer_of(step.output()).backend);
     if (is_alone || segments_.empty() || segments_.back().space != space)
       segments_.push_back({kind, space, launches_.size() - 1});
     segments_.back().end = launches_.size();
@@ -169,7 +170,7 @@ class Executable {
     }
     for (const Step& step : program_.steps) {
       for (std::size_t i = 0; i < step.parts.size(); ++i) {
-        if (step.parts[i].keeps_packed) add(step.uses[2 + 2 * i], false);
+        if (step.parts[i].keeps_packed) add(step.uses[ops::Dense::weight_of(i)], false);
       }
     }
   }
@@ -182,8 +183,8 @@ class Executable {
     }
     Space& space = spaces_[segment.space];
     if (space.workspace.needed > space.workspace.bytes) grow(space);
-    const Scoped<Workspace*> scope(this_thread.workspace, &space.workspace);
-    if (this_thread.observer != nullptr) {
+    const Scoped<Workspace*> scope(current_workspace, &space.workspace);
+    if (current_observer != nullptr) {
       for (const Launch& launch : launches) detail::run(launch);
     } else if (segment.kind == Segment::on_cpu) {
       for (const Launch& launch : launches) launch.cpu_kernel(launch);

@@ -8,8 +8,7 @@
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-std::string describe_arguments(const Call& call, const Dependencies& dependencies) {
+GRADWELL_LAZY std::string describe_arguments(const Call& call, const Dependencies& dependencies) {
   std::string text;
   for (const AnyTensor* tensor : call.tensors) {
     if (!text.empty()) text += ", ";
@@ -24,8 +23,7 @@ std::string describe_arguments(const Call& call, const Dependencies& dependencie
   return has_mode(false) && !has_mode(true) ? text + ", eval mode" : text;
 }
 
-template <class = void>
-std::string describe_program(const Optimized& optimized, std::size_t eager_peak) {
+GRADWELL_LAZY std::string describe_program(const Optimized& optimized, std::size_t eager_peak) {
   const Program& program = optimized.program;
   std::string text;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
@@ -34,10 +32,10 @@ std::string describe_program(const Optimized& optimized, std::size_t eager_peak)
     text += join({std::string(5 - std::min<std::size_t>(number.size(), 5), ' '), number, "  ", step.label});
     if (step.uses.empty()) {
       text += ", on the host";
-    } else if (step.is("sgd") || step.is("adam") || step.is("rmsprop")) {
-      text += join({" of ", step.uses.size() / UpdateOperand::count, " parameters"});
+    } else if (step.op->kind == OpKind::update) {
+      text += join({" of ", step.uses.size() / ops::Update::operand_count, " parameters"});
     } else {
-      text += join({" -> ", program.dtype_of(step.uses[0]), " ", step.uses[0].layout.sizes});
+      text += join({" -> ", program.dtype_of(step.output()), " ", step.output().layout.sizes});
     }
     if (step.label.find(" + ") != std::string::npos || step.parts.size() > 1) text += ", fused";
     text += !step.parts.empty() && step.parts[0].keeps_packed ? ", weights prepared once\n" : "\n";

@@ -8,13 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/launch.hpp"
-#include "gradwell/core/scratch.hpp"
+#include "gradwell/runtime/run.hpp"
+#include "gradwell/runtime/scratch.hpp"
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-class GraphRunner {
+GRADWELL_LAZY class GraphRunner {
  public:
   /// A storage of the launches whose address can change between calls.
   void watch(const Storage& storage) { addresses_.emplace_back(&storage, nullptr); }
@@ -49,6 +48,9 @@ class GraphRunner {
   void capture(Backend& backend, std::span<const Launch> launches, Workspace& workspace) {
     const Scoped<bool> fixed(workspace.must_suffice, true);
     try {
+      for (const Launch& launch : launches) {
+        if (falls_back_to_cpu(launch)) fail({launch.name(), " runs on the CPU"});
+      }
       graph_ = backend.capture(launches);
       refusal_ = "the device has none";
     } catch (const Error& error) {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "gradwell/core/any_tensor.hpp"
+#include "gradwell/tensor/handle.hpp"
 
 namespace gradwell::detail::compiler {
 
@@ -24,7 +24,7 @@ class Lane {
  public:
   enum class Outcome : std::uint8_t { replayed, needs_recording, needs_eager_run };
   /// Runs the function on stand-ins for the tensors. Moves its result's tensors to `results`, and returns the rest.
-  using Body = std::function<std::shared_ptr<void>(std::span<const AnyTensor> stand_ins)>;
+  using Body = std::function<std::shared_ptr<void>(std::span<const AnyTensor> placeholders)>;
 
   virtual ~Lane() = default;
 
@@ -41,8 +41,7 @@ class Lane {
 };
 
 /// A template, so that a program that compiles nothing builds none of this, and the precompiled target can hold it.
-template <class = void>
-Lane* make_lane(std::size_t max_plans);
+GRADWELL_LAZY Lane* make_lane(std::size_t max_plans);
 
 /// Finding a lane never waits: if all are taken, there is one more.
 class Lanes {
@@ -59,12 +58,11 @@ class Lanes {
     for (Lane* lane = first_.load(); lane != nullptr;) delete std::exchange(lane, lane->next);
   }
 
-  template <class Unused>
-  Lease take(std::size_t max_plans) {
+  GRADWELL_LAZY Lease take(std::size_t max_plans) {
     for (Lane* lane = first_.load(std::memory_order_acquire); lane != nullptr; lane = lane->next) {
       if (!lane->is_taken.exchange(true, std::memory_order_acquire)) return Lease(lane);
     }
-    Lane* const lane = make_lane<Unused>(max_plans);
+    Lane* const lane = make_lane(max_plans);
     lane->next = first_.load();
     while (!first_.compare_exchange_weak(lane->next, lane)) {
     }

@@ -6,34 +6,33 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/compile/absorption.hpp"
-#include "gradwell/cpu/dense.hpp"
+#include "gradwell/compile/epilogue_fusion.hpp"
+#include "gradwell/ops/matmul/cpu/dense.hpp"
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-void keep_weights_packed(Program& program) {
+GRADWELL_LAZY void keep_weights_packed(Program& program) {
   for (Step& step : program.steps) {
-    if (!is_product(program, step) || !program.is_on_cpu(step) || !program.buffer_of(step.uses[2]).is_stable) continue;
-    if (step.is("matmul") ? step.uses[0].layout.ndim() != 2 : !is_forward_convolution(step)) continue;
+    if (!product_traits(step).packs_weight || !program.is_on_cpu(step)) continue;
+    if (!program.buffer_of(step.uses[ProductOp::weight]).is_stable) continue;
     if (step.parts.empty()) step.parts.emplace_back();
     step.parts[0].keeps_packed = true;
     step.parts[0].parameters = step.parameters;
   }
 }
 
-/// The step as a "dense" one, or a removed one if it cannot be.
-template <class = void>
-Step as_dense_layer(const Program& program, const Step& step) {
-  if (!step.is("matmul") || step.parts.empty() || !step.parts[0].keeps_packed ||
-      program.dtype_of(step.uses[0]) != DType::float32 || step.parameters.as<MatmulParameters>().transpose_left) {
+/// The step as a Dense one, or a removed one if it cannot be.
+GRADWELL_LAZY Step as_dense_layer(const Program& program, const Step& step) {
+  if (!step.is<ops::Matmul>() || step.parts.empty() || !step.parts[0].keeps_packed ||
+      program.dtype_of(step.output()) != DType::float32 || step.parameters.as<MatmulParameters>().transpose_left) {
     return {};
   }
-  const auto chained = step.uses.begin() + Fusion::product_operands;
-  if (!std::all_of(chained, step.uses.end(), [&](const Use& use) { return is_same_stretch(use, step.uses[0]); }))
+  const auto chained = step.uses.begin() + ProductOp::operand_count;
+  if (!std::all_of(chained, step.uses.end(), [&](const Use& use) { return is_same_stretch(use, step.output()); }))
     return {};
-  return {.op = "dense",
+  return {.op = &ops::Dense::def,
           .cpu_kernel = &cpu::dense_kernel<float>,
+          .dtype = step.dtype,
           .uses = {step.uses.begin(), chained},
           .parts = step.parts,
           .label = step.label};
@@ -41,34 +40,32 @@ Step as_dense_layer(const Program& program, const Step& step) {
 
 /// Within this limit every weight gets packed, so no layer needs the thread's scratch, which holds the rows between
 /// them.
-template <class = void>
-bool fits_in_cache(const Step& dense) {
+GRADWELL_LAZY bool fits_in_cache(const Step& dense) {
   std::int64_t weights = 0;
-  for (std::size_t i = 2; i < dense.uses.size(); i += 2) weights += dense.uses[i].numel();
+  for (std::size_t i = 0; i < dense.parts.size(); ++i) weights += dense.uses[ops::Dense::weight_of(i)].numel();
   return dense.parts.size() <= cpu::max_dense_layers &&
          weights * std::int64_t{sizeof(float)} <= cpu::level2_cache_bytes() / 2;
 }
 
-template <class = void>
-void join_dense_layers(Program& program, std::size_t reach) {
+GRADWELL_LAZY void join_dense_layers(Program& program, std::size_t reorder_window) {
   const std::vector<Lifetime> lives = program.lifetimes();
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
     Step& step = program.steps[i];
-    Step dense = step.is("dense") ? step : as_dense_layer(program, step);
+    Step dense = step.is<ops::Dense>() ? step : as_dense_layer(program, step);
     if (dense.is_removed() || !fits_in_cache(dense)) continue;
-    const Use output = dense.uses[0];
+    const Use output = dense.output();
     if (output.layout.sizes[0] == 1) step = dense;  // one row has a loop of its own there
 
-    const std::size_t later = program.next_user(output.buffer, i, reach);
+    const std::size_t later = program.next_user(output.buffer, i, reorder_window);
     if (later == none || !program.is_temporary(output) || lives[output.buffer].last != later ||
         !program.can_cross(dense, i, later))
       continue;
     const Step next = as_dense_layer(program, program.steps[later]);
-    if (next.is_removed() || !next.uses[1].matches(output) || next.uses[3].buffer == output.buffer ||
-        dense.touches(next.uses[0].buffer))
+    if (next.is_removed() || !next.uses[ops::Dense::input].matches(output) ||
+        next.uses[ops::Dense::bias].buffer == output.buffer || dense.touches(next.output().buffer))
       continue;
-    dense.uses[0] = next.uses[0];
-    dense.uses.insert(dense.uses.end(), next.uses.begin() + 2, next.uses.end());
+    dense.output() = next.output();
+    dense.uses.insert(dense.uses.end(), next.uses.begin() + ops::Dense::weight, next.uses.end());
     dense.parts.push_back(next.parts[0]);
     dense.label += " | " + next.label;
     if (!fits_in_cache(dense)) continue;

@@ -27,8 +27,7 @@ struct Optimized {
   }
 };
 
-template <class = void>
-Optimized optimize(Trace& trace) {
+GRADWELL_LAZY Optimized optimize(Trace& trace) {
   Optimized pruned{std::move(trace.program)};
   read_constants_in_place(pruned.program);
   pruned.recorded_steps = pruned.program.steps.size();
@@ -37,16 +36,16 @@ Optimized optimize(Trace& trace) {
 
   // Moving a step makes its operands live longer. If that costs more memory than eager mode took, steps move less.
   Optimized best;
-  constexpr std::array<std::size_t, 3> reaches{64, 1, 0};
-  for (const std::size_t reach : reaches) {
+  constexpr std::array<std::size_t, 3> windows{64, 1, 0};
+  for (const std::size_t reorder_window : windows) {
     Optimized tried = pruned;
-    Absorption(tried.program, reach).run();
-    separate_gpu_epilogues(tried.program);
-    ChainFusion(tried.program, reach).run();
+    EpilogueFusion(tried.program, reorder_window).run();
+    separate_unfused_epilogues(tried.program);
+    ChainFusion(tried.program, reorder_window).run();
     keep_weights_packed(tried.program);
-    join_dense_layers(tried.program, reach);
+    join_dense_layers(tried.program, reorder_window);
     tried.arenas = ArenaLayout(tried.program).run();
-    if (reach == reaches[0] || tried.arena_bytes() < best.arena_bytes()) best = std::move(tried);
+    if (reorder_window == windows[0] || tried.arena_bytes() < best.arena_bytes()) best = std::move(tried);
     if (best.arena_bytes() <= trace.eager_peak) break;
   }
   stage_gpu_tensors(best.program, trace.results);

@@ -37,8 +37,7 @@ class ResultRing {
   std::size_t turn_ = 0;
 };
 
-template <class = void>
-class Plan {
+GRADWELL_LAZY class Plan {
  public:
   Plan(const Call& call, Trace trace, std::shared_ptr<void> rest_of_result)
       : key_(call.key),
@@ -99,7 +98,7 @@ class Plan {
 
     executable_->run();
     ++replays_;
-    for (const Product& result : trace_.results) results.push_back(hand_out(result, call));
+    for (const Output& result : trace_.results) results.push_back(hand_out(result, call));
     if (!changed_.empty()) update_leaves(call);
     return true;
   }
@@ -161,7 +160,7 @@ class Plan {
     return false;
   }
 
-  [[nodiscard]] AnyTensor hand_out(const Product& product, const Call& call) const {
+  [[nodiscard]] AnyTensor hand_out(const Output& product, const Call& call) const {
     if (product.tensor != none) return handle_of(trace_.dependencies.tensors[product.tensor].in(call));
     if (product.buffer == none) return {};
     const Binding& binding = bindings_[product.buffer];

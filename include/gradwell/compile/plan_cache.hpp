@@ -12,12 +12,11 @@
 #include "gradwell/compile/plan.hpp"
 #include "gradwell/compile/recorder.hpp"
 #include "gradwell/ops/element_type.hpp"
-#include "gradwell/ops/half_math.hpp"
+#include "gradwell/ops/matmul/half_math.hpp"
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-class PlanCache final : public Lane {
+GRADWELL_LAZY class PlanCache final : public Lane {
  public:
   explicit PlanCache(std::size_t max_plans) : max_plans_(max_plans) {}
 
@@ -66,7 +65,7 @@ class PlanCache final : public Lane {
     const auto add_address = [&](const void* address) { key.push_back(reinterpret_cast<std::uintptr_t>(address)); };
     key.push_back((is_grad_enabled() ? 1U : 0U) | (tf32_allowed.load(std::memory_order_relaxed) ? 2U : 0U) |
                   (this_thread.is_serving ? 4U : 0U) |
-                  (this_thread.autocast != nullptr ? static_cast<unsigned>(this_thread.autocast->dtype) << 3 : 0U));
+                  (current_autocast != nullptr ? static_cast<unsigned>(current_autocast->product.dtype) << 3 : 0U));
     for (std::size_t i = 0; i < call.tensors.size(); ++i) {
       const TensorCore* const core = core_if_defined(*call.tensors[i]);
       add_address(core != nullptr ? &core->view.backend() : nullptr);

@@ -9,8 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/fusion.hpp"
-#include "gradwell/core/kernel_parameters.hpp"
+#include "gradwell/backends/cpu/kernel.hpp"
+#include "gradwell/ops/definitions.hpp"
+#include "gradwell/runtime/fusion.hpp"
 
 namespace gradwell::detail::compiler {
 
@@ -71,36 +72,37 @@ struct FusedPart {
   std::vector<Link> links = {};
   Chain chain = {};  ///< without its links
   bool keeps_packed = false;
-  Parameters parameters = {};
+  ParameterBytes parameters = {};
 };
 
 struct Step {
-  std::string op;  ///< empty once the step is removed
+  const OpDef* op = nullptr;  ///< null once the step is removed
   CpuKernel cpu_kernel = nullptr;
+  DType dtype = {};
   std::vector<Use> uses = {};
-  Parameters parameters = {};
+  ParameterBytes parameters = {};
   void (*gpu_kernel)(const Launch&, void*) = nullptr;
   HostAction action = {};
-  std::vector<FusedPart> parts = {};  ///< one, or one for each dense layer
-  std::string label = op;             ///< for `explain`
-  bool sets_constant = false;         ///< it fills a whole temporary with what host code had put there
-  bool is_staging = false;            ///< it copies between the caller's tensor and one whose address is fixed
+  std::vector<FusedPart> parts = {};                 ///< one, or one for each dense layer
+  std::string name = op != nullptr ? op->name : "";  ///< the op's, or that of a user's kernel
+  std::string label = name;                          ///< for `explain`
+  bool has_folded_norm = false;                      ///< its weight and bias include a batch norm
+  bool sets_constant = false;                        ///< it fills a whole temporary with what host code had put there
+  bool is_staging = false;  ///< it copies between the caller's tensor and one whose address is fixed
 
-  [[nodiscard]] bool is_removed() const { return op.empty(); }
+  [[nodiscard]] bool is_removed() const { return op == nullptr; }
   void remove() { *this = {}; }
 
-  /// A user's kernel may have any name.
-  [[nodiscard]] bool is(std::string_view name) const { return gpu_kernel == nullptr && op == name; }
-  [[nodiscard]] bool is_transfer() const { return cpu_kernel == nullptr && !uses.empty(); }
-
-  /// Null for any other op.
-  [[nodiscard]] const char* elementwise_op() const {
-#define GRADWELL_FORMULA(name, ...) \
-  if (is(#name)) return #name;
-#include "gradwell/core/formulas.inl"
-#undef GRADWELL_FORMULA
-    return is("copy") ? "copy" : is("cast") ? "cast" : nullptr;
+  template <class Op>
+  [[nodiscard]] bool is() const {
+    return op == &Op::def;
   }
+  [[nodiscard]] bool is_transfer() const { return is<ops::Transfer>(); }
+  [[nodiscard]] bool is_elementwise() const { return op != nullptr && op->is_elementwise(); }
+
+  /// The first operand, which every op writes.
+  [[nodiscard]] const Use& output() const { return uses.front(); }
+  Use& output() { return uses.front(); }
 
   [[nodiscard]] bool touches(std::size_t buffer) const {
     return std::any_of(uses.begin(), uses.end(), [&](const Use& use) { return use.buffer == buffer; });
@@ -117,7 +119,7 @@ struct Step {
       return use.is_view() && (use.is_written() ? other.touches(use.buffer) : other.writes(use.buffer));
     });
   }
-  [[nodiscard]] bool has_unseen_effects() const { return action.function != nullptr || gpu_kernel != nullptr; }
+  [[nodiscard]] bool has_unseen_effects() const { return is<ops::UserCode>(); }
 };
 
 /// The first and last steps that use a buffer.
@@ -133,7 +135,8 @@ struct Program {
 
   [[nodiscard]] const Buffer& buffer_of(const Use& use) const { return buffers[use.buffer]; }
   [[nodiscard]] DType dtype_of(const Use& use) const { return buffer_of(use).type->dtype; }
-  [[nodiscard]] bool is_on_cpu(const Step& step) const { return buffer_of(step.uses[0]).backend->device().is_cpu(); }
+  [[nodiscard]] Backend& backend_for(const Step& step) const { return *buffer_of(step.output()).backend; }
+  [[nodiscard]] bool is_on_cpu(const Step& step) const { return backend_for(step).device().is_cpu(); }
   [[nodiscard]] bool is_temporary(const Use& use) const { return buffer_of(use).kind == Buffer::temporary; }
   [[nodiscard]] bool covers_buffer(const Use& use) const {
     return use.numel() == buffer_of(use).count && is_dense(use.layout);
@@ -191,24 +194,29 @@ struct Program {
   }
 
   /// The next step to use the buffer, among the `reach` that follow `after`.
-  [[nodiscard]] std::size_t next_user(std::size_t buffer, std::size_t after, std::size_t reach) const {
-    for (std::size_t i = after + 1; i < steps.size() && reach > 0; ++i) {
+  [[nodiscard]] std::size_t next_user(std::size_t buffer, std::size_t after, std::size_t reorder_window) const {
+    for (std::size_t i = after + 1; i < steps.size() && reorder_window > 0; ++i) {
       if (steps[i].touches(buffer)) return i;
-      reach -= steps[i].is_removed() ? 0 : 1;
+      reorder_window -= steps[i].is_removed() ? 0 : 1;
     }
     return none;
   }
 };
 
+/// A step with the op's kernel for the type of its output.
+template <class Op, class K = AnyType>
+Step make_step(const Program& program, std::vector<Use> uses) {
+  const DType dtype = program.dtype_of(uses.front());
+  return {&Op::def, cpu_kernel<Op, Kernels<K>>(dtype), dtype, std::move(uses)};
+}
+
 /// All of a buffer, as one run.
-template <class = void>
-Use whole(const Program& program, std::size_t buffer, Access access) {
+GRADWELL_LAZY Use whole(const Program& program, std::size_t buffer, Access access) {
   return {access, buffer, row_major({program.buffers[buffer].count})};
 }
 
 /// The use as an elementwise op with this shape sees it.
-template <class = void>
-Use broadcast_to(Use use, const Shape& sizes) {
+GRADWELL_LAZY Use broadcast_to(Use use, const Shape& sizes) {
   if (!use.is_view()) return use;
   Layout layout{sizes, sizes, use.layout.offset};
   for (int dim = 0; dim < sizes.ndim(); ++dim) layout.strides[dim] = broadcast_stride(use.layout, dim, sizes.ndim());
@@ -216,15 +224,11 @@ Use broadcast_to(Use use, const Shape& sizes) {
   return use;
 }
 
-template <class = void>
-bool is_one_element(const Use& use) {
-  return !use.is_view() || extent(use.layout) == 1;
-}
+GRADWELL_LAZY bool is_one_element(const Use& use) { return !use.is_view() || extent(use.layout) == 1; }
 
 /// Whether an elementwise step takes the i-th element in memory of each operand together. Any shape then serves.
-template <class = void>
-bool is_flat(const Step& step) {
-  const Layout& output = step.uses[0].layout;
+GRADWELL_LAZY bool is_flat(const Step& step) {
+  const Layout& output = step.output().layout;
   return is_dense(output) && std::all_of(step.uses.begin(), step.uses.end(), [&](const Use& use) {
            return (is_one_element(use) && !use.is_written()) ||
                   same_steps(broadcast_to(use, output.sizes).layout, output);
@@ -232,15 +236,13 @@ bool is_flat(const Step& step) {
 }
 
 /// Whether the two are the same dense stretch of memory, whatever their shapes.
-template <class = void>
-bool is_same_stretch(const Use& left, const Use& right) {
+GRADWELL_LAZY bool is_same_stretch(const Use& left, const Use& right) {
   return left.buffer == right.buffer && left.layout.offset == right.layout.offset && left.numel() == right.numel() &&
          is_dense(left.layout) && is_dense(right.layout);
 }
 
 /// Gives an operand of a flat step the shape and strides of `model`.
-template <class = void>
-void lay_out_as(Use& use, const Layout& model) {
+GRADWELL_LAZY void lay_out_as(Use& use, const Layout& model) {
   if (!use.is_view()) return;
   const bool repeats = is_one_element(use);
   use.layout = {model.sizes, model.strides, use.layout.offset};

@@ -9,8 +9,7 @@
 namespace gradwell::detail::compiler {
 
 /// Returns how many it dropped.
-template <class = void>
-std::size_t drop_dead_steps(Program& program) {
+GRADWELL_LAZY std::size_t drop_dead_steps(Program& program) {
   std::vector<bool> is_needed;
   is_needed.reserve(program.buffers.size());
   for (const Buffer& buffer : program.buffers) is_needed.push_back(buffer.kind != Buffer::temporary);
@@ -24,8 +23,8 @@ std::size_t drop_dead_steps(Program& program) {
       continue;
     }
     // These outputs were for a backward pass that never came.
-    const std::size_t optional = step.is("dropout") ? 3 : step.is("max_pool") ? 1 : none;
-    if (optional != none && !gives_needed(step.uses[optional])) step.uses[optional] = {};
+    const std::size_t optional = step.op->optional_output;
+    if (optional != no_operand && !gives_needed(step.uses[optional])) step.uses[optional] = {};
 
     for (const Use& use : step.uses) {
       if (use.access == Access::write && program.is_temporary(use) && program.covers_buffer(use))
@@ -39,22 +38,20 @@ std::size_t drop_dead_steps(Program& program) {
   return before - program.steps.size();
 }
 
-template <class = void>
-void read_constants_in_place(Program& program) {
+GRADWELL_LAZY void read_constants_in_place(Program& program) {
   const std::vector<int> writes = program.write_counts();
   for (Step& step : program.steps) {
     if (!step.sets_constant) continue;
-    const Use copy = step.uses[0];
+    const Use copy = step.output();
     if (!program.is_temporary(copy) || writes[copy.buffer] > 1) continue;
-    program.buffers[copy.buffer] = program.buffer_of(step.uses[1]);
+    program.buffers[copy.buffer] = program.buffer_of(step.uses[ops::Copy::input]);
     step.remove();
   }
   program.erase_removed();
 }
 
 /// Later passes may pack or fold only these.
-template <class = void>
-void find_stable_buffers(Program& program) {
+GRADWELL_LAZY void find_stable_buffers(Program& program) {
   const std::vector<int> writes = program.write_counts();
   for (std::size_t i = 0; i < writes.size(); ++i) {
     Buffer& buffer = program.buffers[i];

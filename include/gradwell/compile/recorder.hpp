@@ -21,21 +21,21 @@ inline std::uint32_t next_recording_number() {
   return number != 0 ? number : ++recordings_made;
 }
 
-template <class = void>
-class Recorder final : Recording, Observer {  // NOLINT(misc-multiple-inheritance): it is told through both
+GRADWELL_LAZY class Recorder final : TensorTracer,
+                                     Observer {  // NOLINT(misc-multiple-inheritance): it is told through both
  public:
   Recorder(Trace& trace, const Call& call)
-      : Recording(next_recording_number(), nodes_created.load()),
+      : TensorTracer(next_recording_number(), nodes_created.load()),
         trace_(trace),
         buffers_(trace, number),
         tensors_(trace, buffers_, number, call) {}
 
   /// The body fills `results`.
   std::shared_ptr<void> run(const Lane::Body& body, std::vector<AnyTensor>& results) {
-    const std::vector<AnyTensor> stand_ins = tensors_.stand_ins();
-    const Scoped<Recording*> recording(this_thread.recording, this);
+    const std::vector<AnyTensor> placeholders = tensors_.placeholders();
+    const Scoped<Tracer*> recording(current_tracer, this);
     const std::uint64_t steps_before = optimizer_steps.load(std::memory_order_relaxed);
-    std::shared_ptr<void> rest = body(stand_ins);
+    std::shared_ptr<void> rest = body(placeholders);
     trace_.has_optimizer_step = optimizer_steps.load(std::memory_order_relaxed) != steps_before;
     is_in_body_ = false;
     tensors_.conclude(results);
@@ -45,13 +45,13 @@ class Recorder final : Recording, Observer {  // NOLINT(misc-multiple-inheritanc
 
   /// Whether the step changed something outside itself that a replay would not know of, as by keeping a tensor there.
   [[nodiscard]] bool has_left_state() const {
-    return has_changed_an_object_ || buffers_.is_any_kept() || tensors_.is_a_stand_in_kept();
+    return has_changed_an_object_ || buffers_.is_any_kept() || tensors_.is_a_placeholder_kept();
   }
 
  private:
   void around(const Launch& launch) override {
-    if (this_thread.recording == this) buffers_.add_launch(launch);
-    const Unrecorded unrecorded;  // a back end's own working space is no part of the program
+    if (current_tracer == this) buffers_.add_launch(launch);
+    const Untraced untraced;  // a back end's own working space is no part of the program
     proceed(launch);
   }
 
@@ -60,10 +60,11 @@ class Recorder final : Recording, Observer {  // NOLINT(misc-multiple-inheritanc
 
   void note_host_access(const Storage& storage) override {
     if (buffers_.allow_host_access(storage)) return;
-    fail_to_record("reading a tensor's values on the host",
-                   "return the tensor and read it after the call, or choose with where(). These all read values: item, "
-                   "to_vector, data, printing, saving, metrics, equal, allclose, multinomial, and ops whose shape "
-                   "depends on values, such as nonzero, masked_select and one_hot without num_classes");
+    fail_untraceable(
+        "reading a tensor's values on the host",
+        "return the tensor and read it after the call, or choose with where(). These all read values: item, "
+        "to_vector, data, printing, saving, metrics, equal, allclose, multinomial, and ops whose shape "
+        "depends on values, such as nonzero, masked_select and one_hot without num_classes");
   }
 
   TensorCore& note_tensor(TensorCore& core) override { return tensors_.note_tensor(core); }
@@ -90,14 +91,14 @@ class Recorder final : Recording, Observer {  // NOLINT(misc-multiple-inheritanc
 
   void note_action(const Revision* owner, const HostAction& action) override {
     if (owner != nullptr) action_owners_.push_back(watched(*owner));
-    trace_.program.steps.push_back({.op = action.name, .action = action});
+    trace_.program.steps.push_back({.op = &ops::UserCode::def, .action = action, .name = action.name});
   }
 
   /// Objects that ended within the step were its own.
   void conclude_objects() {
     for (const Revision::Shared* owner : action_owners_) {
       if (owner->has_ended)
-        fail_to_record("a schedule that is made inside the function", "make it outside, and capture it");
+        fail_untraceable("a schedule that is made inside the function", "make it outside, and capture it");
     }
     Dependencies& found = trace_.dependencies;
     std::erase_if(found.flags, [](const TrainingFlag& each) { return each.owner->has_ended; });

@@ -6,13 +6,12 @@
 #include <cstddef>
 #include <vector>
 
+#include "gradwell/backends/cpu/kernel.hpp"
 #include "gradwell/compile/dependencies.hpp"
-#include "gradwell/cpu/kernels.hpp"
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-void stage_gpu_tensors(Program& program, const std::vector<Product>& results) {
+GRADWELL_LAZY void stage_gpu_tensors(Program& program, const std::vector<Output>& results) {
   constexpr std::size_t bytes_per_launch = std::size_t{4} << 20;  // about what a GPU copies in the time of a launch
   const std::size_t most_bytes = bytes_per_launch * program.steps.size();
   const std::vector<Lifetime> lives = program.lifetimes();
@@ -21,7 +20,7 @@ void stage_gpu_tensors(Program& program, const std::vector<Product>& results) {
   std::vector<Step> after;
   for (std::size_t i = 0; i < lives.size(); ++i) {
     const Buffer buffer = program.buffers[i];
-    const auto is_returned = [&](const Product& result) { return result.buffer == i; };
+    const auto is_returned = [&](const Output& result) { return result.buffer == i; };
     const bool is_argument = buffer.kind == Buffer::argument;
     if (buffer.backend->device().is_cpu() || lives[i].first == none || buffer.bytes() > most_bytes) continue;
     if (!is_argument && (buffer.kind != Buffer::result || std::none_of(results.begin(), results.end(), is_returned)))
@@ -32,11 +31,11 @@ void stage_gpu_tensors(Program& program, const std::vector<Product>& results) {
     const std::size_t own = program.add_owned(i, buffer.count);
     program.replace_buffer(i, own);
     const auto copy = [&](std::size_t to, std::size_t from) {
-      return Step{.op = "copy",
-                  .cpu_kernel = &cpu::copy_kernel<>,
-                  .uses = {whole(program, to, Access::write), whole(program, from, Access::read)},
-                  .label = to == own ? "copy in" : "copy out",
-                  .is_staging = true};
+      Step step =
+          make_step<ops::Copy>(program, {whole(program, to, Access::write), whole(program, from, Access::read)});
+      step.label = to == own ? "copy in" : "copy out";
+      step.is_staging = true;
+      return step;
     };
     if (is_argument) before.push_back(copy(own, i));
     if (writes[i] > 0) after.push_back(copy(i, own));

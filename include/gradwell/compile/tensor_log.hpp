@@ -15,8 +15,7 @@
 
 namespace gradwell::detail::compiler {
 
-template <class = void>
-class TensorLog {
+GRADWELL_LAZY class TensorLog {
  public:
   TensorLog(Trace& trace, BufferLog<>& buffers, std::uint32_t recording, const Call& call)
       : trace_(trace), states_(trace.dependencies.tensors), buffers_(buffers), recording_(recording) {
@@ -36,10 +35,10 @@ class TensorLog {
     }
   }
 
-  [[nodiscard]] std::vector<AnyTensor> stand_ins() const {
+  [[nodiscard]] std::vector<AnyTensor> placeholders() const {
     std::vector<AnyTensor> handles;
     handles.reserve(arguments_.size());
-    for (const Argument& argument : arguments_) handles.emplace_back(argument.stand_in);
+    for (const Argument& argument : arguments_) handles.emplace_back(argument.placeholder);
     return handles;
   }
 
@@ -48,18 +47,18 @@ class TensorLog {
     if (TensorCore* base = core.live_base()) (void)note_tensor(*base);
     if (core.made_in == recording_) return core;
     for (const Argument& argument : arguments_) {
-      if (argument.stand_in.get() != &core && argument.real.get() != &core) continue;
+      if (argument.placeholder.get() != &core && argument.real.get() != &core) continue;
       const bool is_pinned = states_[argument.state].core.get() != nullptr;
       const bool matters = needs_one_leaf || is_pinned || states_[argument.state].required_grad ||
                            seen_[argument.state].core->is_trainable_leaf || core.is_trainable_leaf;
       if (argument.real.get() == &core && !matters) break;
       if (argument.real.get() == &core && !is_pinned) states_[argument.state].core = Watch(core);
       give_turn(seen_[argument.state], core);
-      return *argument.stand_in;
+      return *argument.placeholder;
     }
     if (cores_.add(&core)) {
       core_states_.push_back(seen_.size());
-      const Unrecorded unrecorded;
+      const Untraced untraced;
       states_.push_back({Watch(core), none, core.requires_grad(), core.history, core.hooks_added});
       seen_.push_back({&core, core.node});
     }
@@ -74,7 +73,7 @@ class TensorLog {
       states_[index].grad_before.emplace();
       seen.first_grad = leaf.grad;
       if (leaf.grad) {
-        const Unrecorded unrecorded;
+        const Untraced untraced;
         if (cores_.add(leaf.grad.get())) core_states_.push_back(none);  // a replay may find another tensor there
         const View& view = leaf.grad->view;
         states_[index].grad_before = {buffers_.buffer_for(*view.storage, Buffer::gradient), view,
@@ -93,18 +92,18 @@ class TensorLog {
     }
   }
 
-  [[nodiscard]] bool is_a_stand_in_kept() const {
+  [[nodiscard]] bool is_a_placeholder_kept() const {
     return std::any_of(arguments_.begin(), arguments_.end(), [&](const Argument& argument) {
       const auto is_twin = [&](const Argument& other) { return other.real.get() == argument.real.get(); };
       return argument.real &&
-             argument.stand_in->owners() > std::count_if(arguments_.begin(), arguments_.end(), is_twin);
+             argument.placeholder->owners() > std::count_if(arguments_.begin(), arguments_.end(), is_twin);
     });
   }
 
  private:
   struct Argument {
     Ref<TensorCore> real;
-    Ref<TensorCore> stand_in;
+    Ref<TensorCore> placeholder;
     std::size_t state = none;
   };
 
@@ -148,11 +147,11 @@ class TensorLog {
     return known == PointerIndex::none ? none : core_states_[known];
   }
 
-  Product describe(AnyTensor& tensor) {
+  Output describe(AnyTensor& tensor) {
     if (!tensor.defined()) return {};
     TensorCore& old = core_of(tensor);
     View view = old.view;
-    Product product{none, view, old.requires_grad()};
+    Output product{none, view, old.requires_grad()};
     product.buffer = buffers_.add_product(view);
     product.is_leaf = old.is_trainable_leaf;
     AnyTensor grad(old.made_in == recording_ ? old.grad : Ref<TensorCore>());
@@ -162,7 +161,7 @@ class TensorLog {
     return product;
   }
 
-  Product describe_result(AnyTensor& result) {
+  Output describe_result(AnyTensor& result) {
     if (!result.defined()) return {};
     const std::size_t index = state_of(note_tensor(core_of(result)));
     if (index == none) return describe(result);
@@ -175,21 +174,21 @@ class TensorLog {
   void conclude_tensor(std::size_t index) {
     const std::size_t argument = states_[index].argument;
     if (argument != none) {
-      give_turn(seen_[index], *arguments_[argument].stand_in);
+      give_turn(seen_[index], *arguments_[argument].placeholder);
       if (seen_[index].sets_grad) arguments_[argument].real->grad = {};  // until the stand-in gives it back
     }
     TensorCore& core = *seen_[index].core;
     if (core.live_base() == nullptr) {
       if (core.node && core.node.get() != seen_[index].node.get()) {
-        fail_to_record("an in-place op that gives history to a tensor from outside the function",
-                       "detach() what is written into it, or hold a NoGrad");
+        fail_untraceable("an in-place op that gives history to a tensor from outside the function",
+                         "detach() what is written into it, or hold a NoGrad");
       }
       if (core.is_trainable_leaf != seen_[index].was_leaf) states_[index].requires_grad_after = core.is_trainable_leaf;
     }
     if (!seen_[index].sets_grad || (states_[index].grad_before && core.grad.get() == seen_[index].first_grad.get()))
       return;
     AnyTensor grad(std::move(core.grad));
-    Product product = describe(grad);  // which may add to the lists
+    Output product = describe(grad);  // which may add to the lists
     states_[index].grad_after = std::move(product);
     if (grad.defined()) core.grad = Ref<TensorCore>::share(core_of(grad));
   }

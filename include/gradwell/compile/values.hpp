@@ -8,7 +8,7 @@
 #include <tuple>
 #include <type_traits>
 
-#include "gradwell/core/fields.hpp"
+#include "gradwell/tensor/fields.hpp"
 
 namespace gradwell::detail::compiler {
 

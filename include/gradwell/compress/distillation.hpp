@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "gradwell/ops/cross_entropy.hpp"
-#include "gradwell/ops/likelihood.hpp"
+#include "gradwell/ops/loss/cross_entropy.hpp"
+#include "gradwell/ops/loss/likelihood.hpp"
 
 namespace gradwell {
 

@@ -23,7 +23,7 @@ inline std::int64_t count_to_prune(double amount, std::int64_t count) {
 /// False at the smallest of `scores`, which has one dimension.
 template <class T>
 auto all_but_smallest(const Tensor<T>& scores, double amount) {
-  using Bool = Deferred<bool, T>;
+  using Bool = bool;
   const auto smallest = topk(scores, count_to_prune(amount, scores.numel()), 0, {.largest = false}).indices;
   return index_put_(ones<Bool>(scores.shape(), scores.device()), smallest, false);
 }
@@ -36,11 +36,11 @@ namespace nn::prune {
 template <class T = float>
 class Masks {
  public:
-  using Mask = Tensor<detail::Deferred<bool, T>>;
+  using Mask = Tensor<bool>;
 
   /// Each mask has its weight's shape, and is true where that is kept.
   Masks(const TensorList& weights, std::vector<Mask> kept) : masks_(std::move(kept)) {
-    detail::refuse_if_recording("pruning");
+    detail::refuse_if_tracing("pruning");
     if (weights.size() != masks_.size())
       detail::fail({"prune: there are ", masks_.size(), " masks for ", weights.size(), " weights"});
     for (std::size_t i = 0; i < weights.size(); ++i) {

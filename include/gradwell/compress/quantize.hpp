@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "gradwell/compress/layers_in.hpp"
-#include "gradwell/core/memory.hpp"
 #include "gradwell/nn/embedding.hpp"
 #include "gradwell/nn/linear.hpp"
+#include "gradwell/runtime/memory.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -17,7 +17,7 @@ namespace detail {
 /// A weight is values * row scale * column scale. `T` is float.
 template <class T>
 struct Int8Weights {
-  using Int8 = Deferred<std::int8_t, T>;
+  using Int8 = std::int8_t;
 
   static QuantizedWeight<T> from(const Tensor<T>& weight) {
     // In blocks, so that the temporaries stay small beside a large table.
@@ -47,22 +47,27 @@ struct Int8Weights {
     const AnyTensor bias = check_linear(input, weight.values, given_bias);
     const AnyTensor rows = contiguous_of(as_rows(input * typed<T>(weight.column_scales)));
     const auto result = allocate_beside<T>("linear", rows, {rows.size(0), weight.values.size(0)});
-    launch("linear_int8", &cpu::int8_linear_kernel<std::void_t<T>>,
-           {writes(result), reads(rows), reads(weight.values), reads_if_defined(bias), reads(weight.row_scales)},
-           MatmulParameters{.transpose_right = true, .relu = relu});
-    if (is_recording(rows, bias)) {
+    launch<ops::LinearInt8, T>(result.dtype(),
+                               {.output = writes(result),
+                                .input = reads(rows),
+                                .weight = reads(weight.values),
+                                .bias = reads_if_defined(bias),
+                                .scales = reads(weight.row_scales)},
+                               {.transpose_right = true, .relu = relu});
+    if (needs_grad(rows, bias)) {
       record("linear_int8", result, {rows, bias},
              {weight.values, weight.row_scales, relu ? MaybeTensor(result) : MaybeTensor{}}, [relu](Backward& pass) {
-               const Tensor<T> grad = relu ? relu_backward(pass.grad<T>(), pass.saved<T>(2)) : pass.grad<T>();
+               const Tensor<T> grad =
+                   typed<T>(relu ? relu_backward<Kernels<T>>(pass.grad(), pass.saved(2)) : pass.grad());
                if (pass.needs(0))
-                 pass.set(0, product<T>(grad * pass.saved<T>(1), cast<T>(pass.saved<Int8>(0)), {}, {}, {}));
+                 pass.set(0, product<Kernels<T>>(grad * pass.saved<T>(1), cast<T>(pass.saved<Int8>(0)), {}, {}, {}));
                pass.set(1, grad);
              });
     }
     return input.ndim() == 2 ? result : typed<T>(with_leading_sizes(result, sizes_of(input)));
   }
 
-  static Tensor<T> look_up(const QuantizedWeight<T>& weight, const Tensor<Deferred<std::int64_t, T>>& rows) {
+  static Tensor<T> look_up(const QuantizedWeight<T>& weight, const Tensor<std::int64_t>& rows) {
     const Tensor<T> steps = embedding(rows, unsqueeze(typed<T>(weight.row_scales), 1));
     return cast<T>(embedding(rows, typed<Int8>(weight.values))) * steps * typed<T>(weight.column_scales);
   }
@@ -78,11 +83,11 @@ struct HalfWeights {
 
   static Tensor<T> multiply(const QuantizedWeight<T>& weight, const Tensor<T>& input, const Tensor<T>& bias,
                             bool relu) {
-    return product_of_rows<T>(input, weight.values, {.transpose_right = true, .relu = relu},
-                              check_linear(input, weight.values, bias), half_product<H>);
+    return typed<T>(product_of_rows<Kernels<T>>(input, weight.values, {.transpose_right = true, .relu = relu},
+                                                check_linear(input, weight.values, bias), half_product<H>));
   }
 
-  static Tensor<T> look_up(const QuantizedWeight<T>& weight, const Tensor<Deferred<std::int64_t, H>>& rows) {
+  static Tensor<T> look_up(const QuantizedWeight<T>& weight, const Tensor<std::int64_t>& rows) {
     return cast<T>(embedding(rows, typed<H>(weight.values)));
   }
 };
@@ -96,8 +101,8 @@ void quantize(nn::Module& model) {
   using namespace detail;
   static_assert(std::same_as<Stored, std::int8_t> || Half<Stored>,
                 "gradwell: quantize takes std::int8_t, bfloat16 or float16");
-  using T = Deferred<float, Stored>;
-  refuse_if_recording("quantize");
+  using T = float;
+  refuse_if_tracing("quantize");
   const NoGrad no_grad;
   auto layers = layers_in<nn::Linear<T>>(model);
   std::erase_if(layers,

@@ -132,7 +132,7 @@ namespace nn::prune {
 template <class T>
 void remove_units(Linear<T>& first, Linear<T>& second, double amount) {
   using Span = detail::UnitSpan<T>;
-  detail::refuse_if_recording("pruning");
+  detail::refuse_if_tracing("pruning");
   if (first.is_quantized() || second.is_quantized())
     detail::fail({"remove_units: prune a model before it is quantized"});
   if (first.weight.is_same(second.weight)) detail::fail({"remove_units: the two layers share their weight"});
@@ -148,7 +148,7 @@ void remove_units(Linear<T>& first, Linear<T>& second, double amount) {
 template <class T>
 void remove_units(Sequential<T>& model, double amount) {
   using Span = detail::UnitSpan<T>;
-  detail::refuse_if_recording("pruning");
+  detail::refuse_if_tracing("pruning");
   std::vector<Span> spans;
   std::optional<Span> open;
   for (const AnyModule<T>& layer : model) {

@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
-#include "gradwell/core/fields.hpp"
 #include "gradwell/data/dataset.hpp"
+#include "gradwell/tensor/fields.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -29,17 +29,17 @@ AnyTensor stack_items(Indices indices, const Row& row) {
       fail({"DataLoader: item ", indices[i], " has shape ", sizes_of(item), ", but item ", indices[0],
             " of the same batch has shape ", sizes_of(first)});
     }
-    assign(cut_out("select", batch, {0, static_cast<std::int64_t>(i), 1, 1, true}), item);
+    assign(sliced("select", batch, {0, static_cast<std::int64_t>(i), 1, 1, true}), item);
   }
   return batch;
 }
 
-inline AnyTensor take_rows(const AnyTensor& source, Indices indices) {
+GRADWELL_FUNCTION AnyTensor take_rows(const AnyTensor& source, Indices indices) {
   const View& view = view_of(source);
   Layout one_row = view;
   one_row.erase(0);
-  if (!is_row_major(one_row) || is_recording(source)) {
-    return stack_items(indices, [&](std::size_t i) { return cut_out("select", source, {0, indices[i], 1, 1, true}); });
+  if (!is_row_major(one_row) || needs_grad(source)) {
+    return stack_items(indices, [&](std::size_t i) { return sliced("select", source, {0, indices[i], 1, 1, true}); });
   }
   const Tensor<std::int64_t> rows =
       from_host<std::int64_t>(std::ssize(indices), {indices.size()}, source.device(),
@@ -47,7 +47,7 @@ inline AnyTensor take_rows(const AnyTensor& source, Indices indices) {
   Shape shape = view.sizes;
   shape[0] = rows.numel();
   AnyTensor batch = allocate("DataLoader", view.type(), shape, view.backend());
-  launch("take_rows", &cpu::take_rows_kernel<>, {writes(batch), reads(view), reads(rows)});
+  launch<ops::TakeRows, AnyType>(batch.dtype(), {.output = writes(batch), .source = reads(view), .rows = reads(rows)});
   return batch;
 }
 
@@ -62,7 +62,7 @@ auto collate_field(const std::vector<Item>& items, Indices indices, const Getter
     using T = std::conditional_t<std::same_as<Field, bool>, bool,
                                  std::conditional_t<std::integral<Field>, std::int64_t, float>>;
     return from_host<T>(std::ssize(items), {items.size()}, {}, [&](T* to) {
-      for (const Item& item : items) *to++ = fill_value<T>("DataLoader", field(item));
+      for (const Item& item : items) *to++ = fill_element("DataLoader", field(item), dtype_of<T>).template as<T>();
     });
   } else {
     std::vector<Field> values;

@@ -11,13 +11,13 @@
 #include <type_traits>
 #include <utility>
 
-#include "gradwell/core/philox.hpp"
-#include "gradwell/core/process.hpp"
+#include "gradwell/base/process.hpp"
 #include "gradwell/data/collate.hpp"
 #include "gradwell/data/prefetch.hpp"
 #include "gradwell/data/sampler.hpp"
 #include "gradwell/data/shard.hpp"
 #include "gradwell/data/workers.hpp"
+#include "gradwell/ops/random/philox.hpp"
 #include "gradwell/ops/state.hpp"
 
 namespace gradwell {
@@ -39,7 +39,7 @@ struct DataLoaderOptions {
 
 namespace detail {
 
-[[gnu::cold]] inline void check_loader_options(const data::DataLoaderOptions& options) {
+[[gnu::cold]] GRADWELL_FUNCTION void check_loader_options(const data::DataLoaderOptions& options) {
   const auto check = [](const char* name, std::int64_t value, std::int64_t least, std::int64_t most) {
     if (value < least) fail({"DataLoader: ", name, " must be ", least, " or more, but is ", value});
     if (value > most) fail({"DataLoader: ", name, " must be at most ", most, ", but is ", value});
@@ -52,8 +52,8 @@ namespace detail {
   if (options.shuffle && options.sampler.draw) fail({"DataLoader: a sampler sets the order itself: leave out shuffle"});
 }
 
-[[gnu::cold]] inline List<std::int64_t> epoch_order(const data::DataLoaderOptions& options, std::int64_t items,
-                                                    std::uint64_t epoch) {
+[[gnu::cold]] GRADWELL_FUNCTION List<std::int64_t> epoch_order(const data::DataLoaderOptions& options,
+                                                               std::int64_t items, std::uint64_t epoch) {
   List<std::int64_t> order(
       static_cast<std::size_t>(count_elements("DataLoader", {options.sampler.draw ? options.sampler.size : items})));
   if (options.sampler.draw) {
@@ -156,7 +156,7 @@ class DataLoader {
 
     /// The batch is made on first use, and kept until the iterator moves on. For a GPU, the one after it is made too.
     Batch& operator*() const {
-      detail::refuse_if_recording("taking a DataLoader's batch", "pass it to the compiled function");
+      detail::refuse_if_tracing("taking a DataLoader's batch", "pass it to the compiled function");
       if (batch_) return *batch_;
       const std::optional<Device> device = epoch_->loader.options_.device;
       Batch batch = next_.holds(number_) ? next_.take() : epoch_->take(number_);
@@ -204,7 +204,7 @@ class DataLoader {
   }
 
   Iterator begin() {
-    detail::refuse_if_recording("a loop over a DataLoader", "pass each batch to the compiled function");
+    detail::refuse_if_tracing("a loop over a DataLoader", "pass each batch to the compiled function");
     if (std::exchange(awaits_manual_seed_, false) && detail::generators().is_seeded) draw_seed();
     Iterator first(*this);
     first.note_progress(std::exchange(first_batch_, 0));
@@ -228,9 +228,7 @@ class DataLoader {
 
   /// The seed, and how far the last loop got. A batch that it was handed counts as done.
   [[nodiscard]] StateDict state_dict() const {
-    const auto number = [](auto value) {
-      return tensor<detail::Deferred<std::int64_t, Batch>>(static_cast<std::int64_t>(value));
-    };
+    const auto number = [](auto value) { return tensor<std::int64_t>(static_cast<std::int64_t>(value)); };
     return {{"seed", number(*options_.seed)},
             {"epoch", number(reached_.epoch)},
             {"batch", number(reached_.batch)},
@@ -246,9 +244,7 @@ class DataLoader {
     StateFaults faults;
     faults.compare(own, state);
     faults.throw_if_any("loader");
-    const auto read = [](const StateDict& from, const char* name) {
-      return from.get<Deferred<std::int64_t, Batch>>(name).item();
-    };
+    const auto read = [](const StateDict& from, const char* name) { return from.get<std::int64_t>(name).item(); };
     for (const char* name : {"batch_size", "items", "shuffle"}) {
       if (read(state, name) != read(own, name))
         fail({"load_state_dict: the saved loader had ", name, " = ", read(state, name), ", but this one has ",

@@ -6,13 +6,13 @@
 #include <memory>
 #include <utility>
 
-#include "gradwell/core/fields.hpp"
-#include "gradwell/core/kernel_errors.hpp"
 #include "gradwell/data/dataset.hpp"
+#include "gradwell/runtime/kernel_errors.hpp"
+#include "gradwell/tensor/fields.hpp"
 
 namespace gradwell::detail {
 
-[[gnu::noinline]] inline void move_field(AnyTensor& field, Device device, CopyOrder order) {
+GRADWELL_FUNCTION void move_field(AnyTensor& field, Device device, CopyOrder order) {
   if (field.defined()) field = transfer(field, backend_of(device), field.requires_grad() ? CopyOrder::in_turn : order);
 }
 

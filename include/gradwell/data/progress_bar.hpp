@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "gradwell/core/error.hpp"
+#include "gradwell/base/error.hpp"
 
 #if GRADWELL_POSIX
 #include <sys/ioctl.h>

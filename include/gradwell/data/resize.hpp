@@ -58,7 +58,7 @@ class ResizeFilter {
 /// Resamples the last dimension of bytes. A band of outputs is one small product, over the inputs that reach it.
 template <std::integral T>
 Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const ResizeFilter& filter) {
-  using Real = Deferred<double, T>;
+  using Real = double;
   constexpr std::int64_t band = 32;
   std::vector<Tensor<T>> parts;
   for (std::int64_t first = 0; first < outputs; first += band) {

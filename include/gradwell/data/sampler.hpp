@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "gradwell/ops/methods.hpp"
-#include "gradwell/ops/multinomial.hpp"
+#include "gradwell/ops/random/multinomial.hpp"
 
 namespace gradwell::data {
 
@@ -28,7 +28,7 @@ struct WeightedRandomSampler : Sampler {
     if (weights.ndim() != 1)
       detail::fail({"WeightedRandomSampler: the weights must be a list, but have shape ", weights.shape()});
     size = num_samples;
-    draw = [own = cast<detail::Deferred<double, T>>(weights.detach().cpu().clone()), num_samples, options] {
+    draw = [own = cast<double>(weights.detach().cpu().clone()), num_samples, options] {
       return multinomial(own, num_samples, {options.replacement}).to_vector();
     };
     const detail::OwnRandomNumbers unseen;

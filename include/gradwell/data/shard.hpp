@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gradwell/cpu/thread_pool.hpp"
+#include "gradwell/backends/cpu/thread_pool.hpp"
 
 namespace gradwell {
 namespace data {

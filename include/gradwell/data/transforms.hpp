@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/fields.hpp"
 #include "gradwell/data/dataset.hpp"
 #include "gradwell/ops/images.hpp"
+#include "gradwell/tensor/fields.hpp"
 
 namespace gradwell::data {
 
@@ -25,7 +25,7 @@ struct RandomHorizontalFlip {
   template <class T>
   Tensor<T> operator()(const Tensor<T>& image) const {
     if (!(p >= 0 && p <= 1)) detail::fail({"RandomHorizontalFlip: p must lie from 0 to 1, but is ", p});
-    return rand<detail::Deferred<float, T>>({}).item() < p ? flip(image, -1) : image;
+    return rand<float>({}).item() < p ? flip(image, -1) : image;
   }
 };
 
@@ -50,9 +50,8 @@ class RandomCrop {
     Shape before = shape;
     std::fill(before.begin(), before.end(), 0);
     const auto place = [&](int dim, std::int64_t size, std::int64_t padding) {
-      before[dim] = padding - randint<detail::Deferred<std::int64_t, T>>(
-                                  std::exchange(shape[dim], size) + 2 * padding - size + 1, {})
-                                  .item();
+      before[dim] =
+          padding - randint<std::int64_t>(std::exchange(shape[dim], size) + 2 * padding - size + 1, {}).item();
     };
     place(-2, size_.height, padding_.height);
     place(-1, size_.width, padding_.width);

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "gradwell/autograd/grad_mode.hpp"
-#include "gradwell/core/bounded_list.hpp"
+#include "gradwell/base/bounded_list.hpp"
 
 namespace gradwell::detail {
 
@@ -25,8 +25,8 @@ class BatchSource {
 class Workers {
  public:
   /// At most `ahead` batches wait or are being made at a time.
-  [[gnu::cold]] Workers(const BatchSource& source, std::size_t first, std::size_t batches, std::size_t threads,
-                        std::size_t ahead)
+  [[gnu::cold]] GRADWELL_MEMBER Workers(const BatchSource& source, std::size_t first, std::size_t batches,
+                                        std::size_t threads, std::size_t ahead)
       : source_(source), batches_(batches), started_(first), taken_(first), slots_(ahead), threads_(threads) {
     while (slots_.size() < ahead) slots_.push_back({});
     try {
@@ -42,7 +42,7 @@ class Workers {
   ~Workers() { stop(); }
 
   /// Drops any earlier batches. Null if this one has been taken already. An error waits here for its batch's turn.
-  [[gnu::cold]] std::shared_ptr<void> take(std::size_t number) {
+  [[gnu::cold]] GRADWELL_MEMBER std::shared_ptr<void> take(std::size_t number) {
     std::unique_lock lock(mutex_);
     Slot taken;
     while (taken_ <= number) {
@@ -83,7 +83,7 @@ class Workers {
     }
   }
 
-  [[gnu::cold]] void stop() {
+  [[gnu::cold]] GRADWELL_MEMBER void stop() {
     {
       const std::lock_guard lock(mutex_);
       batches_ = 0;

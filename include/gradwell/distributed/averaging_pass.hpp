@@ -20,11 +20,11 @@ class AveragingPass final : public PassWatcher {
       const bool is_local = !replica->synchronizes();
       if (is_local) {
         replica->has_local_passes = true;
-        if (present_recording() != 0 || !(replica->weighs_batches || replica->weights.is_next_set())) continue;
+        if (current_trace() != 0 || !(replica->weighs_batches || replica->weights.is_next_set())) continue;
         replica->has_weighted_passes = true;
       }
-      refuse_if_recording("averaging gradients between ranks",
-                          "run backward under no_sync() in the function, and call average_gradients() after it");
+      refuse_if_tracing("averaging gradients between ranks",
+                        "run backward under no_sync() in the function, and call average_gradients() after it");
       if (is_grad_enabled())
         fail({"backward: an average over ranks has no derivative, so create_graph cannot be used: use grad() for the ",
               "first derivative"});

@@ -7,15 +7,11 @@
 #include <vector>
 
 #include "gradwell/distributed/collectives.hpp"
-#include "gradwell/ops/random.hpp"
+#include "gradwell/ops/random/random.hpp"
 
 namespace gradwell {
 
 class Checkpoint;
-
-namespace detail {
-struct CheckpointFile;
-}
 
 namespace detail::ranks {
 
@@ -53,8 +49,7 @@ void save(const Parts& checkpoint, const Path& path) {
   Group& group = group_for("save");
   synchronize();  // so that a transfer that has failed on a GPU is known before its results are saved
   std::string checksum;
-  succeed_together(group, "saving a checkpoint",
-                   [&] { checksum = detail::Deferred<detail::CheckpointFile, Parts>::gradient_checksum(checkpoint); });
+  succeed_together(group, "saving a checkpoint", [&] { checksum = Parts::File::gradient_checksum(checkpoint); });
   const std::vector<std::string> checksums = gather_text(group, checksum, "saving a checkpoint");
   for (std::size_t rank = 1; rank < checksums.size(); ++rank) {
     if (checksums[rank] != checksums[0])
@@ -77,7 +72,7 @@ void load(const Parts& checkpoint, const Path& path) {
   Group& group = group_for("load");
   const std::string what = "loading a checkpoint";
   std::string checksum;
-  succeed_together(group, what, [&] { checksum = detail::Deferred<detail::CheckpointFile, Parts>::checksum(path); });
+  succeed_together(group, what, [&] { checksum = Parts::File::checksum(path); });
   const std::vector<std::string> checksums = gather_text(group, checksum, what);
   for (std::size_t rank = 1; rank < checksums.size(); ++rank) {
     if (checksums[rank] != checksums[0]) detail::fail({what, " failed: ranks 0 and ", rank, " see different files"});

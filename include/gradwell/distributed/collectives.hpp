@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gradwell/devices.hpp"
-#include "gradwell/distributed/meeting.hpp"
+#include "gradwell/distributed/handshake.hpp"
 #include "gradwell/ops/methods.hpp"
 
 namespace gradwell {
@@ -78,7 +78,7 @@ inline void broadcast_all(Group& group, std::vector<AnyTensor> tensors, int sour
 inline std::vector<AnyTensor> gather_all(Group& group, const AnyTensor& tensor, const std::string& what) {
   const NoGrad no_grad;
   const View& view = view_of(tensor);
-  Meeting meeting(group, what, {view.ndim() == 0 ? 1 : static_cast<double>(view.sizes[0])});
+  Handshake meeting(group, what, {view.ndim() == 0 ? 1 : static_cast<double>(view.sizes[0])});
   meeting.wait();
   std::vector<Shape> shapes(static_cast<std::size_t>(group.size()), view.sizes);
   std::int64_t count = 0;
@@ -153,8 +153,7 @@ void all_reduce(const Tensor<T>& tensor, const AllReduceOptions& options = {}) {
   copy_into(tensor, cast<T>(result));
 }
 
-template <class Unused = char>
-void all_reduce(const AnyTensor& tensor, const AllReduceOptions& options = {}) {
+GRADWELL_LAZY void all_reduce(const AnyTensor& tensor, const AllReduceOptions& options = {}) {
   detail::visit(tensor.dtype(), [&]<class T>(std::type_identity<T>) { all_reduce(tensor.as<T>(), options); });
 }
 
@@ -189,7 +188,7 @@ std::vector<Tensor<T>> all_gather(const Tensor<T>& tensor) {
 /// Returns once every rank has called it, with the work of its GPU done.
 inline void barrier() {
   detail::ranks::Group& group = detail::ranks::group_for("barrier");
-  detail::refuse_if_recording("an exchange between ranks");
+  detail::refuse_if_tracing("an exchange between ranks");
   synchronize();
   detail::ranks::meet(group, "barrier");
 }

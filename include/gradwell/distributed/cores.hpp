@@ -5,7 +5,7 @@
 #include <bitset>
 #include <span>
 
-#include "gradwell/cpu/machine.hpp"
+#include "gradwell/backends/cpu/machine.hpp"
 
 namespace gradwell::detail::ranks {
 

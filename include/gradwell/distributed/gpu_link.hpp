@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
-#include "gradwell/core/launch.hpp"
 #include "gradwell/distributed/reduce_op.hpp"
+#include "gradwell/runtime/launch.hpp"
 
 namespace gradwell::detail::ranks {
 

@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "gradwell/cpu/thread_pool.hpp"
+#include "gradwell/backends/cpu/thread_pool.hpp"
 #include "gradwell/distributed/cores.hpp"
 #include "gradwell/distributed/gpu_link.hpp"
 #include "gradwell/distributed/mpi.hpp"

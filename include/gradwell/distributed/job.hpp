@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "gradwell/devices.hpp"
-#include "gradwell/distributed/meeting.hpp"
+#include "gradwell/distributed/handshake.hpp"
 
 namespace gradwell {
 namespace detail::ranks {
@@ -29,7 +29,7 @@ inline void leave_group() {
   const bool had_failed = std::exchange(job.has_failed, true);
   if (group->has_failed()) return;
   group->lift_timeout();
-  meet(*group, Meeting::to_end);
+  meet(*group, Handshake::to_end);
   group->close();
   job.has_failed = had_failed;
 }

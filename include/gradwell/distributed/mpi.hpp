@@ -12,7 +12,7 @@
 
 #include <array>
 
-#include "gradwell/core/error.hpp"
+#include "gradwell/base/error.hpp"
 #include "gradwell/distributed/reduce_op.hpp"
 
 namespace gradwell::detail::ranks {

@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "gradwell/distributed/gpu_link.hpp"
-#include "gradwell/distributed/last_resort.hpp"
+#include "gradwell/distributed/watchdog.hpp"
 
 namespace gradwell::detail::ranks {
 
@@ -24,7 +24,7 @@ class NcclLink final : public GpuLink {
  public:
   explicit NcclLink(const GpuLinkRequest& request)
       : queue_(request.backend.make_side_queue()), timeout_(request.timeout) {
-    const LastResort::Watched watched(last_resort_, "starting NCCL");
+    const Watchdog::Watched watched(last_resort_, "starting NCCL");
     struct {
       ncclUniqueId id{};
       ncclResult_t status = ncclSuccess;
@@ -78,7 +78,7 @@ class NcclLink final : public GpuLink {
     queue_->mark()->wait();
     stop_watching();
     check();
-    const LastResort::Watched watched(last_resort_, "ncclCommDestroy");
+    const Watchdog::Watched watched(last_resort_, "ncclCommDestroy");
     check(ncclCommDestroy(std::exchange(communicator_, nullptr)), "ncclCommDestroy");
   }
 
@@ -131,7 +131,7 @@ class NcclLink final : public GpuLink {
     auto* const stream = static_cast<cudaStream_t>(queue_->follow_launches());
     const std::lock_guard lock(mutex_);
     if (!failure_.empty()) fail({failure_});
-    const LastResort::Watched watched(last_resort_, name);
+    const Watchdog::Watched watched(last_resort_, name);
     check(call(stream), name);
     pending_.push_back({queue_->mark(), Clock::now()});
   }
@@ -141,7 +141,7 @@ class NcclLink final : public GpuLink {
     if (communicator_ == nullptr) return;
     failure_ = cause;
     if (!pending_.empty()) queue_->spoil(cause);  // first, since the abort lets the launches behind them run
-    const LastResort::Watched watched(last_resort_, "ncclCommAbort");
+    const Watchdog::Watched watched(last_resort_, "ncclCommAbort");
     (void)ncclCommAbort(std::exchange(communicator_, nullptr));
   }
 
@@ -149,7 +149,7 @@ class NcclLink final : public GpuLink {
   void inspect() noexcept {
     if (communicator_ == nullptr) return;
     try {
-      const LastResort::Watched watched(last_resort_, "a query of the transfers between GPUs");
+      const Watchdog::Watched watched(last_resort_, "a query of the transfers between GPUs");
       ncclResult_t status = ncclSuccess;
       check(ncclCommGetAsyncError(communicator_, &status), "ncclCommGetAsyncError");
       check(status, "a transfer between GPUs");
@@ -183,7 +183,7 @@ class NcclLink final : public GpuLink {
 
   std::unique_ptr<SideQueue> queue_;
   Seconds timeout_;
-  LastResort last_resort_{timeout_};
+  Watchdog last_resort_{timeout_};
   std::mutex mutex_;  // for all below: NCCL lets one thread at a time use a communicator
   ncclComm_t communicator_ = nullptr;
   std::deque<Pending> pending_;

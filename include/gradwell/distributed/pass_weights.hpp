@@ -10,7 +10,7 @@
 #include <span>
 #include <utility>
 
-#include "gradwell/core/error.hpp"
+#include "gradwell/base/error.hpp"
 
 namespace gradwell::detail::ranks {
 

@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
-#include "gradwell/ops/generators.hpp"
 #include "gradwell/ops/methods.hpp"
+#include "gradwell/ops/random/generators.hpp"
 
 namespace gradwell::detail::ranks {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "gradwell/core/dtype.hpp"
+#include "gradwell/base/dtype.hpp"
 
 namespace gradwell {
 namespace distributed {

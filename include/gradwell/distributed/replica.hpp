@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/pointer_index.hpp"
+#include "gradwell/base/pointer_index.hpp"
 #include "gradwell/distributed/buckets.hpp"
 #include "gradwell/distributed/pass_weights.hpp"
 #include "gradwell/distributed/same_model.hpp"
@@ -121,7 +121,7 @@ class Replica {
   }
 
   void note_flag(bool sets) {
-    if (Recording* recording = this_thread.recording) recording->note_training_flag(revision_, synchronizes_, sets);
+    if (Tracer* recording = current_tracer) recording->note_training_flag(revision_, synchronizes_, sets);
   }
 
   nn::Module& module_;

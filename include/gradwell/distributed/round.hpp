@@ -110,12 +110,12 @@ class Round {
 
   template <class T>
   static Tensor<T> widen(const AnyTensor& gradient) {
-    return typed<T>(is_half(gradient.dtype()) ? view_of(gradient).type().convert(gradient) : gradient);
+    return typed<T>(is_half(gradient.dtype()) ? ops_of(gradient).convert(gradient) : gradient);
   }
 
   static AnyTensor as_gradient_of(const AnyTensor& parameter, const AnyTensor& wide) {
     const View& view = view_of(parameter);
-    return laid_out_like(is_half(view.type().dtype) ? view.type().convert(wide) : wide, view);
+    return laid_out_like(is_half(view.type().dtype) ? ops_of(view).convert(wide) : wide, view);
   }
 
   void keep_scaled() {
@@ -199,7 +199,7 @@ class Round {
   AnyTensor flags_;
   std::vector<AnyTensor> sums_;
   std::string what_ = describe_round();
-  std::optional<Meeting> meeting_;
+  std::optional<Handshake> meeting_;
   std::optional<double> fresh_share_;
   std::optional<Shares> shares_;
   bool is_under_way_ = false;  // the others now count on its transfers

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "gradwell/distributed/meeting.hpp"
+#include "gradwell/distributed/handshake.hpp"
 #include "gradwell/distributed/pass_weights.hpp"
 
 namespace gradwell::detail::ranks {
@@ -25,7 +25,7 @@ struct Stance {
   std::optional<Weight> weight;  ///< of the pass, or for a holder of all that it holds
   bool holds = true;             ///< whether its parameters' gradients count
 
-  [[nodiscard]] Meeting::Numbers numbers() const {
+  [[nodiscard]] Handshake::Numbers numbers() const {
     const auto [value, alternative] = weight.value_or(Weight{-1});
     return {static_cast<double>(role), value, alternative, holds ? 1.0 : 0.0};
   }
@@ -41,7 +41,7 @@ struct Shares {
 };
 
 /// Every rank throws if the shares depend on which dimension holds the batch.
-inline void check_weights_are_clear(const Meeting& meeting, int ranks) {
+inline void check_weights_are_clear(const Handshake& meeting, int ranks) {
   std::optional<Weight> first;
   for (int rank = 0; rank < ranks; ++rank) {
     const auto [role, value, alternative, holds] = meeting.numbers_of(rank);
@@ -54,7 +54,7 @@ inline void check_weights_are_clear(const Meeting& meeting, int ranks) {
   }
 }
 
-inline Shares find_shares(const Meeting& meeting, int ranks, const Stance& own) {
+inline Shares find_shares(const Handshake& meeting, int ranks, const Stance& own) {
   check_weights_are_clear(meeting, ranks);
   Shares shares;
   double passes = 0;

@@ -6,7 +6,7 @@
 #include <string>
 #include <type_traits>
 
-#include "gradwell/core/type_name.hpp"
+#include "gradwell/base/type_name.hpp"
 #include "gradwell/data/shard.hpp"
 #include "gradwell/distributed/collectives.hpp"
 
@@ -21,10 +21,10 @@ concept Mergeable = requires(Metric metric) {
 inline std::uint64_t agree_on_seed(std::uint64_t seed, std::int64_t items, std::int64_t batch_size, bool shuffles) {
   const std::string what =
       join({"making a DataLoader of ", items, " items in batches of ", batch_size, shuffles ? ", shuffled" : ""});
-  Meeting meeting(group_for("DataLoader"), what,
-                  {static_cast<double>(seed >> 32), static_cast<double>(seed & 0xFFFFFFFF)});
+  Handshake meeting(group_for("DataLoader"), what,
+                    {static_cast<double>(seed >> 32), static_cast<double>(seed & 0xFFFFFFFF)});
   meeting.wait();
-  const Meeting::Numbers halves = meeting.numbers_of(0);
+  const Handshake::Numbers halves = meeting.numbers_of(0);
   return static_cast<std::uint64_t>(halves[0]) << 32 | static_cast<std::uint64_t>(halves[1]);
 }
 

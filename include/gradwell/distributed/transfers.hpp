@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "gradwell/core/any_tensor.hpp"
 #include "gradwell/distributed/group.hpp"
+#include "gradwell/tensor/handle.hpp"
 
 namespace gradwell::detail::ranks {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 #include "gradwell/gpt2/words.hpp"
 
 namespace gradwell::detail {

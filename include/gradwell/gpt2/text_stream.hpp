@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 
 namespace gradwell::gpt2 {
 

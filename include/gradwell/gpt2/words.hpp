@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "gradwell/core/error.hpp"
+#include "gradwell/base/error.hpp"
 
 namespace gradwell::detail {
 

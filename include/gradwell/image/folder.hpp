@@ -12,7 +12,7 @@
 #include "gradwell/data/dataset.hpp"
 #include "gradwell/image/formats.hpp"
 #include "gradwell/image/read.hpp"
-#include "gradwell/ops/from_values.hpp"
+#include "gradwell/ops/creation/from_values.hpp"
 
 namespace gradwell::data {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 
 namespace gradwell::detail {
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "gradwell/core/error.hpp"
+#include "gradwell/base/error.hpp"
 
 namespace gradwell::detail {
 

@@ -13,7 +13,7 @@
 #include <tuple>
 #include <vector>
 
-#include "gradwell/core/error.hpp"
+#include "gradwell/base/error.hpp"
 
 namespace gradwell::detail {
 

@@ -18,7 +18,7 @@
 #include "gradwell/image/png.hpp"
 #include "gradwell/image/webp.hpp"
 #include "gradwell/io/file_bytes.hpp"
-#include "gradwell/ops/factories.hpp"
+#include "gradwell/ops/creation/factories.hpp"
 
 namespace gradwell::data {
 

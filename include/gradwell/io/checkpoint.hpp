@@ -125,7 +125,7 @@ class Checkpoint {
       detail::StateFaults faults;
       faults.compare({{"value", own}}, state);
       faults.throw_if_any("value");
-      return detail::in_type<detail::Deferred<char, Value>>(state.at("value"), own.dtype());
+      return detail::in_type(state.at("value"), own.dtype());
     }
 
     template <class Number>
@@ -164,16 +164,16 @@ class Checkpoint {
     }
 
     /// Pairs each parameter with its saved gradient, on its device, or with none.
-    template <class Unused>
-    void stage_gradients(const StateDict& saved, std::vector<std::pair<AnyTensor, AnyTensor>>& staged) const {
+    GRADWELL_LAZY void stage_gradients(const StateDict& saved,
+                                       std::vector<std::pair<AnyTensor, AnyTensor>>& staged) const {
       if (!parameters_) return;
       const StateDict parameters = parameters_();
-      detail::check_no_overflow<Unused>(parameters, saved);
+      detail::check_no_overflow(parameters, saved);
       for (const auto& [name, parameter] : parameters) {
         if (!parameter.is_leaf() || !parameter.requires_grad()) continue;
         AnyTensor& gradient = staged.emplace_back(parameter, AnyTensor()).second;
         if (!saved.contains(name)) continue;
-        gradient = detail::in_type<Unused>(saved.at(name), parameter.dtype()).to(parameter.device()).clone();
+        gradient = detail::in_type(saved.at(name), parameter.dtype()).to(parameter.device()).clone();
         detail::check_gradient_fits("Checkpoint", gradient, parameter);
       }
     }
@@ -195,6 +195,9 @@ class Checkpoint {
     std::function<void(const StateDict& notes)> finish_;  // runs once every part has loaded, so it needs no undo
     std::function<Undo()> keep_;  // for a part that is replaced whole, and cannot always load its own state
   };
+
+  /// For `distributed::save` and `load`, whose header does not need this one.
+  using File = detail::CheckpointFile;
 
   Checkpoint(std::initializer_list<Part> parts) {
     for (const Part& part : parts) add(part);
@@ -235,9 +238,10 @@ class Checkpoint {
   template <detail::PathLike Path>
   void load(const Path& path, const ReadOptions& options = {}) const {
     using namespace detail;
-    Ref<Lender> owner;
+    require_json<Path>();
+    Ref<MemoryOwner> owner;
     FileBytes& file = open_bytes(owner, path, options.max_bytes);
-    const StateDict state = read<Deferred<char, Path>>(file, options);
+    const StateDict state = read(file, options);
     std::vector<Undo> undos;
     undos.reserve(parts_.size());
     std::set<std::string> gpus;
@@ -253,9 +257,9 @@ class Checkpoint {
       try {
         const Part& part = parts_[done];
         const StateDict saved = state.under(part.name_ + ".");
-        if (!part.keep_) check_no_overflow<Deferred<char, Path>>(part.save_(), saved);
+        if (!part.keep_) check_no_overflow(part.save_(), saved);
         part.load_(saved, state.under(part.notes_prefix()));
-        part.stage_gradients<Deferred<char, Path>>(state.under(part.notes_prefix() + "grad."), gradients);
+        part.stage_gradients(state.under(part.notes_prefix() + "grad."), gradients);
       } catch (const std::exception& error) {
         std::string message = join({file.name(), ", part \"", parts_[done].name_, "\": ", error.what()});
         // The part that failed is among them, since a user's may have stopped halfway.
@@ -301,11 +305,10 @@ class Checkpoint {
     return copy;
   }
 
-  template <class Unused>
-  static StateDict read(detail::FileBytes& file, const ReadOptions& options) {
+  GRADWELL_LAZY static StateDict read(detail::FileBytes& file, const ReadOptions& options) {
     using namespace detail;
     if (!looks_like_safetensors(file.bytes())) fail_format(file, "a checkpoint");
-    const SafetensorsModel<Unused> content(file, options.max_bytes);
+    const SafetensorsModel<> content(file, options.max_bytes);
     Metadata metadata = content.metadata();
     if (!metadata.contains(checkpoint_version_key))
       fail({file.name(), ": it holds tensors, but is no checkpoint: read it with load, and load_state_dict"});

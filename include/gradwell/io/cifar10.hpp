@@ -66,8 +66,8 @@ TensorDataset<T, std::int64_t> cifar10(const std::filesystem::path& folder, Spli
       fail({path.string(), ": it has ", count, " images, but data_batch_1 has ", first_count,
             ": one of them is cut short"});
   }
-  const auto table = from_blob<Deferred<std::uint8_t, T>>(
-      records.data(), {std::ssize(records) / cifar_record_bytes, cifar_record_bytes});
+  const auto table =
+      from_blob<std::uint8_t>(records.data(), {std::ssize(records) / cifar_record_bytes, cifar_record_bytes});
   const auto pixels = reshape(slice(table, 1, 1), {-1, 3, 32, 32});
   const Tensor<std::int64_t> labels = cast<std::int64_t>(select(table, 1, 0));
   if constexpr (std::same_as<T, std::uint8_t>) {

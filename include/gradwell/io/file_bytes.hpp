@@ -15,7 +15,7 @@
 #include <system_error>
 #include <utility>
 
-#include "gradwell/core/storage.hpp"
+#include "gradwell/runtime/storage.hpp"
 
 namespace gradwell::detail {
 
@@ -39,12 +39,12 @@ class Descriptor {
   int number_;
 };
 
-class FileBytes final : public Lender {
+class FileBytes final : public MemoryOwner {
  public:
   static constexpr std::int64_t least_mapped = std::int64_t{16} << 20;
 
   [[gnu::cold]] FileBytes(const std::filesystem::path& path, std::int64_t max_bytes) : name_(path.string()) {
-    refuse_if_recording("reading a file");
+    refuse_if_tracing("reading a file");
     file_.reset(::open(name_.c_str(), O_RDONLY | O_CLOEXEC));
     struct stat status {};
     if (file_.get() < 0 || ::fstat(file_.get(), &status) != 0) fail_system(name_, "read");

@@ -16,8 +16,7 @@ namespace detail {
 template <class Path>
 concept PathLike = std::convertible_to<const Path&, std::filesystem::path>;
 
-template <class Unused>
-AnyTensor read_npy_file(const FileBytes& file, std::int64_t max_bytes) {
+GRADWELL_LAZY AnyTensor read_npy_file(const FileBytes& file, std::int64_t max_bytes) {
   std::string_view rest = file.bytes();
   ByteBudget budget(max_bytes);
   return read_npy(file.name(), rest.size(), budget, [&](char* to, std::uint64_t count) {
@@ -26,14 +25,13 @@ AnyTensor read_npy_file(const FileBytes& file, std::int64_t max_bytes) {
   });
 }
 
-template <class Unused>
-StateDict read_tensors(FileBytes& file, const ReadOptions& options) {
+GRADWELL_LAZY StateDict read_tensors(FileBytes& file, const ReadOptions& options) {
   const std::string_view bytes = file.bytes();
   if (looks_like_safetensors(bytes) || looks_like_shard_index(bytes))
-    return SafetensorsModel<Unused>(file, options.max_bytes).tensors(options.mmap);
-  if (bytes.starts_with(npy_magic)) return {{"arr_0", read_npy_file<Unused>(file, options.max_bytes)}};
+    return SafetensorsModel<>(file, options.max_bytes).tensors(options.mmap);
+  if (bytes.starts_with(npy_magic)) return {{"arr_0", read_npy_file(file, options.max_bytes)}};
   if (!bytes.starts_with("PK") || is_pickle(file)) fail_format(file, "a safetensors, .npz or .npy file");
-  return read_npz<Unused>(file, options.max_bytes);
+  return read_npz(file, options.max_bytes);
 }
 
 }  // namespace detail
@@ -75,9 +73,9 @@ void save_npy(const Path& path, const AnyTensor& tensor) {
 template <detail::PathLike Path>
 StateDict load(const Path& path, const ReadOptions& options = {}) {
   using namespace detail;
-  Ref<Lender> owner;
-  StateDict state =
-      read_tensors<Deferred<char, Path>>(open_bytes(owner, weights_file(path), options.max_bytes), options);
+  require_json<Path>();
+  Ref<MemoryOwner> owner;
+  StateDict state = read_tensors(open_bytes(owner, weights_file(path), options.max_bytes), options);
   if (state.empty() && !state.left_out().empty()) fail({state.left_out().begin()->second});
   return state;
 }
@@ -86,14 +84,15 @@ template <detail::PathLike Path>
 AnyTensor load_npy(const Path& path, const ReadOptions& options = {}) {
   const detail::FileBytes file(path, options.max_bytes);
   if (!file.bytes().starts_with(detail::npy_magic)) detail::fail_format(file, "a .npy file");
-  return detail::read_npy_file<detail::Deferred<char, Path>>(file, options.max_bytes);
+  return detail::read_npy_file(file, options.max_bytes);
 }
 
 /// The text that a safetensors file, or a model's shards, keep beside its tensors.
 template <detail::PathLike Path>
 Metadata load_metadata(const Path& path, const ReadOptions& options = {}) {
+  detail::require_json<Path>();
   detail::FileBytes file(detail::weights_file(path), options.max_bytes);
-  return detail::SafetensorsModel<detail::Deferred<char, Path>>(file, options.max_bytes).metadata();
+  return detail::SafetensorsModel<>(file, options.max_bytes).metadata();
 }
 
 }  // namespace gradwell

@@ -12,14 +12,14 @@
 #include <string>
 #include <system_error>
 
-#include "gradwell/core/recording.hpp"
+#include "gradwell/runtime/tracing.hpp"
 
 namespace gradwell::detail {
 
 class InputFile {
  public:
   [[gnu::cold]] explicit InputFile(const std::filesystem::path& path) : name_(path.string()) {
-    refuse_if_recording("reading a file");
+    refuse_if_tracing("reading a file");
     std::error_code error;
     // A pipe does not know its size.
     stored_bytes_ = std::filesystem::is_fifo(path, error) ? 0 : std::filesystem::file_size(path, error);

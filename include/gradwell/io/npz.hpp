@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "gradwell/core/state_dict.hpp"
 #include "gradwell/io/atomic_file.hpp"
 #include "gradwell/io/npy.hpp"
 #include "gradwell/io/zip_reader.hpp"
+#include "gradwell/tensor/state_dict.hpp"
 
 namespace gradwell::detail {
 
@@ -19,8 +19,7 @@ inline bool is_finder_metadata(std::string_view name) {
 }
 
 /// Members that no tensor holds are left out, with their reasons.
-template <class Unused = char>
-StateDict read_npz(const FileBytes& file, std::int64_t max_bytes) {
+GRADWELL_LAZY StateDict read_npz(const FileBytes& file, std::int64_t max_bytes) {
   const std::vector<ZipMember> members = ZipDirectory(file.name(), file.bytes()).members();
   std::uint64_t total = 0;
   for (const ZipMember& member : members) {

@@ -7,13 +7,12 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/state_dict.hpp"
 #include "gradwell/io/atomic_file.hpp"
+#include "gradwell/io/json.hpp"
 #include "gradwell/io/safetensors_header.hpp"
+#include "gradwell/tensor/state_dict.hpp"
 
 namespace gradwell::detail {
-
-inline constexpr std::uint64_t most_header_bytes = 100'000'000;  // the format's own limit
 
 /// The length may start like any other format's magic, but its upper half is zero.
 inline bool looks_like_safetensors(std::string_view bytes) {
@@ -23,10 +22,10 @@ inline bool looks_like_safetensors(std::string_view bytes) {
 }
 
 /// Its header is checked in full before any tensor is made.
-template <class Unused = char>
-class SafetensorsFile {
+GRADWELL_LAZY class SafetensorsFile {
  public:
-  SafetensorsFile(FileBytes& file, ByteBudget& budget) : file_(file), header_(file.name(), split(file, data_)) {
+  SafetensorsFile(FileBytes& file, ByteBudget& budget) : file_(file), header_(file.name()) {
+    Json<>::parse_header(split(file, data_), header_);
     std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
     for (const SafetensorsEntry& entry : header_.entries) {
       const std::string place = place_of(entry);
@@ -60,14 +59,14 @@ class SafetensorsFile {
     if (entry.type == nullptr)
       throw UnsupportedArray(join({place_of(entry), ": it has the type ", excerpt(entry.type_name),
                                    ", which no tensor holds: convert it before saving"}));
-    const ElementType& type = element_type_of<Unused>(entry.type->dtype);
+    const ElementType& type = element_type_of(entry.type->dtype);
     const std::string_view bytes = data_.substr(entry.offsets[0], entry.offsets[1] - entry.offsets[0]);
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % type.bytes == 0;
     const bool is_decoded = entry.type->widen != nullptr || type.dtype == DType::boolean;
     if (may_map && file_.is_mapped() && is_aligned && !bytes.empty() && !is_decoded) {
       const Ref<Storage> storage(
           new Storage(type, std::ssize(bytes) / type.bytes, host_backend(), const_cast<char*>(bytes.data())));
-      storage->keep_alive(Ref<Lender>::share(file_));
+      storage->keep_alive(Ref<MemoryOwner>::share(file_));
       return alias(make_view("load", storage, row_major(entry.shape)));
     }
     AnyTensor copy = allocate(file_.name().c_str(), type, entry.shape, host_backend());
@@ -99,7 +98,7 @@ class SafetensorsFile {
 
   FileBytes& file_;
   std::string_view data_;
-  SafetensorsHeader<Unused> header_;
+  SafetensorsHeader header_;
 };
 
 /// The header keeps the state's order. The data has the widest types first, so that every tensor is aligned.

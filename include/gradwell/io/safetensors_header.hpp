@@ -11,13 +11,6 @@
 
 #include "gradwell/io/stored_tensor.hpp"
 
-#if __has_include(<nlohmann/json.hpp>)
-#include <nlohmann/json.hpp>
-#define GRADWELL_HAS_JSON 1
-#else
-#define GRADWELL_HAS_JSON 0
-#endif
-
 namespace gradwell {
 
 using Metadata = std::map<std::string, std::string>;
@@ -36,16 +29,9 @@ struct SafetensorsEntry {
 };
 
 /// nlohmann/json calls its members. Fields that the format does not define are passed over.
-template <class Unused>
 class SafetensorsHeader {
  public:
-  SafetensorsHeader(const std::string& file, [[maybe_unused]] std::string_view text) : file_(file) {
-#if GRADWELL_HAS_JSON
-    Deferred<nlohmann::json, Unused>::sax_parse(text.begin(), text.end(), this);
-#else
-    static_assert(sizeof(Unused) == 0, "gradwell: loading needs <nlohmann/json.hpp>: install nlohmann-json3-dev");
-#endif
-  }
+  explicit SafetensorsHeader(const std::string& file) : file_(file) {}
 
   std::vector<SafetensorsEntry> entries;
   Metadata metadata;

@@ -15,9 +15,9 @@
 
 namespace gradwell::detail {
 
-inline FileBytes& open_bytes(Ref<Lender>& owner, const std::filesystem::path& path, std::int64_t max_bytes) {
+inline FileBytes& open_bytes(Ref<MemoryOwner>& owner, const std::filesystem::path& path, std::int64_t max_bytes) {
   auto* const file = new FileBytes(path, max_bytes);
-  owner = Ref<Lender>(file);
+  owner = Ref<MemoryOwner>(file);
   return *file;
 }
 
@@ -49,11 +49,10 @@ inline bool looks_like_shard_index(std::string_view bytes) {
 }
 
 /// Every header is checked, against the index too, before any tensor is made.
-template <class Unused = char>
-class SafetensorsModel {
+GRADWELL_LAZY class SafetensorsModel {
  public:
   struct Place {
-    const SafetensorsFile<Unused>* file;
+    const SafetensorsFile<>* file;
     const SafetensorsEntry* entry;
   };
 
@@ -72,20 +71,20 @@ class SafetensorsModel {
   /// Where shards differ, the first decides.
   [[nodiscard]] Metadata metadata() const {
     Metadata all;
-    for (const SafetensorsFile<Unused>& file : files_) all.insert(file.metadata().begin(), file.metadata().end());
+    for (const SafetensorsFile<>& file : files_) all.insert(file.metadata().begin(), file.metadata().end());
     return all;
   }
 
   [[nodiscard]] StateDict tensors(bool may_map) const {
     StateDict state;
-    for (const SafetensorsFile<Unused>& file : files_) file.add_tensors(state, may_map);
+    for (const SafetensorsFile<>& file : files_) file.add_tensors(state, may_map);
     return state;
   }
 
  private:
   void add(FileBytes& bytes) {
     if (!looks_like_safetensors(bytes.bytes())) fail_format(bytes, "a safetensors file");
-    const SafetensorsFile<Unused>& file = files_.emplace_back(bytes, budget_);
+    const SafetensorsFile<>& file = files_.emplace_back(bytes, budget_);
     for (const SafetensorsEntry& entry : file.entries()) {
       const auto [place, is_new] = places_.insert({entry.name, {&file, &entry}});
       if (!is_new)
@@ -95,7 +94,7 @@ class SafetensorsModel {
   }
 
   void add_shards(const FileBytes& index, std::int64_t max_bytes) {
-    const std::map<std::string, std::string> shard_of = read_index(index);
+    const std::map<std::string, std::string> shard_of = Json<>::read_shard_index(index);
     std::set<std::string> shards;
     for (const auto& [name, shard] : shard_of) shards.insert(shard);
     for (const std::string& shard : shards) {
@@ -111,35 +110,9 @@ class SafetensorsModel {
     }
   }
 
-  /// From each tensor's name to its shard's path.
-  static std::map<std::string, std::string> read_index(const FileBytes& index) {
-    namespace fs = std::filesystem;
-    std::map<std::string, std::string> shard_of;
-#if GRADWELL_HAS_JSON
-    if (index.bytes().size() > most_header_bytes) fail({index.name(), ": an index of shards may have at most 100 MB"});
-    const auto json =
-        Deferred<nlohmann::json, Unused>::parse(index.bytes().begin(), index.bytes().end(), nullptr, false);
-    if (json.is_discarded()) fail({index.name(), ": the file is cut short, or is not JSON"});
-    const auto map = json.find("weight_map");
-    if (map == json.end() || !map->is_object() || map->empty())
-      fail({index.name(), ": this is JSON, but no index of shards: it has no weight_map that names tensors"});
-    for (auto entry = map->begin(); entry != map->end(); ++entry) {
-      const std::string name = entry->is_string() ? entry->template get<std::string>() : "";
-      // Only the name is judged, since the Hub's cache keeps each file as a link to another folder.
-      const fs::path shard = name;
-      if (name.empty() || name.find('\0') != std::string::npos || shard.is_absolute() ||
-          std::find(shard.begin(), shard.end(), "..") != shard.end())
-        fail({index.name(), ": the shard of ", excerpt(entry.key()), " must be a file in the index's folder, but is ",
-              excerpt(name)});
-      shard_of[entry.key()] = (fs::path(index.name()).parent_path() / shard.lexically_normal()).string();
-    }
-#endif
-    return shard_of;
-  }
-
   ByteBudget budget_;
-  std::vector<Ref<Lender>> owners_;
-  std::list<SafetensorsFile<Unused>> files_;
+  std::vector<Ref<MemoryOwner>> owners_;
+  std::list<SafetensorsFile<>> files_;
   std::map<std::string, Place> places_;
 };
 

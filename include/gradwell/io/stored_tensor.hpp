@@ -5,12 +5,12 @@
 #include <string>
 #include <string_view>
 
-#include "gradwell/core/state_dict.hpp"
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 #include "gradwell/io/byte_fields.hpp"
 #include "gradwell/io/file_bytes.hpp"
 #include "gradwell/io/stored_types.hpp"
 #include "gradwell/ops/methods.hpp"
+#include "gradwell/tensor/state_dict.hpp"
 
 namespace gradwell {
 
@@ -56,9 +56,8 @@ class ByteBudget {
 };
 
 /// A template, like all that call it, so that only programs that load files compile ops for every type.
-template <class Unused>
-const ElementType& element_type_of(DType dtype) {
-  return *visit(dtype, []<class T>(std::type_identity<T>) { return &element_type<Deferred<T, Unused>>(); });
+GRADWELL_LAZY const ElementType& element_type_of(DType dtype) {
+  return *visit(dtype, []<class T>(std::type_identity<T>) { return &element_type<T>(); });
 }
 
 /// Turns the elements that were read to the front of a new tensor's memory into its own.

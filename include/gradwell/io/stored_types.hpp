@@ -8,7 +8,7 @@
 #include <limits>
 #include <string_view>
 
-#include "gradwell/core/dtype.hpp"
+#include "gradwell/base/dtype.hpp"
 
 namespace gradwell::detail {
 

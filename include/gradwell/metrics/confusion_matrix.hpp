@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 #include "gradwell/metrics/labels.hpp"
 
 namespace gradwell::metrics {

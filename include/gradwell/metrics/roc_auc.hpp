@@ -31,8 +31,7 @@ class RocAuc {
       fail({op, ": the scores ", scores.shape(), " have other classes than the earlier ones"});
     check_labels(op, truths, std::max<std::int64_t>(columns, 2));
     const std::vector<double> values =
-        cast<Deferred<double, T>>(is_binary ? detach(scores) : transpose(unsqueeze(detach(scores), -1), 1, -1))
-            .to_vector();
+        cast<double>(is_binary ? detach(scores) : transpose(unsqueeze(detach(scores), -1), 1, -1)).to_vector();
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (std::isnan(values[i])) fail({op, ": item ", i / columns, " has a score that is NaN"});
     }
@@ -108,7 +107,7 @@ template <class T>
 double roc_auc(const Tensor<T>& scores, const Tensor<std::int64_t>& targets) {
   RocAuc metric;
   metric.update(scores, targets);
-  return metric.compute<detail::Deferred<double, T>>();
+  return metric.compute<double>();
 }
 
 }  // namespace gradwell::metrics

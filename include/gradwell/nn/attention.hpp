@@ -10,7 +10,7 @@
 
 #include "gradwell/nn/key_value_cache.hpp"
 #include "gradwell/nn/linear.hpp"
-#include "gradwell/ops/attention.hpp"
+#include "gradwell/ops/attention/attention.hpp"
 
 namespace gradwell::nn {
 
@@ -79,16 +79,17 @@ class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, 
     const AnyTensor mask = joint_mask(options, queries, past + keys.size(2), is_batched);
     if (options.cache != nullptr) std::tie(keys, values) = options.cache->append(keys, values);
 
-    using detail::widened;
-    const auto attention = detail::make_attention(widened(queries), widened(keys), widened(values),
-                                                  {.attn_mask = mask,
-                                                   .dropout_p = this->is_training() ? dropout : 0,
-                                                   .is_causal = options.is_causal,
-                                                   .past_length = past});
-    if (!options.need_weights) return {out_proj(join_heads(cast<T>(attention.output()), is_batched)), {}};
-    const auto shares = attention.dropped(attention.weights());
+    const AttentionOptions how{.attn_mask = mask,
+                               .dropout_p = this->is_training() ? dropout : 0,
+                               .is_causal = options.is_causal,
+                               .past_length = past};
+    if (!options.need_weights)
+      return {out_proj(join_heads(scaled_dot_product_attention(queries, keys, values, how), is_batched)), {}};
+    const auto [output, of_heads] = detail::attention_with_weights<detail::Kernels<T>>(queries, keys, values, how);
+    const auto shares = detail::typed<detail::Widened<T>>(of_heads);
     const Tensor<T> weights = cast<T>(options.average_attn_weights ? mean(shares, 1) : shares);
-    return {out_proj(join_heads(cast<T>(attention.mixed(shares)), is_batched)), is_batched ? weights : weights[0]};
+    return {out_proj(join_heads(cast<T>(detail::typed<detail::Widened<T>>(output)), is_batched)),
+            is_batched ? weights : weights[0]};
   }
 
   void members(Members& list) override {
@@ -153,13 +154,18 @@ class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, 
     const char* op = "MultiheadAttention";
     const std::int64_t batch = queries.size(0);
     const std::int64_t rows = queries.size(2);
-    auto mask = detail::additive_mask<detail::Widened<T>>(op, options.attn_mask, true);
+    const auto additive = [op](const AnyTensor& given) {
+      using Wide = detail::Widened<T>;
+      return detail::typed<Wide>(
+          detail::additive_mask<detail::Kernels<Wide>>(op, given, detail::element_type<Wide>(), true));
+    };
+    auto mask = additive(options.attn_mask);
     if (mask.defined() && mask.shape() != Shape{rows, keys}) {
       if (const Shape each{batch * num_heads, rows, keys}; mask.shape() != each)
         detail::fail({op, ": attn_mask ", mask.shape(), " does not fit: expected ", Shape{rows, keys}, " or ", each});
       mask = reshape(mask, {batch, num_heads, rows, keys});
     }
-    auto padding = detail::additive_mask<detail::Widened<T>>(op, options.key_padding_mask, true);
+    auto padding = additive(options.key_padding_mask);
     if (!padding.defined()) return mask;
     if (const Shape expected = is_batched ? Shape{batch, keys} : Shape{keys}; padding.shape() != expected)
       detail::fail({op, ": key_padding_mask ", padding.shape(), " does not fit: expected ", expected});

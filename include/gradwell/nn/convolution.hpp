@@ -7,7 +7,7 @@
 
 #include "gradwell/nn/init.hpp"
 #include "gradwell/nn/layer.hpp"
-#include "gradwell/ops/convolution.hpp"
+#include "gradwell/ops/convolution/convolution.hpp"
 
 namespace gradwell {
 namespace nn {

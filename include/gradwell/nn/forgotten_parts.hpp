@@ -15,8 +15,8 @@ namespace gradwell::detail {
 class ForgottenParts {
  public:
   /// Throws if a module whose parameters are among `optimized` seems to have such a part.
-  [[gnu::cold]] static void check(const PointerIndex& optimized) {
-    const Unrecorded unrecorded;
+  [[gnu::cold]] GRADWELL_MEMBER static void check(const PointerIndex& optimized) {
+    const Untraced untraced;
     for (const Suspect& suspect : suspects()) {
       ModuleBase& owner = *suspect.owner;
       if (!trains_any(owner, [&](const TensorCore* core) { return optimized.contains(core); })) continue;

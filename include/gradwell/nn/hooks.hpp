@@ -35,7 +35,7 @@ auto hook_argument(const AnyTensor& tensor) {
       return tensor.as<typename Wanted::value_type>();
     }
   } else {
-    return tensor.as<Deferred<float, Function>>();
+    return tensor.as<float>();
   }
 }
 

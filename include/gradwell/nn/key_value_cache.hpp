@@ -57,7 +57,7 @@ class KeyValueCache {
   void detach() { first_with_history_ = none; }
 
   [[nodiscard]] std::int64_t length() const {
-    detail::refuse_if_recording("a KeyValueCache, whose length changes,", "decode outside the compiled function");
+    detail::refuse_if_tracing("a KeyValueCache, whose length changes,", "decode outside the compiled function");
     return keys_.defined() ? length_ : 0;
   }
 

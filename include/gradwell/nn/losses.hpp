@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "gradwell/nn/layer.hpp"
-#include "gradwell/ops/cross_entropy.hpp"
-#include "gradwell/ops/likelihood.hpp"
-#include "gradwell/ops/losses.hpp"
+#include "gradwell/ops/loss/cross_entropy.hpp"
+#include "gradwell/ops/loss/likelihood.hpp"
+#include "gradwell/ops/loss/losses.hpp"
 
 namespace gradwell::detail {
 

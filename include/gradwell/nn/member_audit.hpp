@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/pointer_index.hpp"
+#include "gradwell/base/pointer_index.hpp"
 #include "gradwell/nn/members.hpp"
 
 namespace gradwell::detail {
@@ -34,7 +34,8 @@ class MemberAudit {
 
   /// Throws if `list` leaves out a member of `parent` that is not frozen, and that trains, has state or depends on the
   /// mode. `base_bytes` is the size of a module with no members.
-  [[gnu::cold]] static LeftOut check_members(ModuleBase& parent, const nn::Members& list, std::size_t base_bytes) {
+  [[gnu::cold]] GRADWELL_MEMBER static LeftOut check_members(ModuleBase& parent, const nn::Members& list,
+                                                             std::size_t base_bytes) {
     Modules left_out = note_listing(parent, list, base_bytes);
     const Modules held = held_on_heap(parent, list, left_out);
     left_out.insert(left_out.end(), held.begin(), held.end());

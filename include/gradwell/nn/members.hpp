@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "gradwell/core/any_tensor.hpp"
 #include "gradwell/nn/module_base.hpp"
+#include "gradwell/tensor/handle.hpp"
 
 namespace gradwell::nn {
 
@@ -47,7 +47,7 @@ class Members {
     Kind kind;
   };
 
-  [[gnu::noinline]] void add(std::string_view name, detail::ModuleBase* module, const AnyTensor& tensor, Kind kind) {
+  GRADWELL_MEMBER void add(std::string_view name, detail::ModuleBase* module, const AnyTensor& tensor, Kind kind) {
     entries_.push_back({std::string(name), module, tensor, kind});
   }
 

@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/state_dict.hpp"
 #include "gradwell/nn/hooks.hpp"
 #include "gradwell/nn/member_audit.hpp"
 #include "gradwell/ops/state.hpp"
+#include "gradwell/tensor/state_dict.hpp"
 
 namespace gradwell::nn {
 
@@ -37,7 +37,7 @@ class Module : public detail::ModuleBase {
     note_training_flag(false);
     return training_;
   }
-  [[gnu::noinline]] virtual void train(bool mode = true) {
+  GRADWELL_MEMBER virtual void train(bool mode = true) {
     detail::MemberAudit::LeftOut unlisted;
     const std::vector<Members::Entry> entries = list_members(&unlisted);
     unlisted.stateless.push_back(this);
@@ -86,11 +86,10 @@ class Module : public detail::ModuleBase {
 
   /// Copies values in, converting between floating types. The error lists every key at fault, and then nothing has
   /// changed.
-  template <class Unused = char>
-  IncompatibleKeys load_state_dict(const StateDict& state, const LoadOptions& options = {}) {
+  GRADWELL_LAZY IncompatibleKeys load_state_dict(const StateDict& state, const LoadOptions& options = {}) {
     const StateDict own = state_dict();
     IncompatibleKeys keys = check_keys(own, state, options);
-    detail::check_no_overflow<Unused>(own, state);
+    detail::check_no_overflow(own, state);
     detail::PointerIndex own_storage;
     for (const auto& [name, tensor] : own) own_storage.add(detail::view_of(tensor).storage.get());
 
@@ -99,7 +98,7 @@ class Module : public detail::ModuleBase {
     for (const auto& [name, target] : own) {
       if (!state.contains(name)) continue;
       (void)detail::check_write("load_state_dict", target, {});
-      const AnyTensor source = detail::in_type<Unused>(state.at(name), target.dtype());
+      const AnyTensor source = detail::in_type(state.at(name), target.dtype());
       // One of the module's own tensors could be overwritten before it is read.
       copies.emplace_back(target,
                           own_storage.contains(detail::view_of(source).storage.get()) ? source.clone() : source);
@@ -109,7 +108,7 @@ class Module : public detail::ModuleBase {
   }
 
   /// Moves parameters, their gradients and buffers in place, so optimizers and other handles follow.
-  void to(Device device) {
+  GRADWELL_MEMBER void to(Device device) {
     const NoGrad no_grad;
     const std::vector<AnyTensor> tensors = unnamed({.parameters = true, .buffers = true, .once = true});
     detail::BoundedList<std::pair<AnyTensor, AnyTensor>, 1> moves(2 * tensors.size());
@@ -118,7 +117,7 @@ class Module : public detail::ModuleBase {
         if (part.defined() && part.device() != device) moves.push_back({part, part.to(device)});
       }
     }
-    if (moves.size() > 0) detail::refuse_if_recording("moving a module with to()");
+    if (moves.size() > 0) detail::refuse_if_tracing("moving a module with to()");
     // Only now, so that running out of memory leaves the module where it was.
     for (const auto& [tensor, moved] : moves) {
       detail::view_of(tensor).storage->note_replaced();
@@ -180,7 +179,7 @@ class Module : public detail::ModuleBase {
 
   detail::Ref<detail::Hook>& hooks_to_extend() {
     Module& module = *as_module(&unwrapped());
-    if (detail::present_recording() == 0) module.revision_.advance();
+    if (detail::current_trace() == 0) module.revision_.advance();
     return module.hooks_;
   }
 
@@ -192,7 +191,7 @@ class Module : public detail::ModuleBase {
   }
 
   void note_training_flag(bool sets) const {
-    if (detail::Recording* recording = detail::this_thread.recording)
+    if (detail::Tracer* recording = detail::current_tracer)
       recording->note_training_flag(revision_, const_cast<bool&>(training_), sets);
   }
 
@@ -202,7 +201,7 @@ class Module : public detail::ModuleBase {
     bool once = false;
   };
 
-  [[gnu::noinline]] std::vector<Members::Entry> list_members(detail::MemberAudit::LeftOut* unlisted = nullptr) const {
+  GRADWELL_MEMBER std::vector<Members::Entry> list_members(detail::MemberAudit::LeftOut* unlisted = nullptr) const {
     ModuleBase& self = const_cast<Module*>(this)->unwrapped();
     Members list;
     self.members(list);
@@ -232,8 +231,8 @@ class Module : public detail::ModuleBase {
 
   /// Calls `found(name, tensor)` in PyTorch's order: parameters, buffers, then submodules.
   template <class Found>
-  [[gnu::cold]] void walk(const Selection& selection, const std::string& prefix, detail::PointerIndex& seen,
-                          const Found& found) const {
+  [[gnu::cold]] GRADWELL_MEMBER void walk(const Selection& selection, const std::string& prefix,
+                                          detail::PointerIndex& seen, const Found& found) const {
     const std::vector<Members::Entry> entries = list_members();
     for (const bool buffers : {false, true}) {
       for (const Members::Entry& entry : entries) {

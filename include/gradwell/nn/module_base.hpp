@@ -11,8 +11,8 @@
 #include <typeinfo>
 #include <utility>
 
-#include "gradwell/core/backend.hpp"
-#include "gradwell/core/type_name.hpp"
+#include "gradwell/base/type_name.hpp"
+#include "gradwell/runtime/backend.hpp"
 
 namespace gradwell {
 namespace nn {
@@ -100,7 +100,7 @@ class ModuleBase : public virtual EndOfModule {
   };
 
   /// Registers this module, as a new one or in the place of `moved`.
-  [[gnu::noinline]] void enter(ModuleBase* moved) {
+  GRADWELL_MEMBER void enter(ModuleBase* moved) {
     constexpr std::uintptr_t stack_bytes = std::uintptr_t{8} << 20;
     const auto above_frame =
         reinterpret_cast<std::uintptr_t>(this) - reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));

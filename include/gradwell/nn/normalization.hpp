@@ -7,7 +7,7 @@
 
 #include "gradwell/nn/init.hpp"
 #include "gradwell/nn/layer.hpp"
-#include "gradwell/ops/normalization.hpp"
+#include "gradwell/ops/normalization/normalization.hpp"
 
 namespace gradwell {
 namespace nn {
@@ -70,7 +70,7 @@ class AffineLayer : public Layer<T> {
 
 template <class T, int axes>
 class BatchNormLayer : public AffineLayer<T> {
-  using Count = Deferred<std::int64_t, T>;
+  using Count = std::int64_t;
 
  public:
   void reset_running_stats() {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "gradwell/nn/layer.hpp"
-#include "gradwell/ops/pooling.hpp"
+#include "gradwell/ops/pooling/pooling.hpp"
 
 namespace gradwell::nn {
 

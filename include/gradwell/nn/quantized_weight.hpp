@@ -14,7 +14,7 @@ struct QuantizedWeight {
   AnyTensor row_scales;  ///< this and the next only for int8
   AnyTensor column_scales;
   Tensor<T> (*multiply)(const QuantizedWeight&, const Tensor<T>& input, const Tensor<T>& bias, bool relu) = nullptr;
-  Tensor<T> (*look_up)(const QuantizedWeight&, const Tensor<Deferred<std::int64_t, T>>& rows) = nullptr;
+  Tensor<T> (*look_up)(const QuantizedWeight&, const Tensor<std::int64_t>& rows) = nullptr;
 
   void list(nn::Members& members) const {
     members.buffer("weight", values);

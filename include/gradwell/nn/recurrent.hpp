@@ -10,7 +10,7 @@
 
 #include "gradwell/nn/init.hpp"
 #include "gradwell/nn/layer.hpp"
-#include "gradwell/ops/dropout.hpp"
+#include "gradwell/ops/random/dropout.hpp"
 
 namespace gradwell {
 namespace nn {

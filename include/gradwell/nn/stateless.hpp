@@ -5,8 +5,8 @@
 #include <string>
 
 #include "gradwell/nn/layer.hpp"
-#include "gradwell/ops/activations.hpp"
-#include "gradwell/ops/dropout.hpp"
+#include "gradwell/ops/elementwise/activations.hpp"
+#include "gradwell/ops/random/dropout.hpp"
 
 namespace gradwell::nn {
 

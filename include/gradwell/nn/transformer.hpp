@@ -138,7 +138,7 @@ class TransformerStack : public LayerWithOptions<Tensor<typename Layer::value_ty
     options.device = layer.norm1.weight.device();
     for (std::int64_t i = 0; i < num_layers; ++i) {
       layers.push_back(Layer(layer.self_attn.embed_dim, layer.self_attn.num_heads, options));
-      layers[i].template load_state_dict<Deferred<char, Layer>>(layer.state_dict());
+      layers[i].load_state_dict(layer.state_dict());
       layers[i].self_attn.dropout = layer.self_attn.dropout;
       layers[i].train(layer.is_training());
       const std::vector<AnyTensor> originals = layer.parameters();

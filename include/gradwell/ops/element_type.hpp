@@ -1,39 +1,42 @@
-// The table through which untyped code reaches typed ops.
+// How ops make tensors of a given element type.
 #pragma once
 
-#include <concepts>
+#include "gradwell/autograd/view_history.hpp"
 
-#include "gradwell/ops/reductions.hpp"
+#if GRADWELL_HEADER_ONLY
+#include "gradwell/ops/cpu_kernels.hpp"
+#endif
 
 namespace gradwell::detail {
 
-template <class T>
-AnyTensor add_untyped(const AnyTensor& left, const AnyTensor& right, bool in_place) {
-  return in_place ? typed<T>(left).add_(typed<T>(right)) : add_terms<T>(left, right);
-}
+/// `dtype` is K's, unless K is AnyType. Defined in element_ops.hpp, after the ops that it points to.
+template <class K>
+const ElementOps& element_ops(DType dtype);
 
 template <class T>
-AnyTensor sum_to_untyped(const AnyTensor& tensor, const Shape& shape) {
-  return sum_to<T>(tensor, shape);
+const ElementOps& element_type() {
+  return element_ops<Kernels<T>>(dtype_of<T>);
 }
 
+/// T's, or if that is AnyType, the tensor's.
 template <class T>
-AnyTensor convert_untyped(const AnyTensor& tensor) {
-  return tensor.dtype() == DType::float32 ? AnyTensor(cast<T>(typed<float>(tensor))) : widened(typed<T>(tensor));
-}
-
-template <class T>
-const ElementType& element_type() {
-  if constexpr (Half<T>) {
-    static constexpr ElementType type{dtype_of<T>, sizeof(T), &add_untyped<T>, &sum_to_untyped<T>, &convert_untyped<T>};
-    return type;
-  } else if constexpr (Floating<T>) {
-    static constexpr ElementType type{dtype_of<T>, sizeof(T), &add_untyped<T>, &sum_to_untyped<T>};
-    return type;
+const ElementType& element_type_or(const AnyTensor& tensor) {
+  if constexpr (Untyped<T>) {
+    return view_of(tensor).type();
   } else {
-    static constexpr ElementType type{dtype_of<T>, sizeof(T), nullptr, nullptr};
-    return type;
+    return element_type<T>();
   }
+}
+
+/// A new row-major tensor with unset elements, on the device of `neighbour`. For AnyType, it has that tensor's type.
+template <class T>
+Tensor<T> allocate_beside(const char* op, const AnyTensor& neighbour, const Shape& sizes) {
+  return typed<T>(allocate(op, element_type_or<T>(neighbour), sizes, view_of(neighbour).backend()));
+}
+
+template <class T>
+Tensor<T> allocate_on(const char* op, const Shape& shape, Device device) {
+  return typed<T>(allocate(op, element_type<T>(), shape, backend_of(device)));
 }
 
 }  // namespace gradwell::detail

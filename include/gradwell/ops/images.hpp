@@ -6,8 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "gradwell/core/windows.hpp"
-#include "gradwell/ops/views.hpp"
+#include "gradwell/ops/element_type.hpp"
+#include "gradwell/ops/shape/views.hpp"
+#include "gradwell/ops/windows.hpp"
 
 namespace gradwell {
 
@@ -37,7 +38,7 @@ inline void check_at_least(const char* op, const char* name, Size2 size, std::in
   fail({op, ": ", name, " must lie from ", least, " to ", most, ", but is ", size});
 }
 
-inline Window make_window(const char* op, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation) {
+GRADWELL_FUNCTION Window make_window(const char* op, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation) {
   check_at_least(op, "the kernel's size", kernel, 1);
   check_at_least(op, "stride", stride, 1);
   check_at_least(op, "padding", padding, 0);
@@ -54,20 +55,20 @@ inline Window make_window(const char* op, Size2 kernel, Size2 stride, Size2 padd
 /// How many windows fit. With `ceil_mode` a last one may hang over the end, if it starts before the far padding.
 inline std::int64_t count_windows(const Slide& slide, std::int64_t inputs, bool ceil_mode = false) {
   const std::int64_t room =
-      inputs + 2 * std::int64_t{slide.padding} - slide.reach() + (ceil_mode ? slide.stride - 1 : 0);
+      inputs + 2 * std::int64_t{slide.padding} - slide.kernel_extent() + (ceil_mode ? slide.stride - 1 : 0);
   if (room < 0) return 0;
   const std::int64_t last = room / slide.stride;
   return ceil_mode && slide.start(last) >= inputs ? last : last + 1;
 }
 
-/// `shown` is the input's shape as the user gave it.
-inline Shape windowed_shape(const char* op, Shape shape, const Shape& shown, const Window& window,
-                            bool ceil_mode = false) {
+/// `given` is the input's shape as the user gave it, for errors.
+GRADWELL_FUNCTION Shape windowed_shape(const char* op, Shape shape, const Shape& given, const Window& window,
+                                       bool ceil_mode = false) {
   shape[2] = count_windows(window.rows, shape[2], ceil_mode);
   shape[3] = count_windows(window.columns, shape[3], ceil_mode);
   if (shape[2] > 0 && shape[3] > 0) return shape;
-  fail({op, ": a window of ", Size2(window.rows.reach(), window.columns.reach()), " is larger than the input ", shown,
-        " with padding ", Size2(window.rows.padding, window.columns.padding)});
+  fail({op, ": a window of ", Size2(window.rows.kernel_extent(), window.columns.kernel_extent()),
+        " is larger than the input ", given, " with padding ", Size2(window.rows.padding, window.columns.padding)});
 }
 
 /// A user's input, which may lack the batch or have one axis only, seen as [images, channels, height, width].
@@ -108,7 +109,8 @@ class ImageBatch {
 template <class T>
 Tensor<T> allocate_images(const char* op, const AnyTensor& neighbour, const Shape& shape, bool channels_come_last) {
   if (count_elements(op, shape) == 0 || !channels_come_last) return allocate_beside<T>(op, neighbour, shape);
-  return typed<T>(allocate_strided(op, element_type<T>(), channels_last(shape), view_of(neighbour).backend()));
+  return typed<T>(
+      allocate_strided(op, element_type_or<T>(neighbour), channels_last(shape), view_of(neighbour).backend()));
 }
 
 }  // namespace detail

@@ -53,7 +53,7 @@ class TensorPrinter {
     if (dim == from.ndim()) return assign(to, from);
     if (!is_cut(from.size(dim))) return fetch_edges(to, from, dim + 1);
     const auto edge = [&](const AnyTensor& tensor, bool last) {
-      return cut_out("to_string", tensor, {dim, last ? tensor.size(dim) - edge_items : 0, edge_items, 1, false});
+      return sliced("to_string", tensor, {dim, last ? tensor.size(dim) - edge_items : 0, edge_items, 1, false});
     };
     fetch_edges(edge(to, false), edge(from, false), dim + 1);
     fetch_edges(edge(to, true), edge(from, true), dim + 1);
@@ -150,7 +150,7 @@ class TensorPrinter {
 }  // namespace detail
 
 /// Tensors of more than 1,000 elements show only the ends of each dimension.
-inline std::string to_string(const AnyTensor& tensor) {
+GRADWELL_FUNCTION std::string to_string(const AnyTensor& tensor) {
   using namespace detail;
   if (!tensor.defined()) return "tensor(undefined)";
   note_host_access(view_of(tensor));

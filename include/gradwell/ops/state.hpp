@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <string>
 
-#include "gradwell/core/state_dict.hpp"
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 #include "gradwell/ops/methods.hpp"
+#include "gradwell/tensor/state_dict.hpp"
 
 namespace gradwell::detail {
 
@@ -44,8 +44,7 @@ class StateFaults {
 };
 
 /// Both types are floating, or they are the same. A template, so that only programs that load compile the casts.
-template <class Unused>
-AnyTensor in_type(const AnyTensor& tensor, DType dtype) {
+GRADWELL_LAZY AnyTensor in_type(const AnyTensor& tensor, DType dtype) {
   if (tensor.dtype() == dtype) return tensor;
   return visit(tensor.dtype(), [&]<class From>(std::type_identity<From>) {
     return visit(dtype, [&]<class To>(std::type_identity<To>) -> AnyTensor {
@@ -56,15 +55,14 @@ AnyTensor in_type(const AnyTensor& tensor, DType dtype) {
 }
 
 /// Throws if a finite value of `saved` would become infinite in the floating type of its namesake in `own`.
-template <class Unused>
-void check_no_overflow(const StateDict& own, const StateDict& saved) {
+GRADWELL_LAZY void check_no_overflow(const StateDict& own, const StateDict& saved) {
   for (const auto& [name, tensor] : saved) {
     if (!own.contains(name) || !tensor.is_floating_point()) continue;
     const DType dtype = own.at(name).dtype();
     if (!is_floating(dtype) || dtype == tensor.dtype() || dtype == DType::float64) continue;
     if (dtype == DType::float32 && is_half(tensor.dtype())) continue;
-    const AnyTensor before = in_type<Unused>(on_host(tensor), DType::float64);
-    const AnyTensor after = in_type<Unused>(in_type<Unused>(on_host(tensor), dtype), DType::float64);
+    const AnyTensor before = in_type(on_host(tensor), DType::float64);
+    const AnyTensor after = in_type(in_type(on_host(tensor), dtype), DType::float64);
     for (std::int64_t i = 0, count = tensor.numel(); i < count; ++i) {
       if (const double value = view_of(before).data<double>()[i];
           std::isfinite(value) && !std::isfinite(view_of(after).data<double>()[i]))

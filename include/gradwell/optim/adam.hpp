@@ -48,8 +48,7 @@ struct AdamRule {
   using Options = std::conditional_t<decoupled, optim::AdamWOptions, optim::AdamOptions>;
   using Group = optim::AdamGroup;
   static constexpr const char* name = decoupled ? "AdamW" : "Adam";
-  static constexpr const char* op = "adam";
-  static constexpr UpdateRule update = UpdateRule::adam;
+  using Op = ops::Adam;
   static constexpr std::array<const char*, 3> state_names{"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
 
   static Options merge(const Group& group, const Options& defaults) {

@@ -16,8 +16,8 @@ struct AveragedModelOptions {
 /// A second model, whose weights are a moving average of another's. The first update copies them.
 template <std::derived_from<nn::Module> Model>
 class AveragedModel : public nn::Callable<AveragedModel<Model>> {
-  using Count = detail::Deferred<std::int64_t, Model>;
-  using Share = detail::Deferred<double, Model>;
+  using Count = std::int64_t;
+  using Share = double;
 
  public:
   /// Takes a new model of the same structure, on the same device. For a model in a half type, give it in float.

@@ -34,7 +34,7 @@ void for_each_gradient(const TensorList& parameters, const Action& action) {
     } else if (gradient.dtype() == DType::float64) {
       action(typed<double>(gradient));
     } else {
-      const auto convert = view_of(gradient).type().convert;
+      const auto convert = ops_of(gradient).convert;
       const AnyTensor wide = convert(gradient);
       const std::uint64_t version = view_of(wide).storage->version();
       action(typed<float>(wide));
@@ -56,7 +56,7 @@ Tensor<T> clip_grad_norm_(const TensorList& parameters, double max_norm, const C
   if (std::isnan(order)) detail::fail({op, ": norm_type must be a number, but is ", order});
   const NoGrad no_grad;
 
-  using Wide = detail::Deferred<double, T>;
+  using Wide = double;
   Tensor<Wide> total;
   detail::for_each_gradient(parameters, [&](const auto& gradient) {
     const auto own = std::isinf(order) ? (order > 0 ? amax(abs(gradient)) : amin(abs(gradient)))

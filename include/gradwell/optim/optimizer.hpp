@@ -31,7 +31,7 @@ class Optimizer {
   /// Updates each parameter that has a gradient.
   void step() { step_unless({}); }
 
-  void zero_grad(const ZeroGradOptions& options = {}) {
+  GRADWELL_MEMBER void zero_grad(const ZeroGradOptions& options = {}) {
     detail::depend_on(revision_);
     for (const detail::ParameterGroup& group : groups_) {
       for (const AnyTensor& parameter : group.parameters()) {
@@ -71,15 +71,11 @@ class Optimizer {
   virtual void set_momentum(double momentum) = 0;
 
   /// The options of each group, and the state of each parameter, which it shares with the optimizer.
-  template <class Unused = char>
-  [[nodiscard]] StateDict state_dict() const {
-    return detail::save_groups<Unused>(kind_, groups_);
-  }
+  GRADWELL_LAZY [[nodiscard]] StateDict state_dict() const { return detail::save_groups(kind_, groups_); }
 
   /// The optimizer must be of the same kind, over parameters of the same shapes. Nothing changes if it fails.
-  template <class Unused = char>
-  void load_state_dict(const StateDict& state) {
-    groups_ = detail::load_groups<Unused>(kind_, groups_, state);
+  GRADWELL_LAZY void load_state_dict(const StateDict& state) {
+    groups_ = detail::load_groups(kind_, groups_, state);
     revision_.advance();
   }
 
@@ -87,7 +83,7 @@ class Optimizer {
   explicit Optimizer(const detail::OptimizerKind& kind) : kind_(kind) {}
 
   /// A tensor that is listed twice, as a shared weight may be, is updated once.
-  [[gnu::cold]] void add_group(const TensorList& given, const detail::UpdatePlan& plan) {
+  [[gnu::cold]] GRADWELL_MEMBER void add_group(const TensorList& given, const detail::UpdatePlan& plan) {
     detail::PointerIndex elsewhere;
     for (const detail::ParameterGroup& group : groups_) {
       for (const AnyTensor& parameter : group.parameters()) elsewhere.add(&detail::core_of(parameter));
@@ -111,11 +107,11 @@ class Optimizer {
   }
 
   [[nodiscard]] const detail::UpdatePlan& plan(std::size_t group) const {
-    refuse_in_recording();
+    refuse_while_tracing();
     return groups_[checked(group)].plan();
   }
   void set_plan(std::size_t group, const detail::UpdatePlan& plan) {
-    refuse_in_recording();
+    refuse_while_tracing();
     if (plan.uses_state != groups_[checked(group)].plan().uses_state) revision_.advance();
     groups_[group].set_plan(plan);
   }
@@ -133,7 +129,7 @@ class Optimizer {
   friend const detail::Revision& revision_of(const Optimizer& optimizer) { return optimizer.revision_; }
 
   /// `skip` is one bool, or undefined. The kernels read it, so nothing waits for a GPU.
-  void step_unless(const AnyTensor& skip) {
+  GRADWELL_MEMBER void step_unless(const AnyTensor& skip) {
     using namespace detail;
     const NoGrad no_grad;
     depend_on(revision_);
@@ -142,9 +138,9 @@ class Optimizer {
     for (ParameterGroup& group : groups_) group.prepare(kind_, step);
     optimizer_steps.fetch_add(1, std::memory_order_relaxed);
     for (const ParameterGroup::Batch& batch : step.batches)
-      run({kind_.op, batch.dtype == DType::float32 ? kind_.for_float : kind_.for_double, batch.operands});
+      run({kind_.op, kind_.kernel_for(batch.dtype), batch.dtype, batch.operands});
     for (const auto& [parameter, updated] : step.write_back)
-      copy_into(parameter, is_half(parameter.dtype()) ? view_of(parameter).type().convert(updated) : updated);
+      copy_into(parameter, is_half(parameter.dtype()) ? ops_of(parameter).convert(updated) : updated);
     for (AnyTensor& parameter : step.hooked) run_hooks(core_of(parameter).hooks, after_update, {}, parameter);
   }
 
@@ -157,9 +153,9 @@ class Optimizer {
     has_stepped_ = true;
   }
 
-  static void refuse_in_recording() {
-    detail::refuse_if_recording("reading or setting an optimizer's rate or options",
-                                "do it outside the compiled function, or call an LRScheduler's step()");
+  static void refuse_while_tracing() {
+    detail::refuse_if_tracing("reading or setting an optimizer's rate or options",
+                              "do it outside the compiled function, or call an LRScheduler's step()");
   }
 
   detail::OptimizerKind kind_;
@@ -172,7 +168,7 @@ class Optimizer {
 
 namespace gradwell::detail {
 
-/// An optimizer made from a `Rule`, which gives its names, its kernel, `Options` and `Group`, `merge(group, defaults)`,
+/// An optimizer made from a `Rule`, which gives its names, its `Op`, `Options` and `Group`, `merge(group, defaults)`,
 /// `plan(options)` and its inverse, and `each_option(options, visit)`.
 template <class Rule>
 class OptimizerFor : public optim::Optimizer {
@@ -188,8 +184,8 @@ class OptimizerFor : public optim::Optimizer {
 
   /// An option that a group leaves out comes from `defaults`.
   [[gnu::cold]] explicit OptimizerFor(const std::vector<Group>& groups, Options defaults = {})
-      : Optimizer({Rule::name, Rule::op, &cpu::update_kernel<Rule::update, float>,
-                   &cpu::update_kernel<Rule::update, double>, &map_options, Rule::state_names}),
+      : Optimizer(
+            {Rule::name, &Rule::Op::def, &cpu_kernel<typename Rule::Op, AnyType>, &map_options, Rule::state_names}),
         defaults_(std::move(defaults)) {
     std::size_t count = 0;
     for (const Group& group : groups) {

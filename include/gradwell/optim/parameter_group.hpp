@@ -22,9 +22,8 @@ struct UpdatePlan {
 /// What the code that all optimizers share needs to know of one.
 struct OptimizerKind {
   const char* name;
-  const char* op;
-  CpuKernel for_float;
-  CpuKernel for_double;
+  const OpDef* op;
+  KernelForType kernel_for;
   /// Calls `visit(name, value)` on each option, with a bool as 0 or 1, and gives the checked plan of what it returns.
   UpdatePlan (*map_options)(const UpdatePlan& plan, const std::function<double(const char*, double)>& visit);
   std::array<const char*, 3> state_names;
@@ -78,7 +77,7 @@ class ParameterGroup {
   };
 
   void prepare(const OptimizerKind& kind, Step& step) {
-    const char* op = kind.op;
+    const char* op = kind.op->name;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       if (core_of(parameters_[i]).is_replaced) {
         fail({kind.name, ": remove_units or quantize has replaced its parameter of shape ", parameters_[i].shape(),
@@ -95,7 +94,7 @@ class ParameterGroup {
       core_of(parameter).grad_history.note_step(view_of(parameter).storage->version());
       check_same_device(op, view_of(parameter), view_of(gradient));
       if (core_of(parameter).hooks) step.hooked.push_back(parameter);
-      const auto widen = view_of(parameter).type().convert;
+      const auto widen = ops_of(parameter).convert;
       if (widen != nullptr || (!parameter.is_contiguous() && !is_dense(view_of(parameter)))) {
         (void)check_write(op, parameter, {});
         parameter =
@@ -108,7 +107,7 @@ class ParameterGroup {
       operands.push_back(reads(step.held.emplace_back(laid_out_like(gradient, view))));
       add_state(states_[i], view, operands);
       operands.push_back(reads(settings_on(view.backend())));
-      const bool brings_skip = step.skip.defined() && operands.size() == UpdateOperand::skip;
+      const bool brings_skip = step.skip.defined() && operands.size() == ops::Update::skip;
       operands.push_back(brings_skip ? reads(step.held.emplace_back(transfer(step.skip, view.backend()))) : Operand{});
     }
   }
@@ -117,8 +116,8 @@ class ParameterGroup {
 
  private:
   /// An optimizer that a compiled function makes starts afresh at each replay, so its state is recorded.
-  [[nodiscard]] Scoped<Recording*> outside_any_recording() const {
-    return {this_thread.recording, made_in_ == present_recording() ? this_thread.recording : nullptr};
+  [[nodiscard]] Scoped<Tracer*> outside_any_recording() const {
+    return {current_tracer, made_in_ == current_trace() ? current_tracer : nullptr};
   }
 
   Batch& batch_for(Step& step, const View& parameter) const {
@@ -126,7 +125,7 @@ class ParameterGroup {
       if (batch.dtype == parameter.type().dtype && batch.backend == &parameter.backend()) return batch;
     }
     step.batches.push_back({parameter.type().dtype, &parameter.backend()});
-    step.batches.back().operands.reserve(parameters_.size() * UpdateOperand::count);
+    step.batches.back().operands.reserve(parameters_.size() * ops::Update::operand_count);
     return step.batches.back();
   }
 
@@ -166,7 +165,7 @@ class ParameterGroup {
   std::vector<AnyTensor> parameters_;
   std::vector<State> states_;
   UpdatePlan plan_;
-  std::uint32_t made_in_ = present_recording();
+  std::uint32_t made_in_ = current_trace();
   std::vector<AnyTensor> settings_;  // one for each device
 };
 

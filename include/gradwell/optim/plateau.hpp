@@ -36,7 +36,7 @@ class ReduceLROnPlateau final : public detail::ScheduleState {
   }
 
   void step(double metric) {
-    detail::refuse_if_recording("ReduceLROnPlateau::step");
+    detail::refuse_if_tracing("ReduceLROnPlateau::step");
     (void)groups();
     ++last_epoch_;
     const double bar = is_absolute_ ? best_ - sign_ * options_.threshold : best_ * (1 - sign_ * options_.threshold);

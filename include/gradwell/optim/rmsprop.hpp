@@ -36,8 +36,7 @@ struct RMSpropRule {
   using Options = optim::RMSpropOptions;
   using Group = optim::RMSpropGroup;
   static constexpr const char* name = "RMSprop";
-  static constexpr const char* op = "rmsprop";
-  static constexpr UpdateRule update = UpdateRule::rmsprop;
+  using Op = ops::Rmsprop;
   static constexpr std::array<const char*, 3> state_names{"momentum_buffer", "square_avg", "grad_avg"};
 
   static Options merge(const Group& group, const Options& defaults) {

@@ -10,9 +10,8 @@
 namespace gradwell::detail {
 
 /// A template, like `load_groups`, so that only programs that call it compile it.
-template <class Unused>
-StateDict save_groups(const OptimizerKind& kind, const std::vector<ParameterGroup>& groups) {
-  using Real = Deferred<double, Unused>;
+GRADWELL_LAZY StateDict save_groups(const OptimizerKind& kind, const std::vector<ParameterGroup>& groups) {
+  using Real = double;
   StateDict saved;
   std::size_t number = 0;
   for (std::size_t index = 0; index < groups.size(); ++index) {
@@ -23,7 +22,7 @@ StateDict save_groups(const OptimizerKind& kind, const std::vector<ParameterGrou
       return value;
     });
     if (group.initial_lr) saved.set(prefix + "initial_lr", tensor<Real>(*group.initial_lr));
-    saved.set(prefix + "size", tensor<Deferred<std::int64_t, Unused>>(group.parameters().size()));
+    saved.set(prefix + "size", tensor<std::int64_t>(group.parameters().size()));
     for (std::size_t i = 0; i < group.parameters().size(); ++i, ++number) {
       const ParameterGroup::State& state = group.state(i);
       if (state.step.defined()) saved.set(join({"state.", number, ".step"}), state.step);
@@ -66,9 +65,9 @@ class StateReader {
 };
 
 /// New groups, over the same parameters.
-template <class Unused>
-std::vector<ParameterGroup> load_groups(const OptimizerKind& kind, const std::vector<ParameterGroup>& groups,
-                                        const StateDict& saved) {
+GRADWELL_LAZY std::vector<ParameterGroup> load_groups(const OptimizerKind& kind,
+                                                      const std::vector<ParameterGroup>& groups,
+                                                      const StateDict& saved) {
   // A plan with every option at zero uses only the state that the optimizer cannot do without.
   const std::array<bool, 3> always_used =
       kind.map_options({}, [](const char* /*name*/, double value) { return value; }).uses_state;
@@ -101,9 +100,9 @@ std::vector<ParameterGroup> load_groups(const OptimizerKind& kind, const std::ve
   for (std::size_t index = 0; ParameterGroup & group : loaded) {
     const std::string prefix = join({"param_groups.", index++, "."});
     const auto option = [&](const char* name, double /*old*/) {
-      return typed<Deferred<double, Unused>>(in_type<Unused>(saved.at(prefix + name), DType::float64)).item();
+      return typed<double>(in_type(saved.at(prefix + name), DType::float64)).item();
     };
-    const std::int64_t size = saved.get<Deferred<std::int64_t, Unused>>(prefix + "size").item();
+    const std::int64_t size = saved.get<std::int64_t>(prefix + "size").item();
     if (size != std::ssize(group.parameters()))
       fail({"load_state_dict: group ", index - 1, " of the state has ", size, " parameters, but the optimizer's has ",
             group.parameters().size()});
@@ -113,12 +112,11 @@ std::vector<ParameterGroup> load_groups(const OptimizerKind& kind, const std::ve
     for (std::size_t i = 0; i < group.parameters().size(); ++i) {
       ParameterGroup::State& state = group.state(i);
       if (!state.step.defined()) continue;
-      check_not_negative(kind.name, "step",
-                         static_cast<double>(typed<Deferred<std::int64_t, Unused>>(state.step).item()));
+      check_not_negative(kind.name, "step", static_cast<double>(typed<std::int64_t>(state.step).item()));
       state.step = state.step.clone();
       const DType dtype = group.parameters()[i].dtype();
       for (AnyTensor& tensor : state.tensors) {
-        if (tensor.defined()) tensor = in_type<Unused>(tensor, is_half(dtype) ? DType::float32 : dtype).clone();
+        if (tensor.defined()) tensor = in_type(tensor, is_half(dtype) ? DType::float32 : dtype).clone();
       }
     }
   }

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/core/state_dict.hpp"
 #include "gradwell/optim/optimizer.hpp"
+#include "gradwell/tensor/state_dict.hpp"
 
 namespace gradwell {
 namespace detail {

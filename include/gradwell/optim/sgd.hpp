@@ -34,8 +34,7 @@ struct SGDRule {
   using Options = optim::SGDOptions;
   using Group = optim::SGDGroup;
   static constexpr const char* name = "SGD";
-  static constexpr const char* op = "sgd";
-  static constexpr UpdateRule update = UpdateRule::sgd;
+  using Op = ops::Sgd;
   static constexpr std::array<const char*, 3> state_names{"momentum_buffer"};
 
   static Options merge(const Group& group, const Options& defaults) {

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "gradwell/core/launch.hpp"
-#include "gradwell/core/scratch.hpp"
+#include "gradwell/runtime/launch.hpp"
+#include "gradwell/runtime/scratch.hpp"
 
 namespace gradwell {
 namespace detail {
@@ -64,8 +64,8 @@ class DetectAnomaly final : private detail::Observer {
     // A derivative is judged by its results, since it may mask out what it computes on the way.
     if (this_thread.derivative_of != nullptr && *this_thread.derivative_of != '\0') return proceed(launch);
     if (launch.is_transfer()) return proceed(launch);  // a transfer makes nothing, and may still be on its way
-    DType dtype = launch.view(0).type().dtype;         // of its numbers, which a formula on halves takes as floats
-    if (is_half(dtype) && std::string_view(launch.op) != "copy") dtype = DType::float32;
+    DType dtype = launch.output().type().dtype;        // of its numbers, which a formula on halves takes as floats
+    if (is_half(dtype) && launch.op->kind == OpKind::formula) dtype = DType::float32;
     Anomaly given = Anomaly::none;
     Anomaly asked_for = Anomaly::none;
     std::string inputs;
@@ -73,7 +73,7 @@ class DetectAnomaly final : private detail::Observer {
       if (operand.access == Access::immediate && is_floating(dtype))
         asked_for = std::max(asked_for, anomaly_at(operand.value.data(), dtype));
       // A user's kernel may be given outputs that are not set yet.
-      if (operand.access != Access::read && (operand.access != Access::update || launch.gpu_kernel != nullptr))
+      if (operand.access != Access::read && (operand.access != Access::update || launch.op->kind == OpKind::user_code))
         continue;
       given = std::max(given, worst_in(*operand.view));
       if (inputs.size() < 200) inputs += join({inputs.empty() ? " from " : ", ", operand.view->sizes});
@@ -83,7 +83,7 @@ class DetectAnomaly final : private detail::Observer {
     for (const Operand& operand : launch.operands) {
       const Anomaly made = operand.access >= Access::write ? worst_in(*operand.view) : Anomaly::none;
       if (made <= asked_for || (made == Anomaly::infinity && given != Anomaly::none)) continue;
-      fail({"DetectAnomaly: ", launch.op, " gave ", made, " in a tensor of shape ", operand.view->sizes, inputs,
+      fail({"DetectAnomaly: ", launch.name(), " gave ", made, " in a tensor of shape ", operand.view->sizes, inputs,
             "; it is op ", launches_, " of this scope, and its inputs ",
             given == Anomaly::none ? std::string("were finite") : "already held " + to_string(given)});
     }

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "gradwell/autograd/record.hpp"
-#include "gradwell/core/pointer_index.hpp"
-#include "gradwell/core/state_dict.hpp"
-#include "gradwell/core/tensor_list.hpp"
+#include "gradwell/base/pointer_index.hpp"
 #include "gradwell/profile/printable.hpp"
+#include "gradwell/tensor/state_dict.hpp"
+#include "gradwell/tensor/tensor_list.hpp"
 
 namespace gradwell {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 
 namespace gradwell::detail {
 

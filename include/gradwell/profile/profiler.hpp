@@ -13,6 +13,7 @@
 
 #include "gradwell/profile/cost.hpp"
 #include "gradwell/profile/results.hpp"
+#include "gradwell/runtime/run.hpp"
 
 namespace gradwell {
 
@@ -70,8 +71,8 @@ class Profiler final : private detail::Observer {
 
   void around(const detail::Launch& launch) override {
     using namespace detail;
-    const bool is_download = launch.is_transfer() && launch.view(0).backend().device().is_cpu();
-    Backend& backend = launch.view(is_download ? 1 : 0).backend();
+    const bool is_download = launch.is_transfer() && launch.output().backend().device().is_cpu();
+    Backend& backend = (is_download ? launch.view(ops::Transfer::source) : launch.output()).backend();
     Pending timed{{}, backend.make_event(), backend.make_event()};
     if (timed.begin) timed.begin->record();
     const double begin = now();
@@ -88,8 +89,9 @@ class Profiler final : private detail::Observer {
   std::size_t count(const detail::Launch& launch, Device device) {
     const char* const derivative = detail::this_thread.derivative_of;
     const bool is_part = derivative != nullptr && *derivative != '\0';
-    const std::string_view op = is_part ? derivative : launch.op;
-    const bool is_update = op == "sgd" || op == "adam" || op == "rmsprop";
+    const bool falls_back = !launch.is_transfer() && detail::falls_back_to_cpu(launch);
+    const std::string op = detail::join({is_part ? derivative : launch.name(), falls_back ? " (on the CPU)" : ""});
+    const bool is_update = launch.op->kind == detail::OpKind::update;
     const std::size_t row = results_.row_for(op,
                                              derivative != nullptr ? "backward"
                                              : is_update           ? "update"

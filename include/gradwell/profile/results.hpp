@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "gradwell/core/device.hpp"
 #include "gradwell/profile/printable.hpp"
+#include "gradwell/runtime/device.hpp"
 
 namespace gradwell {
 

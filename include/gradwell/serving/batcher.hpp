@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "gradwell/base/process.hpp"
 #include "gradwell/compile/compile.hpp"
-#include "gradwell/core/process.hpp"
 #include "gradwell/serving/request_queue.hpp"
 #include "gradwell/serving/rows.hpp"
 
@@ -113,7 +113,7 @@ class Batcher {
   }
 
   static Input copy_of(const Input& input) {
-    detail::refuse_if_recording("a request to a Batcher");
+    detail::refuse_if_tracing("a request to a Batcher");
     return input.detach().clone();
   }
 

@@ -15,7 +15,7 @@
 #include <mutex>
 #include <vector>
 
-#include "gradwell/core/any_tensor.hpp"
+#include "gradwell/tensor/handle.hpp"
 
 namespace gradwell {
 

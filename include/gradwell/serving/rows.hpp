@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "gradwell/ops/copy.hpp"
+#include "gradwell/ops/elementwise/copy.hpp"
 
 namespace gradwell::detail {
 

@@ -6,7 +6,7 @@
 #include <locale>
 #include <optional>
 
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 
 namespace gradwell::detail {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gradwell/core/shape.hpp"
+#include "gradwell/data/dataset.hpp"
 
 namespace gradwell::data {
 
@@ -44,6 +44,29 @@ struct CsvOptions {
   std::optional<bool> quoting = {};                                 ///< false makes a quote an ordinary character
   std::vector<std::int64_t> skip_lines = {};                        ///< rows of data to leave out, by their lines
   bool keep_totals = false;                                         ///< for data that looks like a total
+};
+
+template <class Input = float, class Target = float>
+struct Table {
+  Tensor<Input> inputs;              ///< [rows, columns]
+  Tensor<Target> targets;            ///< [rows, 1] of numbers, or [rows] of int64 labels; undefined without a target
+  std::vector<std::string> columns;  ///< the inputs' names, which are empty without a header; "kind=cat" if one-hot
+  std::vector<std::string> classes;  ///< each label's name
+  std::vector<std::int64_t> lines;   ///< where each row stands in the file
+  std::vector<std::string> skipped_columns;
+  std::int64_t dropped_rows = 0;
+  std::int64_t filled_cells = 0;
+  std::map<std::string, std::vector<std::string>> categories = {};  ///< of one-hot columns; an option for a test set
+
+  [[nodiscard]] TensorDataset<Input, Target> dataset() const {
+    if (!targets.defined()) detail::fail({"Table::dataset: the table was read without a target"});
+    return {inputs, targets};
+  }
+};
+
+struct ColumnInfo {
+  std::string name;
+  bool is_text;  ///< it has more words than numbers
 };
 
 }  // namespace gradwell::data

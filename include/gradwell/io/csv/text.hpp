@@ -3,7 +3,7 @@
 
 #include <iconv.h>
 
-#include "gradwell/core/text.hpp"
+#include "gradwell/base/text.hpp"
 #include "gradwell/io/csv/options.hpp"
 #include "gradwell/io/input_file.hpp"
 

@@ -1,0 +1,156 @@
+// Products with the bias added as they are written, by cuBLASLt.
+#pragma once
+
+#include <cublasLt.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <span>
+
+#include "gradwell/backends/cuda/gemm.hpp"
+#include "gradwell/backends/cuda/stream.hpp"
+
+namespace gradwell::detail::cuda {
+
+class BiasGemm {
+ public:
+  BiasGemm(cudaStream_t stream, std::span<std::byte> workspace) : stream_(stream), workspace_(workspace) {
+    cublasLtHandle_t handle = nullptr;
+    check(cublasLtCreate(&handle), "cublasLtCreate");
+    handle_.reset(handle);
+  }
+
+  void set_stream(cudaStream_t stream) { stream_ = stream; }
+
+  /// False, with nothing done, where cuBLASLt has no kernel for the product.
+  bool multiply(const Gemm& gemm, const void* bias) {
+    // Vectors are left to cuBLAS, and so is a bias that a kernel could not load 16 bytes at a time.
+    const std::int64_t largest = std::max({gemm.rows, gemm.columns, gemm.depth, gemm.left.leading, gemm.right.leading});
+    if (gemm.batches != 1 || gemm.columns == 1 || gemm.depth == 1 || largest > std::numeric_limits<int>::max() ||
+        alignment_of(bias) < 16) {
+      return false;
+    }
+    const Plan& plan = plan_for(gemm, bias);
+    if (!plan.found) return false;
+    set(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    check(
+        cublasLtMatmul(handle_.get(), plan.operation.get(), gemm.factor(true), gemm.right.data, plan.right.get(),
+                       gemm.left.data, plan.left.get(), gemm.factor(false), gemm.output, plan.output.get(), gemm.output,
+                       plan.output.get(), &plan.choice.algo, workspace_.data(), workspace_.size(), stream_),
+        "cublasLtMatmul");
+    return true;
+  }
+
+ private:
+  using Operation = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
+  using Matrix = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+  using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
+  using Key = std::array<std::int64_t, 14>;
+
+  struct Plan {
+    Operation operation;
+    Matrix left, right, output;
+    cublasLtMatmulHeuristicResult_t choice{};
+    bool found = false;
+  };
+
+  /// A program whose shapes never repeat must not grow without end.
+  static constexpr std::size_t most_plans = 4096;
+
+  static std::uint32_t alignment_of(const void* address) {
+    const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(address) | 256U;
+    return static_cast<std::uint32_t>(bits & (~bits + 1));
+  }
+
+  static std::uint32_t output_alignment(const Gemm& gemm, const void* bias) {
+    return std::min(alignment_of(gemm.output), alignment_of(bias));
+  }
+
+  template <class T>
+  static void set(const Operation& operation, cublasLtMatmulDescAttributes_t attribute, const T& value) {
+    check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof(value)),
+          "cublasLtMatmulDescSetAttribute");
+  }
+
+  template <class T>
+  static void set(const Preference& preference, cublasLtMatmulPreferenceAttributes_t attribute, const T& value) {
+    check(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)),
+          "cublasLtMatmulPreferenceSetAttribute");
+  }
+
+  /// Of a row-major operand with this many rows and columns.
+  static Matrix describe(DType dtype, const GemmOperand& operand, std::int64_t rows, std::int64_t columns) {
+    cublasLtMatrixLayout_t matrix = nullptr;
+    check(cublasLtMatrixLayoutCreate(&matrix, blas_type(dtype),
+                                     static_cast<std::uint64_t>(operand.transposed ? rows : columns),
+                                     static_cast<std::uint64_t>(operand.transposed ? columns : rows), operand.leading),
+          "cublasLtMatrixLayoutCreate");
+    return Matrix(matrix);
+  }
+
+  const Plan& plan_for(const Gemm& gemm, const void* bias) {
+    const Key key{gemm.compute_type(),
+                  blas_type(gemm.dtype),
+                  blas_type(gemm.operand_dtype),
+                  gemm.rows,
+                  gemm.depth,
+                  gemm.columns,
+                  gemm.left.operation(),
+                  gemm.right.operation(),
+                  gemm.left.leading,
+                  gemm.right.leading,
+                  alignment_of(gemm.left.data),
+                  alignment_of(gemm.right.data),
+                  alignment_of(gemm.output),
+                  alignment_of(bias)};
+    if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
+    if (plans_.size() == most_plans) plans_.clear();
+    return plans_[key] = make_plan(gemm, bias, static_cast<cublasComputeType_t>(key[0]));
+  }
+
+  [[nodiscard]] Preference preference_for(const Gemm& gemm, const void* bias) const {
+    cublasLtMatmulPreference_t made = nullptr;
+    check(cublasLtMatmulPreferenceCreate(&made), "cublasLtMatmulPreferenceCreate");
+    Preference preference(made);
+    set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{workspace_.size()});
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(gemm.right.data));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(gemm.left.data));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, output_alignment(gemm, bias));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, output_alignment(gemm, bias));
+    if (is_half(gemm.dtype)) {
+      set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+          std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    }
+    return preference;
+  }
+
+  Plan make_plan(const Gemm& gemm, const void* bias, cublasComputeType_t compute_type) const {
+    cublasLtMatmulDesc_t operation = nullptr;
+    check(cublasLtMatmulDescCreate(&operation, compute_type, gemm.factor_type()), "cublasLtMatmulDescCreate");
+    Plan plan{Operation(operation), describe(gemm.operand_dtype, gemm.left, gemm.rows, gemm.depth),
+              describe(gemm.operand_dtype, gemm.right, gemm.depth, gemm.columns),
+              describe(gemm.dtype, {gemm.output, false, gemm.columns, 0}, gemm.rows, gemm.columns)};
+    set(plan.operation, CUBLASLT_MATMUL_DESC_TRANSA, gemm.right.operation());
+    set(plan.operation, CUBLASLT_MATMUL_DESC_TRANSB, gemm.left.operation());
+    set(plan.operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+
+    int found = 0;
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation, plan.right.get(), plan.left.get(), plan.output.get(),
+                                       plan.output.get(), preference_for(gemm, bias).get(), 1, &plan.choice, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "cublasLtMatmulAlgoGetHeuristic");
+    plan.found = status == CUBLAS_STATUS_SUCCESS && found > 0 && plan.choice.state == CUBLAS_STATUS_SUCCESS;
+    return plan;
+  }
+
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+  cudaStream_t stream_;
+  std::span<std::byte> workspace_;
+  std::map<Key, Plan> plans_;
+};
+
+}  // namespace gradwell::detail::cuda

@@ -1,0 +1,175 @@
+// What an op needs of one GPU: its stream, its pool and its libraries.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "gradwell/backends/cuda/blas.hpp"
+#include "gradwell/backends/cuda/dnn.hpp"
+#include "gradwell/backends/cuda/fault_log.cuh"
+#include "gradwell/backends/cuda/generated_kernels.hpp"
+#include "gradwell/runtime/launch.hpp"
+#include "gradwell_kernels/grid.cuh"
+
+namespace gradwell::detail::cuda {
+
+inline int device_attribute(cudaDeviceAttr attribute, int index) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, index), "cudaDeviceGetAttribute");
+  return value;
+}
+
+/// Made and used with its device current. Apart from `stream` and `faults`, it is not thread-safe.
+class Context {
+ public:
+  explicit Context(Backend& backend)
+      : backend_(backend),
+        most_blocks_(blocks_per_processor * device_attribute(cudaDevAttrMultiProcessorCount, backend.device().index())),
+        words_(zeroed_words(stream_)),
+        faults_(backend.device(), stream_, &words_->fault_raised),
+        generated_(10 * device_attribute(cudaDevAttrComputeCapabilityMajor, backend.device().index()) +
+                   device_attribute(cudaDevAttrComputeCapabilityMinor, backend.device().index())) {}
+
+  [[nodiscard]] const Stream& stream() const { return stream_; }
+  /// Where ops put their work: the stream, or another while that is being captured.
+  [[nodiscard]] cudaStream_t queue() const { return queue_; }
+  /// The libraries follow at their next use, so this cannot fail.
+  void set_queue(cudaStream_t queue) noexcept { queue_ = queue; }
+  const Stream& capture_stream() {
+    return capture_stream_ ? *capture_stream_ : capture_stream_.emplace(cudaStreamNonBlocking);
+  }
+  Backend& backend() { return backend_; }
+  FaultLog& faults() { return faults_; }
+  /// Kernels on one stream never overlap, so they can all share it.
+  [[nodiscard]] FinishLine finish_line() const { return {&words_->arrivals}; }
+
+  /// The blocks to launch for `count` items, of which a block takes `per_block` at a time. Never 0, which CUDA refuses.
+  [[nodiscard]] unsigned blocks_for(std::int64_t count, std::int64_t per_block = block_threads) const {
+    return static_cast<unsigned>(std::clamp<std::int64_t>(pieces_of(count, per_block), 1, most_blocks_));
+  }
+
+  template <class... Parameters>
+  void launch(void (*kernel)(Parameters...), unsigned blocks, const std::type_identity_t<Parameters>&... arguments) {
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(blocks);
+    config.blockDim = dim3(block_threads);
+    config.stream = queue_;
+    const auto attempt = [&] { check(cudaLaunchKernelEx(&config, kernel, arguments...), "a kernel's launch"); };
+    with_room(attempt);  // a kernel is loaded at its first launch
+  }
+
+  /// `source` defines the kernel that GeneratedKernels names.
+  void launch_generated(const std::string& source, unsigned blocks, void** arguments) {
+    with_room([&] {
+      const void* kernel = generated_.kernel_for(source);
+      check(cudaLaunchKernel(kernel, dim3(blocks), dim3(block_threads), arguments, 0, queue_),
+            "a generated kernel's launch");
+    });
+  }
+
+  /// Gives the libraries the present queue.
+  void follow_queue() {
+    if (libraries_queue_ == queue_) return;
+    libraries_queue_ = nullptr;  // until both have it
+    if (blas_) blas_->set_stream(queue_);
+    if (dnn_) dnn_->set_stream(queue_);
+    libraries_queue_ = queue_;
+  }
+
+  [[nodiscard]] std::int64_t plan_losses() const { return dnn_ ? dnn_->plan_losses() : 0; }
+
+  Blas& blas() {
+    if (!blas_) {
+      // NVIDIA's advice: 32 MiB from Hopper on, and 4 MiB before.
+      const bool is_recent = device_attribute(cudaDevAttrComputeCapabilityMajor, backend_.device().index()) >= 9;
+      make_handle([&] { blas_.emplace(stream_.get(), std::size_t{is_recent ? 32U : 4U} << 20); });
+    }
+    follow_queue();
+    return *blas_;
+  }
+
+  void convolve(const ConvolutionProblem& problem, const std::array<void*, 3>& data) {
+    if (!dnn_) make_handle([&] { dnn_.emplace(stream_.get()); });
+    follow_queue();
+    with_room([&] { dnn_->convolve(problem, data, backend_.pool()); });  // cuDNN loads kernels as it plans
+  }
+
+ private:
+  /// A few times what a multiprocessor holds at once, so that the last wave is a small part of the whole.
+  static constexpr int blocks_per_processor = 64;
+
+  struct Words {
+    unsigned arrivals;
+    unsigned fault_raised;
+  };
+
+  [[nodiscard]] bool is_capturing() const { return queue_ != stream_.get(); }
+
+  static FixedMemory<Words> zeroed_words(const Stream& stream) {
+    FixedMemory<Words> words = allocate_fixed<Words>(1);
+    check(cudaMemsetAsync(words.get(), 0, sizeof(Words), stream.get()), "cudaMemsetAsync");
+    return words;
+  }
+
+  /// For calls that take memory of their own, which the pool's cache may be holding.
+  template <class Attempt>
+  void with_room(const Attempt& attempt) {
+    try {
+      attempt();
+    } catch (const OutOfMemoryError&) {
+      if (is_capturing()) throw;  // nothing can be freed then
+      backend_.pool().empty_cache();
+      attempt();
+    }
+  }
+
+  /// The libraries report a lack of memory here under several statuses, so any failure gets a second try.
+  template <class Attempt>
+  void make_handle(const Attempt& attempt) {
+    if (is_capturing()) fail({"a library cannot start while a graph is captured"});
+    try {
+      attempt();
+    } catch (const Error&) {
+      (void)cudaGetLastError();
+      backend_.pool().empty_cache();
+      attempt();
+    }
+  }
+
+  Backend& backend_;
+  int most_blocks_;
+  // It keeps order with CUDA's default stream, so a user's plain cudaMemcpy or kernel on a tensor's memory is safe.
+  Stream stream_{cudaStreamDefault};
+  std::optional<Stream> capture_stream_;
+  cudaStream_t queue_ = stream_.get();
+  cudaStream_t libraries_queue_ = queue_;
+  FixedMemory<Words> words_;
+  FaultLog faults_;
+  std::optional<Blas> blas_;
+  std::optional<Dnn> dnn_;
+  GeneratedKernels generated_;
+};
+
+using Launcher = void (*)(Context&, const Launch&);
+using LauncherFinder = Launcher (*)(const OpDef&);
+
+/// A family's CUDA files specialize this for each op that they can run.
+template <class Op>
+inline constexpr Launcher launcher = nullptr;
+
+[[noreturn, gnu::cold]] inline void fail_type(const Launch& launch, DType dtype) {
+  fail({launch.name(), ": the CUDA back end has no kernel for ", dtype});
+}
+
+/// Calls `action` with a `std::type_identity` of the output's type, which must be float or double.
+template <class Action>
+void visit_floats(const Launch& launch, const Action& action) {
+  const DType dtype = launch.output().type().dtype;
+  if (dtype == DType::float32) return action(std::type_identity<float>{});
+  if (dtype == DType::float64) return action(std::type_identity<double>{});
+  fail_type(launch, dtype);
+}
+
+}  // namespace gradwell::detail::cuda

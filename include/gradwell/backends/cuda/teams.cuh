@@ -1,0 +1,30 @@
+// Chooses the teams that work along an axis, and the blocks that hold them.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "gradwell/backends/cuda/context.cuh"
+#include "gradwell/ops/axis.hpp"
+#include "gradwell_kernels/teams.cuh"
+
+namespace gradwell::detail::cuda {
+
+/// The team size follows from the shape alone, so that every GPU adds in the same order.
+inline Teams teams_for(const Axis& axis) {
+  const auto power_of_two = [](std::int64_t wanted, int most) {
+    return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<std::int64_t>(wanted, 1, most))));
+  };
+  const std::int64_t lines = axis.outer * axis.inner;
+  // A warp's worth of columns reads memory best, but when lines are few, more threads on each are worth more.
+  const int columns = power_of_two(axis.inner, lines >= 8192 ? warp_threads : 8);
+  const int size = power_of_two(axis.length / 4, block_threads / columns);
+  return {lines, size, axis.inner == 1 ? 1 : block_threads / size};
+}
+
+inline unsigned blocks_for(const Context& gpu, const Teams& teams) {
+  return gpu.blocks_for(teams.lines, teams.per_block());
+}
+
+}  // namespace gradwell::detail::cuda

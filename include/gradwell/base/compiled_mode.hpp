@@ -1,0 +1,49 @@
+// The library's two modes, from one source.
+//
+// Header-only, a program compiles what it uses. With GRADWELL_PRECOMPILED, it links the marked functions and the CPU
+// kernels from gradwell::precompiled instead. That library's src/functions.cpp defines GRADWELL_DEFINE_FUNCTIONS.
+#pragma once
+
+#include "gradwell/base/config.hpp"
+
+// nvcc's host pass takes the headers alone. Its weak definitions link beside the library's.
+#if defined(GRADWELL_PRECOMPILED) && !defined(__CUDACC__)
+#define GRADWELL_HEADER_ONLY 0
+#else
+#define GRADWELL_HEADER_ONLY 1
+#endif
+
+// GRADWELL_FUNCTION marks a function that is no template and is never inlined, and GRADWELL_MEMBER such a member.
+// GRADWELL_COMPILE_ONCE(f<AnyType>) follows a function template that is not overloaded.
+#if GRADWELL_HEADER_ONLY
+#define GRADWELL_FUNCTION [[gnu::noinline]] inline
+#define GRADWELL_MEMBER [[gnu::noinline]]
+#define GRADWELL_COMPILE_ONCE(...) static_assert(true)
+#elif defined(GRADWELL_DEFINE_FUNCTIONS)
+#define GRADWELL_FUNCTION [[gnu::noinline, gnu::used]] inline
+#define GRADWELL_MEMBER [[gnu::noinline, gnu::used]]
+#define GRADWELL_COMPILE_ONCE(...) template decltype(__VA_ARGS__) __VA_ARGS__
+#else
+// A gnu_inline definition is never emitted, so calls go to the library. GCC refuses `noinline` beside it, but neither
+// inlines nor optimizes a function that is marked O0. Clang warns of gnu_inline on a member.
+#if defined(__clang__)
+#define GRADWELL_FUNCTION [[gnu::noinline, gnu::gnu_inline]] extern inline
+#define GRADWELL_MEMBER [[gnu::noinline]]
+#else
+#define GRADWELL_FUNCTION [[gnu::gnu_inline, gnu::optimize("O0")]] extern inline
+#define GRADWELL_MEMBER [[gnu::gnu_inline, gnu::optimize("O0")]] inline
+#endif
+#define GRADWELL_COMPILE_ONCE(...) extern template decltype(__VA_ARGS__) __VA_ARGS__
+#endif
+
+// Whether this file parses the CSV reader and nlohmann/json. CMake sets GRADWELL_IO_IN_HEADERS for the library's users
+// if it lacked a dependency to compile them into the library, whose own src/io.cpp sets it too.
+#if GRADWELL_HEADER_ONLY || defined(GRADWELL_IO_IN_HEADERS)
+#define GRADWELL_IO_DEFINITIONS 1
+#else
+#define GRADWELL_IO_DEFINITIONS 0
+#endif
+
+// Compilers instantiate every template that an inline function names, even if nothing calls that function. This makes
+// a function or a class a template with nothing to choose, so that it costs only the programs that use it.
+#define GRADWELL_LAZY template <class = void>

@@ -1,0 +1,188 @@
+// Moves a bias, an inference batch norm or a ReLU into the matmul, convolution or batch norm before it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "gradwell/compile/program.hpp"
+
+namespace gradwell::detail::compiler {
+
+/// For float or double.
+template <class Formula>
+Step formula_step(const Program& program, std::vector<Use> uses) {
+  const bool is_float = program.dtype_of(uses.front()) == DType::float32;
+  return is_float ? make_step<Formula, float>(program, std::move(uses))
+                  : make_step<Formula, double>(program, std::move(uses));
+}
+
+/// All false unless it is a matmul or a convolution in float or double, with no empty operand.
+inline ProductTraits product_traits(const Step& step) {
+  if (step.is_removed() || step.op->epilogue.product == nullptr || !float_types.contains(step.dtype) ||
+      step.output().numel() == 0 || step.uses[ProductOp::input].numel() == 0)
+    return {};
+  return step.op->epilogue.product(step.parameters, step.output().layout.ndim());
+}
+
+inline bool has_relu(const Step& step) { return step.op->epilogue.has_relu(step.parameters); }
+inline void set_relu(Step& step, bool relu) { step.op->epilogue.set_relu(step.parameters, relu); }
+
+GRADWELL_LAZY class EpilogueFusion {
+ public:
+  EpilogueFusion(Program& program, std::size_t reorder_window)
+      : program_(program), reorder_window_(reorder_window), lives_(program.lifetimes()) {}
+
+  void run() {
+    for (std::size_t i = 0; i < program_.steps.size(); ++i) {
+      Step& step = program_.steps[i];
+      if (step.is_removed() || step.op->epilogue.set_relu == nullptr) continue;
+      const bool is_product = step.op->epilogue.product != nullptr;
+      if (is_product && !product_traits(step).takes_bias) continue;
+      if (is_product && step.uses[bias].is_view()) step.label += " + bias";
+      while (!has_relu(step) && fuse_next(i)) {
+      }
+      if (has_relu(step)) step.label += " + relu";
+    }
+    program_.erase_removed();
+  }
+
+ private:
+  static constexpr std::size_t weight = ProductOp::weight;
+  static constexpr std::size_t bias = ProductOp::bias;
+
+  bool fuse_next(std::size_t index) {
+    Step& step = program_.steps[index];
+    const Use output = step.output();
+    const std::size_t later = program_.next_user(output.buffer, index, reorder_window_);
+    if (later == none) return false;
+    Step& next = program_.steps[later];
+    if (next.uses.empty() || !program_.can_cross(next, index, later)) return false;
+    const Use target = next.output();
+    if (!is_same_stretch(target, output)) {
+      const bool ends_there = program_.is_temporary(output) && lives_[output.buffer].last == later;
+      if (!ends_there || step.touches(target.buffer) || !is_dense(target.layout) || target.numel() != output.numel())
+        return false;
+    }
+
+    if (next.is<formulas::relu>() && is_flat(next) && is_same_stretch(next.uses[FormulaOp::first_input], output)) {
+      set_relu(step, true);
+    } else if (!product_traits(step).takes_bias || !(fuse_bias(step, next) || fold_batch_norm(step, next, later))) {
+      return false;
+    }
+    step.output().buffer = target.buffer;
+    step.output().layout.offset = target.layout.offset;
+    next.remove();
+    return true;
+  }
+
+  bool fuse_bias(Step& product, const Step& add) const {
+    if (!add.is<formulas::add>() || product.uses[bias].is_view()) return false;
+    const Use& output = product.output();
+    const Layout& sum = add.output().layout;
+    const std::int64_t channels = output.layout.sizes[product_traits(product).channel_dim];
+    const bool comes_first = add.uses[FormulaOp::first_input].buffer == output.buffer;
+    const std::size_t side = comes_first ? FormulaOp::first_input : FormulaOp::second_input;
+    const Use added = broadcast_to(add.uses[comes_first ? FormulaOp::second_input : FormulaOp::first_input], sum.sizes);
+    if (!added.is_view() || added.buffer == output.buffer || add.writes(added.buffer) ||
+        !is_same_stretch(add.uses[side], output) || !same_steps(broadcast_to(add.uses[side], sum.sizes).layout, sum)) {
+      return false;
+    }
+    // The sum may have another shape, so its channels are found by their steps in memory.
+    const std::int64_t channel_step = output.layout.strides[product_traits(product).channel_dim];
+    for (int dim = 0; dim < sum.ndim(); ++dim) {
+      const bool is_channel = sum.sizes[dim] == channels && sum.strides[dim] == channel_step;
+      if (sum.sizes[dim] > 1 && added.layout.strides[dim] != (is_channel ? 1 : 0)) return false;
+    }
+    if (extent(added.layout) != channels) return false;
+    product.uses[bias] = {Access::read, added.buffer, {{channels}, {1}, added.layout.offset}};
+    product.label += " + bias";
+    return true;
+  }
+
+  /// (product - mean) * scale + shift is a product with scaled weights and another bias.
+  bool fold_batch_norm(Step& product, const Step& norm, std::size_t norm_index) {
+    using Norm = ops::BatchNorm;
+    const int weight_dim = product_traits(product).weight_channel_dim;
+    if (!norm.is<Norm>() || weight_dim < 0) return false;
+    const auto how = norm.parameters.as<BatchNormParameters>();
+    const auto is_stable = [&](const Use& use) { return !use.is_view() || program_.buffer_of(use).is_stable; };
+    const auto is_unread = [&](const Use& use) { return lives_[use.buffer].last == norm_index; };
+    if (how.training || !norm.uses[Norm::input].matches(product.output()) || !is_unread(norm.uses[Norm::mean]) ||
+        !is_unread(norm.uses[Norm::inverse_deviation]) || !is_stable(product.uses[weight]) ||
+        !is_stable(product.uses[bias]) || !std::all_of(norm.uses.begin() + Norm::weight, norm.uses.end(), is_stable)) {
+      return false;
+    }
+
+    const bool is_float = program_.dtype_of(norm.output()) == DType::float32;
+    const auto number = [&](double value) {
+      return Use{
+          Access::immediate, none, {}, is_float ? InlineBytes<8>(static_cast<float>(value)) : InlineBytes<8>(value)};
+    };
+    const auto or_zero = [&](const Use& use) { return use.is_view() ? use : number(0); };
+    const auto add_buffer = [&](const Shape& sizes) {
+      const std::size_t buffer = program_.add_owned(norm.output().buffer, count_elements("compile", sizes));
+      program_.buffers[buffer].is_stable = true;
+      return Use{Access::read, buffer, row_major(sizes)};
+    };
+    const Use scale = add_buffer({how.axis.length});
+    const Use new_bias = add_buffer({how.axis.length});
+    const Use new_weight = add_buffer(product.uses[weight].layout.sizes);
+    Use lined_up = scale;
+    while (lined_up.layout.ndim() < new_weight.layout.ndim() - weight_dim) lined_up.layout.push_back(1, 0);
+
+    prepare<formulas::add>(scale, {norm.uses[Norm::running_var], number(how.eps)});
+    prepare<formulas::rsqrt>(scale, {scale});
+    if (norm.uses[Norm::weight].is_view()) prepare<formulas::mul>(scale, {scale, norm.uses[Norm::weight]});
+    prepare<formulas::mul>(new_weight, {product.uses[weight], lined_up});
+    prepare<formulas::sub>(new_bias, {or_zero(product.uses[bias]), norm.uses[Norm::running_mean]});
+    prepare<formulas::mul>(new_bias, {new_bias, scale});
+    prepare<formulas::add>(new_bias, {new_bias, or_zero(norm.uses[Norm::bias])});
+
+    product.uses[weight] = new_weight;
+    product.uses[bias] = new_bias;
+    product.label += " + batch_norm";
+    product.has_folded_norm = true;
+    set_relu(product, how.relu);
+    return true;
+  }
+
+  template <class Formula>
+  void prepare(const Use& output, std::vector<Use> inputs) {
+    inputs.insert(inputs.begin(), output.as(Access::update));
+    program_.preparation.push_back(formula_step<Formula>(program_, std::move(inputs)));
+  }
+
+  Program& program_;
+  std::size_t reorder_window_;
+  std::vector<Lifetime> lives_;
+};
+
+/// Where a back end's kernel would need a pass for each, the bias and the ReLU become steps of their own, and so join
+/// the chain that follows in one pass. Only convolutions are such.
+GRADWELL_LAZY void separate_unfused_epilogues(Program& program) {
+  std::vector<Step> steps;
+  for (Step& step : program.steps) {
+    if (step.uses.empty() || program.backend_for(step).fuses_epilogue(*step.op)) {
+      steps.push_back(std::move(step));
+      continue;
+    }
+    const Use output = step.output();
+    Use bias = std::exchange(step.uses[ProductOp::bias], {});
+    const bool relu = has_relu(step);
+    set_relu(step, false);
+    step.label = step.name + (step.has_folded_norm ? " + batch_norm" : "");
+    steps.push_back(std::move(step));
+    if (bias.is_view()) {
+      bias.layout = {{bias.numel(), 1, 1}, {1, 0, 0}, bias.layout.offset};
+      steps.push_back(formula_step<formulas::add>(program, {output.as(Access::update), output.as(Access::read), bias}));
+      steps.back().label = "bias";
+    }
+    if (relu)
+      steps.push_back(formula_step<formulas::relu>(program, {output.as(Access::update), output.as(Access::read)}));
+  }
+  program.steps = std::move(steps);
+}
+
+}  // namespace gradwell::detail::compiler

@@ -1,0 +1,204 @@
+// Attention in tiles of scores that stay in the cache (Dao, Fu, Ermon, Rudra and Ré, 2022). Forward, a row's softmax is
+// corrected as each tile of keys arrives. Backward, the tiles are computed again.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "gradwell/backends/cpu/kernel.hpp"
+#include "gradwell/ops/attention/definitions.hpp"
+#include "gradwell/ops/matmul/cpu/matmul.hpp"
+#include "gradwell/ops/random/cpu/random.hpp"
+#include "gradwell/runtime/scratch.hpp"
+
+#define GRADWELL_LOOPS "gradwell/ops/attention/cpu/attention_loops.inl"
+#include "gradwell/backends/cpu/isa/for_each.inl"
+
+namespace gradwell::detail::cpu {
+
+/// One item of the batch.
+template <class T>
+class AttentionHead : ops::AttentionBackward {
+ public:
+  static constexpr std::int64_t tile_rows = 96;
+  static constexpr std::int64_t tile_keys = random_block;
+  static constexpr std::int64_t tile_step = tile_keys + 16;
+
+  /// `work` has room for two tiles.
+  AttentionHead(const Launch& launch, std::int64_t index, T* work)
+      : launch_(launch), index_(index), scores_(work), slopes_(work + std::min(queries_, tile_rows) * tile_step) {}
+
+  void attend(std::int64_t first_row) const {
+    const Range down{first_row, std::min(queries_, first_row + tile_rows)};
+    const Matrix<T> out = matrix(result).from(down.begin, 0);
+    std::array<T, tile_rows> largest;
+    std::array<T, tile_rows> totals{};
+    largest.fill(std::numeric_limits<T>::lowest());  // finite, or a masked row would give exp(-inf + inf)
+    clear(out, down.size(), values_);
+    for (std::int64_t first = 0; first < seen_by(down.end - 1); first += tile_keys) {
+      const Range across = score_tile(down, first);
+      for (std::int64_t r = 0; r < down.size(); ++r) {
+        T* const row = scores_ + r * tile_step;
+        const T high = std::max(largest[r], prepare(row, down.begin + r, across));
+        const T shrink = first == 0 ? 1 : std::exp(largest[r] - high);
+        totals[r] = totals[r] * shrink + weigh_(row, seen_in(down.begin + r, across), across.size(), high, 1);
+        largest[r] = high;
+        if (shrink != 1) scale_(writable(out, r), values_, shrink, nullptr);
+        if (launch_.has(generator)) scale_(row, across.size(), 1, kept(down.begin + r, across).data());
+      }
+      add_product(out, {scores_, tile_step, 1}, matrix(value).from(first, 0), down.size(), values_, across.size());
+    }
+    for (std::int64_t r = 0; r < down.size(); ++r) {
+      T* const summary = writable(matrix(rows), down.begin + r);
+      summary[0] = largest[r];
+      summary[1] = totals[r] == 0 ? 0 : 1 / totals[r];
+      scale_(writable(out, r), values_, summary[1], nullptr);
+    }
+  }
+
+  void differentiate() const {
+    clear(matrix(result), queries_, features_);
+    clear(matrix(grad_key), keys_, features_);
+    clear(matrix(grad_value), keys_, values_);
+    for (std::int64_t first = 0; first < queries_; first += tile_rows)
+      differentiate_rows({first, std::min(queries_, first + tile_rows)});
+  }
+
+ private:
+  void differentiate_rows(Range down) const {
+    const Matrix<T> arrived = matrix(grad_output).from(down.begin, 0);
+    const Matrix<T> out = matrix(output).from(down.begin, 0);
+    const Matrix<T> summaries = matrix(rows).from(down.begin, 0);
+    const auto through = GRADWELL_DISPATCH(through_softmax<T>);
+    std::array<T, tile_rows> means;  // of the weights' gradient, under the weights
+    for (std::int64_t r = 0; r < down.size(); ++r)
+      multiply({arrived.from(r, 0), out.from(r, 0).transposed(), &means[r], 1, nullptr, 1, 1, values_, false, false});
+    for (std::int64_t first = 0; first < seen_by(down.end - 1); first += tile_keys) {
+      const Range across = score_tile(down, first);
+      const std::int64_t width = across.size();
+      multiply({arrived, matrix(value).from(first, 0).transposed(), slopes_, tile_step, nullptr, down.size(), width,
+                values_, false, false});
+      for (std::int64_t r = 0; r < down.size(); ++r) {
+        T* const weights = scores_ + r * tile_step;
+        T* const slopes = slopes_ + r * tile_step;
+        prepare(weights, down.begin + r, across);
+        weigh_(weights, seen_in(down.begin + r, across), width, *summaries.at(r, 0), *summaries.at(r, 1));
+        std::array<T, tile_keys> factors;
+        if (launch_.has(generator)) scale_(slopes, width, 1, (factors = kept(down.begin + r, across)).data());
+        through(slopes, weights, width, means[r], static_cast<T>(how_.scale));
+        if (launch_.has(generator)) scale_(weights, width, 1, factors.data());
+      }
+      add_product(matrix(grad_value).from(first, 0), {scores_, 1, tile_step}, arrived, width, values_, down.size());
+      add_product(matrix(grad_key).from(first, 0), {slopes_, 1, tile_step}, matrix(query).from(down.begin, 0), width,
+                  features_, down.size());
+      add_product(matrix(result).from(down.begin, 0), {slopes_, tile_step, 1}, matrix(key).from(first, 0), down.size(),
+                  features_, width);
+    }
+  }
+
+  [[nodiscard]] Matrix<T> matrix(std::size_t operand) const {
+    Matrix<T> item = matrix_of<T>(launch_.view(operand), false);
+    if (item.data != nullptr) item.data += batch_offset(launch_.view(operand), launch_.view(rows), index_);
+    return item;
+  }
+
+  static T* writable(const Matrix<T>& matrix, std::int64_t row) { return const_cast<T*>(matrix.at(row, 0)); }
+
+  static void clear(const Matrix<T>& matrix, std::int64_t height, std::int64_t width) {
+    for (std::int64_t row = 0; row < height; ++row) std::fill_n(writable(matrix, row), width, T{0});
+  }
+
+  [[gnu::noinline]] void multiply(const GemmProblem<T>& product) const { gemm_.multiply(product); }
+
+  void add_product(const Matrix<T>& c, const Matrix<T>& a, const Matrix<T>& b, std::int64_t height, std::int64_t width,
+                   std::int64_t depth) const {
+    multiply({a, b, writable(c, 0), c.row_stride, nullptr, height, width, depth, true, false});
+  }
+
+  [[nodiscard]] std::int64_t seen_by(std::int64_t row) const { return std::min(keys_, row + how_.causal_offset + 1); }
+  [[nodiscard]] std::int64_t seen_in(std::int64_t row, Range across) const {
+    return std::clamp<std::int64_t>(seen_by(row) - across.begin, 0, across.size());
+  }
+
+  /// Returns the tile's keys.
+  [[nodiscard]] Range score_tile(Range down, std::int64_t first) const {
+    const Range across{first, std::min(first + tile_keys, seen_by(down.end - 1))};
+    multiply({matrix(query).from(down.begin, 0), matrix(key).from(first, 0).transposed(), scores_, tile_step, nullptr,
+              down.size(), across.size(), features_, false, false});
+    return across;
+  }
+
+  T prepare(T* scores, std::int64_t row, Range across) const {  // NOLINT(modernize-use-nodiscard)
+    const std::int64_t count = seen_in(row, across);
+    std::array<T, tile_keys> gathered;
+    const T* added = mask_.data != nullptr ? mask_.at(row, across.begin) : nullptr;
+    if (added != nullptr && mask_.column_stride != 1) {
+      for (std::int64_t i = 0; i < count; ++i) gathered[i] = added[i * mask_.column_stride];
+      added = gathered.data();
+    }
+    return prepare_(scores, count, static_cast<T>(how_.scale), added);
+  }
+
+  [[nodiscard]] std::array<T, tile_keys> kept(std::int64_t row, Range across) const {
+    const auto* const state = launch_.data<std::uint64_t>(generator);
+    const auto place = static_cast<std::uint64_t>((index_ * queries_ + row) * round_up(keys_, 4) + across.begin);
+    std::array<T, tile_keys> factors;
+    GRADWELL_DISPATCH(draw_block<Distribution::bernoulli, T>)
+    (factors.data(), tile_keys, kept_by_dropout(how_.dropout), state[0], state[1] + place / (16 / sizeof(T)));
+    return factors;
+  }
+
+  const Launch& launch_;
+  AttentionParameters how_ = launch_.parameters.as<AttentionParameters>();
+  std::int64_t queries_ = launch_.view(query).sizes[-2];
+  std::int64_t keys_ = launch_.view(key).sizes[-2];
+  std::int64_t features_ = launch_.view(key).sizes[-1];
+  std::int64_t values_ = launch_.view(value).sizes[-1];
+  std::int64_t index_;
+  T* scores_;
+  T* slopes_;
+  Matrix<T> mask_ = launch_.has(mask) ? matrix(mask) : Matrix<T>{};
+  Gemm<T> gemm_{*GRADWELL_DISPATCH(gemm_loops<T>)};
+  decltype(&baseline::prepare_scores<T>) prepare_ = GRADWELL_DISPATCH(prepare_scores<T>);
+  decltype(&baseline::weigh_scores<T>) weigh_ = GRADWELL_DISPATCH(weigh_scores<T>);
+  decltype(&baseline::scale_row<T>) scale_ = GRADWELL_DISPATCH(scale_row<T>);
+};
+
+/// No operand is empty.
+template <class T, bool backward>
+void attention_kernel(const Launch& launch) {
+  using Head = AttentionHead<T>;
+  const View& key = launch.view(ops::AttentionBackward::key);
+  const std::int64_t queries = launch.view(ops::AttentionBackward::query).sizes[-2];
+  const std::int64_t heads = launch.view(ops::AttentionBackward::rows).numel / 2 / queries;
+  // Backward, all of a head's rows add to the same keys.
+  const std::int64_t blocks = backward ? 1 : divide_up(queries, Head::tile_rows);
+  const std::int64_t work = std::min(queries + 4, matmul_grain) * std::min(key.numel, matmul_grain * max_threads);
+  const auto tasks = static_cast<int>(std::min<std::int64_t>(task_count(work, matmul_grain / 2), heads * blocks));
+  const std::int64_t room = 2 * std::min(queries, Head::tile_rows) * Head::tile_step;
+  const Scratch<T> tiles(host_backend().pool(), tasks * room);
+  // Causal blocks differ in cost, so threads take them as they come, the costliest of a head first.
+  std::atomic<std::int64_t> next{tasks};
+  parallel_tasks(tasks, [&](int task) {
+    const bool is_uneven = blocks > 1 || backward;
+    for (std::int64_t item = task; item < heads * blocks; item = is_uneven ? next++ : item + tasks) {
+      const Head head(launch, item / blocks, tiles.get() + task * room);
+      if constexpr (backward) {
+        head.differentiate();
+      } else {
+        head.attend((blocks - 1 - item % blocks) * Head::tile_rows);
+      }
+    }
+  });
+}
+
+template <class T>
+inline constexpr CpuKernel kernel<ops::Attention, T> = &attention_kernel<T, false>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::AttentionBackward, T> = &attention_kernel<T, true>;
+
+}  // namespace gradwell::detail::cpu

@@ -1,0 +1,249 @@
+// What the direct and the Winograd convolution share.
+//
+// Both work on a block of the image at a time. It is first staged: copied into the thread's scratch, channels-last and
+// with its zero padding, so that no later step minds strides or edges. The products then read it through tables of
+// offsets, which take the place of an im2col buffer.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "gradwell/backends/cpu/strided.hpp"
+#include "gradwell/ops/convolution/cpu/indexed_product.hpp"
+#include "gradwell/ops/convolution/definitions.hpp"
+#include "gradwell/runtime/launch.hpp"
+#include "gradwell/runtime/scratch.hpp"
+
+namespace gradwell::detail::cpu {
+
+/// Pixels, or tiles of them.
+struct ImageBlock {
+  Range images;
+  Range rows;
+  Range columns;
+
+  [[nodiscard]] std::int64_t cells() const { return images.size() * rows.size() * columns.size(); }
+
+  /// Lists each cell's offset from the first, in row-major order.
+  [[gnu::noinline]] void list_offsets(std::int64_t* offsets, std::int64_t image_step, std::int64_t row_step,
+                                      std::int64_t column_step) const {
+    const std::int64_t width = columns.size();
+    for (std::int64_t image = 0; image < images.size(); ++image) {
+      for (std::int64_t row = 0; row < rows.size(); ++row) {
+        const std::int64_t first = image * image_step + row * row_step;
+        for (std::int64_t column = 0; column < width; ++column) *offsets++ = first + column * column_step;
+      }
+    }
+  }
+};
+
+/// Cuts a batch into blocks of about `cells`: several images, or whole rows, or parts of rows.
+class ImageBlocks {
+ public:
+  /// A block has `least_rows` and `least_columns` if it can, so that staging copies little twice.
+  ImageBlocks(std::int64_t images, std::int64_t height, std::int64_t width, std::int64_t cells, std::int64_t least_rows,
+              std::int64_t least_columns)
+      : images_(images), height_(height), width_(width) {
+    least_rows = std::clamp<std::int64_t>(least_rows, 1, height);
+    columns_ = even_block(width, std::max({cells / least_rows, least_columns, std::int64_t{1}}), 1);
+    rows_ = even_block(height, std::max(cells / columns_, least_rows), 1);
+    group_ = even_block(images, std::max<std::int64_t>(cells / (height * width), 1), 1);
+  }
+
+  [[nodiscard]] std::int64_t count() const {
+    return divide_up(images_, group_) * divide_up(height_, rows_) * divide_up(width_, columns_);
+  }
+
+  /// Block 0 is the largest.
+  ImageBlock operator[](std::int64_t index) const {
+    const auto next = [&index](std::int64_t whole, std::int64_t part) {
+      const std::int64_t parts = divide_up(whole, part);
+      const std::int64_t first = std::exchange(index, index / parts) % parts * part;
+      return Range{first, std::min(first + part, whole)};
+    };
+    const Range columns = next(width_, columns_);
+    const Range rows = next(height_, rows_);
+    return {next(images_, group_), rows, columns};
+  }
+
+ private:
+  std::int64_t images_, height_, width_;
+  std::int64_t group_, rows_, columns_;
+};
+
+/// Up to a tile's width of one group's output channels.
+struct Panel {
+  std::int64_t first_input;
+  std::int64_t first_output;
+  std::int64_t columns;
+  std::int64_t width;  ///< `columns`, padded to whole vectors
+  std::int64_t place;  ///< the widths of all earlier panels
+};
+
+/// target[n, k, i, j] = bias[k] + the sum of filter[k, c, u, v] * source[n, c, row(i, u), column(j, v)], by groups.
+/// Padding may be negative, and so may the filter's strides. The pass decides which of the three is written.
+template <class T>
+struct Correlation {
+  Image<T> source;
+  Image<T> filter;
+  Image<T> target;
+  ConvolutionParameters how;
+  const T* bias;
+  const ConvolutionLoops<T>* loops;
+  const Launch* chained = nullptr;  ///< its chain follows the ReLU
+  PackedWeight* kept = nullptr;
+  const View* weight = nullptr;  ///< that `kept` is made from
+
+  [[nodiscard]] bool is_depthwise() const { return filter.channels == 1 && filter.images == how.groups; }
+  [[nodiscard]] std::int64_t taps() const { return filter.height * filter.width; }
+  [[nodiscard]] std::int64_t depth() const { return filter.channels * taps(); }
+  [[nodiscard]] std::int64_t pixels() const { return target.images * target.height * target.width; }
+
+  [[nodiscard]] int tasks() const { return task_count(pixels() * padded_outputs() / 16 * (depth() + 8), 1 << 14); }
+
+  // A depthwise convolution's channels share panels, as if they were one group.
+  [[nodiscard]] std::int64_t panel_groups() const { return is_depthwise() ? 1 : how.groups; }
+  [[nodiscard]] std::int64_t group_outputs() const { return filter.images / panel_groups(); }
+  [[nodiscard]] std::int64_t padded_outputs() const { return panel_groups() * round_up(group_outputs(), loops->lanes); }
+  [[nodiscard]] std::int64_t panels() const { return panel_groups() * divide_up(group_outputs(), loops->tile_width); }
+
+  [[nodiscard]] Panel panel(std::int64_t index) const {
+    const std::int64_t outputs = group_outputs();
+    const std::int64_t in_group = divide_up(outputs, loops->tile_width);
+    const std::int64_t group = index / in_group;
+    // Near-equal panels, since a narrow tile is slow.
+    const Range part = share_of(outputs, static_cast<int>(index % in_group), static_cast<int>(in_group), loops->lanes);
+    return {is_depthwise() ? part.begin : group * filter.channels, group * outputs + part.begin, part.size(),
+            round_up(part.size(), loops->lanes), group * round_up(outputs, loops->lanes) + part.begin};
+  }
+
+  /// The filter as `arrange(T*)` writes it, in `room` unless it is kept between launches.
+  template <class Arrange>
+  const T* arranged_filter(std::optional<Scratch<T>>& room, std::int64_t count, const Arrange& arrange) const {
+    if (kept != nullptr) return kept->of<T>(*weight, count, arrange);
+    arrange(room.emplace(host_backend().pool(), count).get());
+    return room->get();
+  }
+
+  /// Hands the block's pixels to the chain, in the channels of a range of panels.
+  [[gnu::noinline]] void finish(const ImageBlock& block, Range some_panels) const {
+    if (some_panels.size() == 0) return;
+    const std::int64_t first = panel(some_panels.begin).first_output;
+    const Panel last = panel(some_panels.end - 1);
+    const std::int64_t rows_at_once = block.columns.size() == target.width ? block.rows.size() : 1;
+    for (std::int64_t image = block.images.begin; image < block.images.end; ++image) {
+      for (std::int64_t row = block.rows.begin; row < block.rows.end; row += rows_at_once) {
+        finish_rows<T>(*chained, target.at(image, first, row, block.columns.begin), rows_at_once * block.columns.size(),
+                       last.first_output + last.columns - first, target.channels);
+      }
+    }
+  }
+
+  /// Writes a panel of the filter as [channels, height, width, panel.width].
+  [[gnu::noinline]] void pack(T* packed, const Panel& panel) const {
+    const Image<T>& f = filter;
+    const T* first = f.at(panel.first_output, 0, 0, 0);
+    if (f.column_stride == 1 && f.row_stride == f.width && (f.channels == 1 || f.channel_stride == taps())) {
+      return loops->stage(packed, panel.width, {first, 1, f.image_stride}, depth(), panel.columns);
+    }
+    for (std::int64_t channel = 0; channel < f.channels; ++channel) {
+      for (std::int64_t row = 0; row < f.height; ++row, packed += f.width * panel.width) {
+        const Matrix<T> from{f.at(panel.first_output, channel, row, 0), f.column_stride, f.image_stride};
+        loops->stage(packed, panel.width, from, f.width, panel.columns);
+      }
+    }
+  }
+
+  /// Sets a panel of the contiguous filter from [height, width, channels, panel.width].
+  [[gnu::noinline]] void unpack(const T* packed, const Panel& panel) const {
+    const std::int64_t count = taps();
+    for (std::int64_t channel = 0; channel < filter.channels; ++channel) {
+      for (std::int64_t column = 0; column < panel.columns; ++column) {
+        T* to = filter.at(panel.first_output + column, channel, 0, 0);
+        const T* from = packed + channel * panel.width + column;
+        for (std::int64_t tap = 0; tap < count; ++tap) to[tap] = from[tap * filter.channels * panel.width];
+      }
+    }
+  }
+};
+
+/// The place in scratch for the part of an image that a window passes over, as it makes one block.
+template <class T>
+class Stage {
+ public:
+  Stage(const ConvolutionLoops<T>& loops, const Image<T>& image, const Window& window, const ImageBlock& largest,
+        bool whole_vectors, std::int64_t most_channels = INT64_MAX)
+      : loops_(loops), image_(image), window_(window) {
+    pixel_step = round_up(std::min(image.channels, most_channels), whole_vectors ? loops.lanes : 1);
+    // Pixels that are a multiple of 256 bytes apart would use only some sets of the cache.
+    if (pixel_step * sizeof(T) % 256 == 0) pixel_step += 64 / sizeof(T);
+    row_step = covered(window.columns, largest.columns).size() * pixel_step;
+    image_step = covered(window.rows, largest.rows).size() * row_step;
+    size = round_up(largest.images.size() * image_step + loops.lanes, 64);
+  }
+
+  [[gnu::noinline]] void fill(T* to, const ImageBlock& block, Range channels) const {
+    const Range rows = covered(window_.rows, block.rows);
+    const Range columns = covered(window_.columns, block.columns);
+    const Span real = Span{columns.begin, columns.end}.within(image_.width);
+    for (std::int64_t image = block.images.begin; image < block.images.end; ++image, to += image_step) {
+      for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+        T* const line = to + (row - rows.begin) * row_step;
+        T* rest = line;
+        if (row >= 0 && row < image_.height && real.begin < real.end) {
+          rest = std::fill_n(line, (real.begin - columns.begin) * pixel_step, T{0});
+          loops_.stage(rest, pixel_step,
+                       {image_.at(image, channels.begin, row, real.begin), image_.column_stride, image_.channel_stride},
+                       real.end - real.begin, channels.size());
+          rest += (real.end - real.begin) * pixel_step;
+        }
+        std::fill(rest, line + columns.size() * pixel_step, T{0});
+      }
+    }
+  }
+
+  void fill(T* to, const ImageBlock& block) const { fill(to, block, {0, image_.channels}); }
+
+  /// The stretch of memory that holds the block's pixels, unless it is far larger than the stage.
+  [[nodiscard]] Lookahead::Stretch stretch_of(const ImageBlock& block) const {
+    const auto real = [](Range range, std::int64_t limit) { return Span{range.begin, range.end}.within(limit); };
+    const Span rows = real(covered(window_.rows, block.rows), image_.height);
+    const Span columns = real(covered(window_.columns, block.columns), image_.width);
+    if (block.cells() == 0 || rows.begin >= rows.end || columns.begin >= columns.end) return {};
+    const T* first = image_.at(block.images.begin, 0, rows.begin, columns.begin);
+    const T* last = image_.at(block.images.end - 1, image_.channels - 1, rows.end - 1, columns.end - 1);
+    if (last - first > 2 * size) return {};
+    return {reinterpret_cast<const char*>(first), reinterpret_cast<const char*>(last)};
+  }
+
+  /// Lists where the window starts for each cell of the block.
+  void list_cells(std::int64_t* offsets, const ImageBlock& block) const {
+    block.list_offsets(offsets, image_step, window_.rows.stride * row_step, window_.columns.stride * pixel_step);
+  }
+
+  std::int64_t pixel_step, row_step, image_step, size;
+
+ private:
+  static Range covered(const Slide& slide, Range outputs) {
+    return {slide.start(outputs.begin), slide.start(outputs.end - 1) + slide.kernel_extent()};
+  }
+
+  const ConvolutionLoops<T>& loops_;
+  Image<T> image_;
+  Window window_;
+};
+
+/// 0, step, 2 * step, and so on.
+inline void list_multiples(std::int64_t* offsets, std::int64_t count, std::int64_t step) {
+  for (std::int64_t i = 0; i < count; ++i) offsets[i] = i * step;
+}
+
+/// The thread's scratch, as `values` elements and then `offsets` offsets. `values` is a multiple of 16.
+template <class T>
+std::pair<T*, std::int64_t*> scratch_with_offsets(std::int64_t values, std::int64_t offsets) {
+  T* const first = thread_scratch<T>(static_cast<std::size_t>(values + offsets * std::int64_t{8 / sizeof(T)}));
+  return {first, reinterpret_cast<std::int64_t*>(first + values)};
+}
+
+}  // namespace gradwell::detail::cpu

@@ -1,0 +1,82 @@
+// Each elementwise formula, written once for every back end.
+//
+//   GRADWELL_FORMULA(name, types, form, (arguments), expression)
+//
+// V is a vector of the element type on the CPU, and one element on a GPU.
+// `types` names the GRADWELL_FOR_ list that the formula is built for. The half types use the one for float.
+// `form` is `values`, `costly` (the same, but worth threads sooner), `predicate` (the result is stored as bool)
+// or `masked` (the first argument is stored as bool).
+// Expressions use operators, the functions of ops/elementwise/formula_helpers.inl, and those that both cpu/isa/ and
+// gradwell_kernels/scalar_math.inl define. Comparisons are arranged so that a NaN comes through.
+
+// clang-format off
+GRADWELL_FORMULA(add, NUMBERS, values, (V a, V b), V(wrapping(a) + wrapping(b)))
+GRADWELL_FORMULA(sub, NUMBERS, values, (V a, V b), V(wrapping(a) - wrapping(b)))
+GRADWELL_FORMULA(mul, NUMBERS, values, (V a, V b), V(wrapping(a) * wrapping(b)))
+GRADWELL_FORMULA(div, FLOATS, values, (V a, V b), a / b)
+GRADWELL_FORMULA(pow, NUMBERS, costly, (V x, V exponent), power(x, exponent))
+
+GRADWELL_FORMULA(eq, ORDERED, predicate, (V a, V b), a == b)
+GRADWELL_FORMULA(ne, ORDERED, predicate, (V a, V b), a != b)
+GRADWELL_FORMULA(lt, ORDERED, predicate, (V a, V b), a < b)
+GRADWELL_FORMULA(le, ORDERED, predicate, (V a, V b), a <= b)
+GRADWELL_FORMULA(gt, ORDERED, predicate, (V a, V b), a > b)
+GRADWELL_FORMULA(ge, ORDERED, predicate, (V a, V b), a >= b)
+GRADWELL_FORMULA(where, ORDERED, masked, (V condition, V a, V b), select(condition != 0, a, b))
+
+GRADWELL_FORMULA(neg, NUMBERS, values, (V x), V(-wrapping(x)))
+GRADWELL_FORMULA(abs, NUMBERS, values, (V x), absolute(x))
+GRADWELL_FORMULA(sign, FLOATS, values, (V x), select(x > 0, constant<V>(1), select(x < 0, constant<V>(-1), V{})))
+GRADWELL_FORMULA(exp, FLOATS, costly, (V x), exponential(x))
+GRADWELL_FORMULA(log, FLOATS, costly, (V x), logarithm(x))
+GRADWELL_FORMULA(sqrt, FLOATS, values, (V x), square_root(x))
+GRADWELL_FORMULA(relu, NUMBERS, values, (V x), select(x <= 0, V{}, x))
+GRADWELL_FORMULA(sigmoid, FLOATS, costly, (V x), logistic(x))
+GRADWELL_FORMULA(tanh, FLOATS, costly, (V x), hyperbolic_tangent(x))
+
+GRADWELL_FORMULA(relu_backward, FLOATS, values, (V grad, V y), select(y <= 0, V{}, grad))
+GRADWELL_FORMULA(sigmoid_backward, FLOATS, values, (V grad, V y), grad * (1 - y) * y)
+GRADWELL_FORMULA(tanh_backward, FLOATS, values, (V grad, V y), grad * (1 - y * y))
+GRADWELL_FORMULA(softmax_backward, FLOATS, values, (V grad, V y, V dot), y * (grad - dot))
+GRADWELL_FORMULA(log_softmax_backward, FLOATS, costly, (V grad, V y, V total), grad - exponential(y) * total)
+
+GRADWELL_FORMULA(squared_difference, FLOATS, values, (V a, V b), (a - b) * (a - b))
+GRADWELL_FORMULA(binary_cross_entropy, FLOATS, costly, (V p, V target),
+                 (target - 1) * at_least(logarithm_1p(-p), -100) - target * at_least(logarithm(p), -100))
+GRADWELL_FORMULA(huber, FLOATS, values, (V gap, V delta),
+                 select(absolute(gap) < delta, gap * gap / 2, delta * (absolute(gap) - delta / 2)))
+GRADWELL_FORMULA(scale_and_shift, FLOATS, values, (V x, V scale, V shift), x * scale + shift)
+
+GRADWELL_FORMULA(maximum, ORDERED, values, (V a, V b), raised(a, b))
+GRADWELL_FORMULA(minimum, ORDERED, values, (V a, V b), capped(a, b))
+GRADWELL_FORMULA(clamp, NUMBERS, values, (V x, V low, V high), capped(raised(x, low), high))
+GRADWELL_FORMULA(between, FLOATS, predicate, (V x, V low, V high), select(x >= low, select(x <= high, constant<V>(1), V{}), V{}) != 0)
+
+GRADWELL_FORMULA(sin, FLOATS, costly, (V x), sine(x))
+GRADWELL_FORMULA(cos, FLOATS, costly, (V x), cosine(x))
+GRADWELL_FORMULA(erf, FLOATS, costly, (V x), error_function(x))
+GRADWELL_FORMULA(log1p, FLOATS, costly, (V x), select(x > constant<V>(1e30), logarithm(x), logarithm_1p(x)))
+GRADWELL_FORMULA(expm1, FLOATS, costly, (V x), exponential_less_1(x))
+GRADWELL_FORMULA(rsqrt, FLOATS, values, (V x), 1 / square_root(x))
+GRADWELL_FORMULA(round, FLOATS, values, (V x), nearest_whole(x))
+GRADWELL_FORMULA(floor, FLOATS, values, (V x), select(nearest_whole(x) > x, nearest_whole(x) - 1, nearest_whole(x)))
+GRADWELL_FORMULA(ceil, FLOATS, values, (V x), select(nearest_whole(x) < x, -(-nearest_whole(x) - 1), nearest_whole(x)))
+
+GRADWELL_FORMULA(gelu, FLOATS, costly, (V x), x / 2 * (1 + error_function(x * constant<V>(Gelu::inverse_sqrt2))))
+GRADWELL_FORMULA(gelu_backward, FLOATS, costly, (V grad, V x),
+                 grad * ((1 + error_function(x * constant<V>(Gelu::inverse_sqrt2))) / 2 +
+                         x * exponential(x * x / -2) * constant<V>(Gelu::inverse_sqrt_2pi)))
+GRADWELL_FORMULA(gelu_tanh, FLOATS, costly, (V x),
+                 x * logistic(x * (constant<V>(Gelu::linear) + constant<V>(Gelu::cubic) * x * x)))
+GRADWELL_FORMULA(gelu_tanh_backward, FLOATS, costly, (V grad, V x),
+                 grad * gated_slope(x * (constant<V>(Gelu::linear) + constant<V>(Gelu::cubic) * x * x),
+                                    x * (constant<V>(Gelu::linear) + constant<V>(3 * Gelu::cubic) * x * x)))
+GRADWELL_FORMULA(silu, FLOATS, costly, (V x), x * logistic(x))
+GRADWELL_FORMULA(silu_backward, FLOATS, costly, (V grad, V x), grad * gated_slope(x, x))
+GRADWELL_FORMULA(elu, FLOATS, costly, (V x, V alpha), select(x > 0, x, alpha * exponential_less_1(x)))
+GRADWELL_FORMULA(elu_backward, FLOATS, costly, (V grad, V x, V alpha), select(x <= 0, grad * alpha * exponential(x), grad))
+GRADWELL_FORMULA(leaky_relu, FLOATS, values, (V x, V slope), select(x > 0, x, x * slope))
+GRADWELL_FORMULA(leaky_relu_backward, FLOATS, values, (V grad, V x, V slope), select(x > 0, grad, grad * slope))
+GRADWELL_FORMULA(softplus, FLOATS, costly, (V x, V beta, V threshold),
+                 select(x * beta > threshold, x, (at_least(x * beta, 0) + logarithm_1p(exponential(-absolute(x * beta)))) / beta))
+// clang-format on

@@ -1,0 +1,126 @@
+// Reading and writing at the places that a tensor of indices names.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "gradwell/backends/cpu/kernel.hpp"
+#include "gradwell/backends/cpu/strided.hpp"
+#include "gradwell/backends/cpu/vectors.hpp"
+#include "gradwell/ops/indexing/definitions.hpp"
+
+namespace gradwell::detail::cpu {
+
+using IndexLines = Lines<const std::int64_t>;
+
+inline void check_indices(const IndexLines& all, std::int64_t length, const IndexingParameters& how) {
+  const IndexLines index = all.distinct();
+  parallel_for(index.outer * index.length, 4 * elementwise_grain / index.inner, [&](Range rows) {
+    std::int64_t i = rows.begin / index.length;
+    std::int64_t j = rows.begin % index.length;
+    for (std::int64_t row = rows.begin; row < rows.end; ++row, j = j + 1 < index.length ? j + 1 : (++i, 0)) {
+      for (std::int64_t k = 0; k < index.inner; ++k) {
+        if (how.place_of(index.at(i, j, k), length) < 0)
+          fail({bad_index_message(how.op, index.at(i, j, k), how.dim, length)});
+      }
+    }
+  });
+}
+
+/// For an index that has been checked.
+inline std::int64_t wrapped(std::int64_t index, std::int64_t length) { return index < 0 ? index + length : index; }
+
+template <class Word>
+void gather_words(Word* output, const Lines<const Word> source, const IndexLines index) {
+  const bool has_rows = index.inner >= 8 && index.inner_stride == 0 && source.inner_stride == 1;
+  parallel_for(index.outer * index.length, elementwise_grain / index.inner, [&, source, index](Range rows) {
+    std::int64_t i = rows.begin / index.length;
+    std::int64_t j = rows.begin % index.length;
+    for (std::int64_t row = rows.begin; row < rows.end; ++row, j = j + 1 < index.length ? j + 1 : (++i, 0)) {
+      Word* const to = output + row * index.inner;
+      if (has_rows) {
+        std::copy_n(&source.at(i, wrapped(index.at(i, j, 0), source.length), 0), index.inner, to);
+      } else {
+        for (std::int64_t k = 0; k < index.inner; ++k)
+          to[k] = source.at(i, wrapped(index.at(i, j, k), source.length), k);
+      }
+    }
+  });
+}
+
+/// Threads take different lines, so each place gets its writes in order.
+template <class Word>
+void scatter_words(const Lines<Word> target, const Lines<const Word> source, const IndexLines index, bool adds) {
+  constexpr std::int64_t width = 256;
+  constexpr std::int64_t lanes = baseline::lanes<Word>;
+  const std::int64_t across = divide_up(index.inner, width);
+  const bool has_rows = adds && index.inner_stride == 0 && source.inner_stride == 1;
+  const std::int64_t grain = elementwise_grain / (index.length * std::min(index.inner, width));
+  parallel_for(index.outer * across, grain, [&, target, source, index](Range blocks) {
+    for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
+      const std::int64_t i = block / across;
+      const std::int64_t first = block % across * width;
+      const std::int64_t end = std::min(index.inner, first + width);
+      for (std::int64_t j = 0; j < index.length; ++j) {
+        std::int64_t k = first;
+        for (; has_rows && k + lanes <= end; k += lanes) {
+          Word* const to = &target.at(i, wrapped(index.at(i, j, 0), target.length), k);
+          baseline::store(to, baseline::load(to) + baseline::load(&source.at(i, j, k)));
+        }
+        for (; k < end; ++k) {
+          Word& to = target.at(i, wrapped(index.at(i, j, k), target.length), k);
+          to = adds ? static_cast<Word>(to + source.at(i, j, k)) : source.at(i, j, k);
+        }
+      }
+    }
+  });
+}
+
+/// The index is not empty.
+GRADWELL_LAZY void gather_kernel(const Launch& launch) {
+  const auto index = IndexLines::of(launch.view(ops::Gather::index));
+  const View& source = launch.view(ops::Gather::source);
+  check_indices(index, source.sizes[1], launch.parameters.as<IndexingParameters>());
+  visit_words(source.type(), [&]<class Word>(std::type_identity<Word>) {
+    gather_words(launch.data<Word>(ops::Gather::output), Lines<const Word>::of(source), index);
+  });
+}
+
+GRADWELL_LAZY void scatter_kernel(const Launch& launch) {
+  const auto how = launch.parameters.as<IndexingParameters>();
+  const auto index = IndexLines::of(launch.view(ops::Scatter::index));
+  const View& target = launch.view(ops::Scatter::target);
+  check_indices(index, target.sizes[1], how);
+  visit_words(target.type(), [&]<class Word>(std::type_identity<Word>) {
+    scatter_words(Lines<Word>::of(target), Lines<const Word>::of(launch.view(ops::Scatter::source)), index, how.adds);
+  });
+}
+
+GRADWELL_LAZY void nonzero_kernel(const Launch& launch) {
+  auto* output = launch.data<std::int64_t>(ops::Nonzero::indices);
+  const std::int64_t* const output_end = output + launch.view(ops::Nonzero::indices).numel;
+  const Shape& sizes = launch.view(ops::Nonzero::mask).sizes;
+  const std::int64_t width = sizes.back();
+  const auto* mask = launch.data<std::uint8_t>(ops::Nonzero::mask);
+  Shape place(sizes);
+  std::fill(place.begin(), place.end(), 0);
+  const std::int64_t leading = sizes.ndim() - 1;
+  for (; output != output_end; mask += width) {
+    // Each place is written, and kept only if it is true: a branch would be mispredicted half of the time.
+    for (std::int64_t column = 0; column < width && output != output_end; ++column) {
+      for (std::int64_t dim = 0; dim < leading; ++dim) output[dim] = place.data()[dim];
+      output[leading] = column;
+      output += mask[column] * (leading + 1);
+    }
+    for (std::int64_t dim = leading; dim-- > 0 && ++place[dim] == sizes[dim];) place[dim] = 0;
+  }
+}
+
+template <class T>
+inline constexpr CpuKernel kernel<ops::Gather, T> = &gather_kernel<>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::Scatter, T> = &scatter_kernel<>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::Nonzero, T> = &nonzero_kernel<>;
+
+}  // namespace gradwell::detail::cpu

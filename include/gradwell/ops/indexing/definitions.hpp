@@ -1,0 +1,149 @@
+// The ops that read or write by index, and the arithmetic that their back ends share.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <type_traits>
+
+#include "gradwell/ops/axis.hpp"
+#include "gradwell/runtime/launch.hpp"
+
+namespace gradwell {
+
+/// Options of `index_put_`.
+struct IndexPutOptions {
+  bool accumulate = false;  ///< adds the values, so that repeated indices add up
+};
+
+}  // namespace gradwell
+
+namespace gradwell::detail {
+
+/// The op that the user called, for errors. A GPU reports it as a number.
+#define GRADWELL_FOR_INDEXING_OPS(X) \
+  X(gather) X(scatter) X(scatter_add) X(index_select) X(index) X(index_put_) X(embedding) X(one_hot) X(nll_loss)
+
+enum class IndexingOp : std::uint8_t {
+#define GRADWELL_ENUMERATOR(name) name,
+  GRADWELL_FOR_INDEXING_OPS(GRADWELL_ENUMERATOR)
+#undef GRADWELL_ENUMERATOR
+};
+
+inline const char* name_of(IndexingOp op) {
+#define GRADWELL_NAME(name) #name,
+  constexpr auto names = std::to_array({GRADWELL_FOR_INDEXING_OPS(GRADWELL_NAME)});
+#undef GRADWELL_NAME
+  return names[static_cast<std::size_t>(op)];
+}
+
+struct IndexingParameters {
+  IndexingOp op;
+  int dim = 0;  ///< of the user's tensor, for errors
+  bool adds = false;
+
+  /// Only Python's brackets take negative indices.
+  [[nodiscard]] GRADWELL_HOST_DEVICE bool wraps() const {
+    return op == IndexingOp::index || op == IndexingOp::index_put_;
+  }
+
+  /// The place, or -1.
+  [[nodiscard]] GRADWELL_HOST_DEVICE std::int64_t place_of(std::int64_t index, std::int64_t length) const {
+    const std::int64_t place = index < 0 && wraps() ? index + length : index;
+    return place >= 0 && place < length ? place : -1;
+  }
+};
+
+namespace ops {
+
+/// All operands are [outer, length, inner], and the output is contiguous. `index` is int64, has the output's shape, and
+/// names positions along the source's length.
+struct Gather {
+  GRADWELL_OPERANDS(output, source, index);
+  using Parameters = IndexingParameters;
+  GRADWELL_OP(.name = "gather", .types = all_types, .flops = &no_flops, .traffic_limit = output);
+};
+
+/// The reverse of Gather: `index` has the source's shape. Writes land in the index's order, so the last one wins. If
+/// any index is out of range, nothing is written. It does not add in a half type.
+struct Scatter {
+  GRADWELL_OPERANDS(target, source, index);
+  using Parameters = IndexingParameters;
+  GRADWELL_OP(.name = "scatter", .types = all_types, .flops = &no_flops, .traffic_limit = source);
+};
+
+/// Copies whole rows, which are contiguous, to a contiguous [n, ...]. `rows` is a contiguous int64 [n].
+struct TakeRows {
+  GRADWELL_OPERANDS(output, source, rows);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "take_rows", .types = all_types, .flops = &no_flops, .traffic_limit = output);
+};
+
+/// `indices` is int64 [count, dimensions]. The mask is contiguous, and has that many true elements.
+struct Nonzero {
+  GRADWELL_OPERANDS(indices, mask);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "nonzero", .types = DType::boolean);
+};
+
+}  // namespace ops
+
+[[gnu::cold]] inline std::string bad_index_message(IndexingOp op, std::int64_t index, std::int64_t dim,
+                                                   std::int64_t length) {
+  if (op == IndexingOp::one_hot || op == IndexingOp::nll_loss) {
+    return join({name_of(op), ": label ", index, " is out of range for ", length, " classes"});
+  }
+  return join({name_of(op), ": index ", index, " is out of range for dimension ", dim, " of size ", length});
+}
+
+template <class T>
+struct Lines {
+  T* data;
+  std::int64_t outer, length, inner;
+  std::int64_t outer_stride, stride, inner_stride;
+
+  static Lines of(const View& view) {
+    const auto step = [&](int dim) { return view.sizes[dim] == 1 ? 0 : view.strides[dim]; };
+    return {view.data<T>(), view.sizes[0], view.sizes[1], view.sizes[2], step(0), step(1), step(2)};
+  }
+
+  GRADWELL_HOST_DEVICE T& at(std::int64_t i, std::int64_t place, std::int64_t k) const {
+    return data[i * outer_stride + place * stride + k * inner_stride];
+  }
+
+  /// Without the lines that only repeat another.
+  [[nodiscard]] Lines distinct() const {
+    return {data,        outer_stride == 0 ? 1 : outer, length, inner_stride == 0 ? 1 : inner, outer_stride, stride,
+            inner_stride};
+  }
+};
+
+/// Calls `action` with the type in which to move or add elements: float, double, or unsigned and of their size.
+template <class Action>
+void visit_words(const ElementType& type, const Action& action) {
+  if (type.dtype == DType::float32) return action(std::type_identity<float>{});
+  if (type.dtype == DType::float64) return action(std::type_identity<double>{});
+  if (type.bytes == 1) return action(std::type_identity<std::uint8_t>{});
+  if (type.bytes == 2) return action(std::type_identity<std::uint16_t>{});
+  if (type.bytes == 4) return action(std::type_identity<std::uint32_t>{});
+  action(std::type_identity<std::uint64_t>{});
+}
+
+}  // namespace gradwell::detail
+
+#define GRADWELL_INDEXING_OPS(X) X(ops::Gather) X(ops::Scatter) X(ops::TakeRows) X(ops::Nonzero)
+
+// clang-format off
+#define GRADWELL_INDEXING_METHODS(METHOD, IN_PLACE) \
+  METHOD(nonzero, (), (), Tensor<std::int64_t>) \
+  METHOD(index, (const TensorList& indices, detail::Subscript&& subscript = {}), (indices, std::move(subscript)), Tensor) \
+  template <class Mask> METHOD(masked_select, (const Tensor<Mask>& mask), (mask), Tensor) \
+  template <class Index> METHOD(gather, (std::int64_t dim, const Tensor<Index>& indices), (dim, indices), Tensor) \
+  template <class Index> METHOD(index_select, (std::int64_t dim, const Tensor<Index>& indices), (dim, indices), Tensor) \
+  template <class Index, class Source> METHOD(scatter, (std::int64_t dim, const Tensor<Index>& indices, const Source& source), (dim, indices, source), Tensor) \
+  template <class Index, class U> METHOD(scatter_add, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source), (dim, indices, source), Tensor) \
+  template <class Values> IN_PLACE(index_put_, (const TensorList& indices, const Values& values, const IndexPutOptions& options = {}), (indices, values, options)) \
+  template <class Index, class Source> IN_PLACE(scatter_, (std::int64_t dim, const Tensor<Index>& indices, const Source& source), (dim, indices, source)) \
+  template <class Index, class U> IN_PLACE(scatter_add_, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source), (dim, indices, source))
+// clang-format on

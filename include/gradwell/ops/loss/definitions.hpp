@@ -1,0 +1,46 @@
+// The losses that have kernels of their own. Their operands are contiguous.
+#pragma once
+
+#include <cstdint>
+
+#include "gradwell/runtime/launch.hpp"
+
+namespace gradwell::detail {
+
+struct CrossEntropyParameters {
+  std::int64_t ignore_index = 0;
+  double smoothing = 0;
+  bool reduce = false;
+  bool mean = false;
+};
+
+namespace ops {
+
+/// From `logits` [n, classes], `labels` [n] and optional class weights, it writes the loss: [n], or one value. For the
+/// backward pass it keeps the `divisor` [1], and in `summaries` [n, 2] each row's largest logit and the logarithm of
+/// its sum of shifted exponentials.
+struct CrossEntropy {
+  GRADWELL_OPERANDS(loss, summaries, divisor, logits, labels, weights);
+  using Parameters = CrossEntropyParameters;
+  GRADWELL_OP(.name = "cross_entropy", .types = float_types);
+};
+
+/// The operands that CrossEntropy has too are in the same positions. With `grad_loss` absent, it writes the smoothed,
+/// weighted and divided labels in place of the gradient.
+struct CrossEntropyBackward {
+  GRADWELL_OPERANDS(grad_logits, summaries, divisor, logits, labels, weights, grad_loss);
+  using Parameters = CrossEntropyParameters;
+  GRADWELL_OP(.name = "cross_entropy_backward", .types = float_types);
+};
+
+/// A copy that fails on a value outside 0 to 1.
+struct CheckProbabilities {
+  GRADWELL_OPERANDS(output, input);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "check_probabilities", .types = float_types);
+};
+
+}  // namespace ops
+}  // namespace gradwell::detail
+
+#define GRADWELL_LOSS_OPS(X) X(ops::CrossEntropy) X(ops::CrossEntropyBackward) X(ops::CheckProbabilities)

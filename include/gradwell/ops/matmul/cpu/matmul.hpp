@@ -1,0 +1,168 @@
+// The matmul launch: batches, and the sharing of a product between threads.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+
+#include "gradwell/backends/cpu/gemm.hpp"
+#include "gradwell/backends/cpu/kernel.hpp"
+#include "gradwell/backends/cpu/thread_pool.hpp"
+#include "gradwell/ops/matmul/definitions.hpp"
+#include "gradwell/runtime/launch.hpp"
+
+namespace gradwell::detail::cpu {
+
+/// Fewer multiplications than this are not worth another thread.
+inline constexpr std::int64_t matmul_grain = 65536;
+
+template <class T>
+Matrix<T> matrix_of(const View& view, bool transpose) {
+  // A size-1 dimension may have any stride, so it gets the one that the fast paths look for.
+  const auto stride = [&](int dim) { return view.sizes[dim] == 1 ? 1 : view.strides[dim]; };
+  const Matrix<T> matrix{view.data<T>(), stride(-2), stride(-1)};
+  return transpose ? matrix.transposed() : matrix;
+}
+
+/// Where the operand's matrix for item `index` of the output's batch starts.
+inline std::int64_t batch_offset(const View& operand, const View& output, std::int64_t index) {
+  std::int64_t offset = 0;
+  for (int dim = output.ndim() - 3; dim >= 0; index /= output.sizes[dim--])
+    offset += index % output.sizes[dim] * broadcast_stride(operand, dim, output.ndim());
+  return offset;
+}
+
+/// Calls `multiply(index, tasks)` for each product of the output's batch.
+template <class Multiply>
+void for_each_product(const View& output, std::int64_t depth, const Multiply& multiply) {
+  const std::int64_t rows = output.sizes[-2];
+  const std::int64_t columns = output.sizes[-1];
+  // Reading B costs about as much as four more rows, and a few columns as much as a tile's width.
+  const std::int64_t work = std::min((rows + 4) * std::max<std::int64_t>(columns, 16), matmul_grain * max_threads) *
+                            std::clamp<std::int64_t>(depth, 1, matmul_grain * max_threads);
+  const int tasks_each = task_count(work, matmul_grain);
+  if (output.ndim() == 2) return multiply(0, tasks_each);
+  // Whole products go to threads as far as they divide evenly. The rest are each shared, if that keeps more
+  // threads busy.
+  const std::int64_t batch = output.numel / (rows * columns);
+  const std::int64_t rest = tasks_each == 1 ? 0 : batch % thread_pool.threads();
+  const std::int64_t whole = rest >= tasks_each ? batch : batch - rest;
+  parallel_for(whole, matmul_grain / work, [&](Range items) {
+    for (std::int64_t index = items.begin; index < items.end; ++index) multiply(index, 1);
+  });
+  for (std::int64_t index = whole; index < batch; ++index) multiply(index, tasks_each);
+}
+
+/// The product of nothing is the bias.
+template <class T>
+void multiply_without_depth(const GemmProblem<T>& p, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    const T value = p.bias != nullptr ? p.bias[i % p.columns] : T{0};
+    p.c[i] = p.relu && value <= 0 ? T{0} : value;
+  }
+}
+
+/// Products and sums wrap.
+template <std::integral T>
+void multiply_in_parallel(const GemmProblem<T>& p, int tasks) {
+  parallel_tasks(tasks, [&](int task) {
+    const Range rows = share_of(p.rows, task, tasks);
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      T* const c = p.c + row * p.c_step;
+      for (std::int64_t j = 0; j < p.columns; ++j) c[j] = p.bias != nullptr ? p.bias[j] : T{0};
+      for (std::int64_t k = 0; k < p.depth; ++k) {
+        const auto a = static_cast<std::uint64_t>(static_cast<UnsignedLike<T>>(*p.a.at(row, k)));
+        for (std::int64_t j = 0; j < p.columns; ++j) {
+          c[j] = static_cast<T>(static_cast<std::uint64_t>(c[j]) + a * static_cast<std::uint64_t>(*p.b.at(k, j)));
+        }
+      }
+    }
+  });
+}
+
+/// How many parts to cut the rows into, for `tasks` tasks that share nothing: each reads its rows of A, and packs
+/// its columns of B. This picks the cut with the least such work for the busiest thread.
+template <class T>
+int row_parts(const GemmProblem<T>& p, int tasks, std::int64_t column_step) {
+  int best = 1;
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
+  for (int parts = 1; parts <= tasks; ++parts) {
+    if (tasks % parts != 0) continue;
+    const std::int64_t rows = share_of(p.rows, 0, parts, 2).size();
+    const std::int64_t columns = share_of(p.columns, 0, tasks / parts, column_step).size();
+    std::int64_t cost = rows * columns + 4 * rows + 8 * columns;
+    // A transposed A makes a weight's gradient. Cutting its rows leaves each part with the thread that updates it.
+    if (p.a.column_stride != 1 && parts == tasks) cost -= cost / 8;
+    if (cost < least) {
+      best = parts;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+template <std::floating_point T>
+void multiply_in_parallel(GemmProblem<T> p, int tasks, const GemmLoops<T>& loops = *GRADWELL_DISPATCH(gemm_loops<T>)) {
+  const Gemm<T> gemm(loops);
+  if (p.columns == 1 && p.c_step == 1 && p.rows > 1 && p.bias == nullptr && !p.is_packed) {
+    // A column is best computed as a row: C' = B' A'.
+    p = {p.b.transposed(), p.a.transposed(), p.c, p.rows, nullptr, 1, p.rows, p.depth, false, p.relu, false, p.chained};
+  }
+  if (tasks == 1) return gemm.multiply(p);
+
+  // A large product gets spare pieces, for the threads that finish first: cores are not always equally fast.
+  const int pieces = tasks * static_cast<int>(std::clamp<std::int64_t>(p.rows * p.columns / tasks / (1 << 17), 1, 8));
+  // Where C's rows start on cache lines, threads share none of them.
+  constexpr std::int64_t line = 64 / sizeof(T);
+  const std::int64_t column_step = pieces > tasks || p.is_packed ? loops.tile_width()
+                                   : p.c_step % line == 0        ? line
+                                                                 : loops.lanes;
+  const int down = row_parts(p, pieces, column_step);
+  std::atomic<int> next_spare{tasks};
+  parallel_tasks(tasks, [=, &next_spare](int piece) {
+    const bool has_spares = pieces > tasks;
+    for (; piece < pieces; piece = has_spares ? next_spare++ : pieces) {
+      const Range rows = share_of(p.rows, piece % down, down, 2);
+      const Range columns = share_of(p.columns, piece / down, pieces / down, column_step);
+      if (rows.size() == 0 || columns.size() == 0) continue;
+      gemm.multiply(p.some_rows(rows.begin, rows.size()).some_columns(columns.begin, columns.size()));
+    }
+  });
+}
+
+template <class T>
+void matmul_kernel(const Launch& launch) {
+  const View& output = launch.output();
+  if (output.numel == 0) return;
+  const auto parameters = launch.parameters.as<MatmulParameters>();
+  GemmProblem<T> first{.a = matrix_of<T>(launch.view(ops::Matmul::input), parameters.transpose_left),
+                       .b = matrix_of<T>(launch.view(ops::Matmul::weight), parameters.transpose_right),
+                       .c = output.data<T>(),
+                       .c_step = output.sizes[-1],
+                       .bias = launch.data<T>(ops::Matmul::bias),
+                       .rows = output.sizes[-2],
+                       .columns = output.sizes[-1],
+                       .depth = launch.view(ops::Matmul::input).sizes[parameters.transpose_left ? -2 : -1],
+                       .accumulate = false,
+                       .relu = parameters.relu,
+                       .chained = if_chained(launch)};
+  if (first.depth == 0) return multiply_without_depth(first, output.numel);
+  if constexpr (std::floating_point<T>) {
+    if (PackedWeight* kept = packed_weight_of(launch))
+      Gemm<T>(*GRADWELL_DISPATCH(gemm_loops<T>)).use_panels(first, *kept, launch.view(ops::Matmul::weight));
+  }
+  for_each_product(output, first.depth, [&](std::int64_t index, int tasks) {
+    GemmProblem<T> item = first;
+    item.a.data += batch_offset(launch.view(ops::Matmul::input), output, index);
+    item.b.data += batch_offset(launch.view(ops::Matmul::weight), output, index);
+    item.c += index * item.rows * item.columns;
+    multiply_in_parallel(item, tasks);
+  });
+}
+
+template <class T>
+inline constexpr CpuKernel kernel<ops::Matmul, T> = &matmul_kernel<T>;
+
+}  // namespace gradwell::detail::cpu

@@ -1,0 +1,78 @@
+// The matrix products.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gradwell/runtime/fusion.hpp"
+
+namespace gradwell::detail {
+
+struct MatmulParameters {
+  bool transpose_left = false;
+  bool transpose_right = false;
+  bool relu = false;  ///< for floating types
+};
+
+namespace ops {
+
+/// output = input · weight + bias. The output [..., m, n] and the bias [n] are contiguous. The two factors have any
+/// strides, and their leading dimensions are broadcast.
+struct Matmul : ProductOp {
+  using Parameters = MatmulParameters;
+
+  static double flops(const Launch& launch) {
+    const std::int64_t depth = launch.view(input).sizes[launch.parameters.as<Parameters>().transpose_left ? -2 : -1];
+    return 2 * static_cast<double>(launch.output().numel) * static_cast<double>(depth);
+  }
+  static ProductTraits traits(const ParameterBytes& bytes, int output_dims) {
+    const int weight_dim = bytes.as<Parameters>().transpose_right ? 0 : 1;
+    return {.takes_bias = true,
+            .is_forward = true,
+            .packs_weight = output_dims == 2,
+            .channel_dim = -1,
+            .weight_channel_dim = output_dims == 2 ? weight_dim : -1};
+  }
+  GRADWELL_OP(.name = "matmul", .types = number_types, .flops = &flops, .epilogue = Epilogue::of<Parameters>(&traits));
+};
+
+// Matmul with the factors rounded to a half type, and the sums in float. Each operand holds float or that type, and the
+// bias holds what the output does.
+struct MatmulBFloat16 : Matmul {
+  GRADWELL_OP(.name = "matmul_bfloat16", .types = DType::bfloat16, .flops = &flops);
+};
+
+struct MatmulFloat16 : Matmul {
+  GRADWELL_OP(.name = "matmul_float16", .types = DType::float16, .flops = &flops);
+};
+
+/// All contiguous: output [m, n], input [m, k], int8 weight [n, k], a bias [n] or none, and the weight's scales [n].
+struct LinearInt8 {
+  GRADWELL_OPERANDS(output, input, weight, bias, scales);
+  using Parameters = MatmulParameters;
+  GRADWELL_OP(.name = "linear_int8", .types = DType::float32, .flops = &Matmul::flops);
+};
+
+/// Small linear layers in a row, which `compile` joins on the CPU. The weight and the bias repeat for each layer.
+struct Dense : ProductOp {
+  static constexpr std::size_t weight_of(std::size_t layer) { return weight + 2 * layer; }
+  static constexpr std::size_t bias_of(std::size_t layer) { return bias + 2 * layer; }
+  static constexpr std::size_t layers_among(std::size_t operands) { return (operands - weight) / 2; }
+
+  static double flops(const Launch& launch) {
+    std::int64_t weights = 0;
+    for (std::size_t i = 0; i < layers_among(launch.operands.size()); ++i) weights += launch.view(weight_of(i)).numel;
+    return 2 * static_cast<double>(weights) * static_cast<double>(launch.output().sizes[0]);
+  }
+  GRADWELL_OP(.name = "dense", .types = DType::float32, .flops = &flops);
+};
+
+}  // namespace ops
+}  // namespace gradwell::detail
+
+#define GRADWELL_MATMUL_OPS(X) X(ops::Matmul) X(ops::MatmulBFloat16) X(ops::MatmulFloat16) X(ops::LinearInt8)
+
+// clang-format off
+#define GRADWELL_MATMUL_METHODS(METHOD, IN_PLACE) \
+  template <class U> METHOD(matmul, (const Tensor<U>& other), (other), Tensor)
+// clang-format on

@@ -1,0 +1,109 @@
+// Kernels that depend on the order along a line: sorting, running sums and searching.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "gradwell/backends/cpu/kernel.hpp"
+#include "gradwell/ops/ordering/definitions.hpp"
+#include "gradwell/ops/reduction/cpu/reduce.hpp"
+#include "gradwell/runtime/scratch.hpp"
+
+namespace gradwell::detail::cpu {
+
+/// Orders the first `count` items, which come in the order of their indices. `spare` has room for all.
+/// Returns whichever of the two holds the result.
+[[gnu::noinline]] inline Ranked* sort_ranked(Ranked* items, Ranked* spare, std::int64_t length, std::int64_t count) {
+  if (count * 16 <= length) {
+    std::partial_sort(items, items + count, items + length);
+    return items;
+  }
+  if (length < 128) {
+    std::sort(items, items + length);
+    return items;
+  }
+  // A radix sort, which skips the bytes that all keys share.
+  std::uint64_t differing = 0;
+  for (std::int64_t i = 1; i < length; ++i) differing |= items[i].key ^ items[0].key;
+  for (int shift = 0; shift < 64; shift += 8) {
+    if ((differing >> shift & 0xFF) == 0) continue;
+    std::array<std::int64_t, 256> next{};
+    for (std::int64_t i = 0; i < length; ++i) ++next[items[i].key >> shift & 0xFF];
+    std::int64_t total = 0;
+    for (std::int64_t& place : next) total += std::exchange(place, total);
+    for (std::int64_t i = 0; i < length; ++i) spare[next[items[i].key >> shift & 0xFF]++] = items[i];
+    std::swap(items, spare);
+  }
+  return items;
+}
+
+/// The output is not empty, here and below.
+template <class T>
+void argsort_kernel(const Launch& launch) {
+  const auto how = launch.parameters.as<OrderParameters>();
+  const Axis axis = how.axis;
+  const std::int64_t count = launch.view(ops::Argsort::indices).numel / (axis.outer * axis.inner);
+  parallel_for(axis.outer * axis.inner, costly_grain / axis.length, [&](Range lines) {
+    const Scratch<Ranked> items(host_backend().pool(), 2 * axis.length);
+    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      const T* input =
+          launch.data<T>(ops::Argsort::input) + line / axis.inner * axis.length * axis.inner + line % axis.inner;
+      std::int64_t* output =
+          launch.data<std::int64_t>(ops::Argsort::indices) + line / axis.inner * count * axis.inner + line % axis.inner;
+      for (std::int64_t i = 0; i < axis.length; ++i)
+        items.get()[i] = {sort_key(input[i * axis.inner], how.descending), i};
+      const Ranked* sorted = sort_ranked(items.get(), items.get() + axis.length, axis.length, count);
+      for (std::int64_t i = 0; i < count; ++i) output[i * axis.inner] = sorted[i].index;
+    }
+  });
+}
+
+/// Floats are summed in double, as in PyTorch, and integers wrap.
+template <class T>
+void cumsum_kernel(const Launch& launch) {
+  using Total = std::conditional_t<std::integral<T>, std::uint64_t, double>;
+  const auto how = launch.parameters.as<OrderParameters>();
+  const Axis axis = how.axis;
+  const std::int64_t step = how.descending ? -axis.inner : axis.inner;
+  T* const output = launch.data<T>(ops::Cumsum::output);
+  const T* const input = launch.data<T>(ops::Cumsum::input);
+  for_column_blocks(axis, elementwise_grain, [&](std::int64_t outer, std::int64_t first, std::int64_t width) {
+    std::int64_t at = (outer * axis.length + (how.descending ? axis.length - 1 : 0)) * axis.inner + first;
+    if (width == 1) {
+      Total total = 0;
+      for (std::int64_t i = 0; i < axis.length; ++i, at += step)
+        output[at] = static_cast<T>(total += static_cast<Total>(input[at]));
+      return;
+    }
+    std::array<Total, column_block> totals;
+    std::fill_n(totals.begin(), width, Total{0});
+    for (std::int64_t i = 0; i < axis.length; ++i, at += step) {
+      for (std::int64_t k = 0; k < width; ++k)
+        output[at + k] = static_cast<T>(totals.data()[k] += static_cast<Total>(input[at + k]));
+    }
+  });
+}
+
+GRADWELL_LAZY void pick_classes_kernel(const Launch& launch) {
+  const std::int64_t length = launch.view(ops::PickClasses::running_sums).sizes[1];
+  const std::int64_t count = launch.view(ops::PickClasses::classes).sizes[1];
+  parallel_for(launch.view(ops::PickClasses::classes).numel, costly_grain, [&](Range range) {
+    for (std::int64_t i = range.begin; i < range.end; ++i) {
+      const std::int64_t first = i / count * length;
+      launch.data<std::int64_t>(ops::PickClasses::classes)[i] =
+          pick_class(launch.data<double>(ops::PickClasses::running_sums) + first,
+                     launch.data<double>(ops::PickClasses::weights) + first, length,
+                     launch.data<double>(ops::PickClasses::points)[i]);
+    }
+  });
+}
+
+template <class T>
+inline constexpr CpuKernel kernel<ops::Argsort, T> = &argsort_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::Cumsum, T> = &cumsum_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::PickClasses, T> = &pick_classes_kernel<>;
+
+}  // namespace gradwell::detail::cpu

@@ -1,0 +1,45 @@
+// Launches sorts.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "gradwell/backends/cuda/context.cuh"
+#include "gradwell/ops/ordering/definitions.hpp"
+#include "gradwell_kernels/sorting.cuh"
+
+namespace gradwell::detail::cuda {
+
+/// `items` holds `count`, in lines of `length`, and has room for as many again. Returns the half that holds the result.
+inline const Ranked* sort_lines(Context& gpu, Ranked* items, std::int64_t count, std::int64_t length) {
+  Ranked* spare = items + count;
+  for (std::int64_t run = counted_run; run == counted_run || run / 2 < length; run *= 2) {
+    gpu.launch(&sort_runs_kernel, gpu.blocks_for(count), spare, items, count, Divider::by(length), run);
+    std::swap(items, spare);
+  }
+  return items;
+}
+
+inline void run_argsort(Context& gpu, const Launch& launch) {
+  const auto how = launch.parameters.as<OrderParameters>();
+  const Places all = Places::of(how.axis);
+  const Scratch<Ranked> items(gpu.backend().pool(), 2 * all.count);
+  visit(launch.view(ops::Argsort::input).type().dtype, [&]<class T>(std::type_identity<T>) {
+    if constexpr (Half<T>) {
+      fail_type(launch, dtype_of<T>);
+    } else {
+      gpu.launch(&make_keys_kernel<T>, gpu.blocks_for(all.count), items.get(), launch.data<T>(ops::Argsort::input), all,
+                 how.descending);
+    }
+  });
+  const Ranked* sorted = sort_lines(gpu, items.get(), all.count, how.axis.length);
+  const Places kept = Places::of(
+      {how.axis.outer, launch.view(ops::Argsort::indices).numel / (how.axis.outer * how.axis.inner), how.axis.inner});
+  gpu.launch(&read_order_kernel, gpu.blocks_for(kept.count), launch.data<std::int64_t>(ops::Argsort::indices), kept,
+             sorted, how.axis.length);
+}
+
+template <>
+inline constexpr Launcher launcher<ops::Argsort> = &run_argsort;
+
+}  // namespace gradwell::detail::cuda

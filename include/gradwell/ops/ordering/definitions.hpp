@@ -1,0 +1,110 @@
+// The ops that sort or scan along one dimension, and the arithmetic that their back ends share. Operands are
+// contiguous.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "gradwell/base/search.hpp"
+#include "gradwell/ops/axis.hpp"
+#include "gradwell/runtime/launch.hpp"
+
+namespace gradwell {
+
+/// Options of `sort` and `argsort`.
+struct SortOptions {
+  bool descending = false;  ///< puts the largest first
+  bool stable = true;       ///< has no effect: equal values always keep their order
+};
+
+/// Options of `topk`.
+struct TopkOptions {
+  bool largest = true;  ///< false takes the smallest
+  bool sorted = true;   ///< has no effect: the result is always sorted
+};
+
+}  // namespace gradwell
+
+namespace gradwell::detail {
+
+struct OrderParameters {
+  Axis axis;
+  bool descending = false;
+};
+
+namespace ops {
+
+/// The first indices of a stable sort: int64 [outer, count, inner], from [outer, length, inner].
+struct Argsort {
+  GRADWELL_OPERANDS(indices, input);
+  using Parameters = OrderParameters;
+  GRADWELL_OP(.name = "argsort", .types = ordered_types);
+};
+
+/// With `descending`, it sums from the end.
+struct Cumsum {
+  GRADWELL_OPERANDS(output, input);
+  using Parameters = OrderParameters;
+  GRADWELL_OP(.name = "cumsum", .types = float_types | DType::int64);
+};
+
+/// For each of `points` [rows, count], the class whose share of `running_sums` [rows, classes] of the weights holds it.
+struct PickClasses {
+  GRADWELL_OPERANDS(classes, running_sums, points, weights);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "pick_classes", .types = DType::float64);
+};
+
+}  // namespace ops
+
+/// A sort key and its place. No two in a line are equal, so any sort of them is stable.
+struct alignas(16) Ranked {
+  std::uint64_t key;
+  std::int64_t index;
+
+  GRADWELL_HOST_DEVICE bool operator<(const Ranked& other) const {
+    return key < other.key || (key == other.key && index < other.index);
+  }
+};
+
+/// A number that orders as the value does. NaN is the largest, and the zeros are equal.
+template <class T>
+GRADWELL_HOST_DEVICE std::uint64_t sort_key(T value, bool descending) {
+  constexpr std::uint64_t top = std::uint64_t{1} << 63;
+  std::uint64_t key = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    const double wide = value == 0 ? 0 : static_cast<double>(value);
+    memcpy(&key, &wide, sizeof(key));
+    key = value != value ? ~std::uint64_t{0} : key >= top ? ~key : key | top;  // NOLINT(misc-redundant-expression)
+  } else {
+    key = static_cast<std::uint64_t>(static_cast<std::int64_t>(value)) ^ top;
+  }
+  return descending ? ~key : key;
+}
+
+/// The class whose share of the running sum holds `point`. Rounding cannot make that one with no weight.
+GRADWELL_HOST_DEVICE inline std::int64_t pick_class(const double* sums, const double* weights, std::int64_t classes,
+                                                    double point) {
+  std::int64_t picked = first_place(classes - 1, [&](std::int64_t i) { return sums[i] >= point; });
+  while (picked > 0 && weights[picked] == 0) --picked;
+  return picked;
+}
+
+}  // namespace gradwell::detail
+
+#define GRADWELL_ORDERING_OPS(X) X(ops::Argsort) X(ops::Cumsum) X(ops::PickClasses)
+
+// clang-format off
+#define GRADWELL_ORDERING_METHODS(METHOD, IN_PLACE) \
+  METHOD(max, (), (), Tensor) \
+  template <detail::Integer Dim> METHOD(max, (Dim dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<T>) \
+  template <class U> METHOD(max, (const Tensor<U>& other), (other), Tensor<detail::Common<Tensor, Tensor<U>>>) \
+  METHOD(min, (), (), Tensor) \
+  template <detail::Integer Dim> METHOD(min, (Dim dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<T>) \
+  template <class U> METHOD(min, (const Tensor<U>& other), (other), Tensor<detail::Common<Tensor, Tensor<U>>>) \
+  METHOD(sort, (std::int64_t dim = -1, const SortOptions& options = {}), (dim, options), ValuesAndIndices<T>) \
+  METHOD(argsort, (std::int64_t dim = -1, const SortOptions& options = {}), (dim, options), Tensor<std::int64_t>) \
+  METHOD(topk, (std::int64_t k, std::int64_t dim = -1, const TopkOptions& options = {}), (k, dim, options), ValuesAndIndices<T>) \
+  METHOD(cumsum, (std::int64_t dim), (dim), Tensor<detail::Summed<T>>)
+// clang-format on

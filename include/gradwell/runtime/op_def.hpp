@@ -1,0 +1,96 @@
+// An op that has kernels is one struct in `detail::ops`, in its family's definitions.hpp:
+//
+//   struct Cumsum {
+//     GRADWELL_OPERANDS(output, input);
+//     using Parameters = OrderParameters;
+//     GRADWELL_OP(.name = "cumsum", .types = float_types | DType::int64);
+//   };
+//
+// Kernels take operands by these names. The profiler, the compiler's passes and the back ends ask its OpDef.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gradwell/base/config.hpp"
+#include "gradwell/base/dtype.hpp"
+#include "gradwell/base/inline_bytes.hpp"
+
+/// Names an op's operands: as positions for its kernels, and as the fields of `Operands` for `launch`. The first is
+/// always a view, and is written.
+#define GRADWELL_OPERANDS(...)                             \
+  enum Index : std::size_t { __VA_ARGS__, operand_count }; \
+  struct Operands {                                        \
+    Operand __VA_ARGS__;                                   \
+  }
+
+/// Takes the fields of an OpDef. Its address stands for the op, so it must exist once in a process.
+#define GRADWELL_OP(...) GRADWELL_SHARED static constexpr OpDef def = {__VA_ARGS__}
+
+namespace gradwell::detail {
+
+struct Launch;
+
+/// An op's `Parameters`, with their type erased.
+using ParameterBytes = InlineBytes<64>;
+struct NoParameters {};
+
+inline constexpr std::size_t no_operand = ~std::size_t{0};
+
+enum class OpKind : std::uint8_t {
+  other,
+  formula,    ///< elementwise arithmetic, from formulas.inl. On a half type, its immediates are floats.
+  copy,       ///< elementwise too: its one input, converted to the output's type
+  transfer,   ///< between two devices; the back end does it with no kernel
+  update,     ///< an optimizer's step, whose operands repeat for each parameter
+  user_code,  ///< it may do more than its operands say
+};
+
+/// How one launch of a matmul or a convolution treats the output's channels.
+struct ProductTraits {
+  bool takes_bias;
+  bool is_forward;         ///< its CPU kernel can hand finished parts of the output to a chain of elementwise ops
+  bool packs_weight;       ///< its CPU kernel can keep an unchanged weight packed
+  int channel_dim;         ///< of the output
+  int weight_channel_dim;  ///< the weight's dimension that runs over the output's channels, or -1
+};
+
+/// What the compiler may fold into an op: a ReLU, and for a product a bias too.
+struct Epilogue {
+  bool (*has_relu)(const ParameterBytes& parameters);
+  void (*set_relu)(ParameterBytes& parameters, bool relu);
+  ProductTraits (*product)(const ParameterBytes& parameters, int output_dims);  ///< null if it is none
+
+  /// For parameters that have a field `relu`.
+  template <class Parameters>
+  static constexpr Epilogue of(decltype(product) traits = nullptr) {
+    return {[](const ParameterBytes& bytes) { return bytes.as<Parameters>().relu; },
+            [](ParameterBytes& bytes, bool relu) {
+              auto parameters = bytes.as<Parameters>();
+              parameters.relu = relu;
+              bytes = parameters;
+            },
+            traits};
+  }
+};
+
+struct OpDef {
+  const char* name;
+  TypeSet types;  ///< those that it has kernels for
+  OpKind kind = OpKind::other;
+
+  // Its cost.
+  double (*flops)(const Launch&) = nullptr;  ///< null for one for each element of the largest floating operand
+  std::size_t traffic_limit = no_operand;    ///< it touches no more elements of any operand than this one has
+
+  // For the compiler.
+  std::size_t optional_output = no_operand;  ///< may be made absent if nothing reads it
+  Epilogue epilogue = {};                    ///< nulls if nothing can be folded in
+
+  [[nodiscard]] constexpr bool is_elementwise() const { return kind == OpKind::formula || kind == OpKind::copy; }
+};
+
+/// The `flops` of an op that only moves data.
+inline double no_flops(const Launch& /*launch*/) { return 0; }
+
+}  // namespace gradwell::detail

@@ -1,0 +1,75 @@
+// `run` is the one function that starts a launch.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "gradwell/runtime/cpu_fallback.hpp"
+
+namespace gradwell::detail {
+
+GRADWELL_FUNCTION void execute(const Launch& launch) {
+  const View& output = launch.output();
+  if (launch.is_transfer()) {
+    const View& source = launch.view(ops::Transfer::source);
+    source.storage->check_copies(source.numel);
+    Backend& gpu = output.backend().device().is_cpu() ? source.backend() : output.backend();
+    gpu.copy(output.address(), output.backend().device(), source.address(), source.backend().device(),
+             static_cast<std::size_t>(output.numel * output.type().bytes), launch.parameters.as<CopyOrder>());
+  } else {
+    for (const Operand& operand : launch.operands) {
+      if (operand.view == nullptr) continue;
+      if (&operand.view->backend() != &output.backend()) check_same_device(launch.name(), output, *operand.view);
+      operand.view->storage->check_copies(operand.view->numel);
+    }
+    falls_back_to_cpu(launch) ? run_on_cpu(launch) : output.backend().run(launch);
+  }
+  for (const Operand& operand : launch.operands) {
+    if (operand.access >= Access::write) operand.view->storage->note_write();
+  }
+}
+
+class Observer;
+
+/// The innermost one on this thread.
+GRADWELL_SHARED inline constinit thread_local Observer* current_observer = nullptr;
+
+/// Sees all that its thread computes, from its construction on. Several may be nested.
+class Observer {
+ public:
+  Observer() : outer_(std::exchange(current_observer, this)) {}
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() { detach(); }
+
+  /// It must call `proceed`.
+  virtual void around(const Launch& launch) = 0;
+  /// Whether compiled functions must run op by op.
+  [[nodiscard]] virtual bool needs_each_op() const { return false; }
+  virtual void before_derivative(const char* /*op*/) {}
+  virtual void after_derivative(const char* /*op*/, std::size_t /*input*/, const View& /*gradient*/) {}
+
+  [[nodiscard]] Observer* outer() const { return outer_; }
+
+ protected:
+  void proceed(const Launch& launch) const { outer_ != nullptr ? outer_->around(launch) : execute(launch); }
+
+  void detach() {
+    for (Observer** link = &current_observer; *link != nullptr; link = &(*link)->outer_) {
+      if (*link != this) continue;
+      *link = std::exchange(outer_, nullptr);
+      return;
+    }
+  }
+
+ private:
+  Observer* outer_;
+};
+
+inline void run(const Launch& launch) {
+  if (current_observer != nullptr) [[unlikely]]
+    return current_observer->around(launch);
+  execute(launch);
+}
+
+}  // namespace gradwell::detail

@@ -1,0 +1,52 @@
+// Tells whether a parameter's gradient is still to be applied, so that a checkpoint knows whether to keep it.
+//
+// In a GAN, the generator's backward pass leaves gradients in the discriminator that the loop later discards. Where two
+// optimizers accumulate at different rates, the same state means that the gradient is still needed. The earlier steps
+// tell the two apart: only in the second case has a gradient been applied that outlived another optimizer's step.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+
+#include "gradwell/base/config.hpp"
+
+namespace gradwell::detail {
+
+/// How many steps all optimizers have taken.
+GRADWELL_SHARED inline constinit std::atomic<std::uint64_t> optimizer_steps{0};
+
+/// `version` is that of the parameter's storage, which a step advances.
+class GradientHistory {
+ public:
+  /// Call it before the gradient is set or added to.
+  void note_change(bool had_gradient, std::uint64_t version) {
+    if (!had_gradient || is_applied(version)) first_step_ = optimizer_steps.load(std::memory_order_relaxed);
+    version_ = version;
+  }
+  /// A gradient from a file has no known age.
+  void note_restored() { first_step_ = unknown; }
+  /// Call it before the step that applies the gradient is counted.
+  void note_step(std::uint64_t version) {
+    if (is_applied(version) || first_step_ == unknown) return;
+    habit_ = std::max(habit_, has_outlived_a_step() ? Habit::applied_late : Habit::applied_at_once);
+  }
+
+  [[nodiscard]] bool is_applied(std::uint64_t version) const { return version != version_; }
+  /// Whether it has outlived another optimizer's step, which none of the parameter's applied gradients did.
+  [[nodiscard]] bool is_left_over() const { return habit_ == Habit::applied_at_once && has_outlived_a_step(); }
+
+ private:
+  enum class Habit : std::uint8_t { never_applied, applied_at_once, applied_late };
+  static constexpr std::uint64_t unknown = ~std::uint64_t{0};
+
+  [[nodiscard]] bool has_outlived_a_step() const {
+    return first_step_ != unknown && first_step_ != optimizer_steps.load(std::memory_order_relaxed);
+  }
+
+  std::uint64_t version_ = 0;
+  std::uint64_t first_step_ = unknown;  ///< `optimizer_steps` when the gradient began to accumulate
+  Habit habit_ = Habit::never_applied;
+};
+
+}  // namespace gradwell::detail

@@ -1,0 +1,63 @@
+// Makes `x[mask] += 1` change x, as it does in Python, while `auto y = x[mask]; y += 1` does not.
+//
+// Indexing by a tensor gives an ordinary copy. Its argument, a Subscript, is a temporary, and so lives to the end of
+// the caller's full expression. Until then the copy points to it, and an assigning operator that is given the unnamed
+// copy writes the result back. Afterwards nothing links the copy to its source, or keeps the source alive.
+#pragma once
+
+#include <utility>
+
+#include "gradwell/tensor/handle.hpp"
+
+namespace gradwell::detail {
+
+class Subscript {
+ public:
+  using WriteBack = void (*)(const Subscript& subscript, const Handle& values);
+
+  Subscript() = default;
+  template <class Index>
+  Subscript(const Tensor<Index>& places) : indices(1, places) {}
+  Subscript(const Subscript&) = delete;
+  Subscript& operator=(const Subscript&) = delete;
+  ~Subscript() {
+    if (copy_) copy_->subscript = nullptr;
+  }
+
+  /// `copy` holds `source[indices]`.
+  void link(const Handle& copy, WriteBack function) {
+    copy_ = Ref<TensorCore>::share(core_of(copy));
+    copy_->subscript = this;
+    write_back_ = function;
+  }
+
+  /// The subscript of the unnamed copy that indexing has just made, or null. A function that is given the copy has a
+  /// name for it, so a temporary there is one more owner, and does not count.
+  [[gnu::noinline]] static const Subscript* of(const Handle& unnamed) {
+    const TensorCore& core = core_of(unnamed);
+    return core.owners() == 2 ? core.subscript : nullptr;
+  }
+
+  /// Runs an assigning operator's `change` on an unnamed tensor, and writes it back if indexing has just made it.
+  template <class Change>
+  static void assign(const Handle& unnamed, const Change& change) {
+    const Subscript* const subscript = of(unnamed);
+    if (subscript != nullptr) view_of(unnamed).storage->is_copy_of_view = false;
+    change();
+    if (subscript != nullptr) subscript->write_back_(*subscript, unnamed);
+  }
+
+  static void refuse_lost_write(const char* op, const Handle& unnamed) {
+    if (of(unnamed) == nullptr) return;
+    fail({op, ": indexing by a tensor gives a copy, so this write would be lost: use x.index_put_({indices}, values)"});
+  }
+
+  Handle source;
+  List<Handle> indices;
+
+ private:
+  Ref<TensorCore> copy_;
+  WriteBack write_back_ = nullptr;
+};
+
+}  // namespace gradwell::detail

@@ -1,0 +1,253 @@
+// Tensor<T>, and with it AnyTensor.
+//
+// A method that computes only forwards to a function in ops/ or autograd/, which argument-dependent lookup finds when
+// the method is first used. Each family lists its methods in its definitions.hpp.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "gradwell/base/number.hpp"
+#include "gradwell/ops/definitions.hpp"
+#include "gradwell/runtime/exposed_copies.hpp"
+#include "gradwell/tensor/subscript.hpp"
+#include "gradwell/tensor/type_rules.hpp"
+
+namespace gradwell {
+
+class TensorList;
+template <class T>
+struct ValuesAndIndices;
+
+/// Options of `Tensor::backward`.
+struct BackwardOptions {
+  bool retain_graph = false;  ///< keeps the saved tensors, so that the graph can be differentiated again
+  bool create_graph = false;  ///< records the pass itself, for higher derivatives; implies `retain_graph`
+};
+
+namespace detail {
+
+/// The first argument of the functions behind those methods that have no public function of the same name.
+struct Method {};
+
+// A member hides the function of its name, and with it argument-dependent lookup. Naming one of these undoes that.
+namespace adl {
+#define GRADWELL_DECLARE(name, ...) void name();
+GRADWELL_ALL_METHODS(GRADWELL_DECLARE, GRADWELL_DECLARE)
+#undef GRADWELL_DECLARE
+template <class>
+void cast();
+}  // namespace adl
+
+/// The address for `Tensor::data`.
+GRADWELL_FUNCTION std::byte* users_pointer(const Handle& tensor, bool can_write) {
+  const View& view = view_of(tensor);
+  note_host_access(view);
+  if (!view.contiguous && view.storage->reordering && !same_steps(view, nominal_layout(view))) {
+    fail({"data: the tensor of shape ", view.sizes, " has strides ", view.strides, " where PyTorch's has ",
+          nominal_layout(view).strides,
+          ", since an op such as a convolution chose a faster order in memory: ", "call contiguous() first"});
+  }
+  if (view.storage->is_tied()) {
+    if (!view.storage->reordering) {
+      ExposedCopies::watch(*view.storage);
+    } else if (can_write) {
+      fail(
+          {"data: a contiguous or reshaped copy of this channels-last tensor would miss a write through the pointer, "
+           "while PyTorch shares their memory: call data() on a const tensor, or first set y = y.contiguous()"});
+    }
+  }
+  if (can_write) view.storage->expose();
+  return view.address();
+}
+
+template <class T>
+Tensor<T> typed(Handle&& tensor) {
+  return {std::move(tensor), Unchecked{}};
+}
+
+template <class T>
+Tensor<T> typed(const Handle& tensor) {
+  return {Handle(tensor), Unchecked{}};
+}
+
+}  // namespace detail
+
+/// A shared handle on a tensor: copies see the same elements, and `const` protects the handle, not them. `clone()`
+/// copies.
+///
+/// Beside the methods below, it has one for each everyday op: `x.sum(1)` is `sum(x, 1)`. Those that end in an
+/// underscore, such as `add_`, `clamp_`, `scatter_` and `normal_`, write their result to this tensor and return it.
+/// They throw for a leaf that requires grad, unless a NoGrad is held.
+/// @tparam T  float, double, bfloat16, float16, bool, uint8_t, int8_t to int64_t, or AnyType.
+template <class T>
+class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, AnyTensor> {
+  using Base = std::conditional_t<detail::Untyped<T>, detail::Handle, AnyTensor>;
+
+ public:
+  /// The element type.
+  using value_type = T;
+
+  /// An undefined tensor.
+  Tensor() = default;
+  /// For the library's own use.
+  Tensor(detail::Handle&& handle, detail::Unchecked tag) noexcept : Base(std::move(handle), tag) {}
+  /// For the library's own use.
+  explicit Tensor(detail::Ref<detail::TensorCore> core) : Base(std::move(core)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+  // Only a named handle can be assigned: `x[0] = y` would rebind a temporary and change nothing. Use copy_.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+
+  /// The same tensor, with its type known at compile time.
+  /// @throws Error if it holds another type.
+  template <class U>
+  [[nodiscard]] Tensor<U> as() const {
+    if constexpr (!detail::Untyped<U>) {
+      if (this->defined() && this->dtype() != dtype_of<U>)
+        detail::fail({"as: the tensor holds ", this->dtype(), ", not ", dtype_of<U>, ": use cast to convert it"});
+    }
+    return detail::typed<U>(*this);
+  }
+  /// `cast<U>(*this)`
+  template <class U>
+  [[nodiscard]] Tensor<U> cast() const {
+    using detail::adl::cast;
+    return cast<U>(*this);
+  }
+  /// This tensor if it is on that device, and otherwise a copy there. Gradients flow back through the copy.
+  [[nodiscard]] Tensor to(Device device) const { return detail::typed<T>(to_method(detail::Method{}, *this, device)); }
+  /// `to(Device::cpu())`
+  [[nodiscard]] Tensor cpu() const { return to(Device::cpu()); }
+
+  /// The address of the first element, on the tensor's device. The others follow `strides()`.
+  /// @throws Error if an op gave the tensor another order in memory than PyTorch would: call `contiguous()` first.
+  T* data() requires(!detail::Untyped<T>) { return reinterpret_cast<T*>(detail::users_pointer(*this, true)); }
+  /// The same, for reading only.
+  [[nodiscard]] const T* data() const requires(!detail::Untyped<T>) {
+    return reinterpret_cast<T*>(detail::users_pointer(*this, false));
+  }
+  /// The one element, which an AnyTensor gives as a double. It waits for a GPU.
+  /// @throws Error if there is not exactly one, or if a double would round an AnyTensor's integer.
+  [[nodiscard]] std::conditional_t<detail::Untyped<T>, double, T> item() const {
+    return item_method(detail::Method{}, *this);
+  }
+  /// The elements in row-major order. It waits for a GPU.
+  [[nodiscard]] std::vector<T> to_vector() const requires(!detail::Untyped<T>) {
+    return to_vector_method(detail::Method{}, *this);
+  }
+
+  /// Like `reshape`, but never an independent copy. A convolution's channels-last result is copied, and writes then
+  /// throw.
+  /// @throws Error if the shape does not fit, or if no strides can give it.
+  [[nodiscard]] Tensor view(const Shape& shape) const {
+    return detail::typed<T>(view_method(detail::Method{}, *this, shape));
+  }
+  /// `view(other.shape())`
+  [[nodiscard]] Tensor view_as(const AnyTensor& other) const { return view(detail::sizes_of(other)); }
+  /// `reshape(other.shape())`
+  [[nodiscard]] Tensor reshape_as(const AnyTensor& other) const { return reshape(detail::sizes_of(other)); }
+  /// `expand(other.shape())`
+  [[nodiscard]] Tensor expand_as(const AnyTensor& other) const { return expand(detail::sizes_of(other)); }
+
+  /// `select(0, index)`
+  Tensor operator[](std::int64_t index) const { return select(0, index); }
+  /// A copy of the rows that a tensor of integers names, or of the elements where a mask is true. A 0-d index gives a
+  /// view. `x[indices] += y` and its kind change `x`, as in Python.
+  Tensor operator[](detail::Subscript&& indices) const {
+    return detail::typed<T>(subscript_method(detail::Method{}, *this, indices));
+  }
+
+  /// Copies the elements of `source`, from any device, and returns this tensor.
+  /// @throws Error if `source` does not broadcast to this shape.
+  template <class U>
+  Tensor copy_(const Tensor<U>& source) const& {
+    detail::check_same_type("copy_", *this, source);
+    copy_method(detail::Method{}, *this, source);
+    return *this;
+  }
+  /// Sets every element, and returns this tensor.
+  /// @throws Error if the value does not fit the element type.
+  template <detail::Scalar Value>
+  Tensor fill_(Value value) const& {
+    fill_method(detail::Method{}, *this, value);
+    return *this;
+  }
+  /// `fill_(0)`
+  Tensor zero_() const& { return fill_(0); }
+  /// On `x[mask]`, which is a copy, this throws.
+  template <class U>
+  Tensor copy_(const Tensor<U>& source) const&& {
+    detail::Subscript::refuse_lost_write("copy_", *this);
+    return copy_(source);
+  }
+  /// On `x[mask]`, which is a copy, this throws.
+  template <detail::Scalar Value>
+  Tensor fill_(Value value) const&& {
+    detail::Subscript::refuse_lost_write("fill_", *this);
+    return fill_(value);
+  }
+  /// On `x[mask]`, which is a copy, this throws.
+  Tensor zero_() const&& {
+    detail::Subscript::refuse_lost_write("zero_", *this);
+    return zero_();
+  }
+
+  /// Makes this leaf get a gradient from `backward`, or not. Returns this tensor.
+  /// @throws Error if it is not floating, or is the result of an op.
+  Tensor requires_grad_(bool requires_grad = true) const {
+    requires_grad_method(detail::Method{}, *this, requires_grad);
+    return *this;
+  }
+  /// The sum of the gradients that backward passes have given this leaf. It is undefined until one reaches it.
+  [[nodiscard]] Tensor grad() const { return detail::typed<T>(grad_method(detail::Method{}, *this)); }
+  /// Replaces `grad()`. `{}` clears it.
+  /// @throws Error if the gradient has another shape, type or device.
+  void set_grad(const AnyTensor& gradient) const { set_grad_method(detail::Method{}, *this, gradient); }
+  /// Adds this scalar's gradient to the `grad()` of each leaf that it depends on.
+  /// @throws Error if it has several elements, does not require grad, or has been through a backward pass.
+  void backward(const BackwardOptions& options = {}) const { backward_method(detail::Method{}, *this, {}, options); }
+  /// The same for a tensor of any shape, given the gradient with respect to it.
+  template <class U>
+  void backward(const Tensor<U>& gradient, const BackwardOptions& options = {}) const {
+    detail::require_same_type<T, U>();
+    if (!gradient.defined()) detail::fail_undefined();
+    backward_method(detail::Method{}, *this, gradient, options);
+  }
+  /// `hook(gradient)` runs when this tensor's gradient is complete, and may return another to take its place.
+  /// @throws Error if the tensor does not require grad.
+  template <class Function>
+  HookHandle register_hook(Function hook) const {
+    return register_hook_method(detail::Method{}, *this, std::move(hook));
+  }
+
+#define GRADWELL_ARGUMENTS(...) __VA_OPT__(, ) __VA_ARGS__
+#define GRADWELL_METHOD(name, parameters, arguments, ...) \
+  [[nodiscard]] __VA_ARGS__ name parameters const {       \
+    using detail::adl::name;                              \
+    return name(*this GRADWELL_ARGUMENTS arguments);      \
+  }
+#define GRADWELL_IN_PLACE(name, parameters, arguments)                  \
+  Tensor name parameters const {                                        \
+    name##method(detail::Method{}, *this GRADWELL_ARGUMENTS arguments); \
+    return *this;                                                       \
+  }
+  GRADWELL_ALL_METHODS(GRADWELL_METHOD, GRADWELL_IN_PLACE)
+#undef GRADWELL_IN_PLACE
+#undef GRADWELL_METHOD
+#undef GRADWELL_ARGUMENTS
+};
+
+/// The result of ops that pick elements: `auto [values, indices] = max(x, 1);`
+template <class T>
+struct ValuesAndIndices {
+  Tensor<T> values;              ///< the elements
+  Tensor<std::int64_t> indices;  ///< where each was in the input
+};
+
+}  // namespace gradwell
