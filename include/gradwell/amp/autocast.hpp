@@ -20,11 +20,13 @@ inline constexpr HalfMath half_math{half_product<H>, &convolve_in<H>};
 
 }  // namespace detail
 
-/// For its scope, this thread's products of floats round their operands to H, and sum in float. Tensors keep their
-/// types, so the weights are the master copy. A derivative follows its op, wherever `backward` is called.
+/// A scope guard for mixed precision. While it lives, this thread's float matrix products, and convolutions on a GPU,
+/// round their operands to `H` and accumulate in float. Tensors keep their types, so the weights are the master copy.
+/// An op's backward uses the precision of its forward, wherever `backward` is called.
 template <detail::Half H = bfloat16>
 class [[nodiscard]] Autocast {
  public:
+  /// Turns autocast on until the guard is destroyed, or off if `enabled` is false.
   explicit Autocast(bool enabled = true)
       : scope_(detail::current_autocast, enabled ? &detail::half_math<H> : nullptr) {}
 
@@ -32,6 +34,7 @@ class [[nodiscard]] Autocast {
   detail::Scoped<const detail::HalfMath*> scope_;
 };
 
+/// Whether an enabled `Autocast` is in effect on this thread.
 inline bool is_autocast_enabled() { return detail::current_autocast != nullptr; }
 
 }  // namespace gradwell

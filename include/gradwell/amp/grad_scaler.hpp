@@ -1,5 +1,5 @@
-// Loss scaling. All of its state is in tensors, and the optimizer's kernel decides whether to skip a step, so it never
-// waits for a GPU, and a compiled step replays it.
+// Loss scaling. The scale and its counters are tensors, and the optimizer's kernel decides whether to skip a step. So
+// the host never waits for a GPU, and a compiled training step can replay the scaler.
 #pragma once
 
 #include <algorithm>
@@ -14,23 +14,26 @@
 
 namespace gradwell::amp {
 
+/// Options of `GradScaler`.
 struct GradScalerOptions {
-  Device device = {};
-  double init_scale = 65536;
-  double growth_factor = 2;
-  double backoff_factor = 0.5;
-  std::int64_t growth_interval = 2000;
-  bool enabled = true;
+  Device device = {};                   ///< where the scale and its counters are kept
+  double init_scale = 65536;            ///< the first scale; finite and above 0
+  double growth_factor = 2;             ///< multiplies the scale after `growth_interval` good steps; above 1
+  double backoff_factor = 0.5;          ///< multiplies the scale after an overflow; between 0 and 1
+  std::int64_t growth_interval = 2000;  ///< the consecutive steps without overflow before the scale grows
+  bool enabled = true;                  ///< if false, nothing is scaled and `step` just steps the optimizer
 };
 
-/// Keeps small gradients from vanishing in float16: `scaler.scale(loss).backward(); scaler.step(optimizer);
-/// scaler.update();`
+/// Scales the loss up so that small gradients do not underflow in float16. Each training step is:
+/// `scaler.scale(loss).backward(); scaler.step(optimizer);` `scaler.update();`
 template <class T = float>
 class GradScaler {
   using Count = std::int64_t;
   using Bool = bool;
 
  public:
+  /// Starts at `init_scale`.
+  /// @throws Error if an option is out of range.
   explicit GradScaler(const GradScalerOptions& options = {})
       : options_(options),
         scale_(full<T>({}, options.init_scale, options.device)),
@@ -54,7 +57,7 @@ class GradScaler {
   GradScaler& operator=(GradScaler&&) noexcept = default;
   ~GradScaler() = default;
 
-  /// A loss of a half type comes back as float, which can hold the product.
+  /// Multiplies `loss` by the current scale. A half type comes back as float, which can hold the product.
   template <class U>
   [[nodiscard]] Tensor<detail::Widened<U>> scale(const Tensor<U>& loss) const {
     auto wide = detail::widened(loss);
@@ -70,7 +73,10 @@ class GradScaler {
     return scaled;
   }
 
-  /// Divides the gradients by the scale, so that they can be clipped or read. `step` does it otherwise.
+  /// Divides the optimizer's gradients by the scale in place, so that they can be clipped or read. If you do not call
+  /// it, `step` does.
+  /// @throws Error if it was already done for this optimizer since `update`, if no scaled loss has gone backward, or if
+  /// a gradient is float16.
   void unscale_(const optim::Optimizer& optimizer) {
     if (!options_.enabled) return;
     if (const auto earlier = find(optimizer); earlier != unscaled_.end()) {
@@ -102,14 +108,16 @@ class GradScaler {
     unscaled_.emplace_back(&optimizer, std::move(overflowed));
   }
 
-  /// Steps the optimizer, unless one of its gradients is not finite.
+  /// Unscales the gradients if `unscale_` has not, and steps the optimizer unless one of them is not finite.
+  /// @throws Error if this optimizer has already stepped since `update`, or as `unscale_` does.
   void step(optim::Optimizer& optimizer) {
     if (!options_.enabled) return optimizer.step();
     if (find(optimizer) == unscaled_.end() || !find(optimizer)->second.defined()) unscale_(optimizer);
     optimizer.step_unless(std::exchange(find(optimizer)->second, {}));
   }
 
-  /// Lowers the scale after an overflow, and raises it after `growth_interval` steps without one.
+  /// Ends the iteration: lowers the scale after an overflow, and raises it after `growth_interval` steps without one.
+  /// @throws Error if a scaled loss went backward but the gradients were never unscaled.
   void update() {
     if (!options_.enabled) return;
     if (unscaled_.empty() && *use_ == Use::eager && !was_compiled_)
@@ -125,12 +133,16 @@ class GradScaler {
     overflowed_.zero_();
   }
 
-  /// It waits for a GPU.
+  /// The current scale, or 1 if disabled. Reading it waits for the device.
   [[nodiscard]] double get_scale() const { return options_.enabled ? scale_.item() : 1; }
+  /// The `enabled` option.
   [[nodiscard]] bool is_enabled() const { return options_.enabled; }
 
+  /// The scale and the count of steps towards its next growth. The tensors are shared with the scaler.
   [[nodiscard]] StateDict state_dict() const { return {{"scale", scale_}, {"_growth_tracker", clean_steps_}}; }
 
+  /// Restores what `state_dict` returned.
+  /// @throws Error if an entry is missing, unexpected or does not fit.
   void load_state_dict(const StateDict& state) {
     detail::StateFaults faults;
     faults.compare(state_dict(), state);
@@ -141,8 +153,8 @@ class GradScaler {
   }
 
  private:
-  /// How a scaled loss last went backward. A compiled function that leaves the step to its caller does so unseen at
-  /// each replay, so that use is not forgotten.
+  /// Whether a scaled loss last went backward eagerly or in a compiled function. Replays do not run the hook that sets
+  /// this, so an eager `update` must not reset `compiled`: the caller may be stepping after each replay.
   enum class Use : std::uint8_t { none, eager, compiled };
 
   auto find(const optim::Optimizer& optimizer) {
@@ -151,11 +163,11 @@ class GradScaler {
 
   GradScalerOptions options_;
   std::shared_ptr<std::atomic<Use>> use_ = std::make_shared<std::atomic<Use>>(Use::none);
-  bool was_compiled_ = false;  // a replay may then have unscaled, unseen
+  bool was_compiled_ = false;  // if so, a replay may have unscaled without adding to `unscaled_`
   Tensor<T> scale_;
   Tensor<Count> clean_steps_;
   Tensor<Bool> overflowed_;                                              // since the last update
-  std::vector<std::pair<const optim::Optimizer*, AnyTensor>> unscaled_;  // whether each overflowed, until its step
+  std::vector<std::pair<const optim::Optimizer*, AnyTensor>> unscaled_;  // each one's overflow flag, until it steps
 };
 
 }  // namespace gradwell::amp

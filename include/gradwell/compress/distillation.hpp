@@ -1,4 +1,4 @@
-// Teaching a small model a large one's answers (Hinton, Vinyals and Dean, 2015).
+// Knowledge distillation: training a small model on a large one's outputs (Hinton, Vinyals and Dean, 2015).
 #pragma once
 
 #include <cmath>
@@ -9,13 +9,15 @@
 
 namespace gradwell {
 
+/// Options of `distillation_loss`.
 struct DistillationOptions {
-  double temperature = 2;
-  double alpha = 0.5;  ///< the teacher's share of the loss, where there are labels
+  double temperature = 2;  ///< divides both models' logits; higher gives softer probabilities
+  double alpha = 0.5;      ///< the weight of the teacher's term, in the overload with labels
 };
 
-/// temperature² * KL(teacher ‖ student) of the softened classes, averaged over samples. The logits are
-/// [batch, classes, ...], as for cross_entropy. The teacher gets no gradient.
+/// temperature² * KL(teacher ‖ student) between the softmaxes of the logits / temperature, averaged over samples. The
+/// logits are [batch, classes, ...], as for `cross_entropy`. The teacher gets no gradient.
+/// @throws Error if the shapes differ or have no class dimension, or the temperature is not finite and above 0.
 template <class T, class U>
 Tensor<T> distillation_loss(const Tensor<T>& student, const Tensor<U>& teacher,
                             const DistillationOptions& options = {}) {
@@ -29,12 +31,13 @@ Tensor<T> distillation_loss(const Tensor<T>& student, const Tensor<U>& teacher,
   if (!(temperature > 0) || !std::isfinite(temperature))
     fail({op, ": the temperature must be finite and above 0, but is ", temperature});
   const auto taught = softmax(widened(detach(teacher)) / temperature, 1);
-  // A class that both have masked with -inf counts for nothing.
+  // A class that both models have masked with -inf must contribute 0, not NaN.
   const auto learnt = where(taught == 0, 0, log_softmax(widened(student) / temperature, 1));
   return cast<T>(mean(sum(kl_div(learnt, taught, {.reduction = Reduction::none}), 1)) * (temperature * temperature));
 }
 
-/// alpha * that + (1 - alpha) * cross_entropy(student, labels).
+/// `alpha * distillation_loss(student, teacher) + (1 - alpha) * cross_entropy(student, labels)`.
+/// @throws Error if `alpha` is not from 0 to 1.
 template <class T, class U, class Label>
 Tensor<T> distillation_loss(const Tensor<T>& student, const Tensor<U>& teacher, const Tensor<Label>& labels,
                             const DistillationOptions& options = {}) {

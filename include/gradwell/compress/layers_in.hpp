@@ -9,7 +9,8 @@
 
 namespace gradwell::detail {
 
-/// The modules of exactly this type, with their paths. A derived one may use its members in any way.
+/// The modules in `model` whose type is exactly `Wanted`, with their name prefixes. Derived classes are skipped, since
+/// they may use the layer's tensors in unknown ways.
 template <class Wanted>
 std::vector<std::pair<std::string, Wanted*>> layers_in(nn::Module& model) {
   auto* const wrapper = dynamic_cast<nn::AnyModule<typename Wanted::value_type>*>(&model);

@@ -1,5 +1,5 @@
-// Pruning single weights. They become zeros, and hooks keep them so: one on the gradient, and one after each
-// optimizer's step, whose momentum would otherwise move them.
+// Unstructured pruning. Pruned weights are set to zero, and two hooks keep them there: one masks the gradient, and one
+// masks the weight after each optimizer step, since momentum would otherwise move it.
 #pragma once
 
 #include <cmath>
@@ -14,13 +14,13 @@
 namespace gradwell {
 namespace detail {
 
-/// How many of `count` the share `amount` is, rounded as in PyTorch.
+/// The fraction `amount` of `count`, rounded as in PyTorch.
 inline std::int64_t count_to_prune(double amount, std::int64_t count) {
   if (!(amount >= 0 && amount <= 1)) fail({"prune: the amount must be a share from 0 to 1, but is ", amount});
   return std::llrint(amount * static_cast<double>(count));
 }
 
-/// False at the smallest of `scores`, which has one dimension.
+/// A mask over the one-dimensional `scores` that is false at the smallest fraction `amount` of them.
 template <class T>
 auto all_but_smallest(const Tensor<T>& scores, double amount) {
   using Bool = bool;
@@ -32,13 +32,15 @@ auto all_but_smallest(const Tensor<T>& scores, double amount) {
 
 namespace nn::prune {
 
-/// Dropping it leaves the masks in force.
+/// The masks that hold pruned weights at zero during training. Destroying this object leaves them in force: call
+/// `remove` to lift them.
 template <class T = float>
 class Masks {
  public:
-  using Mask = Tensor<bool>;
+  using Mask = Tensor<bool>;  ///< true where a weight is kept
 
-  /// Each mask has its weight's shape, and is true where that is kept.
+  /// Zeroes each weight where its mask in `kept` is false, and holds it there.
+  /// @throws Error unless there is one mask per weight, of the same shape, and each weight is a leaf of type `T`.
   Masks(const TensorList& weights, std::vector<Mask> kept) : masks_(std::move(kept)) {
     detail::refuse_if_tracing("pruning");
     if (weights.size() != masks_.size())
@@ -51,10 +53,13 @@ class Masks {
     for (std::size_t i = 0; i < weights.size(); ++i) hold(weights[i].as<T>(), masks_[i], hooks_);
   }
 
+  /// The number of masks.
   [[nodiscard]] std::size_t size() const { return masks_.size(); }
+  /// The mask of weight number `index`.
+  /// @throws std::out_of_range if there is none.
   const Mask& operator[](std::size_t index) const { return masks_.at(index); }
 
-  /// The zeros stay, and may train again.
+  /// Lifts the masks. The pruned weights stay zero until training changes them.
   void remove() {
     if (!hooks_) return;
     for (HookHandle& hook : *hooks_) hook.remove();
@@ -63,7 +68,7 @@ class Masks {
  private:
   using Hooks = std::vector<HookHandle>;
 
-  /// `handles` gets the hooks, unless the Masks that could remove them is gone.
+  /// Masks `weight` and installs its hooks. They are added to `handles`, unless the `Masks` that owns those is gone.
   static void hold(const Tensor<T>& weight, const Mask& mask, const std::weak_ptr<Hooks>& handles) {
     const auto masked = [mask](const AnyTensor& /*context*/, const AnyTensor& values) -> AnyTensor {
       return where(mask.to(values.device()), detail::typed<T>(values), 0);
@@ -77,7 +82,7 @@ class Masks {
     if (weight.grad().defined()) restore({}, weight.grad());
     detail::TensorCore& core = detail::core_of(weight);
     ++core.hooks_added;
-    // When `remove_units` cuts the weight down, its zeros stay masked.
+    // When `remove_units` replaces the weight with a smaller one, mask the zeros of that one.
     const auto carry_over = [handles](const AnyTensor& /*context*/, const AnyTensor& smaller) {
       hold(detail::typed<T>(smaller), detail::typed<T>(smaller) != 0, handles);
       return smaller;
@@ -101,7 +106,8 @@ inline std::vector<AnyTensor> weights_of(const Module& model) {
   return weights;
 }
 
-/// Prunes the share `amount` of each tensor, smallest first. Zeros count towards it.
+/// Prunes the fraction `amount` of each tensor, smallest magnitudes first. Existing zeros count towards it.
+/// @throws Error if `amount` is not from 0 to 1.
 template <class T = float>
 Masks<T> l1_unstructured(const TensorList& weights, double amount) {
   std::vector<typename Masks<T>::Mask> masks;
@@ -110,7 +116,8 @@ Masks<T> l1_unstructured(const TensorList& weights, double amount) {
   return {weights, std::move(masks)};
 }
 
-/// The same over all the tensors together.
+/// Prunes the fraction `amount` of all the tensors' elements taken together, smallest magnitudes first.
+/// @throws Error if there are no weights, or `amount` is not from 0 to 1.
 template <class T = float>
 Masks<T> global_unstructured(const TensorList& weights, double amount) {
   if (weights.size() == 0) detail::fail({"prune: there are no weights"});

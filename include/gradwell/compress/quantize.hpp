@@ -14,18 +14,18 @@
 namespace gradwell {
 namespace detail {
 
-/// A weight is values * row scale * column scale. `T` is float.
+/// Int8 storage: a weight is approximated by value * row scale * column scale. `T` is float.
 template <class T>
 struct Int8Weights {
   using Int8 = std::int8_t;
 
   static QuantizedWeight<T> from(const Tensor<T>& weight) {
-    // In blocks, so that the temporaries stay small beside a large table.
+    // Work in blocks of rows, so that the temporaries stay small even for a large embedding table.
     const std::int64_t block = std::max<std::int64_t>(1, (1 << 18) / weight.size(1));
 
-    // Columns of small weights get finer steps, since they often meet large inputs: without this, the outliers of
-    // GPT-2's last state cost 4% of its perplexity. A column with one huge weight must not lose its others, hence the
-    // cap.
+    // Columns of small weights get finer quantization steps, since they often multiply large inputs: without this, the
+    // outliers in GPT-2's last hidden state worsen its perplexity by 4%. The column scale is capped so that one huge
+    // weight does not round the rest of its column to zero.
     const Tensor<T> heights = maximum(amax(weight, 0), -amin(weight, 0));
     const Tensor<T> shares = heights / sort(heights).values[heights.numel() / 2];
     const Tensor<T> column_scales = where(shares < 2, maximum(shares, 1.0 / 64), 2);
@@ -94,8 +94,10 @@ struct HalfWeights {
 
 }  // namespace detail
 
-/// Replaces the weight of each `Linear<float>`, and of each `Embedding` that is tied to one. `Stored` is int8, bfloat16
-/// or float16. Those weights no longer train. To load the result, quantize a model of the same shape first.
+/// Quantizes, in place, the weight of each `Linear<float>` in `model`, and of each `Embedding` that is tied to one.
+/// Those weights no longer train. To load a saved result, first quantize a model of the same shape.
+/// @tparam Stored  `std::int8_t`, `bfloat16` or `float16`.
+/// @throws Error if there is no such layer, or a weight is not finite or overflows `Stored`.
 template <class Stored = std::int8_t>
 void quantize(nn::Module& model) {
   using namespace detail;
@@ -130,7 +132,8 @@ void quantize(nn::Module& model) {
     core_of(weight).is_replaced = true;
     replace_in(layers);
     replace_in(tables);
-    // Or the next layers would settle in this one's large block, and keep it from the system.
+    // Release the float weight's memory now. Otherwise the next layers would be allocated inside its large cached
+    // block, which could then not be returned to the system.
     weight = Tensor<T>{};
     empty_cache(quantized.values.device());
   }

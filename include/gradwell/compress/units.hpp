@@ -18,7 +18,8 @@
 namespace gradwell {
 namespace detail {
 
-/// A layer that makes units, the next one that mixes them, and the batch norms between.
+/// The layers that pruning a set of units changes: the one that outputs them, the next one that takes them as inputs,
+/// and the batch norms in between.
 template <class T>
 class UnitSpan {
  public:
@@ -39,7 +40,7 @@ class UnitSpan {
 
   explicit UnitSpan(End first) : first_(first), holds_images_(first.convolution != nullptr) {}
 
-  /// False for a layer that may mix the units, or that is unknown.
+  /// Extends the span over `module`. Returns false if that layer may mix the units, or is of an unknown type.
   bool pass_through(nn::Module& module) {
     using namespace nn;
     if (is_one_of<Identity, ReLU, Sigmoid, SiLU, Tanh, GELU, ELU, Softplus, LeakyReLU, Dropout>(module)) return true;
@@ -66,7 +67,8 @@ class UnitSpan {
     return all;
   }
 
-  /// A unit's score is the size of what it makes, times the norm of the weights that take it.
+  /// Removes the lowest-scoring units. A unit's score is the scale of its output (the norm of its incoming weights, or
+  /// the magnitude of the last batch norm's weight) times the norm of its outgoing weights.
   void prune(double amount) const {
     const NoGrad no_grad;
     const std::int64_t count = std::max<std::int64_t>(1, units() - count_to_prune(amount, units()));
@@ -128,7 +130,11 @@ class UnitSpan {
 
 namespace nn::prune {
 
-/// Removes the share `amount` of the units that `first` makes and `second` takes. Only elementwise ops may lie between.
+/// Removes the least important fraction `amount` of the units that `first` outputs and `second` takes, keeping at least
+/// one. Only elementwise ops may lie between the two. The layers get new, smaller parameters, so create the optimizer
+/// afterwards.
+/// @throws Error if the layers' sizes do not match, they are quantized or share a weight, or `amount` is not from 0 to
+/// 1.
 template <class T>
 void remove_units(Linear<T>& first, Linear<T>& second, double amount) {
   using Span = detail::UnitSpan<T>;
@@ -143,8 +149,9 @@ void remove_units(Linear<T>& first, Linear<T>& second, double amount) {
   span.prune(amount);
 }
 
-/// The same between each two Linear or Conv2d layers that only activations, dropout, batch norm, pooling and Flatten
-/// part.
+/// The same for every pair of Linear or ungrouped Conv2d layers in `model` that have only activations, dropout, batch
+/// norm, pooling, Upsample or Flatten between them.
+/// @throws Error if there is no such pair, or an affected tensor is tied to another layer's.
 template <class T>
 void remove_units(Sequential<T>& model, double amount) {
   using Span = detail::UnitSpan<T>;

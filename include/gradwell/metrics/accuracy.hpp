@@ -10,15 +10,22 @@
 namespace gradwell {
 namespace detail {
 
-class ShareOfHits {
+/// The counts behind `Accuracy` and `TopKAccuracy`.
+class AccuracyCounts {
  public:
+  /// The fraction of predictions so far that were right, from 0 to 1.
+  /// @throws Error if there were none.
   [[nodiscard]] double compute() const {
     check_not_empty("accuracy", count_);
     return static_cast<double>(hits_) / static_cast<double>(count_);
   }
+  /// Forgets all batches.
   void reset() { hits_ = count_ = 0; }
 
+  /// The counts of correct and of all predictions, for `merge_state`.
   [[nodiscard]] std::vector<double> state() const { return {static_cast<double>(hits_), static_cast<double>(count_)}; }
+  /// Adds the counts from another metric's `state()`, such as that of another rank.
+  /// @throws Error if `other` has the wrong size.
   void merge_state(std::span<const double> other) {
     check_state("accuracy", other.size() == 2);
     hits_ += static_cast<std::int64_t>(other[0]);
@@ -40,9 +47,11 @@ class ShareOfHits {
 
 namespace metrics {
 
-class Accuracy : public detail::ShareOfHits {
+/// Classification accuracy, accumulated over batches.
+class Accuracy : public detail::AccuracyCounts {
  public:
-  /// `predictions` holds scores, with the classes in dimension 1, or int64 labels in the targets' shape.
+  /// Adds a batch. `predictions` holds scores, with the classes in dimension 1, or int64 labels in the targets' shape.
+  /// @throws Error if the shapes do not fit, or a target is not one of the scores' classes.
   template <class T>
   void update(const Tensor<T>& predictions, const Tensor<std::int64_t>& targets) {
     const auto [predicted, truths] = detail::label_pairs("accuracy", predictions, targets);
@@ -50,13 +59,18 @@ class Accuracy : public detail::ShareOfHits {
   }
 };
 
-/// A prediction is right if its target is among the `k` highest scores. Of equal scores, the first ranks higher.
-class TopKAccuracy : public detail::ShareOfHits {
+/// Top-k accuracy, accumulated over batches. A prediction is right if its target is among the `k` highest scores. Ties
+/// go to the lower class index.
+class TopKAccuracy : public detail::AccuracyCounts {
  public:
+  /// Counts the `k` highest scores.
+  /// @throws Error if `k` is below 1.
   explicit TopKAccuracy(std::int64_t k) : k_(k) {
     if (k < 1) detail::fail({"top_k_accuracy: k must be 1 or more, but is ", k});
   }
 
+  /// Adds a batch of `scores` [n, classes, ...] and `targets` [n, ...].
+  /// @throws Error if the shapes do not fit, or a target is out of range.
   template <class T>
   void update(const Tensor<T>& scores, const Tensor<std::int64_t>& targets) {
     const char* op = "top_k_accuracy";
@@ -70,6 +84,7 @@ class TopKAccuracy : public detail::ShareOfHits {
   std::int64_t k_;
 };
 
+/// The fraction of one batch that is predicted correctly. The arguments are those of `Accuracy::update`.
 template <class T>
 double accuracy(const Tensor<T>& predictions, const Tensor<std::int64_t>& targets) {
   Accuracy metric;
@@ -77,6 +92,7 @@ double accuracy(const Tensor<T>& predictions, const Tensor<std::int64_t>& target
   return metric.compute();
 }
 
+/// The fraction of `targets` [n, ...] that are among the `k` highest of their `scores` [n, classes, ...].
 template <class T>
 double top_k_accuracy(const Tensor<T>& scores, const Tensor<std::int64_t>& targets, std::int64_t k) {
   TopKAccuracy metric(k);

@@ -12,28 +12,35 @@
 
 namespace gradwell::metrics {
 
+/// Options of `precision`, `recall` and `f1`.
 struct AverageOptions {
-  /// "macro": the mean over the classes that occur, as a target or as a prediction. "weighted": by their targets.
-  /// "micro": over all items. "binary": of class 1.
+  /// How the classes' scores are combined. "macro": the mean over the classes that occur as a target or a prediction.
+  /// "weighted": the mean weighted by each class's number of targets. "micro": computed over all items together.
+  /// "binary": the score of class 1, for two classes only.
   std::string average = "macro";
 };
 
+/// The scores of one class.
 struct ClassScores {
-  double precision;
-  double recall;
-  double f1;
+  double precision;      ///< the fraction of predictions of this class that were right
+  double recall;         ///< the fraction of this class's targets that were found
+  double f1;             ///< the harmonic mean of precision and recall
   std::int64_t support;  ///< how many targets were of this class
 };
 
+/// Counts each pair of true and predicted class over batches, and derives scores as scikit-learn defines them.
 class ConfusionMatrix {
  public:
+  /// An empty matrix.
+  /// @throws Error unless `num_classes` is from 2 to 32768.
   explicit ConfusionMatrix(std::int64_t num_classes) : classes_(num_classes) {
     if (num_classes < 2 || num_classes > 1 << 15)
       detail::fail({"ConfusionMatrix: num_classes must lie from 2 to 32768, but is ", num_classes});
     counts_.resize(static_cast<std::size_t>(classes_ * classes_));
   }
 
-  /// `predictions` holds scores, with the classes in dimension 1, or int64 labels in the targets' shape.
+  /// Adds a batch. `predictions` holds scores, with the classes in dimension 1, or int64 labels in the targets' shape.
+  /// @throws Error if the shapes do not fit, or a label is out of range.
   template <class T>
   void update(const Tensor<T>& predictions, const Tensor<std::int64_t>& targets) {
     const char* op = "ConfusionMatrix";
@@ -46,9 +53,13 @@ class ConfusionMatrix {
     total_ += truths.numel();
   }
 
+  /// Forgets all batches.
   void reset() { *this = ConfusionMatrix(classes_); }
 
+  /// The counts in row-major order, for `merge_state`.
   [[nodiscard]] std::vector<double> state() const { return {counts_.begin(), counts_.end()}; }
+  /// Adds the counts from another matrix's `state()`, such as that of another rank.
+  /// @throws Error if it has another number of classes.
   void merge_state(std::span<const double> other) {
     detail::check_state("ConfusionMatrix", other.size() == counts_.size());
     for (std::size_t i = 0; i < other.size(); ++i) {
@@ -57,10 +68,10 @@ class ConfusionMatrix {
     }
   }
 
-  /// A row for each true class, and a column for each predicted one.
+  /// The counts as [classes, classes], with a row for each true class and a column for each predicted one.
   [[nodiscard]] Tensor<std::int64_t> compute() const { return tensor(counts_, {classes_, classes_}); }
 
-  /// A score whose divisor is 0 counts as 0.
+  /// The scores of each class, indexed by label. A score whose divisor is 0 counts as 0.
   [[nodiscard]] std::vector<ClassScores> by_class() const {
     std::vector<ClassScores> scores;
     for (std::int64_t label = 0; label < classes_; ++label) {
@@ -70,16 +81,26 @@ class ConfusionMatrix {
     return scores;
   }
 
+  /// The fraction of all predictions that were right.
+  /// @throws Error if there were none.
   [[nodiscard]] double accuracy() const { return recall({"micro"}); }
+  /// Precision, averaged over the classes.
+  /// @throws Error if the matrix is empty, or `average` is invalid.
   [[nodiscard]] double precision(const AverageOptions& options = {}) const {
     return average(&ClassScores::precision, options);
   }
+  /// Recall, averaged over the classes.
+  /// @throws Error if the matrix is empty, or `average` is invalid.
   [[nodiscard]] double recall(const AverageOptions& options = {}) const {
     return average(&ClassScores::recall, options);
   }
+  /// The F1 score, averaged over the classes.
+  /// @throws Error if the matrix is empty, or `average` is invalid.
   [[nodiscard]] double f1(const AverageOptions& options = {}) const { return average(&ClassScores::f1, options); }
 
-  /// With no names, the classes are numbered.
+  /// The matrix as CSV text, with the class names as row and column headings. Without `names`, the classes are
+  /// numbered.
+  /// @throws Error if `names` is neither empty nor one per class.
   [[nodiscard]] std::string to_csv(const std::vector<std::string>& names = {}) const {
     using namespace detail;
     if (!names.empty() && std::ssize(names) != classes_)
@@ -139,7 +160,8 @@ class ConfusionMatrix {
   std::vector<std::int64_t> counts_;
 };
 
-/// Of one batch. With labels as predictions, the largest that occurs sets the number of classes.
+/// The confusion matrix of one batch. The arguments are those of `ConfusionMatrix::update`. If `predictions` holds
+/// labels, the largest label that occurs sets the number of classes.
 template <class T>
 ConfusionMatrix confusion_matrix(const Tensor<T>& predictions, const Tensor<std::int64_t>& targets) {
   const auto [predicted, truths] = detail::label_pairs("ConfusionMatrix", predictions, targets);
@@ -151,8 +173,11 @@ ConfusionMatrix confusion_matrix(const Tensor<T>& predictions, const Tensor<std:
 }
 
 // clang-format off
+/// The precision of one batch: `confusion_matrix(predictions, targets).precision(options)`.
 template <class T> double precision(const Tensor<T>& predictions, const Tensor<std::int64_t>& targets, const AverageOptions& options = {}) { return confusion_matrix(predictions, targets).precision(options); }
+/// The recall of one batch: `confusion_matrix(predictions, targets).recall(options)`.
 template <class T> double recall(const Tensor<T>& predictions, const Tensor<std::int64_t>& targets, const AverageOptions& options = {}) { return confusion_matrix(predictions, targets).recall(options); }
+/// The F1 score of one batch: `confusion_matrix(predictions, targets).f1(options)`.
 template <class T> double f1(const Tensor<T>& predictions, const Tensor<std::int64_t>& targets, const AverageOptions& options = {}) { return confusion_matrix(predictions, targets).f1(options); }
 // clang-format on
 

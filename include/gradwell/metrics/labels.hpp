@@ -1,4 +1,4 @@
-// What the metrics share: a batch as checked labels on the host, and the checks on their state.
+// Helpers that the metrics share: validating a batch and copying its labels to the host, and checking their state.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// How far predicted numbers lie from their targets.
+// Regression metrics: mean absolute error, mean squared error and R².
 #pragma once
 
 #include <cmath>
@@ -10,9 +10,11 @@
 
 namespace gradwell::metrics {
 
+/// Accumulates regression errors over batches. Each score throws `Error` if no targets have been added.
 class RegressionErrors {
  public:
-  /// Both are [n], or [n, ...] for several outputs. [n, 1] counts as [n].
+  /// Adds a batch. Both tensors are [n], or [n, ...] for several outputs. [n, 1] counts as [n].
+  /// @throws Error if the shapes differ, or the number of outputs differs from that of earlier batches.
   template <class T>
   void update(const Tensor<T>& predictions, const Tensor<T>& targets) {
     using namespace detail;
@@ -34,15 +36,17 @@ class RegressionErrors {
       Output& output = outputs_[i % width];
       absolute_errors_ += std::abs(error);
       output.squared_errors += error * error;
-      // Welford's update, which keeps its digits far from zero.
+      // Welford's update, which avoids cancellation when the targets' mean is far from zero.
       const double gap = truth - output.mean;
       output.mean += gap / static_cast<double>(rows_);
       output.squared_gaps += gap * (truth - output.mean);
     }
   }
 
+  /// Forgets all batches.
   void reset() { *this = {}; }
 
+  /// The accumulated sums, for `merge_state`.
   [[nodiscard]] std::vector<double> state() const {
     std::vector<double> state{static_cast<double>(rows_), absolute_errors_};
     for (const Output& output : outputs_)
@@ -50,6 +54,8 @@ class RegressionErrors {
     return state;
   }
 
+  /// Adds the sums from another metric's `state()`, such as that of another rank.
+  /// @throws Error if it is of another kind, or has another number of outputs.
   void merge_state(std::span<const double> other) {
     const std::size_t width = other.size() / 3;
     detail::check_state("RegressionErrors",
@@ -68,15 +74,19 @@ class RegressionErrors {
     absolute_errors_ += other[1];
   }
 
+  /// The mean absolute error over all elements.
   [[nodiscard]] double mae() const { return absolute_errors_ / elements(); }
+  /// The square root of `mse()`.
   [[nodiscard]] double rmse() const { return std::sqrt(mse()); }
+  /// The mean squared error over all elements.
   [[nodiscard]] double mse() const {
     double sum = 0;
     for (const Output& output : outputs_) sum += output.squared_errors;
     return sum / elements();
   }
 
-  /// The mean over the outputs. As in scikit-learn, constant targets give 1 if they are met, and 0 if not.
+  /// The coefficient of determination R², averaged over the outputs. As in scikit-learn, an output with constant
+  /// targets scores 1 if they are predicted exactly, and otherwise 0.
   [[nodiscard]] double r2() const {
     detail::check_not_empty("RegressionErrors", rows_);
     double sum = 0;
@@ -104,7 +114,7 @@ class RegressionErrors {
   std::vector<Output> outputs_;
 };
 
-/// Of one batch.
+/// The errors of one batch. The arguments are those of `RegressionErrors::update`.
 template <class T>
 RegressionErrors regression_errors(const Tensor<T>& predictions, const Tensor<T>& targets) {
   RegressionErrors errors;
@@ -113,8 +123,11 @@ RegressionErrors regression_errors(const Tensor<T>& predictions, const Tensor<T>
 }
 
 // clang-format off
+/// The mean absolute error of one batch, of shape [n] or [n, ...].
 template <class T> double mae(const Tensor<T>& predictions, const Tensor<T>& targets) { return regression_errors(predictions, targets).mae(); }
+/// The root mean squared error of one batch, of shape [n] or [n, ...].
 template <class T> double rmse(const Tensor<T>& predictions, const Tensor<T>& targets) { return regression_errors(predictions, targets).rmse(); }
+/// The R² of one batch, of shape [n] or [n, ...], averaged over the outputs.
 template <class T> double r2(const Tensor<T>& predictions, const Tensor<T>& targets) { return regression_errors(predictions, targets).r2(); }
 // clang-format on
 

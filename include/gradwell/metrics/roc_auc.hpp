@@ -13,11 +13,13 @@
 
 namespace gradwell::metrics {
 
-/// It is exact, so it keeps every score.
+/// The area under the ROC curve, accumulated over batches. It is exact, so it stores every score.
 class RocAuc {
  public:
-  /// For two classes, `scores` has the targets' shape, and is higher for class 1. Otherwise it is [n, classes], and
-  /// holds probabilities: each class is then ranked against the rest, and the areas are averaged.
+  /// Adds a batch. For two classes, `scores` has the targets' shape, and is higher for class 1. Otherwise it holds
+  /// probabilities [n, classes]: each class is then ranked against the rest, and the areas are averaged.
+  /// @throws Error if the shapes do not fit each other or earlier batches, a label is out of range, a score is NaN, or
+  /// a row of probabilities does not sum to 1.
   template <class T>
   void update(const Tensor<T>& scores, const Tensor<std::int64_t>& targets) {
     using namespace detail;
@@ -35,7 +37,7 @@ class RocAuc {
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (std::isnan(values[i])) fail({op, ": item ", i / columns, " has a score that is NaN"});
     }
-    // Logits rank the items of a class otherwise than their softmax does, so they would give another area.
+    // Reject logits: within a class they order the items differently from their softmax, and give another area.
     constexpr double tolerance = 0.02;  // wide enough for probabilities from a half type
     for (auto row = values.begin(); !is_binary && row != values.end(); row += columns) {
       if (const double total = std::accumulate(row, row + columns, 0.0); !(std::abs(total - 1) <= tolerance))
@@ -47,7 +49,8 @@ class RocAuc {
     truths_.insert(truths_.end(), truths.data(), truths.data() + truths.numel());
   }
 
-  /// Throws unless each class has occurred.
+  /// The area for all batches so far, from 0 to 1.
+  /// @throws Error unless every class has occurred as a target.
   template <class Score = double>
   [[nodiscard]] double compute() const {
     detail::check_not_empty("roc_auc", std::ssize(truths_));
@@ -75,9 +78,10 @@ class RocAuc {
     return sum / static_cast<double>(columns_);
   }
 
+  /// Forgets all batches.
   void reset() { *this = {}; }
 
-  /// The number of columns, all targets, and all scores.
+  /// The number of score columns, then all targets, then all scores, for `merge_state`.
   [[nodiscard]] std::vector<double> state() const {
     std::vector<double> state{static_cast<double>(columns_)};
     state.insert(state.end(), truths_.begin(), truths_.end());
@@ -85,6 +89,8 @@ class RocAuc {
     return state;
   }
 
+  /// Adds the items from another metric's `state()`, such as that of another rank.
+  /// @throws Error if it is of another kind, or has another number of classes.
   void merge_state(std::span<const double> other) {
     if (other.size() == 1) return;
     const std::int64_t columns = other.empty() ? 0 : static_cast<std::int64_t>(other[0]);
@@ -103,6 +109,8 @@ class RocAuc {
   std::vector<std::int64_t> truths_;
 };
 
+/// The area under the ROC curve for one batch. The arguments and errors are those of `RocAuc::update` and
+/// `RocAuc::compute`.
 template <class T>
 double roc_auc(const Tensor<T>& scores, const Tensor<std::int64_t>& targets) {
   RocAuc metric;

@@ -21,12 +21,14 @@ namespace nn {
 template <class T>
 class Sequential;
 
-/// Owns any module that maps a `Tensor<T>` to another. It stands in for that module, and adds no level to names.
+/// Owns any module that maps a `Tensor<T>` to another. The wrapper is transparent: it reports that module's name, mode
+/// and members, and adds no level to parameter names.
 template <class T = float>
 class AnyModule final : public Callable<AnyModule<T>> {
  public:
-  using value_type = T;
+  using value_type = T;  ///< the element type of the input and output
 
+  /// Takes ownership of `module`, which must be a temporary or passed with `std::move`.
   template <detail::OwnedModule M>
   AnyModule(M&& module)  // NOLINT(bugprone-forwarding-reference-overload)
       : module_(std::make_unique<M>(std::forward<M>(module))),
@@ -46,9 +48,11 @@ class AnyModule final : public Callable<AnyModule<T>> {
     }
   }
 
+  /// Calls the wrapped module, with its hooks.
   [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const { return forward_(get(), input); }
 
-  /// The module inside; throws if it has another type.
+  /// The wrapped module as an `M`.
+  /// @throws Error if it is not an `M`.
   template <class M>
   [[nodiscard]] M& as() const {
     auto* typed = dynamic_cast<M*>(&get());
@@ -56,6 +60,7 @@ class AnyModule final : public Callable<AnyModule<T>> {
     return *typed;
   }
 
+  /// The wrapped module.
   [[nodiscard]] Module& get() const {
     detail::depend_on(this->revision());
     return *module_;

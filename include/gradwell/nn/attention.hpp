@@ -14,34 +14,41 @@
 
 namespace gradwell::nn {
 
+/// Options of the `MultiheadAttention` constructor.
 struct MultiheadAttentionOptions {
-  double dropout = 0;
-  bool bias = true;
-  std::optional<std::int64_t> kdim = {};
-  std::optional<std::int64_t> vdim = {};
-  bool batch_first = false;
-  Device device = {};
+  double dropout = 0;                     ///< the probability of dropping an attention weight in training
+  bool bias = true;                       ///< adds a bias to the input and output projections
+  std::optional<std::int64_t> kdim = {};  ///< the features of a key; `embed_dim` by default
+  std::optional<std::int64_t> vdim = {};  ///< the features of a value; `embed_dim` by default
+  bool batch_first = false;  ///< inputs and output are [batch, length, features], not [length, batch, features]
+  Device device = {};        ///< where the parameters are created
 };
 
-/// In a bool mask, true hides a key. Any other mask is added to the scores.
+/// Options of one call of `MultiheadAttention`. In a bool mask, true hides a key. Any other mask is added to the
+/// scores.
 template <class T = float>
 struct AttendOptions {
-  AnyTensor key_padding_mask = {};  ///< [batch, keys]
-  bool need_weights = true;         ///< which takes memory for all the scores
-  AnyTensor attn_mask = {};         ///< [queries, keys] or [batch * heads, queries, keys]
-  bool average_attn_weights = true;
-  bool is_causal = false;
-  KeyValueCache<T>* cache = nullptr;  ///< takes the new keys and values; masks cover the earlier ones too
+  AnyTensor key_padding_mask = {};   ///< [batch, keys], or [keys] for an unbatched input
+  bool need_weights = true;          ///< also returns the attention weights, which takes memory for all the scores
+  AnyTensor attn_mask = {};          ///< [queries, keys] or [batch * heads, queries, keys]
+  bool average_attn_weights = true;  ///< averages the returned weights over the heads
+  bool is_causal = false;            ///< hides from each query the keys that come after it
+  /// The new keys and values are appended to it; masks must cover the cached ones too.
+  KeyValueCache<T>* cache = nullptr;
 };
 
+/// Multi-head attention: `auto [output, weights] = attention(query, key, value, options);`
 template <class T = float>
 class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, Tensor<T>>, AttendOptions<T>, Tensor<T>,
                                                            Tensor<T>, Tensor<T>> {
  public:
-  using value_type = T;
-  /// The output, and the weights if they were asked for.
+  using value_type = T;  ///< the element type
+  /// The output, in the query's shape, and the attention weights: [batch, queries, keys], or
+  /// [batch, heads, queries, keys] if not averaged. The weights are undefined without `need_weights`.
   using Result = std::pair<Tensor<T>, Tensor<T>>;
 
+  /// Creates the projections for `features` (PyTorch's `embed_dim`) split evenly among `heads`.
+  /// @throws Error unless both are positive, `heads` divides `features`, and `dropout` is from 0 to 1.
   MultiheadAttention(std::int64_t features, std::int64_t heads, const MultiheadAttentionOptions& options = {})
       : embed_dim(features),
         num_heads(heads),
@@ -67,6 +74,7 @@ class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, 
   }
 
   /// The inputs are [length, batch, features], [batch, length, features] with `batch_first`, or [length, features].
+  /// @throws Error if the shapes of the inputs or masks do not fit.
   [[nodiscard]] Result base_forward(const Tensor<T>& query, const Tensor<T>& key, const Tensor<T>& value,
                                     const AttendOptions<T>& options) const override {
     check_inputs(query, key, value);
@@ -101,14 +109,18 @@ class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, 
     list.module("out_proj", out_proj);
   }
 
-  std::int64_t embed_dim;
-  std::int64_t num_heads;
-  double dropout;
-  bool batch_first;
-  Tensor<T> in_proj_weight;  ///< the next three in one, where all inputs have `embed_dim` features
-  Tensor<T> q_proj_weight, k_proj_weight, v_proj_weight;
-  Tensor<T> in_proj_bias;
-  Linear<T> out_proj;
+  std::int64_t embed_dim;  ///< the features of a query and of the output
+  std::int64_t num_heads;  ///< the number of heads
+  double dropout;          ///< the probability of dropping an attention weight in training
+  bool batch_first;        ///< whether the batch dimension comes before the length
+  /// The query, key and value projections packed as [3 * embed_dim, embed_dim]. Undefined if `kdim` or `vdim` differs
+  /// from `embed_dim`: the next three are then defined instead.
+  Tensor<T> in_proj_weight;
+  Tensor<T> q_proj_weight;  ///< [embed_dim, embed_dim]
+  Tensor<T> k_proj_weight;  ///< [embed_dim, kdim]
+  Tensor<T> v_proj_weight;  ///< [embed_dim, vdim]
+  Tensor<T> in_proj_bias;   ///< [3 * embed_dim]; undefined without a bias
+  Linear<T> out_proj;       ///< projects the concatenated heads
 
  private:
   void check_inputs(const Tensor<T>& query, const Tensor<T>& key, const Tensor<T>& value) const {
@@ -138,7 +150,7 @@ class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, 
             linear(value, weights[2], biases[2])};
   }
 
-  /// To [batch, heads, length, features].
+  /// Reshapes a projected input to [batch, heads, length, features per head].
   [[nodiscard]] Tensor<T> split_heads(const Tensor<T>& x) const {
     const Tensor<T> by_batch = x.ndim() == 2 ? unsqueeze(x, 0) : batch_first ? x : transpose(x, 0, 1);
     return transpose(reshape(by_batch, {by_batch.size(0), by_batch.size(1), num_heads, embed_dim / num_heads}), 1, 2);

@@ -5,6 +5,7 @@
 #include <bit>
 #include <concepts>
 #include <cstdint>
+#include <type_traits>
 #include <typeinfo>
 #include <utility>
 
@@ -27,9 +28,12 @@ bool is_virtual(Method Class::*method) {
 
 namespace gradwell::nn {
 
-/// Python's `module(input, ...)`, for any module. Hooks see the first input, and the output.
+/// Runs `module.forward(input, rest...)` with the module's hooks, like Python's `module(input, ...)`. Hooks see the
+/// first input and the output.
+/// @throws Error if the module has hooks, but its first input or its result is not a tensor.
 template <std::derived_from<Module> M, class Input, class... Rest>
-auto call(M& module, const Input& input, const Rest&... rest) {
+auto call(M& module, const Input& input, const Rest&... rest)
+    -> std::decay_t<decltype(module.forward(input, rest...))> {
   using namespace detail;
   const Ref<Hook>& hooks = hooks_of(module);
   if constexpr (is_tensor<Input> && is_tensor<decltype(module.forward(input, rest...))>) {
@@ -45,18 +49,25 @@ auto call(M& module, const Input& input, const Rest&... rest) {
   }
 }
 
+/// The type that `call` returns for a module `M` and these arguments.
+template <class M, class... Arguments>
+using CallResult = decltype(call(std::declval<M&>(), std::declval<const Arguments&>()...));
+
 /// A base for a module that can be called like a function: `struct Net : nn::Callable<Net>`.
 template <class Derived>
 class Callable : public Module {
  public:
+  /// Runs `Derived::forward` with the module's hooks, and returns its result.
+  /// @throws Error if the object's class derives from `Derived` and `forward` is not virtual, since an override would
+  /// be skipped.
   template <class... Arguments>
-  auto operator()(const Arguments&... arguments) const {
+  CallResult<const Derived, Arguments...> operator()(const Arguments&... arguments) const {
     refuse_hidden_forward();
     return call(static_cast<const Derived&>(*this), arguments...);
   }
 
   template <class... Arguments>
-  auto operator()(const Arguments&... arguments) {
+  CallResult<Derived, Arguments...> operator()(const Arguments&... arguments) {
     refuse_hidden_forward();
     return call(static_cast<Derived&>(*this), arguments...);
   }

@@ -10,18 +10,25 @@
 
 namespace gradwell::nn {
 
+/// Options of `CNN`.
 struct CNNOptions {
-  std::int64_t kernel_size = 3;
-  std::int64_t pool_every = 2;  ///< blocks before each 2×2 max pooling; 0 for none
-  bool batch_norm = true;       ///< without it, the convolutions have a bias
-  double dropout = 0;           ///< above 0, a Dropout layer comes before the classifier
+  std::int64_t kernel_size = 3;  ///< the height and width of each convolution's kernel
+  std::int64_t pool_every = 2;   ///< blocks before each 2×2 max pooling; 0 for none
+  bool batch_norm = true;        ///< puts batch norm after each convolution; without it, the convolutions have a bias
+  double dropout = 0;            ///< above 0, a Dropout layer comes before the classifier
 };
 
-/// A block of convolution, batch norm and ReLU for each of `channels`, and then one Linear layer.
+/// An image classifier: a block of convolution, batch norm and ReLU for each of `channels`, then one Linear layer. It
+/// maps [batch, channels, height, width] to logits [batch, num_classes].
 template <class T = float>
 class CNN : public Sequential<T> {
  public:
-  /// `image` is {channels, height, width}.
+  /// Builds the layers. The convolutions are padded to keep the image's size.
+  /// @param image  The shape of one input: {channels, height, width}.
+  /// @param channels  The output channels of each block.
+  /// @param num_classes  The number of logits.
+  /// @param options  Kernel size, pooling, batch norm and dropout.
+  /// @throws Error if an option is out of range, or `image` is not three sizes or is too small for the pooling.
   CNN(Shape image, const std::vector<std::int64_t>& channels, std::int64_t num_classes,
       const CNNOptions& options = {}) {
     const Shape given = image;

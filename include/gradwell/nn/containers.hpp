@@ -29,32 +29,43 @@ struct ElementOfModules<First, Rest...> : std::type_identity<typename First::val
 
 namespace nn {
 
-/// `Item` is an element type, for any modules that map such a tensor to another, or one module type, whose
-/// `forward` may then take anything.
+/// A list of submodules, named "0", "1" and so on.
+/// @tparam Item  Either an element type, to hold any modules that map a `Tensor<Item>` to another, or one module type,
+/// whose `forward` may then have any signature.
 template <class Item = float>
 class ModuleList : public Module {
  public:
+  /// What the list stores: `Item` if that is a module type, and otherwise `AnyModule<Item>`.
   using Element = std::conditional_t<std::derived_from<Item, Module>, Item, AnyModule<Item>>;
 
   ModuleList() = default;
+  /// Takes ownership of the modules, which must be temporaries or passed with `std::move`.
   template <detail::OwnedModule... Modules>
   ModuleList(Modules&&... modules) {
     (push_back(std::forward<Modules>(modules)), ...);
   }
 
+  /// Appends a module. This may invalidate references and iterators to the elements.
   [[gnu::noinline]] void push_back(Element module) {
     items_.push_back(std::move(module));
     revision().advance();
   }
 
+  /// The number of modules.
   [[nodiscard]] std::size_t size() const { return items().size(); }
+  /// Whether there are no modules.
   [[nodiscard]] bool empty() const { return items().empty(); }
-  auto begin() { return items_.begin(); }
-  auto end() { return items_.begin() + std::ssize(items()); }
-  [[nodiscard]] auto begin() const { return items_.begin(); }
-  [[nodiscard]] auto end() const { return items().end(); }
+  /// An iterator to the first module.
+  typename std::vector<Element>::iterator begin() { return items_.begin(); }
+  /// An iterator past the last module.
+  typename std::vector<Element>::iterator end() { return items_.begin() + std::ssize(items()); }
+  /// An iterator to the first module.
+  [[nodiscard]] typename std::vector<Element>::const_iterator begin() const { return items_.begin(); }
+  /// An iterator past the last module.
+  [[nodiscard]] typename std::vector<Element>::const_iterator end() const { return items().end(); }
 
-  /// A negative index counts from the end.
+  /// The module at `index`. A negative index counts from the end.
+  /// @throws Error if `index` is out of range.
   template <detail::Integer Index>
   Element& operator[](Index index) {
     return items_[position(static_cast<std::int64_t>(index))];
@@ -69,7 +80,7 @@ class ModuleList : public Module {
   }
 
  private:
-  /// For whatever depends on their number.
+  /// Use this wherever the number of modules matters: it makes a function being traced depend on the list's revision.
   [[nodiscard]] const std::vector<Element>& items() const {
     detail::depend_on(revision());
     return items_;
@@ -85,14 +96,16 @@ class ModuleList : public Module {
   std::vector<Element> items_;
 };
 
+/// Deduces the element type from the first module that has one, or else float.
 template <detail::OwnedModule... Modules>
 ModuleList(Modules&&...) -> ModuleList<typename detail::ElementOfModules<Modules...>::type>;
 
-/// Runs its layers in turn. They are moved in: give temporaries, or use std::move.
+/// Runs its layers in order, each on the output of the one before. With no layers, it returns its input.
 template <class T = float>
 class Sequential : public detail::Layer<T, T, ModuleList<T>> {
  public:
   Sequential() = default;
+  /// Takes ownership of the modules, which must be temporaries or passed with `std::move`.
   template <detail::OwnedModule... Modules>
   Sequential(Modules&&... modules) {
     (this->push_back(std::forward<Modules>(modules)), ...);
@@ -114,8 +127,8 @@ class Sequential : public detail::Layer<T, T, ModuleList<T>> {
   }
 
  private:
-  /// Compares the types' addresses, since comparing names would cost more than a small layer. A miss only skips the
-  /// fusion.
+  /// Whether `next` is a ReLU that `layer` can apply in its own kernel. It compares `type_info` addresses, since
+  /// comparing names would cost more than a small layer. A false negative only skips the fusion.
   static bool can_fuse(const AnyModule<T>& layer, const AnyModule<T>& next) {
     const Module& following = next.get();
     return layer.forward_with_relu_ != nullptr && &typeid(following) == &typeid(ReLU) &&
@@ -123,6 +136,7 @@ class Sequential : public detail::Layer<T, T, ModuleList<T>> {
   }
 };
 
+/// Deduces the element type from the first module that has one, or else float.
 template <detail::OwnedModule... Modules>
 Sequential(Modules&&...) -> Sequential<typename detail::ElementOfModules<Modules...>::type>;
 

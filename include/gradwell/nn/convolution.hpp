@@ -12,37 +12,40 @@
 namespace gradwell {
 namespace nn {
 
+/// Options of `Conv2d`. A size is one number for both axes, or {height, width}.
 struct Conv2dOptions {
-  Size2 stride = 1;
-  Padding padding = 0;
-  Size2 dilation = 1;
-  std::int64_t groups = 1;
-  bool bias = true;
-  std::string padding_mode = "zeros";  ///< or "reflect", "replicate" or "circular"
-  Device device = {};
+  Size2 stride = 1;                    ///< the step between windows
+  Padding padding = 0;                 ///< added on each side: a size, "valid", or "same", which needs a stride of 1
+  Size2 dilation = 1;                  ///< the spacing between kernel elements
+  std::int64_t groups = 1;             ///< splits the channels into this many independent convolutions
+  bool bias = true;                    ///< adds a learned bias to each output channel
+  std::string padding_mode = "zeros";  ///< "zeros", "reflect", "replicate" or "circular"
+  Device device = {};                  ///< where the parameters are created
 };
 
+/// Options of `Conv1d`. Give each size as one number.
 using Conv1dOptions = Conv2dOptions;
 
+/// Options of `ConvTranspose2d`. A size is one number for both axes, or {height, width}.
 struct ConvTranspose2dOptions {
-  Size2 stride = 1;
-  Size2 padding = 0;
-  Size2 output_padding = 0;
-  std::int64_t groups = 1;
-  bool bias = true;
-  Size2 dilation = 1;
-  Device device = {};
+  Size2 stride = 1;          ///< the step in the output between neighbouring inputs
+  Size2 padding = 0;         ///< cropped from each side of the output
+  Size2 output_padding = 0;  ///< added to the output's size at the bottom and right
+  std::int64_t groups = 1;   ///< splits the channels into this many independent convolutions
+  bool bias = true;          ///< adds a learned bias to each output channel
+  Size2 dilation = 1;        ///< the spacing between kernel elements
+  Device device = {};        ///< where the parameters are created
 };
 
 }  // namespace nn
 
 namespace detail {
 
-/// What the layers share: their weights, and the checks on their sizes.
+/// The base of the convolutional layers: their parameters, and the checks on their sizes.
 template <class T, class Options>
 class FilterLayer : public Layer<T> {
  public:
-  /// Uniform within ±1 / sqrt(the size of one slice of the weight), as in PyTorch.
+  /// Draws the weight and bias uniformly from ±1 / sqrt(`weight[0].numel()`), as in PyTorch.
   void reset_parameters() {
     const double bound = 1 / std::sqrt(static_cast<double>(weight[0].numel()));
     nn::init::uniform_(weight, -bound, bound);
@@ -63,12 +66,13 @@ class FilterLayer : public Layer<T> {
                  bias.defined() ? "" : ", bias=false"});
   }
 
-  std::int64_t in_channels;
-  std::int64_t out_channels;
-  Size2 kernel_size;
-  Options options;
+  std::int64_t in_channels;   ///< the channels of the input
+  std::int64_t out_channels;  ///< the channels of the output
+  Size2 kernel_size;          ///< the kernel's height and width
+  Options options;            ///< the options given to the constructor
+  /// [out_channels, in_channels / groups, kernel...], or [in_channels, out_channels / groups, kernel...] if transposed.
   Tensor<T> weight;
-  Tensor<T> bias;  ///< undefined without one
+  Tensor<T> bias;  ///< [out_channels]; undefined without a bias
 
  protected:
   FilterLayer(const char* op, int axes, std::int64_t inputs, std::int64_t outputs, Size2 kernel, Options settings)
@@ -100,11 +104,13 @@ class FilterLayer : public Layer<T> {
   std::string padding_name_;
 };
 
+/// The forward pass of `Conv1d` and `Conv2d`, over `axes` spatial dimensions.
 template <class T, int axes>
 class ConvLayer : public FilterLayer<T, nn::Conv2dOptions> {
  public:
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
 
+  /// Applies the layer, with a ReLU fused into it if `relu` is set. It runs no hooks.
   [[nodiscard]] Tensor<T> forward_fused(const Tensor<T>& input, bool relu) const {
     this->refuse_if_sliced();
     const nn::Conv2dOptions& given = this->options;
@@ -125,34 +131,46 @@ class ConvLayer : public FilterLayer<T, nn::Conv2dOptions> {
 
 namespace nn {
 
+/// Convolution of [batch, in_channels, length] to [batch, out_channels, new length]. The batch is optional.
 template <class T = float>
 class Conv1d : public detail::ConvLayer<T, 1> {
  public:
-  using Fused = Conv1d;
+  using Fused = Conv1d;  ///< lets `Sequential` fuse a following ReLU into this exact class
 
+  /// Creates a layer from `inputs` channels to `outputs` channels, with random parameters.
+  /// @throws Error unless both counts are positive multiples of `groups`, or if the kernel or an option is invalid.
   Conv1d(std::int64_t inputs, std::int64_t outputs, Size2 kernel, const Conv1dOptions& settings = {})
       : detail::ConvLayer<T, 1>("Conv1d", 1, inputs, outputs, kernel, settings) {}
 };
 
+/// Convolution of images [batch, in_channels, height, width] to [batch, out_channels, new height, new width]. The batch
+/// is optional.
 template <class T = float>
 class Conv2d : public detail::ConvLayer<T, 2> {
  public:
-  using Fused = Conv2d;
+  using Fused = Conv2d;  ///< lets `Sequential` fuse a following ReLU into this exact class
 
+  /// Creates a layer from `inputs` channels to `outputs` channels, with random parameters.
+  /// @throws Error unless both counts are positive multiples of `groups`, or if the kernel or an option is invalid.
   Conv2d(std::int64_t inputs, std::int64_t outputs, Size2 kernel, const Conv2dOptions& settings = {})
       : detail::ConvLayer<T, 2>("Conv2d", 2, inputs, outputs, kernel, settings) {}
 };
 
+/// Transposed convolution of images [batch, in_channels, height, width]. Each output size is `(size - 1) * stride - 2 *
+/// padding + dilation * (kernel - 1) + output_padding + 1`.
 template <class T = float>
 class ConvTranspose2d : public detail::FilterLayer<T, ConvTranspose2dOptions> {
  public:
-  using Fused = ConvTranspose2d;
+  using Fused = ConvTranspose2d;  ///< lets `Sequential` fuse a following ReLU into this exact class
 
+  /// Creates a layer from `inputs` channels to `outputs` channels, with random parameters.
+  /// @throws Error unless both counts are positive multiples of `groups`, or if the kernel or an option is invalid.
   ConvTranspose2d(std::int64_t inputs, std::int64_t outputs, Size2 kernel, const ConvTranspose2dOptions& settings = {})
       : detail::FilterLayer<T, ConvTranspose2dOptions>("ConvTranspose2d", 2, inputs, outputs, kernel, settings) {}
 
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override { return forward_fused(input, false); }
 
+  /// Applies the layer, with a ReLU fused into it if `relu` is set. It runs no hooks.
   [[nodiscard]] Tensor<T> forward_fused(const Tensor<T>& input, bool relu) const {
     this->refuse_if_sliced();
     const ConvTranspose2dOptions& given = this->options;

@@ -1,5 +1,6 @@
-// What `members()` leaves out and a listing cannot see: tensors, and layers behind pointers. An optimizer's first step
-// finds them from circumstantial evidence, as parts that have a gradient which no optimizer will apply.
+// Finds the omissions from `members()` that member_audit.hpp cannot: tensors, and layers held through pointers. The
+// check is a heuristic. It runs at an optimizer's first step, and looks for parts of a module that have a gradient but
+// no optimizer. A "stray" is a module that was constructed along with its suspected owner and has never been listed.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +15,8 @@ namespace gradwell::detail {
 
 class ForgottenParts {
  public:
-  /// Throws if a module whose parameters are among `optimized` seems to have such a part.
+  /// Throws if a module with a parameter in `optimized` appears to hold an unlisted tensor or layer that has a
+  /// gradient.
   [[gnu::cold]] GRADWELL_MEMBER static void check(const PointerIndex& optimized) {
     const Untraced untraced;
     for (const Suspect& suspect : suspects()) {
@@ -49,14 +51,15 @@ class ForgottenParts {
 
   static bool is_neglected(const TensorCore* core) { return core->grad && !core->has_optimizer; }
 
-  /// Only an address that the tape has seen may be taken for a tensor's.
+  /// Whether `word` is the address of a leaf that autograd saw without an optimizer. No other word is safe to treat as
+  /// a pointer to a tensor.
   static bool is_neglected_leaf(const void* word) {
     const auto& leaves = this_thread.leaves_without_optimizer;
     return word != nullptr && std::find(leaves.begin(), leaves.end(), word) != leaves.end();
   }
 
-  /// The modules that this thread listed first, and that have strays or hold such a leaf. It calls nothing on them,
-  /// since other threads may be destroying them.
+  /// The modules first listed on this thread that have strays, or that hold a leaf without an optimizer. It calls none
+  /// of their methods, since other threads may be destroying them.
   static std::vector<Suspect> suspects() {
     const std::lock_guard lock(live_modules().mutex);
     std::vector<ModuleBase*> never_listed;
@@ -93,7 +96,8 @@ class ForgottenParts {
     }
   }
 
-  /// Whether a word has the magnitude of `address`, as a pointer into the same heap does and a size or a rate does not.
+  /// Whether one of `words` is within a factor of two of `address`. A pointer into the same heap is, and a field such
+  /// as a size or a learning rate is not.
   static bool points_near(const ModuleBase& owner, const nn::Members& list, const Words& words, const void* address) {
     const auto target = reinterpret_cast<std::uintptr_t>(address);
     return std::any_of(words.begin(), words.end(), [&](const void* word) {
@@ -111,7 +115,7 @@ class ForgottenParts {
     return std::any_of(parts.trainable.begin(), parts.trainable.end(), test);
   }
 
-  /// Whether another of `strays` holds it or lists it, so that the other decides for both.
+  /// Whether another of `strays` contains or lists `part`. If so, the result for that outer module covers both.
   static bool is_part_of_any(ModuleBase& part, const std::vector<Stray>& strays) {
     return std::any_of(strays.begin(), strays.end(), [&](const Stray& other) {
       if (other.module == &part) return false;

@@ -1,4 +1,4 @@
-// Fits a user's forward hook, whatever tensor types it takes, to the untyped list that a module keeps.
+// Adapts a user's forward hook, whatever tensor types it takes, to the type-erased hook list of a module.
 #pragma once
 
 #include <functional>
@@ -24,7 +24,7 @@ inline const Ref<Hook>& hooks_of(const nn::Module& module);
 template <class Result, class... Arguments>
 std::tuple<std::remove_cvref_t<Arguments>...> arguments_of(std::function<Result(Arguments...)>);
 
-/// Argument `index` of the hook, in the type that it names. A generic lambda gets float tensors.
+/// Converts `tensor` to the type of the hook's parameter `index`. A generic lambda gets float tensors.
 template <class Function, std::size_t index>
 auto hook_argument(const AnyTensor& tensor) {
   if constexpr (requires(Function function) { std::function{function}; }) {

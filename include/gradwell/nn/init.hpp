@@ -1,4 +1,4 @@
-// Ways to fill a weight. Each changes the tensor in place, off the tape, and returns it.
+// Weight initializers. Each fills the tensor in place, without autograd recording it, and returns it.
 #pragma once
 
 #include <cmath>
@@ -10,27 +10,34 @@
 
 namespace gradwell::nn::init {
 
+/// Options of `uniform_`.
 struct UniformOptions {
-  double a = 0;
-  double b = 1;
+  double a = 0;  ///< the lower bound
+  double b = 1;  ///< the upper bound
 };
 
+/// Options of `normal_`.
 struct NormalOptions {
-  double mean = 0;
-  double std = 1;
+  double mean = 0;  ///< the distribution's mean
+  double std = 1;   ///< its standard deviation
 };
 
+/// Options of `xavier_uniform_` and `xavier_normal_`.
 struct XavierOptions {
-  double gain = 1;
+  double gain = 1;  ///< multiplies the standard deviation; see `calculate_gain`
 };
 
+/// Options of `kaiming_uniform_` and `kaiming_normal_`.
 struct KaimingOptions {
-  double a = 0;  ///< leaky ReLU's slope
-  std::string_view mode = "fan_in";
-  std::string_view nonlinearity = "leaky_relu";
+  double a = 0;                      ///< the negative slope, for "leaky_relu"
+  std::string_view mode = "fan_in";  ///< "fan_in" keeps the variance of activations, and "fan_out" that of gradients
+  std::string_view nonlinearity = "leaky_relu";  ///< the activation after the layer, as named for `calculate_gain`
 };
 
-/// `param` is leaky ReLU's slope.
+/// The recommended factor on a weight's standard deviation for the activation that follows the layer.
+/// @param nonlinearity  "linear", "conv...", "sigmoid", "tanh", "relu", "leaky_relu" or "selu".
+/// @param param  The negative slope, for "leaky_relu".
+/// @throws Error for any other name.
 inline double calculate_gain(std::string_view nonlinearity, double param = 0.01) {
   if (nonlinearity == "linear" || nonlinearity == "sigmoid" || nonlinearity.starts_with("conv")) return 1;
   if (nonlinearity == "tanh") return 5.0 / 3;
@@ -67,22 +74,27 @@ inline double kaiming_deviation(const char* op, const Shape& shape, const nn::in
 
 namespace gradwell::nn::init {
 
+/// Fills `tensor` in place with `value`, and returns it.
 template <class T, detail::Scalar Number>
 Tensor<T> constant_(const Tensor<T>& tensor, Number value) {
   const NoGrad no_grad;
   return tensor.fill_(value);
 }
 
+/// Fills `tensor` in place with 0, and returns it.
 template <class T>
 Tensor<T> zeros_(const Tensor<T>& tensor) {
   return constant_(tensor, 0);
 }
 
+/// Fills `tensor` in place with 1, and returns it.
 template <class T>
 Tensor<T> ones_(const Tensor<T>& tensor) {
   return constant_(tensor, 1);
 }
 
+/// Fills `tensor` in place with the identity matrix, and returns it.
+/// @throws Error unless it has two dimensions.
 template <class T>
 Tensor<T> eye_(const Tensor<T>& tensor) {
   if (tensor.ndim() != 2) detail::fail({"eye_: expected 2 dimensions, got shape ", tensor.shape()});
@@ -90,6 +102,7 @@ Tensor<T> eye_(const Tensor<T>& tensor) {
   return tensor.copy_(eye<T>(tensor.size(0), tensor.size(1), tensor.device()));
 }
 
+/// Fills `tensor` in place with uniform random values from `a` to `b`, and returns it.
 template <class T>
 Tensor<T> uniform_(const Tensor<T>& tensor, double a, double b) {
   const NoGrad no_grad;
@@ -101,6 +114,7 @@ Tensor<T> uniform_(const Tensor<T>& tensor, const UniformOptions& options = {}) 
   return uniform_(tensor, options.a, options.b);
 }
 
+/// Fills `tensor` in place with normally distributed values, and returns it.
 template <class T>
 Tensor<T> normal_(const Tensor<T>& tensor, double mean, double std) {
   const NoGrad no_grad;
@@ -112,23 +126,32 @@ Tensor<T> normal_(const Tensor<T>& tensor, const NormalOptions& options = {}) {
   return normal_(tensor, options.mean, options.std);
 }
 
+/// Fills `tensor` in place uniformly within ±gain * sqrt(6 / (fan_in + fan_out)), and returns it.
+/// @throws Error if it has fewer than two dimensions.
 template <class T>
 Tensor<T> xavier_uniform_(const Tensor<T>& tensor, const XavierOptions& options = {}) {
   const double bound = std::numbers::sqrt3 * detail::xavier_deviation("xavier_uniform_", tensor.shape(), options);
   return uniform_(tensor, -bound, bound);
 }
 
+/// Fills `tensor` in place from a normal distribution with standard deviation gain * sqrt(2 / (fan_in + fan_out)), and
+/// returns it.
+/// @throws Error if it has fewer than two dimensions.
 template <class T>
 Tensor<T> xavier_normal_(const Tensor<T>& tensor, const XavierOptions& options = {}) {
   return normal_(tensor, 0, detail::xavier_deviation("xavier_normal_", tensor.shape(), options));
 }
 
+/// Fills `tensor` in place uniformly within ±gain * sqrt(3 / fan), and returns it.
+/// @throws Error if it has fewer than two dimensions, or the mode or nonlinearity is unknown.
 template <class T>
 Tensor<T> kaiming_uniform_(const Tensor<T>& tensor, const KaimingOptions& options = {}) {
   const double bound = std::numbers::sqrt3 * detail::kaiming_deviation("kaiming_uniform_", tensor.shape(), options);
   return uniform_(tensor, -bound, bound);
 }
 
+/// Fills `tensor` in place from a normal distribution with standard deviation gain / sqrt(fan), and returns it.
+/// @throws Error if it has fewer than two dimensions, or the mode or nonlinearity is unknown.
 template <class T>
 Tensor<T> kaiming_normal_(const Tensor<T>& tensor, const KaimingOptions& options = {}) {
   return normal_(tensor, 0, detail::kaiming_deviation("kaiming_normal_", tensor.shape(), options));

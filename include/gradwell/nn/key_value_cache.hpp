@@ -1,4 +1,4 @@
-// What attention keeps between the steps of decoding.
+// The keys and values that attention reuses between decoding steps.
 #pragma once
 
 #include <algorithm>
@@ -20,12 +20,13 @@ inline void refuse_cache_in_checkpoint() {
 
 namespace gradwell::nn {
 
-/// The keys and values of one attention layer so far, as [..., length, features]. They are kept without their history,
-/// so a backward pass that needs it throws.
+/// The keys and values that one attention layer has seen so far, as [..., length, features]. They are stored without
+/// their autograd history, so a backward pass that needs it throws.
 template <class T = float>
 class KeyValueCache {
  public:
-  /// Memory for `capacity` positions is taken at the first `append`. Past that, it doubles.
+  /// An empty cache. The first `append` allocates room for at least `capacity` positions, and the room doubles when it
+  /// runs out.
   explicit KeyValueCache(std::int64_t capacity = 0) : capacity_(capacity) {}
   KeyValueCache(const KeyValueCache&) = delete;
   KeyValueCache& operator=(const KeyValueCache&) = delete;
@@ -33,7 +34,10 @@ class KeyValueCache {
   KeyValueCache& operator=(KeyValueCache&&) noexcept = default;
   ~KeyValueCache() = default;
 
-  /// Returns all keys and all values, the new ones last. Those have their history, if they came with one.
+  /// Appends `key` and `value`, both [..., new positions, features].
+  /// @return All keys and all values, with the new ones last. Gradients flow to the new ones only.
+  /// @throws Error if their lengths differ, if their other sizes or device differ from those cached, or inside
+  /// `checkpoint`.
   std::pair<Tensor<T>, Tensor<T>> append(const Tensor<T>& key, const Tensor<T>& value) {
     detail::refuse_cache_in_checkpoint();
     const std::int64_t past = length();
@@ -47,21 +51,24 @@ class KeyValueCache {
     values_ = values;
     length_ += key.size(-2);
     if (!is_grad_enabled()) return {keys.slice(-2, 0, length_), values.slice(-2, 0, length_)};
-    // Copies, since the tape may save them, and the next call writes here.
+    // Return copies: autograd may save them for backward, and the next call writes to the cache's storage.
     std::pair all{cat({earlier(keys, past, key), key}, -2), cat({earlier(values, past, value), value}, -2)};
     if (key.requires_grad() || value.requires_grad()) first_with_history_ = std::min(first_with_history_, past);
     return all;
   }
 
-  /// Makes the positions so far constants, so that a backward pass may stop at them.
+  /// Treats the positions cached so far as constants, so that a backward pass stops at them instead of throwing.
   void detach() { first_with_history_ = none; }
 
+  /// The number of cached positions.
+  /// @throws Error inside a function that `compile` is tracing.
   [[nodiscard]] std::int64_t length() const {
     detail::refuse_if_tracing("a KeyValueCache, whose length changes,", "decode outside the compiled function");
     return keys_.defined() ? length_ : 0;
   }
 
-  /// Keeps the first `count` positions.
+  /// Keeps at most the first `count` positions.
+  /// @throws Error if `count` is negative.
   void crop(std::int64_t count) {
     if (count < 0) detail::fail({"KeyValueCache: the length to keep must be 0 or more, but is ", count});
     if (count < length()) detail::refuse_cache_in_checkpoint();
@@ -69,13 +76,14 @@ class KeyValueCache {
     if (first_with_history_ >= length_) detach();
   }
 
+  /// Drops all positions, and keeps the memory for reuse.
   void clear() { crop(0); }
 
  private:
   static constexpr std::int64_t none = std::numeric_limits<std::int64_t>::max();
 
-  /// The first `past` positions. Keeping their history would hold every step's tape, and dropping it silently would
-  /// give wrong gradients, so in its place they get a node that throws.
+  /// The first `past` positions. Keeping their autograd history would keep every step's graph alive, and dropping it
+  /// silently would give wrong gradients, so they get a backward node that throws.
   [[nodiscard]] Tensor<T> earlier(const Tensor<T>& kept, std::int64_t past, const Tensor<T>& added) const {
     Tensor<T> part = kept.slice(-2, 0, past).detach();
     if (first_with_history_ >= past) return part;
@@ -113,7 +121,7 @@ class KeyValueCache {
   Tensor<T> values_;
   std::int64_t length_ = 0;
   std::int64_t capacity_;
-  std::int64_t first_with_history_ = none;  // the first position that was appended with one
+  std::int64_t first_with_history_ = none;  // the first position that required grad when it was appended
 };
 
 }  // namespace gradwell::nn

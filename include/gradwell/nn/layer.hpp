@@ -1,8 +1,7 @@
-// Bases for the layers that users may derive from, and whose `forward` they may override, const or not.
-//
-// C++ treats the const and the plain `forward` as unrelated functions, and lets a derived layer be sliced to its base.
-// Either would silently skip a user's override. So a layer looks in its table of virtual functions to see which are
-// overridden, and then runs the right one or throws.
+// Base classes for the layers whose `forward` users may override, const or not.
+// C++ treats the const and the non-const `forward` as unrelated functions, and lets a derived layer be sliced to its
+// base. Either would silently skip a user's override. So a layer inspects its vtable to see which are overridden, and
+// then runs the right one or throws.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +12,8 @@
 
 namespace gradwell::detail {
 
-/// The code that calling a virtual `method` on `object` would run. In the ABI of GCC and Clang, an object starts with
-/// the address of its table, and a pointer to a virtual method with the offset in that table, plus 0 or 1.
+/// The address of the code that calling a virtual `method` on `object` would run. In the ABI of GCC and Clang, an
+/// object starts with its vtable pointer, and a pointer to a virtual method starts with its vtable offset, plus 0 or 1.
 template <class Object, class Method>
 const void* virtual_target(const Object& object, Method method) {
   std::uintptr_t offset = 0;
@@ -26,8 +25,8 @@ const void* virtual_target(const Object& object, Method method) {
   return target;
 }
 
-/// Which of the two `forward`s of an `Owner` a derived class overrides. Make it in each of the owner's constructors,
-/// where the object's table is still the owner's own.
+/// Detects which of an `Owner`'s two `forward`s, const and plain (non-const), a derived class overrides. Construct it
+/// in each of the owner's constructors, where the vtable is still the owner's own and serves as the baseline.
 template <class Owner, class Result, class... Arguments>
 class ForwardOverrides {
  public:
@@ -37,7 +36,8 @@ class ForwardOverrides {
   [[nodiscard]] bool has_plain(const Owner& owner) const { return plain_target(owner) != of_plain_; }
   [[nodiscard]] bool has_any(const Owner& owner) const { return has_const(owner) || has_plain(owner); }
 
-  /// The owner was moved from `source`, whose own record is `others`.
+  /// Call when the owner is moved from `source`, whose detector is `others`. It remembers whether `source` had an
+  /// override, so that slicing can be detected.
   void follow_move(const Owner& source, const ForwardOverrides& others) {
     came_overridden_ = others.came_overridden_ || others.has_any(source);
   }
@@ -48,13 +48,13 @@ class ForwardOverrides {
           "a variable of its own type, or in an nn::AnyModule"});
   }
 
-  /// For the owner's const `forward`.
+  /// Called by the owner's const `forward`. Throws if the layer was sliced, or overrides only the non-const one.
   void check_const_call(const Owner& owner) const {
     refuse_if_sliced(owner);
     if (has_plain(owner) && !has_const(owner)) fail_not_const(owner);
   }
 
-  /// For the owner's plain `forward`: whether it must pass the call on to an override of the const one.
+  /// Called by the owner's non-const `forward`: whether it must delegate, because only the const one is overridden.
   [[nodiscard]] bool passes_on(const Owner& owner) const {
     refuse_if_sliced(owner);
     return has_const(owner) && !has_plain(owner);
@@ -77,20 +77,24 @@ class ForwardOverrides {
   bool came_overridden_ = false;
 };
 
-// A `forward` that takes its tensors by value, as libtorch's do, or that leaves out an optional argument, is another
-// function again. A layer inherits such a one from here only to see it overridden, and hides it.
+// A `forward` that takes its tensors by value, as libtorch's do, or that omits an optional argument, has yet another
+// signature. A layer inherits such a signature from `OtherForward` only to detect an override of it, and hides it with
+// its own `forward`.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
 
+/// Declares an alternative signature of `forward`, so that a user's override with that signature is found and called.
 template <class Base, class Result, class... Arguments>
 class OtherForward : public Base {
   using Overrides = ForwardOverrides<OtherForward, Result, Arguments...>;
 
  public:
   OtherForward() = default;
+  /// Moves the layer, and remembers whether `other` overrode `forward`, so that a sliced layer throws when called.
   OtherForward(OtherForward&& other) noexcept : Base(static_cast<Base&&>(other)) {
     other_.follow_move(other, other.other_);
   }
+  /// Move assignment, with the same check for slicing.
   OtherForward& operator=(OtherForward&& other) noexcept {
     other_.follow_move(other, other.other_);
     Base::operator=(std::move(other));
@@ -98,7 +102,10 @@ class OtherForward : public Base {
   }
 
   // NOLINTBEGIN(performance-unnecessary-value-param): these are reached only if one of the two is overridden
+  /// Reached only if a derived class overrides just the non-const form.
+  /// @throws Error always.
   virtual Result forward(Arguments... /*inputs*/) const { Overrides::fail_not_const(*this); }
+  /// Delegates to the const form.
   virtual Result forward(Arguments... inputs) { return std::as_const(*this).forward(inputs...); }
   // NOLINTEND(performance-unnecessary-value-param)
 
@@ -106,24 +113,29 @@ class OtherForward : public Base {
   Overrides other_{*this};
 };
 
-/// A layer that maps one tensor to another. Ours define `base_forward`.
+/// The base of a layer that maps one tensor to another. The library's layers implement `base_forward`.
 template <class T, class Input = T, class Base = nn::Module>
 class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
   using ByValue = OtherForward<Base, Tensor<T>, Tensor<Input>>;
 
  public:
-  using value_type = T;
+  using value_type = T;  ///< the element type of the output
 
   Layer() = default;
+  /// Moves the layer, and remembers whether `other` overrode `forward`, so that a sliced layer throws when called.
   Layer(Layer&& other) noexcept : ByValue(std::move(other)) {
     overrides_.follow_move(other, other.overrides_);  // NOLINT(bugprone-use-after-move): only its base has moved
   }
+  /// Move assignment, with the same check for slicing.
   Layer& operator=(Layer&& other) noexcept {
     overrides_.follow_move(other, other.overrides_);
     ByValue::operator=(std::move(other));
     return *this;
   }
 
+  /// Applies the layer without running its hooks. A derived class may override this, const or not.
+  /// @throws Error if the layer was sliced from a class with its own `forward`, or if it is called as const and only
+  /// the non-const `forward` is overridden.
   [[nodiscard]] virtual Tensor<T> forward(const Tensor<Input>& input) const {
     this->other_.refuse_if_sliced(*this);
     overrides_.check_const_call(*this);
@@ -134,6 +146,7 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
     return overrides_.passes_on(*this) ? std::as_const(*this).forward(input) : base_forward(input);
   }
 
+  /// Applies the layer: runs `forward`, or a derived class's override of it, with the hooks.
   template <class U>
   Tensor<T> operator()(const Tensor<U>& input) const {
     require_same_type<Input, U>();
@@ -147,7 +160,7 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
   }
 
  protected:
-  /// For an entry that goes past `forward`.
+  /// For entry points that bypass `forward`, such as `forward_fused`.
   void refuse_if_sliced() const {
     this->other_.refuse_if_sliced(*this);
     overrides_.refuse_if_sliced(*this);
@@ -159,7 +172,8 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
   ForwardOverrides<Layer, Tensor<T>, const Tensor<Input>&> overrides_{*this};
 };
 
-/// The same for a layer that takes several tensors, or a last argument that may be left out.
+/// Like `Layer`, for a layer that takes several tensors, or an optional last argument. Below, a "short" `forward` is
+/// one that omits that argument.
 template <class Result, class Optional, class... Inputs>
 class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, Inputs...>, Result, const Inputs&...> {
   using ShortByValue = OtherForward<nn::Module, Result, Inputs...>;
@@ -167,15 +181,22 @@ class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, In
 
  public:
   LayerWithOptions() = default;
+  /// Moves the layer, and remembers whether `other` overrode `forward`, so that a sliced layer throws when called.
   LayerWithOptions(LayerWithOptions&& other) noexcept : Short(std::move(other)) {
     overrides_.follow_move(other, other.overrides_);  // NOLINT(bugprone-use-after-move): only its base has moved
   }
+  /// Move assignment, with the same check for slicing.
   LayerWithOptions& operator=(LayerWithOptions&& other) noexcept {
     overrides_.follow_move(other, other.overrides_);
     Short::operator=(std::move(other));
     return *this;
   }
 
+  /// Applies the layer without running its hooks. A derived class may override this, const or not.
+  /// @param inputs  The input tensors.
+  /// @param last  The options of this call, or a recurrent layer's initial state.
+  /// @throws Error if the layer was sliced from a class with its own `forward`, or if it is called as const and only
+  /// the non-const `forward` is overridden.
   [[nodiscard]] virtual Result forward(const Inputs&... inputs, const Optional& last = {}) const {
     refuse_if_short_was_sliced();
     overrides_.check_const_call(*this);
@@ -186,6 +207,7 @@ class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, In
     return overrides_.passes_on(*this) ? std::as_const(*this).forward(inputs..., last) : base_forward(inputs..., last);
   }
 
+  /// Applies the layer: runs `forward`, or a derived class's override of it, with the hooks.
   Result operator()(const Inputs&... inputs) const {
     if (has_short()) return nn::call<const Short>(*this, inputs...);
     return has_short_by_value() ? nn::call<const ShortByValue>(*this, inputs...) : nn::call(*this, inputs...);
@@ -194,6 +216,8 @@ class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, In
     if (has_short()) return nn::call<Short>(*this, inputs...);
     return has_short_by_value() ? nn::call<ShortByValue>(*this, inputs...) : nn::call(*this, inputs...);
   }
+  /// Applies the layer with the options of this call, or with a recurrent layer's initial state.
+  /// @throws Error if a derived class's `forward` does not take `last`.
   Result operator()(const Inputs&... inputs, const Optional& last) const {
     refuse_if_only_short();
     return nn::call(*this, inputs..., last);
@@ -224,7 +248,8 @@ class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, In
 
 #pragma GCC diagnostic pop
 
-/// Whether M itself, and not only a base whose `forward` it may have changed, can apply a ReLU as it writes.
+/// Whether `M` can fuse a ReLU into its kernel. A class derived from such a layer does not qualify, since it may have
+/// changed `forward`.
 template <class M>
 concept FusesRelu = std::same_as<typename M::Fused, M>;
 

@@ -26,7 +26,7 @@ class MemberAudit {
   using Kind = nn::Members::Kind;
 
  public:
-  /// The members that a module may leave out.
+  /// The unlisted members that are not an error.
   struct LeftOut {
     Modules stateless;
     Modules frozen;
@@ -55,7 +55,7 @@ class MemberAudit {
     }
     if (left_out.empty()) return {};
 
-    // A layer's parts may be listed without it, or under another layer that shares them.
+    // An unlisted layer is fine if its tensors are listed directly, or through another layer that shares them.
     PointerIndex listed;
     (void)Parts(parent, listed);
     LeftOut allowed;
@@ -77,7 +77,7 @@ class MemberAudit {
  private:
   friend class ForgottenParts;
 
-  /// The bytes of a module's whole object, up to the marker at its end.
+  /// The address range of a module's most derived object, up to its `EndOfModule` marker.
   struct Extent {
     std::uintptr_t begin;
     std::uintptr_t end;
@@ -90,7 +90,7 @@ class MemberAudit {
     }
   };
 
-  /// What a module lists, at any depth, less what is in `seen` already.
+  /// The modules and tensors that a module lists, recursively, except those already in `seen`.
   struct Parts {
     Modules modules;
     std::vector<const TensorCore*> trainable;
@@ -129,7 +129,8 @@ class MemberAudit {
     return {reinterpret_cast<std::uintptr_t>(whole), reinterpret_cast<std::uintptr_t>(&module.end_of_module_)};
   }
 
-  /// Returns the live modules inside `parent`, at any depth, in the order of their addresses.
+  /// Records that `parent`'s members were listed, and where its fields lie. Returns the live modules inside its object,
+  /// at any depth, in address order.
   static Modules note_listing(ModuleBase& parent, const nn::Members& list, std::size_t base_bytes) {
     const Extent extent = extent_of(parent);
     LiveModules& registry = live_modules();
@@ -143,7 +144,7 @@ class MemberAudit {
       if (!last_member.contains(*each)) known_bytes += (last_member = extent_of(**each)).object_bytes();
       if (!(*each)->record_.is_moved_from) inside.push_back(*each);
     }
-    // The marker is the last word of a module with no members, and of this one.
+    // The end marker takes the last word, both of a module with no members and of this one.
     parent.record_.fields_begin = base_bytes - sizeof(void*);
     parent.record_.fields_end =
         (extent.end - reinterpret_cast<std::uintptr_t>(&parent)) / sizeof(void*) * sizeof(void*);
@@ -157,7 +158,7 @@ class MemberAudit {
     return inside;
   }
 
-  /// The words of `owner`'s own fields, less its member modules and the tensors in `list`.
+  /// The pointer-sized words of `owner`'s own fields, except those of its member modules and of the tensors in `list`.
   static std::vector<const void*> unlisted_words(ModuleBase& owner, const nn::Members& list, const Modules& inside) {
     std::vector<const void*> words;
     for (std::size_t at = owner.record_.fields_begin; at < owner.record_.fields_end; at += sizeof(void*)) {
@@ -178,7 +179,8 @@ class MemberAudit {
     return word;
   }
 
-  /// Whether `part` was made along with `owner`, and nothing has listed it. The caller holds the registry's lock.
+  /// Whether `part` is a stray of `owner`: never listed, and constructed on the same thread between `owner`'s
+  /// construction and its first listing. The caller holds the registry's lock.
   static bool is_stray_of(const ModuleBase& owner, const ModuleBase& part) {
     const ModuleBase::Record& own = owner.record_;
     const ModuleBase::Record& record = part.record_;
@@ -186,8 +188,9 @@ class MemberAudit {
            record.made_at > own.made_at && record.made_at < own.listed_at;
   }
 
-  /// The strays in `parent`'s vectors, which show as a first and a last address. A lone pointer may lead to another
-  /// network, so it counts only for a layer such as dropout.
+  /// The strays stored in `parent`'s vectors. A vector is recognized by two adjacent words, its begin and end pointers.
+  /// A single pointer may refer to a separate network, so it counts only if it points to a mode-dependent layer such as
+  /// dropout.
   static Modules held_on_heap(ModuleBase& parent, const nn::Members& list, const Modules& inside) {
     const Extent whole = extent_of(parent);
     const std::lock_guard lock(live_modules().mutex);

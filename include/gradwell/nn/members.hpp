@@ -15,7 +15,8 @@ class Module;
 template <class T>
 class AnyModule;
 
-/// What a module fills in to name its parts. Undefined tensors are left out.
+/// The list that a module's `members()` fills in to name its submodules, parameters and buffers. Undefined tensors are
+/// skipped.
 class Members {
  public:
   /// A submodule: it is trained, saved, moved and switched by `train` and `eval` with its parent.

@@ -8,18 +8,22 @@
 
 namespace gradwell::nn {
 
+/// The activation between the layers of an `MLP`: `relu`, `tanh` or `sigmoid`.
 enum class Activation : std::uint8_t { relu, tanh, sigmoid };
 
+/// Options of `MLP`.
 struct MLPOptions {
-  Activation activation = Activation::relu;
-  double dropout = 0;  ///< above 0, a Dropout layer follows each activation
-  bool bias = true;
+  Activation activation = Activation::relu;  ///< follows each Linear layer but the last
+  double dropout = 0;                        ///< above 0, a Dropout layer follows each activation
+  bool bias = true;                          ///< gives each Linear layer a bias
 };
 
-/// Linear layers of the given widths, input first, with an activation between each two.
+/// A multilayer perceptron: Linear layers with an activation between each pair, and none after the last.
 template <class T = float>
 class MLP : public Sequential<T> {
  public:
+  /// Builds the layers from their widths, input first: `MLP<>({784, 128, 10})`.
+  /// @throws Error if there are fewer than two sizes, or `dropout` is not from 0 to 1.
   explicit MLP(const std::vector<std::int64_t>& sizes, const MLPOptions& options = {}) {
     if (sizes.size() < 2) detail::fail({"MLP: expected at least an input and an output size, got ", Shape(sizes)});
     detail::check_dropout_probability(options.dropout);

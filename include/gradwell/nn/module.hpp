@@ -12,16 +12,19 @@
 
 namespace gradwell::nn {
 
+/// Options of `Module::load_state_dict`.
 struct LoadOptions {
   bool strict = true;  ///< missing and unexpected keys are errors
 };
 
+/// The keys that `Module::load_state_dict` could not match.
 struct IncompatibleKeys {
-  std::vector<std::string> missing_keys;
-  std::vector<std::string> unexpected_keys;
+  std::vector<std::string> missing_keys;     ///< in the module, but not in the state
+  std::vector<std::string> unexpected_keys;  ///< in the state, but not in the module
 };
 
-/// A move-only value, since a copy would silently share its weights.
+/// The base of all layers and models. A derived class defines `forward`, and lists its parts in `members`. Modules are
+/// move-only, since a copy would silently share its weights.
 class Module : public detail::ModuleBase {
  public:
   Module() = default;
@@ -31,18 +34,21 @@ class Module : public detail::ModuleBase {
   Module& operator=(Module&&) noexcept = default;
   ~Module() override = default;
 
-  /// False while a Batcher runs the model, whatever other threads see.
+  /// Whether the module is in training mode. Always false on a thread where a `Batcher` is running a model, whatever
+  /// other threads see.
   [[nodiscard]] virtual bool is_training() const {
     if (detail::this_thread.is_serving) return false;
     note_training_flag(false);
     return training_;
   }
+  /// Puts this module and its submodules in training mode, or in eval mode if `mode` is false.
   GRADWELL_MEMBER virtual void train(bool mode = true) {
     detail::MemberAudit::LeftOut unlisted;
     const std::vector<Members::Entry> entries = list_members(&unlisted);
     unlisted.stateless.push_back(this);
     for (ModuleBase* each : unlisted.stateless) as_module(each)->set_mode(mode);
-    // A frozen member that is left out is evaluated with its parent, and otherwise keeps the mode that it was given.
+    // An unlisted frozen member enters eval mode with its parent. It returns to training mode only if it was the parent
+    // that switched it, so a mode that the user set on it is kept.
     for (ModuleBase* each : unlisted.frozen) {
       Module& member = *as_module(&as_module(each)->unwrapped());
       if (mode ? !member.is_evaluated_with_parent_ : !member.training_) continue;
@@ -53,8 +59,10 @@ class Module : public detail::ModuleBase {
       if (entry.module != nullptr) as_module(entry.module)->train(mode);
     }
   }
+  /// Puts this module and its submodules in eval mode, which changes layers such as dropout and batch norm.
   void eval() { train(false); }
 
+  /// The direct submodules with their names, in the order that `members` lists them.
   [[nodiscard]] std::vector<std::pair<std::string, Module*>> named_children() const {
     std::vector<std::pair<std::string, Module*>> children;
     for (const Members::Entry& entry : list_members()) {
@@ -63,13 +71,18 @@ class Module : public detail::ModuleBase {
     return children;
   }
 
-  /// A tensor that several modules share appears once, under its first name.
+  /// All parameters, including those of submodules, under dotted names such as "fc.weight". A tensor that several
+  /// modules share appears once, under its first name.
   [[nodiscard]] StateDict named_parameters() const { return named({.parameters = true, .once = true}); }
+  /// All buffers, named as in `named_parameters`.
   [[nodiscard]] StateDict named_buffers() const { return named({.buffers = true, .once = true}); }
+  /// All parameters, including those of submodules. A shared tensor appears once.
   [[nodiscard]] std::vector<AnyTensor> parameters() const { return unnamed({.parameters = true, .once = true}); }
+  /// All buffers, including those of submodules. A shared tensor appears once.
   [[nodiscard]] std::vector<AnyTensor> buffers() const { return unnamed({.buffers = true, .once = true}); }
 
-  /// The parameters as typed tensors; throws if one holds another type.
+  /// All parameters as `Tensor<T>`.
+  /// @throws Error if one holds another type.
   template <class T>
   [[nodiscard]] std::vector<Tensor<T>> parameters() const {
     std::vector<Tensor<T>> tensors;
@@ -77,15 +90,18 @@ class Module : public detail::ModuleBase {
     return tensors;
   }
 
-  /// Parameters and buffers under every name they have. They share the module's data, and have no history.
+  /// All parameters and buffers, detached but sharing the module's storage. A shared tensor appears under each of its
+  /// names.
   [[nodiscard]] StateDict state_dict() const {
     StateDict state;
     for (const auto& [name, tensor] : named({.parameters = true, .buffers = true})) state.set(name, tensor.detach());
     return state;
   }
 
-  /// Copies values in, converting between floating types. The error lists every key at fault, and then nothing has
-  /// changed.
+  /// Copies `state` into the parameters and buffers, converting between floating types.
+  /// @return The keys that did not match, which can be non-empty only if `strict` is off.
+  /// @throws Error if a shape or type does not fit, a value overflows its new type, or a key is missing or unexpected
+  /// under `strict`. The message lists every key that does not fit, and the module is unchanged.
   GRADWELL_LAZY IncompatibleKeys load_state_dict(const StateDict& state, const LoadOptions& options = {}) {
     const StateDict own = state_dict();
     IncompatibleKeys keys = check_keys(own, state, options);
@@ -107,7 +123,8 @@ class Module : public detail::ModuleBase {
     return keys;
   }
 
-  /// Moves parameters, their gradients and buffers in place, so optimizers and other handles follow.
+  /// Moves the parameters, their gradients and the buffers to `device` in place, so optimizers and other handles to
+  /// them stay valid.
   GRADWELL_MEMBER void to(Device device) {
     const NoGrad no_grad;
     const std::vector<AnyTensor> tensors = unnamed({.parameters = true, .buffers = true, .once = true});
@@ -118,7 +135,7 @@ class Module : public detail::ModuleBase {
       }
     }
     if (moves.size() > 0) detail::refuse_if_tracing("moving a module with to()");
-    // Only now, so that running out of memory leaves the module where it was.
+    // Swap the copies in only after all have been made, so that running out of memory leaves the module unchanged.
     for (const auto& [tensor, moved] : moves) {
       detail::view_of(tensor).storage->note_replaced();
       detail::core_of(tensor).view = detail::view_of(moved);
@@ -126,29 +143,34 @@ class Module : public detail::ModuleBase {
     }
   }
 
+  /// Drops the gradient of every parameter, leaving it undefined.
   void zero_grad() {
     for (const AnyTensor& parameter : parameters()) parameter.set_grad({});
   }
 
+  /// Turns gradients on or off for every parameter. Existing gradients are kept.
   void requires_grad_(bool requires_grad = true) {
     for (const AnyTensor& parameter : parameters()) parameter.requires_grad_(requires_grad);
     note_frozen(!requires_grad);
   }
-  /// Also drops the gradients, so that no optimizer applies a stale one.
+  /// Stops all parameters from training. It also drops their gradients, so that no optimizer applies a stale one.
   void freeze() {
     requires_grad_(false);
     zero_grad();
   }
+  /// Makes all parameters trainable.
   void unfreeze() { requires_grad_(true); }
 
   /// `hook(input, output)` runs after each call, and may return another output.
   /// As in PyTorch, calling `forward` itself runs no hooks.
+  /// @return A handle whose `remove()` unregisters the hook.
   template <class Function>
   HookHandle register_forward_hook(Function hook) {
     return detail::add_hook(hooks_to_extend(), detail::after_forward, detail::forward_hook<2>(std::move(hook)));
   }
 
   /// `hook(input)` runs before each call, and may return another input.
+  /// @return A handle whose `remove()` unregisters the hook.
   template <class Function>
   HookHandle register_forward_pre_hook(Function hook) {
     return detail::add_hook(hooks_to_extend(), detail::before_forward, detail::forward_hook<1>(std::move(hook)));
@@ -161,15 +183,16 @@ class Module : public detail::ModuleBase {
  private:
   friend const detail::Ref<detail::Hook>& detail::hooks_of(const Module& module);
 
-  /// So that code which keeps a reference to the module can tell when it has moved or gone.
+  /// Lets code that keeps a reference to the module detect that it was moved or destroyed.
   friend const detail::Revision& revision_of(const Module& module) { return module.revision_; }
 
-  /// Whether an optimizer has stepped since `eval()`, so that the mode is part of training and no brief evaluation.
+  /// Whether the module is in eval mode and an optimizer has stepped since `eval()`. If so, eval mode is part of the
+  /// training setup, not a temporary switch for validation.
   friend bool has_trained_in_eval_mode(const Module& layer) {
     return !layer.is_training() && layer.steps_before_eval_ != detail::optimizer_steps.load(std::memory_order_relaxed);
   }
 
-  /// Puts it in eval mode, as one that has trained so.
+  /// Puts the module in eval mode such that `has_trained_in_eval_mode` is true.
   friend void resume_in_eval_mode(Module& layer) {
     layer.eval();
     layer.steps_before_eval_ = ~std::uint64_t{0};
@@ -214,10 +237,10 @@ class Module : public detail::ModuleBase {
     return std::move(list.entries_);
   }
 
-  /// What `nn.Parameter` does in PyTorch.
+  /// Turns on a listed parameter's gradient unless it is frozen, as wrapping it in `nn.Parameter` does in PyTorch.
   static void make_trainable(const AnyTensor& parameter, bool is_in_frozen_module) {
     detail::TensorCore& core = detail::core_of(parameter);
-    if (core.is_replaced) core.is_replaced = false;  // it was tied, and this module still uses it
+    if (core.is_replaced) core.is_replaced = false;  // a tied weight, replaced elsewhere but still used here
     if (core.is_trainable_leaf || core.is_frozen || !parameter.is_floating_point() || parameter.requires_grad()) return;
     parameter.requires_grad_(!is_in_frozen_module);
   }
@@ -274,7 +297,7 @@ class Module : public detail::ModuleBase {
         faults.check_fit(name, given.at(name), tensor.dtype(), tensor.shape());
         continue;
       }
-      // Older PyTorch files lack batch norm's counter, and PyTorch takes them.
+      // Older PyTorch files lack batch norm's counter, and PyTorch accepts them.
       if (name == "num_batches_tracked" || name.ends_with(".num_batches_tracked")) continue;
       keys.missing_keys.push_back(name);
       if (options.strict) faults.missing(name);

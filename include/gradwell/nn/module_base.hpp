@@ -1,5 +1,6 @@
-// C++ cannot list a class's members, but a module can still find the modules among them. Every live module is in one
-// registry, ordered by address, and each knows where its own object ends. Those in between are its members.
+// C++ cannot enumerate a class's members, but a module can still find which of them are modules. Every live module is
+// in one registry, ordered by address, and knows where its own object ends. The modules whose addresses lie inside that
+// range are its members.
 #pragma once
 
 #include <atomic>
@@ -46,16 +47,19 @@ GRADWELL_SHARED inline LiveModules& live_modules() {
 
 /// The ABI of GCC and Clang puts a virtual base after all the members of the most derived class, so this marks its end.
 struct EndOfModule {
-  char end_of_module_ = 0;
+  char end_of_module_ = 0;  ///< only its address is used
 };
 
 /// The part of `nn::Module` that the check for unlisted members works on.
 class ModuleBase : public virtual EndOfModule {
  public:
+  /// Adds the module to the registry of live modules.
   ModuleBase() { enter(nullptr); }
   ModuleBase(const ModuleBase&) = delete;
   ModuleBase& operator=(const ModuleBase&) = delete;
+  /// Takes over `other`'s registry record, and marks `other` as moved from.
   ModuleBase(ModuleBase&& other) noexcept { enter(&other); }
+  /// Takes over `other`'s registry record, and marks `other` as moved from.
   ModuleBase& operator=(ModuleBase&& other) noexcept {
     if (this != &other) enter(&other);
     return *this;
@@ -65,15 +69,17 @@ class ModuleBase : public virtual EndOfModule {
     live_modules().all.erase(this);
   }
 
-  /// Lists this module's submodules, parameters and buffers.
+  /// Override this to list the module's submodules, parameters and buffers. Only what is listed is trained, saved and
+  /// moved.
   virtual void members(nn::Members& /*list*/) {}
 
+  /// The class's name, as printing and error messages show it.
   [[nodiscard]] virtual std::string name() const { return type_name(typeid(*this)); }
   /// The settings that printing shows after the name.
   [[nodiscard]] virtual std::string extra_repr() const { return {}; }
 
  protected:
-  /// The module that this one stands in for.
+  /// The wrapped module if this is a wrapper such as `AnyModule`, and otherwise this module.
   virtual ModuleBase& unwrapped() { return *this; }
 
  private:
@@ -81,22 +87,22 @@ class ModuleBase : public virtual EndOfModule {
   friend class MemberAudit;
   friend class nn::Module;
 
-  /// True of a layer that has no state, and yet acts otherwise after `eval()`.
+  /// True for a layer that has no state but behaves differently after `eval()`, such as dropout.
   [[nodiscard]] virtual bool depends_on_mode() const { return false; }
 
-  /// Times are by the registry's clock.
+  /// What the check for unlisted members knows about a module. Times are values of `LiveModules::clock`.
   struct Record {
     std::uint64_t made_at = 0;
     std::uint64_t listed_at = 0;    ///< when its members were first asked for; 0 if never
-    const void* made_by = nullptr;  ///< a thread
+    const void* made_by = nullptr;  ///< identifies the thread that constructed it
     const void* listed_by = nullptr;
     std::size_t fields_begin = 0;  ///< the offsets of the fields that follow `nn::Module`'s, when it was last listed
     std::size_t fields_end = 0;
     bool is_moved_from = false;
     bool is_on_stack = false;
-    bool is_audited = false;        ///< a listing found that it points to no strays
-    bool is_frozen = false;         ///< as a whole, so that a weight which is assigned later does not train
-    bool may_hide_modules = false;  ///< a user's class with room for a pointer that it does not account for
+    bool is_audited = false;        ///< a check found no unlisted modules behind its pointers
+    bool is_frozen = false;         ///< the whole module was frozen, so a weight assigned later does not train either
+    bool may_hide_modules = false;  ///< a user's class with enough unexplained bytes to hold a pointer
   };
 
   /// Registers this module, as a new one or in the place of `moved`.
@@ -108,7 +114,7 @@ class ModuleBase : public virtual EndOfModule {
     const std::lock_guard lock(registry.mutex);
     registry.all.insert(this);
     record_ = moved != nullptr ? moved->record_ : Record{.made_at = ++registry.clock, .made_by = &this_thread};
-    record_.fields_end = 0;  // it may have been sliced
+    record_.fields_end = 0;  // the move may have sliced it, so the old size is not valid
     record_.is_on_stack = above_frame < stack_bytes;
     if (moved != nullptr) moved->record_.is_moved_from = true;
   }

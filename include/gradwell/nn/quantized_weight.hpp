@@ -1,5 +1,5 @@
-// What `quantize` leaves in place of a layer's weight. It brings its own functions, so that only programs that quantize
-// compile those kernels.
+// What `quantize` stores in place of a layer's weight. Its operations are function pointers, so that only programs that
+// call `quantize` compile those kernels.
 #pragma once
 
 #include <cstdint>
@@ -10,9 +10,9 @@ namespace gradwell::detail {
 
 template <class T>
 struct QuantizedWeight {
-  AnyTensor values;      ///< [rows, columns], in int8 or a half type
-  AnyTensor row_scales;  ///< this and the next only for int8
-  AnyTensor column_scales;
+  AnyTensor values;         ///< [rows, columns], in int8 or a half type
+  AnyTensor row_scales;     ///< [rows]; only for int8
+  AnyTensor column_scales;  ///< [columns]; only for int8
   Tensor<T> (*multiply)(const QuantizedWeight&, const Tensor<T>& input, const Tensor<T>& bias, bool relu) = nullptr;
   Tensor<T> (*look_up)(const QuantizedWeight&, const Tensor<std::int64_t>& rows) = nullptr;
 

@@ -1,4 +1,4 @@
-// LSTM and GRU. The inputs of all steps are projected in one product, so a step has only that of the state.
+// LSTM and GRU. One matrix product projects the inputs of all time steps, so each step multiplies only the state.
 #pragma once
 
 #include <algorithm>
@@ -15,32 +15,38 @@
 namespace gradwell {
 namespace nn {
 
+/// Options of `LSTM` and `GRU`.
 struct RecurrentOptions {
-  std::int64_t num_layers = 1;
-  bool bias = true;
-  bool batch_first = false;
-  double dropout = 0;  ///< between layers
-  bool bidirectional = false;
-  std::int64_t proj_size = 0;  ///< only for LSTM
-  Device device = {};
+  std::int64_t num_layers = 1;  ///< the number of stacked layers
+  bool bias = true;             ///< gives the gates biases
+  bool batch_first = false;     ///< input and output are [batch, length, features], not [length, batch, features]
+  double dropout = 0;           ///< the dropout probability between layers, in training
+  bool bidirectional = false;   ///< also runs backwards in time, and concatenates the two outputs
+  std::int64_t proj_size = 0;   ///< above 0, projects the hidden state to this size; only for LSTM
+  Device device = {};           ///< where the parameters are created
 };
 
 }  // namespace nn
 
 namespace detail {
 
-/// Layers and directions of cells with `gates` gates: 4 for LSTM, and 3 for GRU.
-/// `Given` is the state as the user gives and gets it.
+/// The implementation of `LSTM` (4 `gates`) and `GRU` (3), for all layers and directions. `Given` is the type of the
+/// state that the user passes in and gets back.
 template <class T, int gates, class Given>
 class RecurrentLayers : public LayerWithOptions<std::pair<Tensor<T>, Given>, Given, Tensor<T>> {
  public:
-  using value_type = T;
+  using value_type = T;  ///< the element type
 
+  /// The parameters of one layer in one direction, with PyTorch's names and gate order.
   struct Weights {
-    Tensor<T> weight_ih, weight_hh, bias_ih, bias_hh, weight_hr;
+    Tensor<T> weight_ih;  ///< [gates * hidden_size, the layer's input features]
+    Tensor<T> weight_hh;  ///< [gates * hidden_size, proj_size or hidden_size]
+    Tensor<T> bias_ih;    ///< [gates * hidden_size]; undefined without biases
+    Tensor<T> bias_hh;    ///< [gates * hidden_size]; undefined without biases
+    Tensor<T> weight_hr;  ///< [proj_size, hidden_size]; undefined without a projection
   };
 
-  /// Uniform within ±1 / sqrt(hidden_size), as in PyTorch.
+  /// Draws every parameter uniformly from ±1 / sqrt(hidden_size), as in PyTorch.
   void reset_parameters() {
     const double bound = 1 / std::sqrt(static_cast<double>(hidden_size));
     for (const Tensor<T>& parameter : this->template parameters<T>()) nn::init::uniform_(parameter, -bound, bound);
@@ -63,10 +69,10 @@ class RecurrentLayers : public LayerWithOptions<std::pair<Tensor<T>, Given>, Giv
                  ", bidirectional=", options.bidirectional});
   }
 
-  std::int64_t input_size;
-  std::int64_t hidden_size;
-  nn::RecurrentOptions options;
-  std::vector<Weights> cells;  ///< by layer, and then by direction
+  std::int64_t input_size;       ///< the features of the input
+  std::int64_t hidden_size;      ///< the features of the state, before any projection
+  nn::RecurrentOptions options;  ///< the options given to the constructor
+  std::vector<Weights> cells;    ///< indexed by layer * directions + direction
 
  protected:
   /// The hidden state, and an LSTM's cell state.
@@ -130,7 +136,7 @@ class RecurrentLayers : public LayerWithOptions<std::pair<Tensor<T>, Given>, Giv
   }
 
  private:
-  /// A half type runs in float, since the state and the weights' gradients are sums over all the steps.
+  /// Half types are computed in float, since the state and the weights' gradients accumulate over all the steps.
   using Wide = Tensor<Widened<T>>;
 
   struct Recurrence {
@@ -163,12 +169,18 @@ class RecurrentLayers : public LayerWithOptions<std::pair<Tensor<T>, Given>, Giv
 
 namespace nn {
 
-/// `auto [output, state] = lstm(input);`, where the state is {h, c}, each [layers * directions, batch, features].
+/// Long short-term memory: `auto [output, state] = lstm(input);`, or `lstm(input, state)` to start from a state other
+/// than zeros.
+/// The input is [length, batch, input_size], or unbatched [length, input_size]. The output has directions * hidden_size
+/// features at each step. With a projection, the output and `h` have `proj_size` in place of `hidden_size`.
 template <class T = float>
 class LSTM : public detail::RecurrentLayers<T, 4, std::pair<Tensor<T>, Tensor<T>>> {
  public:
+  /// {h, c}: the hidden and cell states, each [layers * directions, batch, features].
   using State = std::pair<Tensor<T>, Tensor<T>>;
 
+  /// Creates the layers for `inputs` features and a state of `hidden` features.
+  /// @throws Error if a size is below 1, `proj_size` is not from 0 to below `hidden`, or `dropout` is not from 0 to 1.
   LSTM(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& settings = {})
       : LSTM::RecurrentLayers(inputs, hidden, settings) {}
 
@@ -177,10 +189,14 @@ class LSTM : public detail::RecurrentLayers<T, 4, std::pair<Tensor<T>, Tensor<T>
   }
 };
 
-/// `auto [output, h] = gru(input);`
+/// Gated recurrent unit: `auto [output, h] = gru(input);`, or `gru(input, h)` to start from a state other than zeros.
+/// The input is [length, batch, input_size], or unbatched [length, input_size]. The output has directions * hidden_size
+/// features at each step, and `h` is [layers * directions, batch, hidden_size].
 template <class T = float>
 class GRU : public detail::RecurrentLayers<T, 3, Tensor<T>> {
  public:
+  /// Creates the layers for `inputs` features and a state of `hidden` features.
+  /// @throws Error if a size is below 1, `proj_size` is not 0, or `dropout` is not from 0 to 1.
   GRU(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& settings = {})
       : GRU::RecurrentLayers(inputs, hidden, settings) {}
 

@@ -13,14 +13,16 @@
 namespace gradwell {
 namespace nn {
 
+/// Options of `ResNet`.
 struct ResNetOptions {
-  std::int64_t num_classes = 1000;
-  bool zero_init_residual = false;  ///< each block starts as the identity
-  std::int64_t groups = 1;          ///< these two make ResNeXt and Wide ResNet, from bottleneck blocks
-  std::int64_t width_per_group = 64;
-  std::int64_t in_channels = 3;
+  std::int64_t num_classes = 1000;    ///< the number of logits
+  bool zero_init_residual = false;    ///< zeroes each block's last norm weight, so that it starts as its shortcut
+  std::int64_t groups = 1;            ///< the groups of a bottleneck's 3×3 convolution; above 1 gives ResNeXt
+  std::int64_t width_per_group = 64;  ///< scales a bottleneck's inner width; 128 gives Wide ResNet
+  std::int64_t in_channels = 3;       ///< the channels of the input images
 };
 
+/// The kind of residual block: `basic` has two 3×3 convolutions, and `bottleneck` has 1×1, 3×3 and 1×1.
 enum class ResNetBlock : std::uint8_t { basic, bottleneck };
 
 }  // namespace nn
@@ -36,7 +38,7 @@ nn::Conv2d<T> resnet_conv(std::int64_t inputs, std::int64_t outputs, int kernel,
   return conv;
 }
 
-/// A hook on the norm must see its own output.
+/// Batch norm and ReLU, fused unless the norm has hooks, which must see its output before the ReLU.
 template <class T>
 Tensor<T> norm_then_relu(const nn::BatchNorm2d<T>& norm, const Tensor<T>& input) {
   return hooks_of(norm) ? relu(norm(input)) : norm.forward_fused(input, true);
@@ -50,6 +52,8 @@ namespace nn {
 template <class T = float>
 class ResidualBlock : public detail::Layer<T> {
  public:
+  /// Creates a block from `inputs` channels to `planes` channels, or to 4 * `planes` for a bottleneck. `stride` applies
+  /// to the first 3×3 convolution and to the shortcut.
   ResidualBlock(ResNetBlock kind, std::int64_t inputs, std::int64_t planes, int stride,
                 const ResNetOptions& options = {}) {
     const std::int64_t outputs = kind == ResNetBlock::basic ? planes : 4 * planes;
@@ -83,9 +87,9 @@ class ResidualBlock : public detail::Layer<T> {
     if (!downsample.empty()) list.module("downsample", downsample);
   }
 
-  std::vector<Conv2d<T>> convs;
-  std::vector<BatchNorm2d<T>> norms;
-  Sequential<T> downsample;  ///< empty where the input already fits
+  std::vector<Conv2d<T>> convs;       ///< listed as "conv1", "conv2" and so on
+  std::vector<BatchNorm2d<T>> norms;  ///< one after each convolution, listed as "bn1", "bn2" and so on
+  Sequential<T> downsample;           ///< the shortcut's 1×1 convolution and norm; empty if the block keeps the shape
 
  private:
   void add(std::int64_t inputs, std::int64_t outputs, int kernel, int stride, std::int64_t groups) {
@@ -94,10 +98,13 @@ class ResidualBlock : public detail::Layer<T> {
   }
 };
 
+/// A residual network with torchvision's parameter names. It maps images [batch, in_channels, height, width] to logits
+/// [batch, num_classes].
 template <class T = float>
 class ResNet : public detail::Layer<T> {
  public:
-  /// `depths` counts the blocks of each stage.
+  /// Builds four stages of blocks of the given `kind`. `depths` is the number of blocks in each.
+  /// @throws Error if a depth is below 1, or if `groups` or `width_per_group` is changed for basic blocks.
   ResNet(ResNetBlock kind, const std::array<int, 4>& depths, const ResNetOptions& options = {})
       : conv1(detail::resnet_conv<T>(options.in_channels, 64, 7, 2)),
         fc(kind == ResNetBlock::basic ? 512 : 2048, options.num_classes) {
@@ -134,19 +141,27 @@ class ResNet : public detail::Layer<T> {
     list.module("fc", fc);
   }
 
-  Conv2d<T> conv1;
-  BatchNorm2d<T> bn1{64};
-  MaxPool2d maxpool{3, {.stride = 2, .padding = 1}};
-  Sequential<T> layer1, layer2, layer3, layer4;
-  AdaptiveAvgPool2d avgpool{1};
-  Linear<T> fc;
+  Conv2d<T> conv1;                                    ///< the first convolution: 7×7, with stride 2
+  BatchNorm2d<T> bn1{64};                             ///< follows `conv1`
+  MaxPool2d maxpool{3, {.stride = 2, .padding = 1}};  ///< halves the size before the first stage
+  Sequential<T> layer1;                               ///< the first stage, of 64 planes
+  Sequential<T> layer2;                               ///< 128 planes, with stride 2
+  Sequential<T> layer3;                               ///< 256 planes, with stride 2
+  Sequential<T> layer4;                               ///< 512 planes, with stride 2
+  AdaptiveAvgPool2d avgpool{1};                       ///< averages each channel over the image
+  Linear<T> fc;                                       ///< the classifier
 };
 
 // clang-format off
+/// An untrained ResNet-18, of basic blocks.
 template <class T = float> ResNet<T> resnet18(const ResNetOptions& options = {}) { return {ResNetBlock::basic, {2, 2, 2, 2}, options}; }
+/// An untrained ResNet-34, of basic blocks.
 template <class T = float> ResNet<T> resnet34(const ResNetOptions& options = {}) { return {ResNetBlock::basic, {3, 4, 6, 3}, options}; }
+/// An untrained ResNet-50, of bottleneck blocks.
 template <class T = float> ResNet<T> resnet50(const ResNetOptions& options = {}) { return {ResNetBlock::bottleneck, {3, 4, 6, 3}, options}; }
+/// An untrained ResNet-101, of bottleneck blocks.
 template <class T = float> ResNet<T> resnet101(const ResNetOptions& options = {}) { return {ResNetBlock::bottleneck, {3, 4, 23, 3}, options}; }
+/// An untrained ResNet-152, of bottleneck blocks.
 template <class T = float> ResNet<T> resnet152(const ResNetOptions& options = {}) { return {ResNetBlock::bottleneck, {3, 8, 36, 3}, options}; }
 // clang-format on
 

@@ -51,6 +51,7 @@ namespace gradwell::nn {
 /// The tree of modules, as PyTorch prints it.
 inline std::string to_string(const Module& module) { return detail::describe_tree(module, ""); }
 
+/// Writes `to_string(module)`.
 inline std::ostream& operator<<(std::ostream& stream, const Module& module) { return stream << to_string(module); }
 
 /// A table of the submodules and their numbers of parameters, with the totals.

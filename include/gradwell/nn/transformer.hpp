@@ -15,38 +15,43 @@
 namespace gradwell {
 namespace nn {
 
+/// Options of the `TransformerEncoderLayer` and `TransformerDecoderLayer` constructors.
 struct TransformerLayerOptions {
-  std::int64_t dim_feedforward = 2048;
-  double dropout = 0.1;
-  std::string activation = "relu";  ///< or "gelu"
-  double layer_norm_eps = 1e-5;
-  bool batch_first = false;
-  bool norm_first = false;
-  bool bias = true;
-  Device device = {};
+  std::int64_t dim_feedforward = 2048;  ///< the hidden width of the feed-forward block
+  double dropout = 0.1;                 ///< for attention weights, feed-forward activations and each block's output
+  std::string activation = "relu";      ///< of the feed-forward block: "relu" or "gelu"
+  double layer_norm_eps = 1e-5;         ///< added to the variance in the layer norms
+  bool batch_first = false;             ///< tensors are [batch, length, features], not [length, batch, features]
+  bool norm_first = false;              ///< normalizes each block's input (pre-norm), not the residual sum
+  bool bias = true;                     ///< gives the projections and norms biases
+  Device device = {};                   ///< where the parameters are created
 };
 
-/// The masks are MultiheadAttention's. `Cache` is one cache for a layer, and a vector of them for a stack.
+/// Options of one call of an encoder or encoder layer. In a bool mask, true hides a key. Any other mask is added to the
+/// scores. `Cache` is a `KeyValueCache` for a layer, and a vector of them for a stack, which fills an empty vector
+/// itself.
 template <class Cache>
 struct EncodeOptions {
-  AnyTensor src_mask = {};
-  AnyTensor src_key_padding_mask = {};
-  bool is_causal = false;
-  Cache* cache = nullptr;
+  AnyTensor src_mask = {};              ///< [queries, keys] or [batch * heads, queries, keys]
+  AnyTensor src_key_padding_mask = {};  ///< [batch, keys]
+  bool is_causal = false;               ///< hides from each position those that come after it
+  Cache* cache = nullptr;               ///< keeps the self-attention's keys and values between calls
 };
 
+/// Options of one call of a decoder or decoder layer. Masks and `Cache` are as in `EncodeOptions`.
 template <class Cache>
 struct DecodeOptions {
-  AnyTensor tgt_mask = {};
-  AnyTensor memory_mask = {};
-  AnyTensor tgt_key_padding_mask = {};
-  AnyTensor memory_key_padding_mask = {};
-  bool tgt_is_causal = false;
-  bool memory_is_causal = false;
-  Cache* cache = nullptr;  ///< for the self-attention
+  AnyTensor tgt_mask = {};                 ///< the self-attention's `attn_mask`
+  AnyTensor memory_mask = {};              ///< the cross-attention's `attn_mask`
+  AnyTensor tgt_key_padding_mask = {};     ///< [batch, target keys]
+  AnyTensor memory_key_padding_mask = {};  ///< [batch, memory length]
+  bool tgt_is_causal = false;              ///< hides from each position those that come after it
+  bool memory_is_causal = false;           ///< makes the cross-attention causal; an error together with `cache`
+  Cache* cache = nullptr;                  ///< keeps the self-attention's keys and values between calls
 };
 
-/// 0 where a query may look, and -inf at the keys after it. `is_causal` does the same with no mask.
+/// An additive causal mask [size, size]: 0 on and below the diagonal, and -inf above it. `is_causal` has the same
+/// effect without a mask.
 template <class T = float>
 Tensor<T> generate_square_subsequent_mask(std::int64_t size, Device device = {}) {
   return triu(full<T>({size, size}, -std::numeric_limits<double>::infinity(), device), 1);
@@ -56,16 +61,18 @@ Tensor<T> generate_square_subsequent_mask(std::int64_t size, Device device = {})
 
 namespace detail {
 
-/// What both layers have.
+/// The parts that encoder and decoder layers share.
 template <class T, class Options, class... Inputs>
 class TransformerLayer : public LayerWithOptions<Tensor<T>, Options, Inputs...> {
  public:
-  using value_type = T;
+  using value_type = T;  ///< the element type
 
-  nn::TransformerLayerOptions options;
-  nn::MultiheadAttention<T> self_attn;
-  nn::Linear<T> linear1, linear2;
-  nn::LayerNorm<T> norm1, norm2;
+  nn::TransformerLayerOptions options;  ///< the options given to the constructor
+  nn::MultiheadAttention<T> self_attn;  ///< the self-attention
+  nn::Linear<T> linear1;                ///< from `d_model` to `dim_feedforward`
+  nn::Linear<T> linear2;                ///< from `dim_feedforward` back to `d_model`
+  nn::LayerNorm<T> norm1;               ///< of the self-attention block
+  nn::LayerNorm<T> norm2;  ///< of the second block: feed-forward in an encoder, cross-attention in a decoder
 
  protected:
   TransformerLayer(std::int64_t features, std::int64_t heads, nn::TransformerLayerOptions settings)
@@ -120,13 +127,16 @@ class TransformerLayer : public LayerWithOptions<Tensor<T>, Options, Inputs...> 
   }
 };
 
-/// Copies of one layer, weights and all, and then an optional norm.
+/// The base of `TransformerEncoder` and `TransformerDecoder`: copies of one layer, followed by an optional norm.
 template <class Layer, class Options, class... Inputs>
 class TransformerStack : public LayerWithOptions<Tensor<typename Layer::value_type>, Options, Inputs...> {
  public:
-  using value_type = typename Layer::value_type;
-  using Caches = std::vector<nn::KeyValueCache<value_type>>;
+  using value_type = typename Layer::value_type;              ///< the element type
+  using Caches = std::vector<nn::KeyValueCache<value_type>>;  ///< one cache for each layer
 
+  /// Stacks `num_layers` independent copies of `layer`, each starting with its weights, followed by `last_norm` if
+  /// given.
+  /// @throws Error if `num_layers` is below 1, or `layer` is of a derived class, which cannot be copied.
   TransformerStack(const Layer& layer, std::int64_t num_layers, std::optional<nn::LayerNorm<value_type>> last_norm = {})
       : norm(std::move(last_norm)) {
     if (num_layers < 1) fail({"a transformer needs 1 layer or more, but got ", num_layers});
@@ -152,11 +162,11 @@ class TransformerStack : public LayerWithOptions<Tensor<typename Layer::value_ty
     if (norm) list.module("norm", *norm);
   }
 
-  nn::ModuleList<Layer> layers;
-  std::optional<nn::LayerNorm<value_type>> norm;
+  nn::ModuleList<Layer> layers;                   ///< in the order that they run
+  std::optional<nn::LayerNorm<value_type>> norm;  ///< applied after the last layer, if present
 
  protected:
-  /// `step(layer, x, its cache)`. An empty vector gets a cache for each layer.
+  /// Runs `step(layer, x, cache)` for each layer, and then the norm. An empty `caches` is given one cache per layer.
   template <class Step>
   Tensor<value_type> run_layers(Tensor<value_type> x, Caches* caches, const Step& step) const {
     if (caches != nullptr) refuse_cache_in_checkpoint();
@@ -172,11 +182,15 @@ class TransformerStack : public LayerWithOptions<Tensor<typename Layer::value_ty
 
 namespace nn {
 
+/// Self-attention and a feed-forward block, each with a residual connection and layer norm. `layer(src, options)` takes
+/// [length, batch, d_model], unless `batch_first` is set, and returns the same shape.
 template <class T = float>
 class TransformerEncoderLayer : public detail::TransformerLayer<T, EncodeOptions<KeyValueCache<T>>, Tensor<T>> {
  public:
-  using Options = EncodeOptions<KeyValueCache<T>>;
+  using Options = EncodeOptions<KeyValueCache<T>>;  ///< the options of one call
 
+  /// Creates a layer of `d_model` features and `nhead` attention heads.
+  /// @throws Error if `nhead` does not divide `d_model`, or the activation or dropout is invalid.
   TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerLayerOptions& settings = {})
       : TransformerEncoderLayer::TransformerLayer(d_model, nhead, settings) {}
 
@@ -192,12 +206,17 @@ class TransformerEncoderLayer : public detail::TransformerLayer<T, EncodeOptions
   }
 };
 
+/// Self-attention, cross-attention to the encoder's output, and a feed-forward block, each with a residual connection
+/// and layer norm. `layer(tgt, memory, options)` takes two [length, batch, d_model] tensors, unless `batch_first` is
+/// set, and returns the shape of `tgt`.
 template <class T = float>
 class TransformerDecoderLayer
     : public detail::TransformerLayer<T, DecodeOptions<KeyValueCache<T>>, Tensor<T>, Tensor<T>> {
  public:
-  using Options = DecodeOptions<KeyValueCache<T>>;
+  using Options = DecodeOptions<KeyValueCache<T>>;  ///< the options of one call
 
+  /// Creates a layer of `d_model` features and `nhead` attention heads.
+  /// @throws Error if `nhead` does not divide `d_model`, or the activation or dropout is invalid.
   TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerLayerOptions& settings = {})
       : TransformerDecoderLayer::TransformerLayer(d_model, nhead, settings),
         multihead_attn(this->make_attention_layer(d_model, nhead)),
@@ -221,16 +240,20 @@ class TransformerDecoderLayer
     list.module("norm3", norm3);
   }
 
-  MultiheadAttention<T> multihead_attn;
-  LayerNorm<T> norm3;
+  MultiheadAttention<T> multihead_attn;  ///< the cross-attention to `memory`
+  LayerNorm<T> norm3;                    ///< of the feed-forward block
 };
 
+/// A stack of `TransformerEncoderLayer`s. `encoder(src, options)` returns the shape of `src`.
 template <class T = float>
 class TransformerEncoder : public detail::TransformerStack<TransformerEncoderLayer<T>,
                                                            EncodeOptions<std::vector<KeyValueCache<T>>>, Tensor<T>> {
  public:
-  using Options = EncodeOptions<std::vector<KeyValueCache<T>>>;
+  using Options = EncodeOptions<std::vector<KeyValueCache<T>>>;  ///< the options of one call
 
+  /// Stacks `num_layers` independent copies of `layer`, each starting with its weights, followed by `last_norm` if
+  /// given.
+  /// @throws Error if `num_layers` is below 1, or `layer` is of a derived class, which cannot be copied.
   TransformerEncoder(const TransformerEncoderLayer<T>& layer, std::int64_t num_layers,
                      std::type_identity_t<std::optional<LayerNorm<T>>> last_norm = {})
       : TransformerEncoder::TransformerStack(layer, num_layers, std::move(last_norm)) {}
@@ -242,13 +265,17 @@ class TransformerEncoder : public detail::TransformerStack<TransformerEncoderLay
   }
 };
 
+/// A stack of `TransformerDecoderLayer`s. `decoder(tgt, memory, options)` returns the shape of `tgt`.
 template <class T = float>
 class TransformerDecoder
     : public detail::TransformerStack<TransformerDecoderLayer<T>, DecodeOptions<std::vector<KeyValueCache<T>>>,
                                       Tensor<T>, Tensor<T>> {
  public:
-  using Options = DecodeOptions<std::vector<KeyValueCache<T>>>;
+  using Options = DecodeOptions<std::vector<KeyValueCache<T>>>;  ///< the options of one call
 
+  /// Stacks `num_layers` independent copies of `layer`, each starting with its weights, followed by `last_norm` if
+  /// given.
+  /// @throws Error if `num_layers` is below 1, or `layer` is of a derived class, which cannot be copied.
   TransformerDecoder(const TransformerDecoderLayer<T>& layer, std::int64_t num_layers,
                      std::type_identity_t<std::optional<LayerNorm<T>>> last_norm = {})
       : TransformerDecoder::TransformerStack(layer, num_layers, std::move(last_norm)) {}

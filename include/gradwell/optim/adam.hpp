@@ -11,32 +11,35 @@
 namespace gradwell {
 namespace optim {
 
+/// Options of `Adam`.
 struct AdamOptions {
-  double lr = 1e-3;
-  std::pair<double, double> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 0;
-  bool amsgrad = false;
-  bool maximize = false;
+  double lr = 1e-3;                                ///< the learning rate
+  std::pair<double, double> betas = {0.9, 0.999};  ///< decay rates of the gradient's mean and mean square
+  double eps = 1e-8;                               ///< added to the denominator
+  double weight_decay = 0;                         ///< an L2 penalty: this times the weight is added to the gradient
+  bool amsgrad = false;                            ///< divides by the largest mean square so far
+  bool maximize = false;                           ///< maximizes the objective instead of minimizing it
 };
 
+/// Options of `AdamW`.
 struct AdamWOptions {
-  double lr = 1e-3;
-  std::pair<double, double> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 1e-2;
-  bool amsgrad = false;
-  bool maximize = false;
+  double lr = 1e-3;                                ///< the learning rate
+  std::pair<double, double> betas = {0.9, 0.999};  ///< decay rates of the gradient's mean and mean square
+  double eps = 1e-8;                               ///< added to the denominator
+  double weight_decay = 1e-2;                      ///< each step first multiplies the weight by 1 - lr * weight_decay
+  bool amsgrad = false;                            ///< divides by the largest mean square so far
+  bool maximize = false;                           ///< maximizes the objective instead of minimizing it
 };
 
+/// A parameter group of `Adam` or `AdamW`. An option left unset takes the optimizer's default.
 struct AdamGroup {
-  TensorList params = {};
-  std::optional<double> lr = {};
-  std::optional<std::pair<double, double>> betas = {};
-  std::optional<double> eps = {};
-  std::optional<double> weight_decay = {};
-  std::optional<bool> amsgrad = {};
-  std::optional<bool> maximize = {};
+  TensorList params = {};                               ///< the tensors to update
+  std::optional<double> lr = {};                        ///< the learning rate
+  std::optional<std::pair<double, double>> betas = {};  ///< decay rates of the gradient's mean and mean square
+  std::optional<double> eps = {};                       ///< added to the denominator
+  std::optional<double> weight_decay = {};              ///< as in `AdamOptions` or `AdamWOptions`
+  std::optional<bool> amsgrad = {};                     ///< divides by the largest mean square so far
+  std::optional<bool> maximize = {};                    ///< maximizes the objective instead of minimizing it
 };
 
 }  // namespace optim
@@ -99,11 +102,14 @@ struct AdamRule {
 
 namespace optim {
 
+/// The Adam optimizer, with weight decay added to the gradient: `Adam optimizer(model.parameters(), {.lr = 1e-3});`
+/// `lr`, `eps` and `weight_decay` must not be negative, and each beta must be from 0 to below 1.
 class Adam : public detail::OptimizerFor<detail::AdamRule<false>> {
  public:
   using OptimizerFor::OptimizerFor;
 };
 
+/// Adam with decoupled weight decay, which shrinks the weight directly. The options have the same ranges as `Adam`'s.
 class AdamW : public detail::OptimizerFor<detail::AdamRule<true>> {
  public:
   using OptimizerFor::OptimizerFor;

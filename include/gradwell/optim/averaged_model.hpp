@@ -8,8 +8,9 @@
 
 namespace gradwell::optim {
 
+/// Options of `AveragedModel`.
 struct AveragedModelOptions {
-  std::optional<double> decay = {};  ///< of an exponential average, such as 0.999; with none, all updates count alike
+  std::optional<double> decay = {};  ///< for an exponential average, such as 0.999; if empty, a plain mean
   bool use_buffers = false;          ///< average the floating buffers too, instead of copying them
 };
 
@@ -20,7 +21,9 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
   using Share = double;
 
  public:
-  /// Takes a new model of the same structure, on the same device. For a model in a half type, give it in float.
+  /// Takes ownership of `model`, which holds the average. It must have the trained model's structure and device. If the
+  /// trained model has a half type, build this one in float.
+  /// @throws Error if `decay` is not from 0 to 1, or if `model` has a half type and `decay` is unset or above 0.9.
   explicit AveragedModel(Model&& model, const AveragedModelOptions& options = {})
       : module(std::move(model)), options_(options) {
     const double decay = options.decay.value_or(0);
@@ -34,11 +37,13 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
     n_averaged = zeros<Count>({}, weights.empty() ? Device{} : weights[0].device());
   }
 
+  /// Folds the current parameters of `model` into the average. Buffers are copied, unless `use_buffers` is set.
+  /// @throws Error if its tensors' names, shapes or types do not match.
   void update_parameters(const nn::Module& model) {
     const NoGrad no_grad;
     const auto parameters = paired(module.named_parameters(), model.named_parameters());
     const auto buffers = paired(module.named_buffers(), model.named_buffers());
-    // The share stays on the device, so that no update waits for it.
+    // The interpolation weight is computed on the device, so that an update never synchronizes with it.
     const Tensor<Share> count = cast<Share>(n_averaged);
     const Tensor<Share> share = options_.decay ? where(count == 0, count + 1, 1 - *options_.decay) : 1 / (count + 1);
     for (const auto& [own, other] : parameters) move_towards(own, other, share);
@@ -48,8 +53,9 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
     n_averaged.add_(1);
   }
 
+  /// Calls the averaged model, with its hooks.
   template <class... Arguments>
-  auto forward(const Arguments&... arguments) {
+  nn::CallResult<Model, Arguments...> forward(const Arguments&... arguments) {
     return nn::call(module, arguments...);
   }
 
@@ -58,8 +64,8 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
     list.module("module", module);
   }
 
-  Model module;
-  Tensor<Count> n_averaged;
+  Model module;              ///< holds the averaged weights
+  Tensor<Count> n_averaged;  ///< a scalar: the number of updates so far
 
  private:
   static std::vector<std::pair<AnyTensor, AnyTensor>> paired(const StateDict& own, const StateDict& other) {

@@ -9,9 +9,10 @@
 namespace gradwell {
 namespace optim {
 
+/// Options of `clip_grad_norm_`.
 struct ClipOptions {
-  double norm_type = 2;  ///< the order of the norm, which may be infinite
-  bool error_if_nonfinite = false;
+  double norm_type = 2;             ///< the order of the norm, which may be infinite
+  bool error_if_nonfinite = false;  ///< throws if the norm is NaN or infinite; the check waits for the device
 };
 
 }  // namespace optim
@@ -47,7 +48,10 @@ void for_each_gradient(const TensorList& parameters, const Action& action) {
 
 namespace optim {
 
-/// Scales the gradients so that their joint norm is at most `max_norm`. Returns the norm that they had.
+/// Scales the gradients in place so that their joint norm is at most `max_norm`. Parameters without a gradient are
+/// skipped.
+/// @return The norm before clipping, as a scalar tensor.
+/// @throws Error if `max_norm` is negative or `norm_type` is NaN.
 template <class T = float>
 Tensor<T> clip_grad_norm_(const TensorList& parameters, double max_norm, const ClipOptions& options = {}) {
   const char* op = "clip_grad_norm_";
@@ -79,7 +83,8 @@ Tensor<T> clip_grad_norm_(const TensorList& parameters, double max_norm, const C
   return cast<T>(total);
 }
 
-/// Limits each element of the gradients to ±`clip_value`.
+/// Clamps each element of the gradients to ±`clip_value`, in place.
+/// @throws Error if `clip_value` is negative.
 template <detail::Scalar Number>
 void clip_grad_value_(const TensorList& parameters, Number clip_value) {
   const auto limit = static_cast<double>(clip_value);
@@ -92,7 +97,7 @@ void clip_grad_value_(const TensorList& parameters, Number clip_value) {
 
 }  // namespace optim
 
-// Where PyTorch keeps them.
+// PyTorch has these functions in `nn.utils`.
 namespace nn::utils {
 using optim::clip_grad_norm_;   // NOLINT(misc-unused-using-decls)
 using optim::clip_grad_value_;  // NOLINT(misc-unused-using-decls)

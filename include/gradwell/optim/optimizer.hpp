@@ -16,10 +16,13 @@ class GradScaler;
 
 namespace gradwell::optim {
 
+/// Options of `Optimizer::zero_grad`.
 struct ZeroGradOptions {
-  bool set_to_none = true;
+  bool set_to_none = true;  ///< drops the gradients; if false, fills them with zeros in place
 };
 
+/// The base of all optimizers. It holds parameters in groups, each with its own options. A function that takes a
+/// `group` index throws `Error` if it is out of range.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
@@ -29,8 +32,11 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   /// Updates each parameter that has a gradient.
+  /// @throws Error if a parameter was replaced in its model, or, at the first step, if a module's `members()` appears
+  /// to omit a part that has a gradient.
   void step() { step_unless({}); }
 
+  /// Clears the gradient of every parameter.
   GRADWELL_MEMBER void zero_grad(const ZeroGradOptions& options = {}) {
     detail::depend_on(revision_);
     for (const detail::ParameterGroup& group : groups_) {
@@ -44,16 +50,22 @@ class Optimizer {
     }
   }
 
+  /// The number of parameter groups.
   [[nodiscard]] std::size_t num_param_groups() const { return groups_.size(); }
+  /// The parameters of a group.
   [[nodiscard]] const std::vector<AnyTensor>& parameters(std::size_t group = 0) const {
     return groups_[checked(group)].parameters();
   }
 
+  /// The current learning rate of a group.
+  /// @throws Error inside a function that `compile` is tracing.
   [[nodiscard]] double lr(std::size_t group = 0) const { return plan(group).settings.lr; }
-  /// For every group.
+  /// Sets the learning rate of every group.
+  /// @throws Error if `lr` is negative, or inside a function that `compile` is tracing.
   void set_lr(double lr) {
     for (std::size_t group = 0; group < groups_.size(); ++group) set_lr(lr, group);
   }
+  /// Sets the learning rate of one group.
   void set_lr(double lr, std::size_t group) {
     detail::check_not_negative(kind_.name, "lr", lr);
     detail::UpdatePlan plan = groups_[checked(group)].plan();
@@ -61,19 +73,23 @@ class Optimizer {
     set_plan(group, plan);
   }
 
-  /// The rate before any schedule changed it.
+  /// A group's learning rate before any schedule changed it.
   [[nodiscard]] double initial_lr(std::size_t group = 0) const {
     return groups_[checked(group)].initial_lr.value_or(lr(group));
   }
+  /// Sets the base rate from which schedules start. The current rate is unchanged.
   void set_initial_lr(double lr, std::size_t group) { groups_[checked(group)].initial_lr = lr; }
 
-  /// For every group. Adam's first beta counts as its momentum.
+  /// Sets the momentum of every group. For Adam, it sets the first beta.
   virtual void set_momentum(double momentum) = 0;
 
-  /// The options of each group, and the state of each parameter, which it shares with the optimizer.
+  /// The options of each group and the state of each parameter, under names such as "param_groups.0.lr" and
+  /// "state.3.exp_avg". The state tensors are shared with the optimizer, not copied.
   GRADWELL_LAZY [[nodiscard]] StateDict state_dict() const { return detail::save_groups(kind_, groups_); }
 
-  /// The optimizer must be of the same kind, over parameters of the same shapes. Nothing changes if it fails.
+  /// Restores the options and state that `state_dict` returned.
+  /// @throws Error unless `state` is from the same kind of optimizer, with the same groups and parameter shapes. The
+  /// optimizer is then unchanged.
   GRADWELL_LAZY void load_state_dict(const StateDict& state) {
     groups_ = detail::load_groups(kind_, groups_, state);
     revision_.advance();
@@ -125,10 +141,11 @@ class Optimizer {
   template <class T>
   friend class amp::GradScaler;
 
-  /// So that a schedule can tell when its optimizer has moved or gone.
+  /// Lets a schedule detect that its optimizer was moved or destroyed.
   friend const detail::Revision& revision_of(const Optimizer& optimizer) { return optimizer.revision_; }
 
-  /// `skip` is one bool, or undefined. The kernels read it, so nothing waits for a GPU.
+  /// Steps, unless `skip`, a one-element bool tensor or undefined, is true. The kernels read it, so the host never
+  /// waits for a GPU.
   GRADWELL_MEMBER void step_unless(const AnyTensor& skip) {
     using namespace detail;
     const NoGrad no_grad;
@@ -168,21 +185,25 @@ class Optimizer {
 
 namespace gradwell::detail {
 
-/// An optimizer made from a `Rule`, which gives its names, its `Op`, `Options` and `Group`, `merge(group, defaults)`,
-/// `plan(options)` and its inverse, and `each_option(options, visit)`.
+/// Implements an optimizer from a `Rule`. The rule provides `name`, `state_names`, the types `Op`, `Options` and
+/// `Group`, `merge(group, defaults)`, `plan(options)` and its inverse `options(plan)`, and
+/// `each_option(options, visit)`.
 template <class Rule>
 class OptimizerFor : public optim::Optimizer {
  public:
-  using Options = typename Rule::Options;
-  using Group = typename Rule::Group;
+  using Options = typename Rule::Options;  ///< the optimizer's options, such as `SGDOptions`
+  using Group = typename Rule::Group;      ///< parameters with their own options, such as `SGDGroup`
 
+  /// Optimizes `parameters` as one group. A tensor that is listed twice is updated once.
+  /// @throws Error if there are none, if one is not a floating leaf tensor, or if an option is out of range.
   [[gnu::cold]] explicit OptimizerFor(const TensorList& parameters, const Options& options = {})
       : OptimizerFor(std::vector<Group>{Group{.params = parameters}}, options) {}
 
   explicit OptimizerFor(std::initializer_list<AnyTensor> parameters, const Options& options = {})
       : OptimizerFor(TensorList(parameters), options) {}
 
-  /// An option that a group leaves out comes from `defaults`.
+  /// Optimizes several groups. An option that a group leaves unset comes from `defaults`.
+  /// @throws Error as the first constructor does, or if a tensor is in two groups.
   [[gnu::cold]] explicit OptimizerFor(const std::vector<Group>& groups, Options defaults = {})
       : Optimizer(
             {Rule::name, &Rule::Op::def, &cpu_kernel<typename Rule::Op, AnyType>, &map_options, Rule::state_names}),
@@ -195,12 +216,17 @@ class OptimizerFor : public optim::Optimizer {
     if (count == 0) fail({Rule::name, ": there are no parameters: does the module list them in members()?"});
   }
 
+  /// Adds a group. Its unset options come from the defaults given to the constructor.
+  /// @throws Error if a tensor is not a floating leaf or is already in a group, or if an option is out of range.
   [[gnu::cold]] void add_param_group(const Group& group) {
     add_group(group.params, Rule::plan(Rule::merge(group, defaults_)));
   }
 
+  /// A copy of a group's current options.
   [[nodiscard]] Options options(std::size_t group = 0) const { return Rule::options(plan(group)); }
 
+  /// Replaces all the options of a group.
+  /// @throws Error if an option is out of range, or inside a function that `compile` is tracing.
   void set_options(const Options& options, std::size_t group = 0) { set_plan(group, Rule::plan(options)); }
 
   [[gnu::cold]] void set_momentum(double momentum) override {

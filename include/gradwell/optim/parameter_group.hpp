@@ -1,4 +1,4 @@
-// Parameters that share their options, with their optimizer state, turned into the operands of a launch.
+// A group of parameters that share options, with their optimizer state. It builds the operands of the update kernels.
 #pragma once
 
 #include <array>
@@ -13,25 +13,26 @@
 
 namespace gradwell::detail {
 
-/// A group's options, in the kernels' terms.
+/// A group's options in the form that the kernels read, and which of the three state tensors they need.
 struct UpdatePlan {
   UpdateSettings settings;
   std::array<bool, 3> uses_state{};
 };
 
-/// What the code that all optimizers share needs to know of one.
+/// Describes one kind of optimizer to the code that all optimizers share.
 struct OptimizerKind {
   const char* name;
   const OpDef* op;
   KernelForType kernel_for;
-  /// Calls `visit(name, value)` on each option, with a bool as 0 or 1, and gives the checked plan of what it returns.
+  /// Calls `visit(name, value)` on each option, with a bool as 0 or 1. Returns the validated plan made from the values
+  /// that `visit` returns.
   UpdatePlan (*map_options)(const UpdatePlan& plan, const std::function<double(const char*, double)>& visit);
   std::array<const char*, 3> state_names;
 };
 
-/// The slot of a parameter's hooks that runs once an optimizer has changed it.
+/// The hook slot that runs after an optimizer has updated the parameter.
 inline constexpr int after_update = -1;
-/// The slot that runs on the tensor that takes a parameter's place.
+/// The hook slot that runs when the parameter is replaced, as by `remove_units`. It receives the new tensor.
 inline constexpr int on_replacement = -2;
 
 inline void check_not_negative(const char* op, const char* option, double value) {
@@ -66,13 +67,13 @@ class ParameterGroup {
     List<Operand> operands = {};
   };
 
-  /// Everything a step launches. Making it may allocate, and changes no parameter.
+  /// Everything that a step launches. Building it may allocate, but changes no parameter.
   struct Step {
     AnyTensor skip;
     List<Batch> batches = {};
     List<AnyTensor> held = {};
     List<AnyTensor> hooked = {};
-    /// Parameters with gaps or of a half type, and the copies that stood in for them.
+    /// Non-dense or half-precision parameters, each with the temporary copy that the kernel updates in its place.
     List<std::pair<AnyTensor, AnyTensor>> write_back = {};
   };
 
@@ -115,7 +116,8 @@ class ParameterGroup {
   std::optional<double> initial_lr;
 
  private:
-  /// An optimizer that a compiled function makes starts afresh at each replay, so its state is recorded.
+  /// Suspends tracing, so that state is initialized once and not at each replay. The exception is an optimizer
+  /// constructed inside the compiled function: it must start afresh at each replay, so its initialization is traced.
   [[nodiscard]] Scoped<Tracer*> outside_any_recording() const {
     return {current_tracer, made_in_ == current_trace() ? current_tracer : nullptr};
   }
@@ -146,7 +148,7 @@ class ParameterGroup {
     }
   }
 
-  /// As bytes, which need no arithmetic compiled for them.
+  /// The settings as a tensor of raw bytes, so that no arithmetic kernels need to be compiled for its type.
   [[nodiscard]] AnyTensor host_settings() const {
     AnyTensor settings = allocate("step", element_type<std::uint8_t>(), {sizeof(UpdateSettings)}, host_backend());
     note_host_access(view_of(settings));

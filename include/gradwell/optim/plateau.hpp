@@ -11,20 +11,23 @@
 
 namespace gradwell::optim {
 
+/// Options of `ReduceLROnPlateau`.
 struct ReduceLROnPlateauOptions {
-  std::string mode = "min";  ///< or "max"
-  double factor = 0.1;
-  std::int64_t patience = 10;
-  double threshold = 1e-4;
-  std::string threshold_mode = "rel";  ///< or "abs"
-  std::int64_t cooldown = 0;
-  double min_lr = 0;
-  double eps = 1e-8;  ///< smaller changes are not made
+  std::string mode = "min";            ///< "min" if a lower metric is better, or "max"
+  double factor = 0.1;                 ///< multiplies the rate at each reduction
+  std::int64_t patience = 10;          ///< the steps without improvement that are tolerated
+  double threshold = 1e-4;             ///< the margin by which a metric must beat the best to count
+  std::string threshold_mode = "rel";  ///< "rel" if `threshold` is a fraction of the best, or "abs"
+  std::int64_t cooldown = 0;           ///< the steps after a reduction that do not count towards `patience`
+  double min_lr = 0;                   ///< the rate is not reduced below this
+  double eps = 1e-8;                   ///< a reduction of this size or less is skipped
 };
 
 /// Lowers the rate once a metric has not improved for more than `patience` steps.
 class ReduceLROnPlateau final : public detail::ScheduleState {
  public:
+  /// Schedules `optimizer`, which must outlive the schedule and not be moved.
+  /// @throws Error if a mode is unknown, or `factor` is not from 0 to below 1.
   explicit ReduceLROnPlateau(Optimizer& optimizer, const ReduceLROnPlateauOptions& options = {})
       : ScheduleState(optimizer),
         options_(options),
@@ -35,6 +38,8 @@ class ReduceLROnPlateau final : public detail::ScheduleState {
     check_options();
   }
 
+  /// Records a metric, such as an epoch's validation loss, and lowers every group's rate if it has stalled.
+  /// @throws Error inside a function that `compile` is tracing.
   void step(double metric) {
     detail::refuse_if_tracing("ReduceLROnPlateau::step");
     (void)groups();

@@ -7,25 +7,27 @@
 namespace gradwell {
 namespace optim {
 
+/// Options of `RMSprop`.
 struct RMSpropOptions {
-  double lr = 1e-2;
-  double alpha = 0.99;
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool centered = false;
-  bool maximize = false;
+  double lr = 1e-2;         ///< the learning rate
+  double alpha = 0.99;      ///< the decay rate of the gradient's mean square
+  double eps = 1e-8;        ///< added to the denominator
+  double weight_decay = 0;  ///< this times the weight is added to the gradient
+  double momentum = 0;      ///< the momentum factor; 0 for none
+  bool centered = false;    ///< normalizes by the gradient's variance, not its mean square
+  bool maximize = false;    ///< maximizes the objective instead of minimizing it
 };
 
+/// A parameter group of `RMSprop`. An option left unset takes the optimizer's default.
 struct RMSpropGroup {
-  TensorList params = {};
-  std::optional<double> lr = {};
-  std::optional<double> alpha = {};
-  std::optional<double> eps = {};
-  std::optional<double> weight_decay = {};
-  std::optional<double> momentum = {};
-  std::optional<bool> centered = {};
-  std::optional<bool> maximize = {};
+  TensorList params = {};                   ///< the tensors to update
+  std::optional<double> lr = {};            ///< the learning rate
+  std::optional<double> alpha = {};         ///< the decay rate of the gradient's mean square
+  std::optional<double> eps = {};           ///< added to the denominator
+  std::optional<double> weight_decay = {};  ///< this times the weight is added to the gradient
+  std::optional<double> momentum = {};      ///< the momentum factor; 0 for none
+  std::optional<bool> centered = {};        ///< normalizes by the gradient's variance, not its mean square
+  std::optional<bool> maximize = {};        ///< maximizes the objective instead of minimizing it
 };
 
 }  // namespace optim
@@ -85,6 +87,8 @@ struct RMSpropRule {
 
 namespace optim {
 
+/// The RMSprop optimizer: it divides each gradient by the root of a moving average of its square. No option may be
+/// negative.
 class RMSprop : public detail::OptimizerFor<detail::RMSpropRule> {
  public:
   using OptimizerFor::OptimizerFor;

@@ -9,7 +9,7 @@
 
 namespace gradwell::detail {
 
-/// A template, like `load_groups`, so that only programs that call it compile it.
+/// This and `load_groups` are templates, so that only programs that call them compile them.
 GRADWELL_LAZY StateDict save_groups(const OptimizerKind& kind, const std::vector<ParameterGroup>& groups) {
   using Real = double;
   StateDict saved;
@@ -35,12 +35,12 @@ GRADWELL_LAZY StateDict save_groups(const OptimizerKind& kind, const std::vector
   return saved;
 }
 
-/// Hands out a state's entries, and notes those that are missing, do not fit, or are left over.
+/// Reads the entries of a state dict, and collects those that are missing, mismatched or unexpected for one error.
 class StateReader {
  public:
   explicit StateReader(const StateDict& state) : state_(state) {}
 
-  /// Undefined if it is absent.
+  /// The entry `name`, or an undefined tensor if it is absent.
   AnyTensor take(const std::string& name, DType dtype, const Shape& shape, bool is_required) {
     if (!state_.contains(name)) {
       if (is_required) faults_.missing(name);
@@ -64,7 +64,7 @@ class StateReader {
   StateFaults faults_;
 };
 
-/// New groups, over the same parameters.
+/// Builds new groups over the same parameters from `saved`. `groups` is untouched, so a failure changes nothing.
 GRADWELL_LAZY std::vector<ParameterGroup> load_groups(const OptimizerKind& kind,
                                                       const std::vector<ParameterGroup>& groups,
                                                       const StateDict& saved) {

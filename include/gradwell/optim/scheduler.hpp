@@ -42,7 +42,7 @@ class OptionVisitor {
     for (const double number : numbers) values.push_back(convert<T>(number));
   }
 
-  /// For a schedule's part.
+  /// The visitor for the nested schedule number `part`, as in `SequentialLR`.
   [[nodiscard]] OptionVisitor under(std::size_t part) const { return {source_, target_, join({prefix_, part, "."})}; }
 
  private:
@@ -63,16 +63,18 @@ class OptionVisitor {
   std::string prefix_;
 };
 
-/// Owns the optimizer's rates and the counters that move them, as named lists of numbers.
+/// The base of all schedules: the link to the optimizer, the step count, and saving and loading.
 class ScheduleState {
  public:
+  /// Attaches to `optimizer`. Using the schedule after the optimizer is moved or destroyed throws `Error`.
   explicit ScheduleState(optim::Optimizer& optimizer)
       : optimizer_(&optimizer), optimizers_life_(revision_of(optimizer).share()) {}
   virtual ~ScheduleState() = default;
 
+  /// The number of calls of `step` so far.
   [[nodiscard]] std::int64_t last_epoch() const { return last_epoch_; }
 
-  /// For each group.
+  /// The current learning rate of each parameter group.
   [[nodiscard]] std::vector<double> get_last_lr() const {
     std::vector<double> rates;
     rates.reserve(groups());
@@ -80,7 +82,7 @@ class ScheduleState {
     return rates;
   }
 
-  /// The position, the rates and the options.
+  /// The step count, the current and initial rates, and the schedule's options.
   [[nodiscard]] StateDict state_dict() const {
     StateDict state;
     const std::vector<double> counters = own_counters();
@@ -91,12 +93,13 @@ class ScheduleState {
     for (std::size_t group = 0; group < groups(); ++group) initial.push_back(optimizer_->initial_lr(group));
     state.set("base_lrs", tensor<double>(initial, {groups()}));
     if (!counters.empty()) state.set("counters", tensor<double>(counters, {counters.size()}));
-    const_cast<ScheduleState*>(this)->each_option({nullptr, &state});  // which only reads them
+    const_cast<ScheduleState*>(this)->each_option({nullptr, &state});  // with no source, the visitor modifies nothing
     return state;
   }
 
-  /// Also takes the state's options, as PyTorch does, and gives the optimizer the rates that it had. A state that has
-  /// no options leaves this schedule's own.
+  /// Restores the step count and the optimizer's rates. As in PyTorch, the saved options replace this schedule's. If
+  /// the state has no options, the schedule keeps its own.
+  /// @throws Error if the state is of another kind of schedule or number of groups, or holds an invalid value.
   void load_state_dict(const StateDict& state) {
     const StateDict own = state_dict();
     const std::size_t options = state.under("options.").size();
@@ -134,7 +137,7 @@ class ScheduleState {
   virtual void each_option(const OptionVisitor& /*visit*/) {}
   virtual void check_options() const {}
 
-  /// Whatever uses the optimizer asks this first.
+  /// The number of parameter groups. Call it before using the optimizer: it throws if that was moved or destroyed.
   [[nodiscard]] std::size_t groups() const {
     if (optimizers_life_->has_ended)
       fail({"the schedule's optimizer has been moved, assigned or destroyed: make the schedule afterwards"});
@@ -150,9 +153,12 @@ class ScheduleState {
 
 namespace optim {
 
-/// Call `step()` after the optimizer's. The optimizer must outlive the schedule, and stay where it is.
+/// The base of the learning-rate schedules that follow a count of steps. The optimizer must outlive the schedule and
+/// not be moved.
 class LRScheduler : public detail::ScheduleState {
  public:
+  /// Advances by one step, and sets each group's rate. Call it after the optimizer's `step()`. Inside a compiled
+  /// function, it runs at every replay.
   void step() {
     const auto advance = [](void* object, std::uint64_t /*number*/) {
       auto& schedule = *static_cast<LRScheduler*>(object);
@@ -167,7 +173,7 @@ class LRScheduler : public detail::ScheduleState {
     for (std::size_t group = 0; group < groups(); ++group) optimizer.set_initial_lr(optimizer.initial_lr(group), group);
   }
 
-  /// A group's rate at `epoch`. Most schedules derive it from the present one, so that several can act together.
+  /// A group's rate at `epoch`. Most schedules derive it from the current rate, so that several can be chained.
   [[nodiscard]] virtual double lr_at(std::int64_t epoch, std::size_t group) const = 0;
 
   virtual void go_to(std::int64_t epoch) {

@@ -15,13 +15,16 @@
 
 namespace gradwell::optim {
 
+/// Options of `StepLR`, `MultiStepLR` and `ExponentialLR`.
 struct StepLROptions {
-  double gamma = 0.1;
+  double gamma = 0.1;  ///< the factor that multiplies the rate
 };
 
 /// Multiplies the rate by `gamma` every `step_size` steps.
 class StepLR : public LRScheduler {
  public:
+  /// Schedules `optimizer`.
+  /// @throws Error if `step_size` is below 1 or `gamma` is negative.
   StepLR(Optimizer& optimizer, std::int64_t step_size, const StepLROptions& options = {})
       : StepLR("StepLR", optimizer, step_size, options.gamma) {}
 
@@ -51,8 +54,11 @@ class StepLR : public LRScheduler {
   double gamma_;
 };
 
+/// Multiplies the rate by `gamma` at every step.
 class ExponentialLR : public StepLR {
  public:
+  /// Schedules `optimizer`.
+  /// @throws Error if `gamma` is negative.
   ExponentialLR(Optimizer& optimizer, double gamma) : StepLR("ExponentialLR", optimizer, 1, gamma) {}
   ExponentialLR(Optimizer& optimizer, const StepLROptions& options) : ExponentialLR(optimizer, options.gamma) {}
 };
@@ -60,6 +66,8 @@ class ExponentialLR : public StepLR {
 /// Multiplies the rate by `gamma` at each milestone.
 class MultiStepLR final : public LRScheduler {
  public:
+  /// Schedules `optimizer`. `milestones` are step numbers, in any order. One that is listed twice applies twice.
+  /// @throws Error if `gamma` is negative.
   MultiStepLR(Optimizer& optimizer, std::vector<std::int64_t> milestones, const StepLROptions& options = {})
       : LRScheduler(optimizer), milestones_(std::move(milestones)), gamma_(options.gamma) {
     check_options();
@@ -83,9 +91,11 @@ class MultiStepLR final : public LRScheduler {
   double gamma_;
 };
 
-/// The initial rate times `factor(step)`.
+/// Sets the rate to the initial rate times `factor(step)`.
 class LambdaLR final : public LRScheduler {
  public:
+  /// Schedules `optimizer`, and applies `factor(0)` at once.
+  /// @throws Error if a rate would be negative.
   LambdaLR(Optimizer& optimizer, std::function<double(std::int64_t)> factor)
       : LRScheduler(optimizer), factor_(std::move(factor)) {
     go_to(0);
@@ -99,15 +109,19 @@ class LambdaLR final : public LRScheduler {
   std::function<double(std::int64_t)> factor_;
 };
 
+/// Options of `LinearLR`.
 struct LinearLROptions {
-  double start_factor = 1.0 / 3;
-  double end_factor = 1;
-  std::int64_t total_iters = 5;
+  double start_factor = 1.0 / 3;  ///< multiplies the rate at step 0
+  double end_factor = 1;          ///< multiplies the rate from step `total_iters` on
+  std::int64_t total_iters = 5;   ///< the steps between the two
 };
 
-/// A warm-up: the rate's factor moves evenly from start to end, and then stays.
+/// Scales the rate by a factor that moves linearly from `start_factor` to `end_factor`, and then stays. It is typically
+/// used for warm-up.
 class LinearLR final : public LRScheduler {
  public:
+  /// Schedules `optimizer`, and applies `start_factor` at once.
+  /// @throws Error unless `start_factor` is in (0, 1], `end_factor` is in [0, 1], and `total_iters` is 0 or more.
   explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {})
       : LRScheduler(optimizer), options_(options) {
     check_options();
@@ -142,13 +156,16 @@ class LinearLR final : public LRScheduler {
   LinearLROptions options_;
 };
 
+/// Options of `CosineAnnealingLR`.
 struct CosineAnnealingLROptions {
-  double eta_min = 0;
+  double eta_min = 0;  ///< the lowest rate
 };
 
-/// Half a cosine wave down to `eta_min` in `T_max` steps, and then back up.
+/// Lowers the rate along half a cosine wave to `eta_min` in `t_max` steps. Further steps raise it again.
 class CosineAnnealingLR final : public LRScheduler {
  public:
+  /// Schedules `optimizer`.
+  /// @throws Error if `t_max` is below 1 or `eta_min` is negative.
   CosineAnnealingLR(Optimizer& optimizer, std::int64_t t_max, const CosineAnnealingLROptions& options = {})
       : LRScheduler(optimizer), steps_(t_max), floor_(options.eta_min) {
     check_options();
@@ -165,7 +182,7 @@ class CosineAnnealingLR final : public LRScheduler {
     detail::check_not_negative("CosineAnnealingLR", "eta_min", floor_);
   }
 
-  /// (1 + cos) / 2, as a square, which keeps its digits near the bottom.
+  /// (1 + cos(pi * epoch / T_max)) / 2, computed as a squared sine to avoid cancellation near the minimum.
   [[nodiscard]] double height(std::int64_t epoch) const {
     const double root = std::sin(std::numbers::pi / 2 * static_cast<double>((epoch - steps_) % (2 * steps_)) /
                                  static_cast<double>(steps_));
@@ -183,28 +200,31 @@ class CosineAnnealingLR final : public LRScheduler {
   double floor_;
 };
 
-/// Give `total_steps`, or `epochs` and `steps_per_epoch`.
+/// Options of `OneCycleLR`. Give `total_steps`, or `epochs` and `steps_per_epoch`.
 struct OneCycleLROptions {
-  std::int64_t total_steps = 0;
-  std::int64_t epochs = 0;
-  std::int64_t steps_per_epoch = 0;
-  double pct_start = 0.3;
-  std::string anneal_strategy = "cos";  ///< or "linear"
-  bool cycle_momentum = true;           ///< Adam's first beta counts as its momentum
-  double base_momentum = 0.85;
-  double max_momentum = 0.95;
-  double div_factor = 25;
-  double final_div_factor = 1e4;
-  bool three_phase = false;
+  std::int64_t total_steps = 0;         ///< the length of the cycle
+  std::int64_t epochs = 0;              ///< times `steps_per_epoch`, it replaces a `total_steps` of 0
+  std::int64_t steps_per_epoch = 0;     ///< the batches in an epoch
+  double pct_start = 0.3;               ///< the fraction of the cycle in which the rate rises
+  std::string anneal_strategy = "cos";  ///< the curve of each phase: "cos" or "linear"
+  bool cycle_momentum = true;           ///< also schedules the momentum, or Adam's first beta
+  double base_momentum = 0.85;          ///< the momentum at the peak rate
+  double max_momentum = 0.95;           ///< the momentum at the start and end
+  double div_factor = 25;               ///< the initial rate is max_lr / div_factor
+  double final_div_factor = 1e4;        ///< the final rate is the initial rate / final_div_factor
+  bool three_phase = false;             ///< falls back to the initial rate as fast as it rose, then to the final rate
 };
 
 /// The rate rises to `max_lr` and falls far below its start, while the momentum does the opposite. Step it every batch.
 class OneCycleLR final : public LRScheduler {
  public:
+  /// Schedules `optimizer` with the peak rate `max_lr`, and sets the initial rate at once. Stepping more than
+  /// `total_steps` times throws.
+  /// @throws Error if the number of steps is missing, or an option is out of range.
   OneCycleLR(Optimizer& optimizer, double max_lr, const OneCycleLROptions& options)
       : OneCycleLR(optimizer, std::vector<double>(optimizer.num_param_groups(), max_lr), options) {}
 
-  /// With a peak for each group.
+  /// The same, with one peak rate for each parameter group.
   OneCycleLR(Optimizer& optimizer, std::vector<double> max_lr, const OneCycleLROptions& options)
       : LRScheduler(optimizer),
         peaks_(std::move(max_lr)),
@@ -245,7 +265,7 @@ class OneCycleLR final : public LRScheduler {
     for (const double peak : peaks_) check_not_negative(op, "max_lr", peak);
   }
 
-  /// Follows the phases through a value's start, peak and end.
+  /// The value at `epoch` of a quantity that moves from `start` through `peak` to `end` over the cycle's phases.
   [[nodiscard]] double value_at(std::int64_t epoch, double start, double peak, double end) const {
     const auto total = static_cast<double>(options_.total_steps);
     const double step = std::min(static_cast<double>(epoch), total - 1);
@@ -283,12 +303,13 @@ class OneCycleLR final : public LRScheduler {
   bool is_linear_;
 };
 
-/// Runs schedules one after another, each from the initial rates. `milestones` are the steps at which they change.
+/// Runs schedules one after another, each starting from the initial rates.
 class SequentialLR final : public LRScheduler {
  public:
   /// A copy of any schedule, so that a braced list can mix them.
   class Part {
    public:
+    /// Stores a copy of `schedule`.
     template <std::derived_from<LRScheduler> Schedule>
     Part(Schedule schedule) : schedule_(std::make_shared<Schedule>(std::move(schedule))) {}
 
@@ -297,6 +318,9 @@ class SequentialLR final : public LRScheduler {
     std::shared_ptr<LRScheduler> schedule_;
   };
 
+  /// Switches to `schedulers[i + 1]` at step `milestones[i]`.
+  /// @throws Error unless there is one milestone fewer than schedules, the milestones are sorted and not negative, and
+  /// every schedule belongs to `optimizer`.
   SequentialLR(Optimizer& optimizer, const std::vector<Part>& schedulers, std::vector<std::int64_t> milestones)
       : LRScheduler(optimizer), milestones_(std::move(milestones)) {
     for (const Part& part : schedulers) parts_.push_back(part.schedule_);
@@ -321,7 +345,7 @@ class SequentialLR final : public LRScheduler {
     for (const auto& part : parts_) part->check_options();
   }
 
-  /// Of parts that start together, the last.
+  /// The index of the schedule that is active at `epoch`. If several start at the same step, the last one wins.
   [[nodiscard]] std::size_t part_at(std::int64_t epoch) const {
     return static_cast<std::size_t>(std::upper_bound(milestones_.begin(), milestones_.end(), epoch) -
                                     milestones_.begin());

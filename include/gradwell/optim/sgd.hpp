@@ -7,23 +7,25 @@
 namespace gradwell {
 namespace optim {
 
+/// Options of `SGD`.
 struct SGDOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-  bool maximize = false;
+  double lr = 1e-3;         ///< the learning rate
+  double momentum = 0;      ///< the momentum factor; 0 for none
+  double dampening = 0;     ///< the gradient enters the momentum buffer times 1 - dampening
+  double weight_decay = 0;  ///< this times the weight is added to the gradient
+  bool nesterov = false;    ///< uses Nesterov momentum, which needs momentum and no dampening
+  bool maximize = false;    ///< maximizes the objective instead of minimizing it
 };
 
+/// A parameter group of `SGD`. An option left unset takes the optimizer's default.
 struct SGDGroup {
-  TensorList params = {};
-  std::optional<double> lr = {};
-  std::optional<double> momentum = {};
-  std::optional<double> dampening = {};
-  std::optional<double> weight_decay = {};
-  std::optional<bool> nesterov = {};
-  std::optional<bool> maximize = {};
+  TensorList params = {};                   ///< the tensors to update
+  std::optional<double> lr = {};            ///< the learning rate
+  std::optional<double> momentum = {};      ///< the momentum factor; 0 for none
+  std::optional<double> dampening = {};     ///< the gradient enters the momentum buffer times 1 - dampening
+  std::optional<double> weight_decay = {};  ///< this times the weight is added to the gradient
+  std::optional<bool> nesterov = {};        ///< uses Nesterov momentum, which needs momentum and no dampening
+  std::optional<bool> maximize = {};        ///< maximizes the objective instead of minimizing it
 };
 
 }  // namespace optim
@@ -83,6 +85,8 @@ struct SGDRule {
 
 namespace optim {
 
+/// Stochastic gradient descent, with optional momentum: `SGD optimizer(model.parameters(), {.lr = 0.1});`
+/// `lr`, `momentum` and `weight_decay` must not be negative.
 class SGD : public detail::OptimizerFor<detail::SGDRule> {
  public:
   using OptimizerFor::OptimizerFor;
