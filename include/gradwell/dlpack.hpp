@@ -11,7 +11,7 @@
 namespace gradwell {
 namespace detail {
 
-/// Older headers have no name for bool's code, 6.
+/// The DLPack type of an element. The code for bool is written as 6, because older headers do not name it.
 inline DLDataType dlpack_type(DType dtype, std::int64_t bytes) {
   const int code = dtype == DType::bfloat16  ? +kDLBfloat
                    : is_floating(dtype)      ? +kDLFloat
@@ -60,8 +60,11 @@ AnyTensor borrow_dlpack(const DLTensor& source, Device device) {
 
 }  // namespace detail
 
-/// The result keeps the memory alive until its `deleter` is called. It waits for a GPU's queued work, so any stream may
-/// use it. With DLPack 1.0 or later, `Managed` may be DLManagedTensorVersioned.
+/// Exports a tensor to DLPack, with no copy. It first waits for the GPU's queued work, so any stream may use the
+/// result.
+/// @tparam Managed  `DLManagedTensor`, or `DLManagedTensorVersioned` with DLPack 1.0 or later.
+/// @return A descriptor that keeps the memory alive until its `deleter` is called.
+/// @throws Error if the tensor requires grad, or while `compile` is tracing.
 template <class Managed = DLManagedTensor>
 Managed* to_dlpack(const AnyTensor& tensor) {
   using namespace detail;
@@ -87,9 +90,11 @@ Managed* to_dlpack(const AnyTensor& tensor) {
   return &managed;
 }
 
-/// Takes `managed` over, and calls its deleter when the last view of it is gone. A GPU's work on it must be done.
-/// If it throws, `managed` is still the caller's, except that one of another major version has been deleted, as
-/// dlpack.h requires.
+/// Imports a DLPack tensor, with no copy. Any GPU work on it must have finished.
+/// @param managed  The result takes ownership, and calls the deleter when the last view of the memory is destroyed.
+/// @throws Error if `managed` is null or read-only, has negative strides or too many dimensions, or has an unsupported
+///     device, type or version. The caller then still owns it, except that a tensor of another major version has been
+///     deleted, as dlpack.h requires.
 template <class Managed>
 AnyTensor from_dlpack(Managed* managed) {
   using namespace detail;

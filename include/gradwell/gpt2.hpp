@@ -1,8 +1,8 @@
-// GPT-2: the model, Hugging Face's files of it, its tokenizer and sampling. It needs what io.hpp does, and PCRE2
+// GPT-2: the model, its Hugging Face files, its tokenizer and sampling. It needs the dependencies of io.hpp, and PCRE2
 // (-lpcre2-8).
 #pragma once
 
-// <windows.h> makes macros of these. They are set aside while the library is read.
+// <windows.h> defines min and max as macros. Undefine them while the library's headers are included.
 #pragma push_macro("min")
 #pragma push_macro("max")
 #undef min

@@ -1,7 +1,7 @@
 // Files and data sets. Link with zlib (-lz). Loading tensors also needs nlohmann/json's header.
 #pragma once
 
-// <windows.h> makes macros of these. They are set aside while the library is read.
+// <windows.h> defines min and max as macros. Undefine them while the library's headers are included.
 #pragma push_macro("min")
 #pragma push_macro("max")
 #undef min

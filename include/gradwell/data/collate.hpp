@@ -1,4 +1,4 @@
-// Making a batch from items.
+// Collation: combining a data set's items into a batch.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,8 @@ namespace detail {
 
 using Indices = std::span<const std::int64_t>;
 
-/// `row(i)` gives each of the `indices.size()` tensors to stack.
+/// Stacks `row(0)`, `row(1)`, ... along a new first dimension. `indices` gives their count, and their numbers for
+/// errors.
 template <class Row>
 AnyTensor stack_items(Indices indices, const Row& row) {
   const AnyTensor first = row(0);
@@ -51,8 +52,8 @@ GRADWELL_FUNCTION AnyTensor take_rows(const AnyTensor& source, Indices indices) 
   return batch;
 }
 
-/// `field(item)` for all items. Tensors are stacked, bool stays, integers become int64 and other numbers float.
-/// Anything else is listed in a vector.
+/// Collates `field(item)` over all items. Tensors are stacked. Numbers become a tensor: bool stays bool, integers
+/// become int64 and the rest float. Values of any other type are collected in a vector.
 template <class Item, class Getter>
 auto collate_field(const std::vector<Item>& items, Indices indices, const Getter& field) {
   using Field = std::remove_cvref_t<decltype(field(items[0]))>;
@@ -72,7 +73,8 @@ auto collate_field(const std::vector<Item>& items, Indices indices, const Getter
   }
 }
 
-/// A struct of tensors gives the same struct, two tensors or numbers an Example, and other fields a tuple.
+/// Collates each field. A struct of tensors gives the same struct, a pair of tensors or numbers gives an Example, and
+/// anything else gives a tuple.
 template <class Item, std::size_t... i>
 auto collate_fields(const std::vector<Item>& items, Indices indices, std::index_sequence<i...> /*fields*/) {
   using Fields = decltype(fields_of(items[0]));
@@ -87,7 +89,7 @@ auto collate_fields(const std::vector<Item>& items, Indices indices, std::index_
   }
 }
 
-/// Stands for the default collation.
+/// Tag that selects the default collation.
 struct StackFields {};
 
 template <class Item>
@@ -99,13 +101,14 @@ auto stack_fields(const std::vector<Item>& items, Indices indices) {
   }
 }
 
-/// A class derived from TensorDataset may have its own `get`, so only the class itself skips that.
+/// True only for TensorDataset itself, whose rows can be gathered without calling `get`. A derived class may define its
+/// own `get`.
 template <class Dataset>
 inline constexpr bool is_tensor_dataset = false;
 template <class Input, class Target>
 inline constexpr bool is_tensor_dataset<data::TensorDataset<Input, Target>> = true;
 
-/// Where a batch lies in a run, which fixes the random numbers that its items draw.
+/// A batch's position in a run. It seeds the random numbers that the batch's items draw.
 struct BatchPlace {
   std::uint64_t seed;
   std::uint64_t epoch;
@@ -135,13 +138,17 @@ auto make_batch(Dataset& dataset, Indices indices, const Collate& collate, const
 
 }  // namespace detail
 
+/// Options of `pad_sequence`.
 struct PadSequenceOptions {
-  bool batch_first = false;
-  double padding_value = 0;
-  std::string padding_side = "right";  ///< or "left"
+  bool batch_first = false;            ///< gives [batch, longest, ...] instead of [longest, batch, ...]
+  double padding_value = 0;            ///< the value of the added elements
+  std::string padding_side = "right";  ///< "right" pads after each sequence, and "left" before it
 };
 
-/// Stacks sequences [length, ...] of different lengths as [longest, batch, ...], or [batch, longest, ...].
+/// Pads sequences to the length of the longest, and stacks them.
+/// @param sequences  Each is [length, ...], and only the length may differ.
+/// @return [longest, batch, ...], or [batch, longest, ...] with `batch_first`.
+/// @throws Error if there are no sequences, their shapes do not match, or `padding_side` is unknown.
 template <class T>
 Tensor<T> pad_sequence(const std::vector<Tensor<T>>& sequences, const PadSequenceOptions& options = {}) {
   using namespace detail;

@@ -23,16 +23,19 @@
 namespace gradwell {
 namespace data {
 
+/// Options of `DataLoader`.
 struct DataLoaderOptions {
-  std::int64_t batch_size = 1;
-  bool shuffle = false;
-  Sampler sampler = {};
-  std::int64_t num_workers = 0;  ///< threads that make batches in the background; at most one unless `get` is const
-  bool drop_last = false;
-  std::int64_t prefetch_factor = 2;        ///< batches ahead, for each worker
-  std::optional<Device> device = {};       ///< where batches go; by default they stay where the data is
-  std::optional<std::uint64_t> seed = {};  ///< of the order and the items; by default drawn when the loader is made
-  Shard shard = {};                        ///< `batch_size` is then each rank's
+  std::int64_t batch_size = 1;       ///< items in a batch
+  bool shuffle = false;              ///< visits the items in a new random order in each epoch
+  Sampler sampler = {};              ///< chooses each epoch's items; cannot be combined with `shuffle`
+  std::int64_t num_workers = 0;      ///< threads that make batches in the background; at most one unless `get` is const
+  bool drop_last = false;            ///< leaves out an epoch's last batch if it is incomplete
+  std::int64_t prefetch_factor = 2;  ///< how many batches each worker makes in advance
+  std::optional<Device> device = {};  ///< where batches are moved; by default they stay on the data's device
+  /// Seeds the order of the items, and the random numbers that they draw. By default it is drawn from the CPU's
+  /// generator when the loader is constructed.
+  std::optional<std::uint64_t> seed = {};
+  Shard shard = {};  ///< splits each batch between ranks; `batch_size` is then the size on each rank
 };
 
 }  // namespace data
@@ -68,7 +71,7 @@ namespace detail {
         fail({"DataLoader: the sampler's index ", drawn[i], " is out of range for ", items, " items"});
     }
   } else if (options.shuffle) {
-    Philox{*options.seed, epoch + 1}.permutation(order.data(), items, 0);  // stream 0 is the generators'
+    Philox{*options.seed, epoch + 1}.permutation(order.data(), items, 0);  // stream 0 belongs to the generators
   } else {
     std::iota(order.begin(), order.end(), std::int64_t{0});
   }
@@ -79,14 +82,17 @@ namespace detail {
 
 namespace data {
 
-/// Each loop over a loader is one epoch. Its order, and the random numbers that `get` draws on the CPU, depend only on
-/// the seed, the epoch's number and the item's turn. The loader keeps a copy of the data set; pass `std::ref(dataset)`
-/// to lend it one.
+/// Iterates over a data set in batches. Each loop over the loader is one epoch.
+/// The order of the items, and the random numbers that `get` draws on the CPU, depend only on the seed, the epoch's
+/// number and the item's position in the epoch. The loader keeps a copy of the data set; pass `std::ref(dataset)` to
+/// avoid the copy.
 template <class Dataset, class Collate = detail::StackFields>
 class DataLoader {
   using Source = std::remove_reference_t<std::unwrap_reference_t<Dataset>>;
 
  public:
+  /// The type of a batch: what `collate_fn` returns, or by default the items with each field stacked along a new first
+  /// dimension. Numbers are collated to tensors of bool, `int64_t` or float, and other values to vectors.
   using Batch = decltype(detail::make_batch(std::declval<Source&>(), {}, std::declval<const Collate&>(), {}));
 
  private:
@@ -95,7 +101,7 @@ class DataLoader {
     std::size_t batch;
   };
 
-  /// What the copies of an iterator share.
+  /// The state of one epoch, shared by the copies of an iterator.
   struct Epoch final : detail::BatchSource {
     explicit Epoch(DataLoader& owner)
         : loader(owner),
@@ -116,7 +122,7 @@ class DataLoader {
       workers.reset();
     }
 
-    /// A child of `fork` makes the rest of the epoch's batches itself.
+    /// The worker threads do not exist in a child of `fork`, so it makes the epoch's remaining batches itself.
     void abandon_inherited_workers() {
       if (process.is_inherited()) (void)workers.release();  // NOLINT(bugprone-unused-return-value)
     }
@@ -146,15 +152,19 @@ class DataLoader {
   };
 
  public:
-  /// It must not outlive its loader.
+  /// A single-pass iterator over one epoch's batches. It must not outlive its loader.
   class Iterator {
    public:
-    using value_type = Batch;
-    using difference_type = std::ptrdiff_t;
+    using value_type = Batch;                ///< what dereferencing gives
+    using difference_type = std::ptrdiff_t;  ///< required of an iterator
 
+    /// Starts the loader's next epoch without advancing its epoch counter. Use `DataLoader::begin` instead.
     explicit Iterator(DataLoader& loader) : epoch_(detail::make_cached<Epoch>(loader)), number_(loader.first_batch_) {}
 
-    /// The batch is made on first use, and kept until the iterator moves on. For a GPU, the one after it is made too.
+    /// The current batch, which is made on first use and kept until the iterator advances. If the loader's `device` is
+    /// a GPU, this also makes the next batch and starts its upload.
+    /// @throws Error if the items' shapes differ, or while `compile` is tracing. Exceptions from the data set
+    ///     propagate.
     Batch& operator*() const {
       detail::refuse_if_tracing("taking a DataLoader's batch", "pass it to the compiled function");
       if (batch_) return *batch_;
@@ -168,8 +178,10 @@ class DataLoader {
       }
       return *batch_;
     }
+    /// Accesses a member of the current batch.
     Batch* operator->() const { return &**this; }
 
+    /// Advances to the next batch, and releases the current one.
     Iterator& operator++() {
       batch_.reset();
       note_progress(++number_);
@@ -177,6 +189,7 @@ class DataLoader {
     }
     void operator++(int) { ++*this; }
 
+    /// Whether the epoch has ended.
     bool operator==(std::default_sentinel_t /*end*/) const { return number_ >= epoch_->batches; }
 
    private:
@@ -193,7 +206,10 @@ class DataLoader {
     mutable detail::Prefetch<Batch> next_;
   };
 
-  /// `collate_fn` takes a vector of items, and returns the batch.
+  /// Creates a loader. No item is read until a loop starts.
+  /// @param dataset  Any type with `size()`, and with `get(index)` or `operator[]`.
+  /// @param collate_fn  Takes a `std::vector` of items, and returns the batch.
+  /// @throws Error if an option is out of range, or if both `shuffle` and `sampler` are set.
   explicit DataLoader(Dataset dataset, DataLoaderOptions options = {}, Collate collate_fn = {})
       : dataset_(std::move(dataset)), options_(std::move(options)), collate_(std::move(collate_fn)) {
     detail::check_loader_options(options_);
@@ -203,6 +219,9 @@ class DataLoader {
       options_.seed = agree(*options_.seed, epoch_items(), options_.batch_size, options_.shuffle);
   }
 
+  /// Starts the next epoch, or resumes the one that `load_state_dict` restored.
+  /// @throws Error if the sampler's indices are invalid, if there are fewer items than ranks, or while `compile` is
+  ///     tracing.
   Iterator begin() {
     detail::refuse_if_tracing("a loop over a DataLoader", "pass each batch to the compiled function");
     if (std::exchange(awaits_manual_seed_, false) && detail::generators().is_seeded) draw_seed();
@@ -211,13 +230,14 @@ class DataLoader {
     ++epoch_;
     return first;
   }
+  /// The sentinel that an iterator equals when its epoch has ended.
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
 
   /// The number of batches in an epoch.
   [[nodiscard]] std::int64_t size() const { return steps().count(); }
 
-  /// Makes the next loop that epoch, counting from 0.
-  /// After `load_state_dict`, naming the epoch that was under way keeps its position.
+  /// Sets the epoch that the next loop runs, counting from 0.
+  /// After `load_state_dict`, passing the number of the interrupted epoch keeps the restored position within it.
   void set_epoch(std::uint64_t epoch) {
     if (std::exchange(epoch_, epoch) != epoch) first_batch_ = 0;
     reached_ = {epoch_, first_batch_};
@@ -226,7 +246,7 @@ class DataLoader {
   /// The epoch that the next loop runs.
   [[nodiscard]] std::int64_t epoch() const { return static_cast<std::int64_t>(epoch_); }
 
-  /// The seed, and how far the last loop got. A batch that it was handed counts as done.
+  /// The seed, and the position that the last loop reached. A batch counts as done once the loop has received it.
   [[nodiscard]] StateDict state_dict() const {
     const auto number = [](auto value) { return tensor<std::int64_t>(static_cast<std::int64_t>(value)); };
     return {{"seed", number(*options_.seed)},
@@ -237,7 +257,9 @@ class DataLoader {
             {"shuffle", number(options_.shuffle)}};
   }
 
-  /// The next loop goes on from there, without making the batches before it.
+  /// Restores the seed and the position. The next loop resumes there, without making the earlier batches.
+  /// @throws Error if `state` is not a loader's, or was saved with another `shuffle`, number of items, or batch size
+  ///     summed over the ranks.
   void load_state_dict(const StateDict& state) {
     using namespace detail;
     const StateDict own = state_dict();
@@ -259,6 +281,7 @@ class DataLoader {
     reached_ = {epoch_ = static_cast<std::uint64_t>(epoch), first_batch_ = static_cast<std::size_t>(batch)};
   }
 
+  /// The data set that the loader reads.
   Source& dataset() { return dataset_; }
 
  private:
@@ -280,7 +303,7 @@ class DataLoader {
   Collate collate_;
   std::uint64_t epoch_ = 0;  // where the next loop starts
   std::size_t first_batch_ = 0;
-  bool awaits_manual_seed_ = false;  // it was made first, and the run must still repeat
+  bool awaits_manual_seed_ = false;  // constructed before `manual_seed`, so `begin` may have to draw the seed again
   Position reached_{0, 0};
 };
 

@@ -1,4 +1,4 @@
-// The next batch, copied to a GPU while the step on the present one runs.
+// Uploads the next batch to a GPU while the step on the current batch runs.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,7 @@ GRADWELL_FUNCTION void move_field(AnyTensor& field, Device device, CopyOrder ord
   if (field.defined()) field = transfer(field, backend_of(device), field.requires_grad() ? CopyOrder::in_turn : order);
 }
 
-/// Moves the tensors in fields and containers, at any depth, and leaves the rest.
+/// Moves every tensor in the batch's fields and containers to `device`, at any depth. Other values are unchanged.
 template <class Batch>
 void move_batch(Batch& batch, Device device, CopyOrder order) {
   if constexpr (std::derived_from<Batch, AnyTensor>) {
@@ -36,7 +36,8 @@ void move_batch(Batch& batch, Device device, CopyOrder order) {
   }
 }
 
-/// Holds one batch or none. It never lets go of a batch whose upload later launches could overtake.
+/// Holds at most one prefetched batch. It waits for the upload before it returns or frees the batch, because the upload
+/// runs concurrently with later kernel launches.
 template <class Batch>
 class Prefetch {
  public:
@@ -53,7 +54,8 @@ class Prefetch {
   }
   ~Prefetch() { clear(); }
 
-  /// An error waits until the batch is asked for, as it would have with no prefetch.
+  /// Makes the batch and starts its upload. An exception is deferred until `take`, where it would have been thrown
+  /// without prefetching.
   template <class Make>
   [[gnu::cold]] void start(std::size_t position, Device device, const Make& make) {
     clear();
@@ -62,7 +64,7 @@ class Prefetch {
     try {
       batch_ = make_cached<Batch>(make());
       move_batch(*batch_, device, CopyOrder::ahead);
-    } catch (const EarlierError&) {  // not this batch's, and lost if the batch were never asked for
+    } catch (const EarlierError&) {  // from earlier work: if deferred, it would be lost when `take` is never called
       clear();
       throw;
     } catch (...) {

@@ -20,14 +20,18 @@
 
 namespace gradwell::data {
 
+/// Options of `ProgressBar`.
 struct ProgressOptions {
-  std::string description = {};
-  std::FILE* file = stderr;
+  std::string description = {};  ///< text to show before the bar
+  std::FILE* file = stderr;      ///< the stream to draw on
 };
 
-/// Draws on a terminal, and wipes its line when it ends. To a pipe or a log file it writes nothing.
+/// A progress bar for a terminal, which erases its line when it is closed or destroyed. It writes nothing to a pipe or
+/// a log file.
 class ProgressBar {
  public:
+  /// Starts the clock for `total` steps. Nothing is drawn before the first `update`.
+  /// @throws Error if `total` is negative.
   explicit ProgressBar(std::int64_t total, ProgressOptions options = {})
       : total_(total), options_(std::move(options)), columns_(terminal_columns(options_.file)) {
     if (total < 0) detail::fail({"ProgressBar: the total must be 0 or more, but is ", total});
@@ -36,7 +40,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { close(); }
 
-  /// Redraws at most ten times a second.
+  /// Counts `steps` more as done, and redraws the bar at most ten times a second.
   void update(std::int64_t steps = 1) {
     done_ += steps;
     if (columns_ == 0) return;
@@ -48,9 +52,10 @@ class ProgressBar {
     write("\r" + line(now).substr(0, columns_ - 1) + "\x1b[K");
   }
 
-  /// Text to show after the bar.
+  /// Sets the text to show after the bar, from the next redraw on.
   void set_postfix(std::string text) { postfix_ = std::move(text); }
 
+  /// Erases the bar. Later updates draw nothing.
   void close() {
     if (std::exchange(drawn_, false)) write("\r\x1b[K");
     columns_ = 0;
@@ -59,7 +64,7 @@ class ProgressBar {
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// 0 for anything but a terminal that can redraw a line.
+  /// The terminal's width, or 0 if `file` is not a terminal that can redraw a line.
   static std::size_t terminal_columns(std::FILE* file) {
     const char* kind = std::getenv("TERM");
     if (file == nullptr || (kind != nullptr && std::string_view(kind) == "dumb")) return 0;

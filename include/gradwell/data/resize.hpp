@@ -1,4 +1,4 @@
-// Brings photographs to a model's size, with the values that torchvision gets from Pillow.
+// Resizing and cropping of images, with the pixel values that torchvision gets from Pillow.
 #pragma once
 
 #include <algorithm>
@@ -20,8 +20,8 @@ inline double filter_weight(double distance, bool is_cubic) {
   return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? -0.5 * (((x - 5) * x + 8) * x - 4) : 0;  // Keys's, with a = -0.5
 }
 
-/// Which inputs reach each output along one axis, and by how much. The filter widens as the image shrinks, which keeps
-/// fine patterns from aliasing.
+/// The resampling filter along one axis: which inputs contribute to each output, and with what weights. The filter
+/// widens as the image shrinks, to prevent aliasing.
 class ResizeFilter {
  public:
   ResizeFilter(std::int64_t inputs, std::int64_t outputs, bool is_cubic)
@@ -55,7 +55,8 @@ class ResizeFilter {
   bool is_cubic_;
 };
 
-/// Resamples the last dimension of bytes. A band of outputs is one small product, over the inputs that reach it.
+/// Resamples the last dimension of a byte image. Each band of outputs is one small matrix product, over only the inputs
+/// that contribute to it.
 template <std::integral T>
 Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const ResizeFilter& filter) {
   using Real = double;
@@ -68,7 +69,7 @@ Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const Res
     std::vector<double> weights(static_cast<std::size_t>(count * length));
     for (std::int64_t i = 0; i < count; ++i)
       filter.write_weights(first + i, weights.data() + i * length + (filter.begin(first + i) - begin));
-    for (double& weight : weights) weight = std::round(weight * 0x1p22) / 0x1p22;  // Pillow's have 22 bits
+    for (double& weight : weights) weight = std::round(weight * 0x1p22) / 0x1p22;  // as in Pillow: 22 bits
     const Tensor<Real> sums = linear(cast<Real>(slice(image, -1, begin, begin + length)),
                                      tensor<Real>(weights, {count, length}, image.device()), {});
     parts.push_back(cast<T>(clamp(sums + 0.5, 0, 255)));
@@ -76,8 +77,8 @@ Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const Res
   return cat(parts, -1);
 }
 
-/// The same for floating values. A product's zero weights would spread a NaN over its band, so each output gathers its
-/// own inputs. Taps that it does not need read a zero that is added at the end.
+/// The same for floating values. In a matrix product, a zero weight times NaN would spread the NaN over the whole band,
+/// so each output gathers only its own inputs. Unused taps read a zero that is appended to the inputs.
 template <std::floating_point T>
 Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const ResizeFilter& filter) {
   const std::int64_t taps = filter.most_taps();
@@ -88,7 +89,7 @@ Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const Res
     std::iota(first, first + (filter.end(output) - filter.begin(output)), filter.begin(output));
     filter.write_weights(output, weights.data() + output * taps);
   }
-  // With the axis first, whole rows are gathered.
+  // Move the resampled axis to the front, so that `embedding` gathers whole rows.
   const Tensor<T> columns = transpose(image, 0, -1);
   const Tensor<T> rows = pad(reshape(columns, {columns.size(0), -1}), {0, 0, 0, 1});
   const Tensor<T> gathered = embedding(tensor(places, {outputs, taps}, image.device()), rows);
@@ -101,13 +102,16 @@ Tensor<T> resampled_rows(const Tensor<T>& image, std::int64_t outputs, const Res
 
 namespace data {
 
+/// Options of `Resize`.
 struct ResizeOptions {
-  std::string interpolation = "bilinear";  ///< or "bicubic"
+  std::string interpolation = "bilinear";  ///< "bilinear" or "bicubic"
 };
 
-/// For bytes or floating values, as [..., height, width].
+/// A transform that resizes an image with antialiasing, as torchvision does through Pillow.
 class Resize {
  public:
+  /// Resizes to exactly `size`, as {height, width}.
+  /// @throws Error if a side is below 1, or `interpolation` is unknown.
   explicit Resize(Size2 size, const ResizeOptions& options = {})
       : size_(size), is_cubic_(options.interpolation == "bicubic") {
     detail::check_at_least("Resize", "size", size_, 1);
@@ -115,12 +119,15 @@ class Resize {
       detail::fail({"Resize: interpolation must be bilinear or bicubic, but is \"", options.interpolation, "\""});
   }
 
-  /// One number is the shorter side, and the other keeps its proportion.
+  /// Resizes the shorter side to `shorter`, and keeps the aspect ratio.
   template <detail::Integer Side>
   explicit Resize(Side shorter, const ResizeOptions& options = {}) : Resize(Size2(shorter), options) {
     keeps_proportion_ = true;
   }
 
+  /// Resizes the last two dimensions.
+  /// @param image  [..., height, width], of `uint8_t`, float or double.
+  /// @throws Error if the image is empty, or has fewer than two dimensions.
   template <class T>
   Tensor<T> operator()(const Tensor<T>& image) const {
     static_assert(std::floating_point<T> || std::same_as<T, std::uint8_t>,
@@ -144,16 +151,20 @@ class Resize {
   bool keeps_proportion_ = false;
 };
 
-/// A smaller image is padded with zeros.
+/// A transform that crops the center of an image. An image smaller than the crop is padded with zeros.
 class CenterCrop {
  public:
+  /// Crops to `size`: {height, width}, or one number for a square.
+  /// @throws Error if a side is below 1.
   explicit CenterCrop(Size2 size) : size_(size) { detail::check_at_least("CenterCrop", "size", size_, 1); }
 
+  /// Crops the last two dimensions of `image`, which is [..., height, width].
+  /// @throws Error if it has fewer than two dimensions.
   template <class T>
   Tensor<T> operator()(const Tensor<T>& image) const {
     if (image.ndim() < 2)
       detail::fail({"CenterCrop: the image must be [..., height, width], but has shape ", image.shape()});
-    // torchvision rounds an odd margin's half to the even number.
+    // When the margin is odd, torchvision rounds half of it to the nearest even number.
     const auto before = [](std::int64_t spare) {
       return spare < 0 ? -spare / 2 : -(spare / 2 + (spare % 4 == 3 ? 1 : 0));
     };

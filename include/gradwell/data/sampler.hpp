@@ -1,4 +1,4 @@
-// Which items an epoch takes, and in what order.
+// Samplers, which choose the items of an epoch and their order.
 #pragma once
 
 #include <cstdint>
@@ -10,18 +10,25 @@
 
 namespace gradwell::data {
 
+/// Chooses the items of each epoch, as `DataLoaderOptions::sampler`. One with no `draw` has no effect.
 struct Sampler {
-  std::int64_t size = 0;
-  /// Gives an epoch's `size` indices. Its random numbers depend only on the loader's seed and the epoch.
+  std::int64_t size = 0;  ///< the number of indices in an epoch
+  /// Returns an epoch's `size` indices into the data set. The random numbers that it draws depend only on the loader's
+  /// seed and the epoch.
   std::function<std::vector<std::int64_t>()> draw = {};
 };
 
+/// Options of `WeightedRandomSampler`.
 struct WeightedRandomSamplerOptions {
-  bool replacement = true;
+  bool replacement = true;  ///< lets an epoch draw the same item more than once
 };
 
-/// Draws item i with a chance in proportion to `weights[i]`.
+/// A sampler that draws item i with a probability proportional to `weights[i]`.
 struct WeightedRandomSampler : Sampler {
+  /// Copies the weights.
+  /// @param weights  One for each item, as a 1-D tensor or a vector. They need not sum to 1.
+  /// @param num_samples  The number of items in an epoch.
+  /// @throws Error if `weights` is not 1-D, or if `multinomial` rejects the arguments.
   template <class T>
   WeightedRandomSampler(const Tensor<T>& weights, std::int64_t num_samples,
                         const WeightedRandomSamplerOptions& options = {}) {

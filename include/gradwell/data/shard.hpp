@@ -1,4 +1,4 @@
-// How the ranks of a job share an epoch.
+// How the ranks of a distributed job divide an epoch.
 #pragma once
 
 #include <cstdint>
@@ -8,11 +8,13 @@
 namespace gradwell {
 namespace data {
 
-/// One of `world_size` loaders that go through the same order together. `distributed::shard()` gives this rank's.
+/// Makes a loader one of `world_size` that share one order of items, and each take a part of every batch.
+/// `distributed::shard()` returns this rank's.
 struct Shard {
-  int rank = 0;
-  int world_size = 1;
-  /// Called as a loader is made, to give all the same seed. Without it, each must be given that seed.
+  int rank = 0;        ///< this loader's number, from 0 to `world_size - 1`
+  int world_size = 1;  ///< the number of loaders
+  /// Called by the loader's constructor; returns the seed that all ranks use. If it is null, give every rank's loader
+  /// the same `seed` yourself.
   std::uint64_t (*agree)(std::uint64_t seed, std::int64_t items, std::int64_t batch_size, bool shuffles) = nullptr;
 };
 
@@ -20,8 +22,9 @@ struct Shard {
 
 namespace detail {
 
-/// Each step's items are those of one loader with `world_size` times the batch, cut into near-equal parts.
-/// A last few that could not give each rank one join the step before, so that no batch is empty.
+/// Divides an epoch between the ranks. Each step takes a global batch of `world_size * batch_size` items, and splits it
+/// into near-equal parts. If the last batch has fewer items than ranks, it is merged into the one before, so that no
+/// rank gets an empty batch.
 class EpochSteps {
  public:
   EpochSteps(std::int64_t items, std::int64_t batch_size, bool drop_last, const data::Shard& shard)
@@ -36,7 +39,7 @@ class EpochSteps {
   [[nodiscard]] std::int64_t count() const { return count_; }
   [[nodiscard]] std::int64_t step_items() const { return step_items_; }
 
-  /// This rank's places in the epoch's order.
+  /// This rank's range of positions in the epoch's order, for one step.
   [[nodiscard]] cpu::Range part(std::int64_t step) const {
     const std::int64_t first = step * step_items_;
     const cpu::Range own = cpu::share_of(step + 1 == count_ ? items_ - first : step_items_, rank_, ranks_);

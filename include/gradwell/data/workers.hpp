@@ -15,7 +15,7 @@
 
 namespace gradwell::detail {
 
-/// Makes batches of a type that only it and their taker know.
+/// Makes type-erased batches, so that `Workers` need not be a template.
 class BatchSource {
  public:
   virtual ~BatchSource() = default;
@@ -24,7 +24,7 @@ class BatchSource {
 
 class Workers {
  public:
-  /// At most `ahead` batches wait or are being made at a time.
+  /// Starts the threads. At most `ahead` batches are finished or in progress at a time.
   [[gnu::cold]] GRADWELL_MEMBER Workers(const BatchSource& source, std::size_t first, std::size_t batches,
                                         std::size_t threads, std::size_t ahead)
       : source_(source), batches_(batches), started_(first), taken_(first), slots_(ahead), threads_(threads) {
@@ -41,7 +41,8 @@ class Workers {
   Workers& operator=(const Workers&) = delete;
   ~Workers() { stop(); }
 
-  /// Drops any earlier batches. Null if this one has been taken already. An error waits here for its batch's turn.
+  /// Waits for batch `number`, and discards any earlier ones. Returns null if it was already taken. If making the batch
+  /// threw, the exception is rethrown here.
   [[gnu::cold]] GRADWELL_MEMBER std::shared_ptr<void> take(std::size_t number) {
     std::unique_lock lock(mutex_);
     Slot taken;
@@ -64,7 +65,7 @@ class Workers {
 
   [[gnu::cold]] void work(bool records) {
     const GradMode mode(records);
-    this_thread.works_alone = true;  // the pool's threads are the training step's
+    this_thread.works_alone = true;  // leave the thread pool to the training step
     std::unique_lock lock(mutex_);
     while (true) {
       while (started_ < batches_ && started_ >= taken_ + slots_.size()) changed_.wait(lock);

@@ -1,4 +1,4 @@
-// The tokens that are cut out of a text before the rest is split into words, by the rules of Hugging Face's tokenizers.
+// Added tokens, which are matched in a text before the rest is split into words, as in Hugging Face's tokenizers.
 #pragma once
 
 #include <algorithm>
@@ -15,15 +15,15 @@
 
 namespace gradwell::detail {
 
-/// With the names that tokenizer.json gives its fields.
+/// An added token. The fields have the names that tokenizer.json uses.
 struct AddedToken {
   std::string content;
   std::int64_t id = -1;      ///< -1 if the files name the token without numbering it
-  bool special = true;       ///< `split_special_tokens` leaves it to the merges
-  bool normalized = false;   ///< it is looked for only in what the others leave
-  bool single_word = false;  ///< it does not count next to a letter, a digit or an underscore
-  bool lstrip = false;       ///< it swallows the white space before it
-  bool rstrip = false;       ///< and after it
+  bool special = true;       ///< with `split_special_tokens`, it is encoded as ordinary text
+  bool normalized = false;   ///< matched in a second pass, in the text that the other tokens leave
+  bool single_word = false;  ///< does not match next to a letter, a digit or an underscore
+  bool lstrip = false;       ///< the match includes the white space before it
+  bool rstrip = false;       ///< the match includes the white space after it
 
   bool operator==(const AddedToken&) const = default;
 };
@@ -36,7 +36,7 @@ class AddedTokens {
     std::int64_t id = -1;
   };
 
-  /// It replaces an earlier one with the same content.
+  /// Replaces any earlier token with the same content.
   void add(AddedToken token) {
     auto& rivals = by_first_byte_[static_cast<unsigned char>(token.content[0])];
     std::erase_if(rivals, [&](const AddedToken& rival) { return rival.content == token.content; });

@@ -1,4 +1,4 @@
-// Byte-pair encoding of one word: the neighbours with the earliest merge join, until none has one.
+// Byte-pair encoding of one word: merges the adjacent pair with the lowest rank, until no pair can be merged.
 #pragma once
 
 #include <cstddef>
@@ -13,12 +13,13 @@ namespace gradwell::detail {
 
 class BytePairs {
  public:
-  /// In the order of their ranks.
+  /// Call it in order of rank, lowest first.
   void add_merge(std::int32_t left, std::int32_t right, std::int32_t joined) {
     merges_[key(left, right)] = {ranks_++, joined};
   }
 
-  /// `tokens` has one for each byte. A queue keeps a long word from taking quadratic time.
+  /// Merges in place. `tokens` starts with one token for each byte. A priority queue keeps a long word from taking
+  /// quadratic time.
   void merge(std::vector<std::int32_t>& tokens) const {
     constexpr std::int32_t gone = -1;
     const std::size_t count = tokens.size();
@@ -43,7 +44,7 @@ class BytePairs {
       const auto [rank, at] = queue.top();
       queue.pop();
       const Merge* const found = merge_at(at);
-      if (found == nullptr || found->rank != rank) continue;  // one of the two has changed since
+      if (found == nullptr || found->rank != rank) continue;  // stale: one of the pair has since been merged
       tokens[at] = found->joined;
       tokens[next[at]] = gone;
       next[at] = next[next[at]];

@@ -1,5 +1,5 @@
-// A model's config.json and generation_config.json. A setting that would change transformers' results is followed, or
-// is an error.
+// Reads a model's config.json and generation_config.json. Every setting that would change transformers' results is
+// either implemented or reported as an error.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@
 namespace gradwell {
 namespace detail {
 
-/// Calls `action(name, field)` on each field of a `gpt2::Config` that is one value and cannot be null.
+/// Calls `action(name, field)` on each model setting of a `gpt2::Config` that is a single value and cannot be null.
 template <class Config, class Action>
 void for_each_setting(Config& config, const Action& action) {
 #define GRADWELL_SETTING(name) action(#name, config.name)
@@ -36,7 +36,7 @@ void for_each_setting(Config& config, const Action& action) {
 #undef GRADWELL_SETTING
 }
 
-/// The names that all of transformers' models share, and GPT-2's own for them.
+/// Pairs of a generic setting name, which all of transformers' models accept, and GPT-2's own name for it.
 inline constexpr std::array<std::pair<const char*, const char*>, 4> setting_aliases{
     {{"hidden_size", "n_embd"},
      {"max_position_embeddings", "n_positions"},
@@ -61,7 +61,8 @@ inline void read_model_settings(const std::string& file, nlohmann::json json, gp
   if (!json["n_inner"].is_null()) config.n_inner = setting_as<std::int64_t>(file, "n_inner", json["n_inner"]);
 }
 
-/// Either file may hold these. Null means that there is no such token.
+/// Reads the token ids and generation settings, which either file may hold. A null id means that there is no such
+/// token.
 inline void read_generation_settings(const std::string& file, const nlohmann::json& json, gpt2::Config& config) {
   const auto id_of = [&](const char* name, const nlohmann::json& id) {
     return id.is_null() ? -1 : setting_as<std::int64_t>(file, name, id);
@@ -100,8 +101,9 @@ inline void write_token_ids(const gpt2::Config& config, nlohmann::json& json) {
 
 namespace gpt2 {
 
-/// Reads config.json. As in transformers, the token ids in a generation_config.json outrank its own.
-/// @throws Error if a setting describes a network that `Model` is not.
+/// Reads `folder`'s config.json. As in transformers, token ids in generation_config.json override those in config.json.
+/// @throws Error if config.json is missing, a file is malformed, or a setting describes an architecture that `Model`
+///     does not implement.
 inline Config load_config(const std::filesystem::path& folder) {
   using namespace detail;
   Config config;

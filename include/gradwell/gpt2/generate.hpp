@@ -12,15 +12,18 @@
 
 namespace gradwell::gpt2 {
 
-/// They apply in this order, with transformers' defaults.
+/// How `sample` chooses a token. The settings apply in this order, and have transformers' defaults.
 struct Sampling {
-  bool greedy = false;
-  double temperature = 1;   ///< 0 is greedy
-  std::int64_t top_k = 50;  ///< 0 keeps all
-  double top_p = 1;         ///< keeps the fewest tokens whose chances reach it
+  bool greedy = false;      ///< always takes the most likely token
+  double temperature = 1;   ///< divides the logits; 0 is greedy
+  std::int64_t top_k = 50;  ///< keeps this many of the most likely tokens; 0 keeps all
+  double top_p = 1;         ///< keeps the fewest most likely tokens whose probabilities sum to at least this
 };
 
-/// From logits [batch, vocabulary] to tokens [batch].
+/// Draws one token for each row of logits.
+/// @param logits  [batch, vocabulary].
+/// @return Token ids, as [batch].
+/// @throws Error if `logits` is not 2-D, or a setting is out of range.
 inline Tensor<std::int64_t> sample(const Tensor<float>& logits, const Sampling& how = {}) {
   using detail::fail;
   if (logits.ndim() != 2) fail({"sample: the logits must be [batch, vocabulary], but have shape ", logits.shape()});
@@ -30,7 +33,7 @@ inline Tensor<std::int64_t> sample(const Tensor<float>& logits, const Sampling& 
   if (!(how.top_p > 0 && how.top_p <= 1)) fail({"sample: top_p must be above 0 and at most 1, but is ", how.top_p});
   const NoGrad no_grad;
   if (how.greedy || how.temperature < std::numeric_limits<float>::min()) return argmax(logits, 1);
-  // Shifted first, so that a low temperature cannot overflow.
+  // Subtract the maximum first, so that dividing by a low temperature cannot overflow.
   const auto chances_of = [&](const Tensor<float>& scores) {
     return softmax((scores - amax(scores, 1, true)) / how.temperature, 1);
   };
@@ -41,16 +44,19 @@ inline Tensor<std::int64_t> sample(const Tensor<float>& logits, const Sampling& 
   return squeeze(gather(tokens, 1, multinomial(chances, 1)), 1);
 }
 
+/// Options of `Generator`.
 struct GeneratorOptions {
-  Sampling sampling = {};
-  std::int64_t batch = 1;              ///< continuations of the one prompt
-  std::int64_t expected_tokens = 128;  ///< the cache starts with room for so many
+  Sampling sampling = {};              ///< how each token is chosen
+  std::int64_t batch = 1;              ///< the number of independent continuations of the prompt
+  std::int64_t expected_tokens = 128;  ///< new tokens that the key-value cache has room for before it must grow
 };
 
 /// Continues a prompt a token at a time. The model must outlive it.
 class Generator {
  public:
-  /// An empty prompt stands for the start of a document.
+  /// Prepares to continue `prompt`. An empty prompt starts a new document, with `bos_token_id`.
+  /// @throws Error if the prompt is longer than the context, has an id outside the vocabulary, or is empty when there
+  ///     is no `bos_token_id`; if `batch` is below 1; or if the config has `unsupported_generation_settings`.
   Generator(const Model& model, std::span<const std::int64_t> prompt, const GeneratorOptions& options = {})
       : model_(model), sampling_(options.sampling) {
     const std::int64_t batch = options.batch;
@@ -76,13 +82,16 @@ class Generator {
     for (std::size_t i = 0; i < model.h.size(); ++i) cache_.emplace_back(capacity);
   }
 
-  /// How many more tokens the model's context has room for.
+  /// How many more times `next` can be called before the model's context is full.
   [[nodiscard]] std::int64_t room() const { return model_.config().n_positions + 1 - length_; }
 
-  /// A token for each of the batch. The first call reads the prompt.
+  /// Generates one token for each continuation in the batch. The first call also runs the model on the prompt. It does
+  /// not stop at the end of a text: check `Config::is_eos_token`.
+  /// @throws Error if `room()` is 0, or a sampling setting is out of range.
   std::vector<std::int64_t> next() {
     const NoGrad no_grad;
-    // Pieces bound the activations. They are smaller where a long prompt's cache takes more of the memory.
+    // Run the prompt in chunks, to bound the activations' memory. A long prompt gets smaller chunks, because its cache
+    // takes more of the memory.
     const std::int64_t most_read = length_ <= 512 ? 512 : 384;
     Tensor<float> logits;
     for (const Tensor<std::int64_t>& part : split(unread_, most_read, 1))
@@ -100,10 +109,12 @@ class Generator {
   std::int64_t length_ = 0;
 };
 
-/// exp(the mean loss of each token after the first), read in windows of the model's context that do not overlap.
+/// The perplexity of a text: exp of the mean loss over every token after the first. A text longer than the model's
+/// context is scored in windows of that length that do not overlap.
+/// @throws Error if there are fewer than 2 tokens.
 inline double perplexity(const Model& model, std::span<const std::int64_t> tokens) {
   if (tokens.size() < 2) detail::fail({"perplexity: it takes 2 tokens or more, but the text has ", tokens.size()});
-  constexpr std::int64_t piece = 64;  // whose logits are held at a time
+  constexpr std::int64_t piece = 64;  // tokens per forward pass, which bounds the logits' memory
   const NoGrad no_grad;
   const auto all = tensor<std::int64_t>(std::vector(tokens.begin(), tokens.end()), model.device()).unsqueeze(0);
   const std::int64_t count = all.numel() - 1;

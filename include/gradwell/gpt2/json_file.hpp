@@ -12,7 +12,7 @@
 
 namespace gradwell::detail {
 
-/// Gives `read(the file's object)`. Whatever is wrong with the JSON is reported with the file's name.
+/// Parses the file as a JSON object, and returns `read(object)`. JSON errors are reported with the file's name.
 template <class Read>
 auto read_json_object(const std::filesystem::path& path, const Read& read) try {
   const FileBytes file(path, std::int64_t{1} << 30);
@@ -25,7 +25,7 @@ auto read_json_object(const std::filesystem::path& path, const Read& read) try {
   fail({path.string(), ": ", error.what()});
 }
 
-/// Unlike `value.get<T>()`, it turns no fraction or bool into an integer.
+/// Converts a setting to `T`. Unlike `value.get<T>()`, it refuses to turn a fraction or a bool into an integer.
 template <class T>
 T setting_as(const std::string& file, const char* name, const nlohmann::json& value) {
   const bool fits = std::same_as<T, bool>          ? value.is_boolean()
@@ -37,8 +37,8 @@ T setting_as(const std::string& file, const char* name, const nlohmann::json& va
   return value.get<T>();
 }
 
-/// `neutral` is a JSON object of settings, each with the value that has no effect. Gives the names of those that
-/// `settings` sets to anything else but null.
+/// The names of the settings that are present, not null, and different from their neutral values. `neutral` is a JSON
+/// object that maps each setting to the value at which it has no effect.
 inline std::vector<std::string> changed_settings(const nlohmann::json& settings, const char* neutral) {
   const nlohmann::json values = nlohmann::json::parse(neutral);
   std::vector<std::string> names;

@@ -15,27 +15,29 @@
 namespace gradwell {
 namespace gpt2 {
 
-/// The defaults are those of the model with 124 million parameters.
+/// A model's settings, named as in config.json. The defaults are those of the model with 124 million parameters.
 struct Config {
-  std::int64_t vocab_size = 50257;
-  std::int64_t n_positions = 1024;
-  std::int64_t n_embd = 768;
-  std::int64_t n_layer = 12;
-  std::int64_t n_head = 12;
-  std::optional<std::int64_t> n_inner = {};      ///< by default 4 * n_embd
-  std::string activation_function = "gelu_new";  ///< or gelu_pytorch_tanh, gelu or relu
-  double resid_pdrop = 0.1;
-  double embd_pdrop = 0.1;
-  double attn_pdrop = 0.1;
-  double layer_norm_epsilon = 1e-5;
-  bool scale_attn_weights = true;
-  bool scale_attn_by_inverse_layer_idx = false;
-  bool tie_word_embeddings = true;
-  std::int64_t bos_token_id = 50256;  ///< -1 if there is none
-  std::int64_t eos_token_id = 50256;  ///< -1 if there is none
-  std::string source_json = "{}";     ///< the file that this came from, whose other settings are saved again
-  std::vector<std::int64_t> more_eos_token_ids = {};  ///< the rest, where the file's eos_token_id is a list
-  /// Rules for choosing tokens that the model's files ask for and `Generator` lacks. It throws unless this is cleared.
+  std::int64_t vocab_size = 50257;               ///< the number of token ids
+  std::int64_t n_positions = 1024;               ///< the context: the most tokens in a sequence
+  std::int64_t n_embd = 768;                     ///< the width of the embeddings and hidden states
+  std::int64_t n_layer = 12;                     ///< the number of blocks
+  std::int64_t n_head = 12;                      ///< attention heads in a block; must divide `n_embd`
+  std::optional<std::int64_t> n_inner = {};      ///< the MLP's hidden width; by default 4 * n_embd
+  std::string activation_function = "gelu_new";  ///< "gelu_new", "gelu_pytorch_tanh", "gelu" or "relu"
+  double resid_pdrop = 0.1;                      ///< dropout on the outputs of attention and of the MLP
+  double embd_pdrop = 0.1;                       ///< dropout on the embeddings
+  double attn_pdrop = 0.1;                       ///< dropout on the attention weights
+  double layer_norm_epsilon = 1e-5;              ///< added to the variance in each layer norm
+  bool scale_attn_weights = true;                ///< divides attention scores by the square root of the head size
+  bool scale_attn_by_inverse_layer_idx = false;  ///< divides the attention scores of block i by i + 1
+  bool tie_word_embeddings = true;               ///< `lm_head` shares its weight with `wte`
+  std::int64_t bos_token_id = 50256;             ///< the token that starts a text; -1 if there is none
+  std::int64_t eos_token_id = 50256;             ///< the token that ends a text; -1 if there is none
+  /// The config.json that this was read from. `save_pretrained` writes back the settings in it that have no field here.
+  std::string source_json = "{}";
+  std::vector<std::int64_t> more_eos_token_ids = {};  ///< the ids after the first, if eos_token_id is a list
+  /// Generation settings in the model's files that `Generator` does not implement. Its constructor throws unless this
+  /// is empty.
   std::vector<std::string> unsupported_generation_settings = {};
 
   /// Whether a text ends at this token.
@@ -44,20 +46,21 @@ struct Config {
   }
 };
 
-/// One for each block. An empty one gets them at its first use.
+/// A key-value cache for each block. An empty vector is sized by the first forward pass that uses it.
 using Cache = std::vector<nn::KeyValueCache<>>;
 
+/// Options of `Model::forward`.
 struct ForwardOptions {
-  Cache* cache = nullptr;   ///< the tokens follow those that it holds
-  bool last_only = false;   ///< the logits of the last position alone
-  bool checkpoint = false;  ///< backward runs each block again, in place of keeping its activations
+  Cache* cache = nullptr;   ///< holds the earlier tokens' keys and values, and is extended with the new ones
+  bool last_only = false;   ///< computes logits for the last position only
+  bool checkpoint = false;  ///< recomputes each block in backward instead of keeping its activations
 };
 
 }  // namespace gpt2
 
 namespace detail {
 
-/// Gives the parameter of this name and shape.
+/// Returns the parameter with the given name and shape.
 using ParameterSource = std::function<Tensor<float>(const std::string& name, const Shape& shape)>;
 
 inline nn::Linear<> linear_from(const ParameterSource& source, const std::string& name, std::int64_t inputs,
@@ -94,8 +97,12 @@ inline const gpt2::Config& checked_config(const gpt2::Config& config) {
 
 namespace gpt2 {
 
+/// One transformer block: causal self-attention and then an MLP, each with a layer norm before it and a residual
+/// connection around it.
 class Block : public nn::Module {
  public:
+  /// Builds block number `index`, counting from 0.
+  /// @param source  Called as `source(name, shape)` for each parameter, with names such as "attn.c_attn.weight".
   Block(Config config, std::int64_t index, const detail::ParameterSource& source)
       : ln_1(detail::norm_from(source, "ln_1", config)),
         c_attn(detail::linear_from(source, "attn.c_attn", config.n_embd, 3 * config.n_embd)),
@@ -109,6 +116,8 @@ class Block : public nn::Module {
     if (config_.scale_attn_by_inverse_layer_idx) scale_ /= static_cast<double>(index + 1);
   }
 
+  /// Maps hidden states [batch, length, n_embd] to the same shape.
+  /// @param cache  If not null, holds the keys and values of earlier positions, and is extended with the new ones.
   [[nodiscard]] Tensor<float> forward(const Tensor<float>& input, nn::KeyValueCache<>* cache = nullptr) const {
     const auto dropped = [this](const Tensor<float>& x) { return dropout(x, config_.resid_pdrop, {is_training()}); };
     const Tensor<float> x = input + dropped(attn_proj(attend(ln_1(input), cache)));
@@ -124,10 +133,12 @@ class Block : public nn::Module {
     list.module("mlp.c_proj", mlp_proj);
   }
 
-  nn::LayerNorm<> ln_1;
-  nn::Linear<> c_attn, attn_proj;
-  nn::LayerNorm<> ln_2;
-  nn::Linear<> c_fc, mlp_proj;
+  nn::LayerNorm<> ln_1;    ///< the norm before attention
+  nn::Linear<> c_attn;     ///< projects to the queries, keys and values
+  nn::Linear<> attn_proj;  ///< attention's output projection, saved as "attn.c_proj"
+  nn::LayerNorm<> ln_2;    ///< the norm before the MLP
+  nn::Linear<> c_fc;       ///< the MLP's first layer
+  nn::Linear<> mlp_proj;   ///< the MLP's second layer, saved as "mlp.c_proj"
 
  private:
   [[nodiscard]] Tensor<float> attend(const Tensor<float>& x, nn::KeyValueCache<>* cache) const {
@@ -150,10 +161,12 @@ class Block : public nn::Module {
   double scale_ = 1;
 };
 
-/// Its Linear weights are [out, in], as everywhere here. transformers keeps those of the blocks transposed.
+/// The GPT-2 language model. Its Linear weights are [out, in], like all of gradwell's; transformers stores the blocks'
+/// weights transposed.
 class Model : public nn::Module {
  public:
-  /// With random weights, drawn as transformers draws them.
+  /// Builds a model with random weights, initialized as in transformers.
+  /// @throws Error if a size, a dropout probability or the activation function in `config` is invalid.
   explicit Model(const Config& config = {})
       : Model(config, [&config](const std::string& name, const Shape& shape) {
           if (shape.ndim() == 1) return full(shape, name.ends_with("weight") ? 1 : 0).requires_grad_();
@@ -161,6 +174,8 @@ class Model : public nn::Module {
           return empty(shape).normal_(0, 0.02 / std::sqrt(depth)).requires_grad_();
         }) {}
 
+  /// Builds a model from given weights.
+  /// @param source  Called as `source(name, shape)` for each parameter, with names such as "h.0.ln_1.weight".
   Model(const Config& config, const detail::ParameterSource& source)
       : wte(nn::Embedding<>::from_pretrained(
             source("wte.weight", {detail::checked_config(config).vocab_size, config.n_embd}))),
@@ -176,7 +191,11 @@ class Model : public nn::Module {
     }
   }
 
-  /// From tokens [batch, length] to the logits [batch, length, vocab_size] of the token after each.
+  /// Computes the logits of the token that follows each position.
+  /// @param tokens  Token ids, as [batch, length].
+  /// @return [batch, length, vocab_size], or [batch, 1, vocab_size] with `last_only`.
+  /// @throws Error if `tokens` is empty or not 2-D, if it and the cached tokens exceed `n_positions`, or if both
+  ///     `cache` and `checkpoint` are set.
   [[nodiscard]] Tensor<float> forward(const Tensor<std::int64_t>& tokens, const ForwardOptions& options = {}) const {
     const std::int64_t past = checked_past(tokens, options);
     const auto positions = arange<std::int64_t>(past, past + tokens.size(1), tokens.device());
@@ -187,18 +206,22 @@ class Model : public nn::Module {
     return lm_head(ln_f(options.last_only ? slice(x, 1, -1) : x));
   }
 
+  /// Calls `forward` through `nn::call`.
   Tensor<float> operator()(const Tensor<std::int64_t>& tokens, const ForwardOptions& options = {}) const {
     return nn::call(*this, tokens, options);
   }
 
-  /// The mean cross-entropy of each token after the first, given those before it.
+  /// The mean cross-entropy of each token after the first, given those before it, as a scalar.
+  /// @throws Error unless `tokens` is [batch, length] with a length of 2 or more.
   [[nodiscard]] Tensor<float> loss(const Tensor<std::int64_t>& tokens, const ForwardOptions& options = {}) const {
     if (tokens.ndim() != 2 || tokens.size(1) < 2)
       detail::fail({"gpt2: a loss needs [batch, length] tokens with a length of 2 or more, got ", tokens.shape()});
     return cross_entropy(flatten((*this)(slice(tokens, 1, 0, -1), options), 0, 1), flatten(slice(tokens, 1, 1)));
   }
 
+  /// The settings that the model was built with.
   [[nodiscard]] const Config& config() const { return config_; }
+  /// The device that holds the weights.
   [[nodiscard]] Device device() const { return ln_f.weight.device(); }
 
   void members(nn::Members& list) override {
@@ -209,10 +232,11 @@ class Model : public nn::Module {
     list.module("lm_head", lm_head);
   }
 
-  nn::Embedding<> wte, wpe;
-  nn::ModuleList<Block> h;
-  nn::LayerNorm<> ln_f;
-  nn::Linear<> lm_head;
+  nn::Embedding<> wte;      ///< the token embeddings, [vocab_size, n_embd]
+  nn::Embedding<> wpe;      ///< the position embeddings, [n_positions, n_embd]
+  nn::ModuleList<Block> h;  ///< the blocks
+  nn::LayerNorm<> ln_f;     ///< the norm after the last block
+  nn::Linear<> lm_head;     ///< maps hidden states to logits; shares `wte`'s weight if `tie_word_embeddings` is set
 
  private:
   [[nodiscard]] std::int64_t checked_past(const Tensor<std::int64_t>& tokens, const ForwardOptions& options) const {

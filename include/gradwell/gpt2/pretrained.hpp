@@ -29,9 +29,12 @@ inline bool is_language_model_weight(std::string_view name) {
 
 namespace gpt2 {
 
-/// On the CPU, in float, and in eval mode. The weights are read a tensor at a time, so they are never in memory twice.
-/// As in transformers, a stored head that differs from the embedding is not tied to it, whatever `config` says.
-/// @throws Error if a weight is missing, does not fit, or would go unused.
+/// Loads a model from a Hugging Face folder, onto the CPU, in float and in eval mode. The weights are read one tensor
+/// at a time, so they are never in memory twice. As in transformers, a stored `lm_head` that differs from the token
+/// embeddings is not tied to them, whatever `config` says.
+/// @param folder  Holds model.safetensors, or its shards and their index.
+/// @param config  Used instead of the folder's config.json.
+/// @throws Error if a weight is missing, has the wrong shape or type, or would go unused.
 inline Model from_pretrained(const std::filesystem::path& folder, const Config& config) {
   using namespace detail;
   const std::int64_t max_bytes = ReadOptions().max_bytes;
@@ -55,7 +58,7 @@ inline Model from_pretrained(const std::filesystem::path& folder, const Config& 
     const auto [table, is_only_head] = unread.emplace("wte.weight", head);
     actual.tie_word_embeddings = is_only_head || equal(values_at(table->second), values_at(head));
     if (actual.tie_word_embeddings) unread.erase("lm_head.weight");
-    empty_cache(Device::cpu());  // of the two copies
+    empty_cache(Device::cpu());  // free the two copies that were compared
   }
   Model model(actual, [&](const std::string& name, const Shape& shape) {
     const auto found = unread.extract(name);
@@ -78,11 +81,14 @@ inline Model from_pretrained(const std::filesystem::path& folder, const Config& 
   return model;
 }
 
+/// Loads a model with the settings that `load_config(folder)` reads.
 inline Model from_pretrained(const std::filesystem::path& folder) {
   return from_pretrained(folder, load_config(folder));
 }
 
-/// Makes the folder if need be. Each file is replaced in one step.
+/// Writes model.safetensors and config.json for transformers, and updates the token ids in any generation_config.json.
+/// It creates the folder if needed, and replaces each file atomically.
+/// @throws Error if the model is quantized, its blocks differ in width, or a file cannot be written.
 inline void save_pretrained(const Model& model, const std::filesystem::path& folder) {
   if (!model.named_buffers().empty())  // its only buffers are quantized weights
     detail::fail({"save_pretrained: transformers cannot read quantized weights: use save(path, model.state_dict())"});
@@ -108,7 +114,7 @@ inline void save_pretrained(const Model& model, const std::filesystem::path& fol
     if (block.c_fc.out_features() != json["n_inner"])
       detail::fail({"save_pretrained: config.json cannot describe blocks of different widths"});
   }
-  // The token ids in one that an earlier save left would outrank the new ones.
+  // An existing generation_config.json must be updated too, or its token ids would override those in config.json.
   const std::filesystem::path generation_file = folder / "generation_config.json";
   nlohmann::json generation;
   if (std::filesystem::exists(generation_file)) {

@@ -10,10 +10,11 @@
 
 namespace gradwell::gpt2 {
 
-/// Turns tokens' bytes into text as they come. A token may end inside a character, which then waits for the next.
-/// What is not UTF-8 becomes U+FFFD, as in Python.
+/// Decodes tokens' bytes to text incrementally. If a token ends inside a UTF-8 character, those bytes are held until
+/// the next token completes it. Invalid UTF-8 becomes U+FFFD, as in Python.
 class TextStream {
  public:
+  /// Adds the bytes of a token, from `Tokenizer::bytes_of`, and returns the text that is now complete. It may be empty.
   [[nodiscard]] std::string push(std::string_view bytes) {
     pending_ += bytes;
     std::string text;
@@ -29,12 +30,13 @@ class TextStream {
     return text;
   }
 
+  /// Ends the text, and resets the stream. Returns U+FFFD if a character was left incomplete, and otherwise "".
   [[nodiscard]] std::string finish() { return std::string(std::exchange(pending_, {}).empty() ? "" : replacement); }
 
  private:
   static constexpr std::string_view replacement = "\xEF\xBF\xBD";
 
-  /// How many of the first bytes some character starts with.
+  /// The length of the longest prefix of `bytes` that is an incomplete but valid start of a UTF-8 character.
   static std::size_t begun_length(std::string_view bytes) {
     for (std::size_t count = std::min<std::size_t>(3, bytes.size()); count > 0; --count) {
       for (const char* ending : {"\x80\x80\x80", "\xA0\x80\x80"}) {

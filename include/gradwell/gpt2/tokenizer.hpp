@@ -19,14 +19,18 @@
 
 namespace gradwell::gpt2 {
 
+/// Options of `Tokenizer::encode`.
 struct EncodeOptions {
-  bool add_special_tokens = true;  ///< those that the tokenizer's files put around every text; GPT-2's own put none
+  /// Adds the tokens that the tokenizer's files put before and after every text. The original GPT-2's files add none.
+  bool add_special_tokens = true;
 };
 
+/// GPT-2's byte-level BPE tokenizer, which converts between text and token ids.
 class Tokenizer {
  public:
-  /// Reads tokenizer.json, or else vocab.json and merges.txt, and the settings in transformers' other files.
-  /// @throws Error if a setting is one that it does not follow.
+  /// Loads a tokenizer from a Hugging Face folder: from tokenizer.json, or else vocab.json and merges.txt, with the
+  /// settings in transformers' other files.
+  /// @throws Error if a file is missing or malformed, the files disagree, or a setting is not supported.
   static Tokenizer from_pretrained(const std::filesystem::path& folder) {
     Tokenizer tokenizer;
     detail::TokenizerSettings settings(folder);
@@ -37,7 +41,9 @@ class Tokenizer {
     return tokenizer;
   }
 
-  /// The text must be UTF-8. A special token that it spells, such as <|endoftext|>, gets its own id.
+  /// Converts text to token ids. A special token in the text, such as `<|endoftext|>`, becomes its own id, unless the
+  /// tokenizer's files set `split_special_tokens`.
+  /// @throws Error if the text is not valid UTF-8, or has a byte that the vocabulary lacks.
   [[nodiscard]] std::vector<std::int64_t> encode(std::string_view text, const EncodeOptions& options = {}) const {
     for (std::size_t at = 0, length = 0; at < text.size(); at += length) {
       length = detail::utf8_length(text.substr(at));
@@ -58,6 +64,7 @@ class Tokenizer {
     return ids;
   }
 
+  /// Converts token ids to text. Unknown ids are skipped, and invalid UTF-8 becomes U+FFFD.
   [[nodiscard]] std::string decode(std::span<const std::int64_t> ids) const {
     TextStream stream;
     std::string text;
@@ -65,11 +72,13 @@ class Tokenizer {
     return text + stream.finish();
   }
 
-  /// Nothing for an id that the vocabulary lacks, since a model's table may be padded.
+  /// A token's bytes, which may be only part of a UTF-8 character. An unknown id gives an empty view rather than an
+  /// error, because a model's embedding table may be padded beyond the vocabulary.
   [[nodiscard]] std::string_view bytes_of(std::int64_t id) const {
     return id >= 0 && id < size() ? tokens_[static_cast<std::size_t>(id)] : std::string_view();
   }
 
+  /// The size of the vocabulary, with added tokens: the largest id plus 1.
   [[nodiscard]] std::int64_t size() const { return std::ssize(tokens_); }
 
  private:
@@ -78,7 +87,7 @@ class Tokenizer {
 
   Tokenizer() = default;
 
-  /// The files spell each byte as a visible character: itself if it is one, and else the next from U+0100 on.
+  /// How the files write each byte. A printable byte is its own character; the others get U+0100 and up, in order.
   static std::array<std::string, 256> spellings() {
     std::array<std::string, 256> all;
     for (unsigned byte = 0, spare = 256; byte < 256; ++byte) {
@@ -96,7 +105,8 @@ class Tokenizer {
     tokens_[static_cast<std::size_t>(id)] = std::move(bytes);
   }
 
-  /// transformers numbers the added tokens that the vocabulary lacks one after another, whatever their files say.
+  /// Applies the settings. As in transformers, added tokens that the vocabulary lacks get consecutive new ids, whatever
+  /// ids their files give.
   void apply(const std::string& folder, const detail::TokenizerSettings& settings, const Ids& vocabulary) {
     std::unordered_map<std::string, std::int64_t> added;
     for (detail::AddedToken& token : settings.added_tokens()) {
@@ -179,7 +189,8 @@ class Tokenizer {
       if (!line.empty() && !line.starts_with("#version"))
         last_made = std::max(last_made, add_merge(merges.name(), ids, line));
     }
-    // A file that ends early still parses. Then the next token is one that a lost merge would have made.
+    // A truncated merges.txt still parses. Detect it by the token after the last one made: if that is two known tokens
+    // joined, its merge was lost.
     for (const auto& [token, id] : ids) {
       for (std::size_t cut = 1; id == last_made + 1 && cut < token.size(); ++cut) {
         if (ids.contains(token.substr(0, cut)) && ids.contains(token.substr(cut)))

@@ -1,5 +1,5 @@
-// What a tokenizer's files say besides its vocabulary and merges, read as transformers reads them. A setting that would
-// change its ids or text is followed, or is an error.
+// A tokenizer's settings other than its vocabulary and merges, read as transformers reads them. Every setting that
+// would change the ids or the text is either implemented or reported as an error.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ class TokenizerSettings {
   using Json = nlohmann::json;
 
  public:
-  /// Reads the folder's files but tokenizer.json.
+  /// Reads the folder's settings files, except tokenizer.json.
   explicit TokenizerSettings(const std::filesystem::path& folder) : file_((folder / "tokenizer_config.json").string()) {
     const auto read_if_there = [&](const char* name, const auto& read) {
       const std::string file = (folder / name).string();
@@ -67,7 +67,7 @@ class TokenizerSettings {
       if (!lists_added_tokens_ || !by_id_.contains(token.id)) by_id_[token.id] = token;
     }
 
-    // Where the two files differ, so do the versions of transformers and of tokenizers.
+    // If the two files disagree, the result depends on the versions of transformers and tokenizers, so refuse them.
     const auto check_agree = [&](bool agree, const char* name) {
       if (!agree) fail({file, " and ", file_, " differ on ", name, ": give both the same"});
     };
@@ -81,7 +81,7 @@ class TokenizerSettings {
     add_bos_token_ = add_eos_token_ = false;
   }
 
-  /// Those with ids by their ids, and then those that are only named, in the order in which transformers numbers them.
+  /// The added tokens in the order in which transformers numbers them: those with ids, by id, and then those without.
   [[nodiscard]] std::vector<AddedToken> added_tokens() const {
     std::vector<AddedToken> tokens;
     for (auto [id, token] : by_id_) {
@@ -98,7 +98,7 @@ class TokenizerSettings {
   }
 
   [[nodiscard]] bool add_prefix_space() const { return add_prefix_space_.value_or(false); }
-  /// The token that goes before every text, or after it, where no post-processor says. Empty if there is none.
+  /// The token to put before (or after) every text when there is no post-processor to do it. Empty if there is none.
   [[nodiscard]] std::string first_token() const { return add_bos_token_ ? content_of("bos_token") : ""; }
   [[nodiscard]] std::string last_token() const { return add_eos_token_ ? content_of("eos_token") : ""; }
 
@@ -110,7 +110,7 @@ class TokenizerSettings {
   static constexpr std::array<const char*, 7> standard_roles{"bos_token", "eos_token", "unk_token", "sep_token",
                                                              "pad_token", "cls_token", "mask_token"};
 
-  /// Whether the file names one.
+  /// Reads `tokenizer_class`, and returns whether the file has one.
   bool read_class(const std::string& file, const Json& json) {
     if (json.value("tokenizer_class", Json()).is_null()) return false;
     const auto name = setting_as<std::string>(file, "tokenizer_class", json["tokenizer_class"]);
@@ -123,7 +123,7 @@ class TokenizerSettings {
   void read_config(const Json& json) {
     refuse_settings(file_, json,
                     R"({"errors": "replace", "do_lower_case": false, "auto_map": {}, "fast_tokenizer_files": [],
-        "fix_mistral_regex": false, "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output": false})");
+       "fix_mistral_regex": false, "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output": false})");
     const auto flag = [&](const char* name) -> std::optional<bool> {
       if (json.value(name, Json()).is_null()) return {};
       return setting_as<bool>(file_, name, json[name]);
@@ -219,13 +219,13 @@ class TokenizerSettings {
   }
 
   std::string file_;         // tokenizer_config.json
-  bool is_generic_ = false;  // the class takes tokenizer.json as it is, and has no defaults of its own
+  bool is_generic_ = false;  // the tokenizer_class uses tokenizer.json as it is, without GPT-2's defaults
   bool lists_added_tokens_ = false;
   std::optional<bool> add_prefix_space_;
   bool add_bos_token_ = false;
   bool add_eos_token_ = false;
   std::map<std::int64_t, AddedToken> by_id_;
-  std::map<std::string, AddedToken> by_role_;  // as under "bos_token"; a role that is null has no content
+  std::map<std::string, AddedToken> by_role_;  // by keys such as "bos_token"; a null role has empty content
   std::vector<AddedToken> extras_;
 };
 

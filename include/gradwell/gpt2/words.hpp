@@ -1,4 +1,4 @@
-// Splits text into the words that GPT-2's merges work within.
+// Pre-tokenization: splits text into words. GPT-2's merges never cross a word's boundary.
 #pragma once
 
 #ifndef PCRE2_CODE_UNIT_WIDTH
@@ -45,7 +45,7 @@ class Pattern {
     return found;
   }
 
-  /// The bytes of the match, or 0 if there is none.
+  /// The length of the match in bytes, or 0 if there is none.
   [[nodiscard]] std::size_t match(std::string_view text) const {
     const std::vector<std::string_view> found = matches(text, 1);
     return found.empty() ? 0 : found[0].size();
@@ -65,7 +65,7 @@ class WordSplitter {
   }
 
  private:
-  // White space is spelled out, since PCRE2's \s also takes U+180E, and Hugging Face's does not.
+  // White space is listed explicitly, because PCRE2's \s also matches U+180E and Hugging Face's does not.
   Pattern word_{R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\t-\r\x{85}\p{Z}\p{L}\p{N}]+)"
                 R"(|[\t-\r\x{85}\p{Z}]+(?![^\t-\r\x{85}\p{Z}])|[\t-\r\x{85}\p{Z}]+)"};
 };

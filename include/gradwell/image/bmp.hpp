@@ -33,7 +33,7 @@ class BmpDecoder {
       raster.channels = masks_[3] != 0 ? 4 : 3;
     }
 
-    // Some writers leave the offset at 0, or count no palette into it.
+    // Some writers leave the pixel offset at 0, or do not include the palette in it.
     const std::size_t start = std::max<std::size_t>(offset_, file_.bytes.size() - reader_.rest().size());
     const std::uint64_t row_bytes = (raster.width * bits_ + 7) / 8;
     const std::uint64_t stride = (row_bytes + 3) / 4 * 4;
@@ -51,7 +51,7 @@ class BmpDecoder {
  private:
   enum Compression : std::uint32_t { none, rle8, rle4, bit_fields, jpeg, png, alpha_bit_fields };
 
-  /// The size of OS/2's first header, whose sides have 16 bits and whose palette has 3 bytes for a colour.
+  /// The size of the OS/2 1.x header. It has a 16-bit width and height, and palette entries of 3 bytes.
   static constexpr std::uint64_t core_header_size = 12;
 
   void read_header() {
@@ -101,7 +101,7 @@ class BmpDecoder {
 
   void read_masks() {
     if (has_bit_fields()) {
-      // The later headers hold the masks, and the first is followed by them.
+      // Newer header versions contain the masks. In files with the 40-byte header, the masks follow it.
       const std::string_view masks =
           header_masks_.size() >= 12 ? header_masks_ : reader_.take(compression_ == bit_fields ? 12 : 16);
       std::memcpy(masks_.data(), masks.data(), masks.size() >= 16 ? 16 : 12);

@@ -1,4 +1,4 @@
-// Stored samples to bytes of grey or RGB, with or without alpha, by the arithmetic of Pillow's `convert`.
+// Converts stored samples to 8-bit grey or RGB, with or without alpha, by the arithmetic of Pillow's `convert`.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace gradwell::detail {
 
 class ByteColors {
  public:
-  /// @param keeps_low_byte  Of 16-bit samples, in place of the high one.
+  /// @param keeps_low_byte  Reduce 16-bit samples to their low byte instead of their high byte.
   ByteColors(const Raster& raster, bool keeps_low_byte) : raster_(raster), shift_(keeps_low_byte ? 0 : 8) {}
 
   /// @param pixel  Counted from the top left, row by row.
@@ -33,7 +33,7 @@ class ByteColors {
     return color;
   }
 
-  /// As [width, channels]. It lasts until the next call.
+  /// Row `y`, as [width, channels]. The pointer is valid until the next call.
   const std::uint8_t* row(std::int64_t y, int channels) {
     const bool is_plain = raster_.bits == 8 && (raster_.model == ColorModel::grey || raster_.model == ColorModel::rgb);
     if (is_plain && channels == raster_.channels) return raster_.row(y);

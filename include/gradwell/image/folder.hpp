@@ -16,17 +16,21 @@
 
 namespace gradwell::data {
 
-/// Each folder in `root` is a class, and holds its images at any depth, under any name. Both are in the order of their
-/// names. Images are read as they are asked for, by any number of threads.
+/// A data set of image files, with one subfolder of `root` for each class. A class's images may be at any depth and
+/// have any name. Classes and images are sorted by name. Each image is read on demand, and any number of threads may
+/// read at once.
 class ImageFolder {
  public:
+  /// One image file and its class.
   struct Sample {
-    std::filesystem::path path;
-    std::int64_t label;
+    std::filesystem::path path;  ///< starts with `root`
+    std::int64_t label;          ///< an index into `classes`
   };
 
-  /// @throws Error for an image that would be left out, unless `options.skip_unusable` is set: one of a format that is
-  ///         not read, or one beside the class folders. Also for a link that is broken or leads in a circle.
+  /// Lists the images under `root`, without decoding them.
+  /// @throws Error if a folder cannot be read, there are no class folders, a class has no image, or links form a cycle.
+  ///     Unless `options.skip_unusable` is set, also for a broken link, an image in an unsupported format, or an image
+  ///     outside the class folders.
   explicit ImageFolder(const std::filesystem::path& root, const ImageOptions& options = {}) : options_(options) {
     namespace fs = std::filesystem;
     detail::check_image_channels("ImageFolder", options.channels);
@@ -46,18 +50,21 @@ class ImageFolder {
     std::sort(hidden_files.begin(), hidden_files.end());
   }
 
+  /// The number of images.
   [[nodiscard]] std::int64_t size() const { return std::ssize(samples); }
 
-  /// Reads the image, as read_image does.
+  /// Reads one image with `read_image`.
+  /// @return The image as [channels, height, width], and its label as a scalar.
+  /// @throws Error if `index` is out of range, or `read_image` fails.
   [[nodiscard]] Example<std::uint8_t, std::int64_t> get(std::int64_t index) const {
     if (index < 0 || index >= size())
       detail::fail({"ImageFolder: index ", index, " is out of range for ", size(), " images"});
     return {read_image(samples[index].path, options_), tensor<std::int64_t>(samples[index].label)};
   }
 
-  std::vector<std::string> classes;
-  std::vector<Sample> samples;
-  std::vector<std::filesystem::path> other_files;   ///< left out: they are no images, or `skip_unusable` skipped them
+  std::vector<std::string> classes;                 ///< the names of the class folders, indexed by label
+  std::vector<Sample> samples;                      ///< every image, in the order of `get`'s indices
+  std::vector<std::filesystem::path> other_files;   ///< files left out: not images, or skipped by `skip_unusable`
   std::vector<std::filesystem::path> hidden_files;  ///< hidden files and folders, which are left out unopened
 
  private:
@@ -73,8 +80,8 @@ class ImageFolder {
     return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
   }
 
-  /// The name of an image's format, or nothing for another file. One with a readable format's ending is not opened, so
-  /// that a million photographs are listed quickly. If it is something else, reading it says so.
+  /// The name of the file's image format, or "" if it is not an image. A file with a supported extension is not opened,
+  /// so that a million photographs are listed quickly. If the extension is wrong, `get` finds out.
   static std::string_view format_of(const std::filesystem::path& file) {
     const std::string_view by_ending = detail::image_format_by_ending(file);
     if (detail::is_readable_format(by_ending) || !std::filesystem::is_regular_file(file)) return by_ending;
@@ -97,7 +104,7 @@ class ImageFolder {
     for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
       if (is_hidden(entry.path())) {
         hidden_files.push_back(entry.path());
-      } else if (entry.is_symlink() && !entry.exists()) {  // it may have led to a whole class
+      } else if (entry.is_symlink() && !entry.exists()) {  // its target may have been a whole class
         refuse_unless_skipping(entry.path(), "it is a broken link", "mend it");
         other_files.push_back(entry.path());
       } else {
@@ -109,7 +116,7 @@ class ImageFolder {
     return listing;
   }
 
-  /// @param above  The real paths of the folders that led here.
+  /// @param above  The canonical paths of the folders traversed so far, to detect cycles.
   void collect_files(const std::filesystem::path& folder, Paths above, Paths& files) {
     const std::filesystem::path real = std::filesystem::canonical(folder);
     if (std::find(above.begin(), above.end(), real) != above.end())

@@ -1,4 +1,4 @@
-// Tells image formats apart by their first bytes, including those that are only named in an error.
+// Identifies image formats by their first bytes. Unsupported formats are recognized too, so that errors can name them.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ inline bool is_one_of(std::string_view word, std::initializer_list<std::string_v
 
 inline bool is_readable_format(std::string_view format) { return is_one_of(format, {"JPEG", "PNG", "WebP", "BMP"}); }
 
-/// The name of the format that a file's content shows, or nothing.
+/// The name of the format that a file's first bytes identify, or "".
 inline std::string_view image_format(std::string_view bytes) {
   using namespace std::string_view_literals;
   const std::string_view head = bytes.substr(0, image_signature_bytes);
@@ -56,7 +56,7 @@ inline std::string_view image_format(std::string_view bytes) {
     if (has(0, start)) return format;
   }
   if (has(0, "RIFF") && has(8, "WEBP")) return "WebP";
-  // Text may start with "BM" or "P1" too, so these look further: at the header's size, and for the width.
+  // Text may also start with "BM" or "P1", so check BMP's header size too, and that a width follows PNM's signature.
   if (has(0, "BM") && has(15, "\0\0\0"sv)) return "BMP";
   if (has(0, "P") && head.find_first_of("1234567fF") == 1 && head.find_first_of(" \t\r\n") == 2) {
     const std::size_t next = head.find_first_not_of(" \t\r\n", 2);
@@ -72,7 +72,7 @@ inline std::string_view image_format(std::string_view bytes) {
   return {};
 }
 
-/// The name of the format that a file's ending promises, or nothing. Some formats have no signature.
+/// The name of the format that a file's extension indicates, or "". It covers formats that have no signature.
 inline std::string_view image_format_by_ending(const std::filesystem::path& path) {
   const std::string ending = lower_case(path.extension().string());
   if (is_one_of(ending, {".jpg", ".jpeg", ".jpe", ".jfif"})) return "JPEG";
@@ -99,7 +99,7 @@ inline std::string_view image_format_by_ending(const std::filesystem::path& path
   return {};
 }
 
-/// What to say of a format that is not read.
+/// The error text for an unsupported format.
 inline std::string unreadable_format(std::string_view format) {
   return "its format is " + std::string(format) + ", and only JPEG, PNG, WebP and uncompressed BMP are read";
 }

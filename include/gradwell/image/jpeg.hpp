@@ -67,7 +67,7 @@ class JpegDecoder {
   }
 
  private:
-  /// Encoders write about ten. Each costs a pass over the image, however few bytes it has.
+  /// Encoders write about ten scans. Each costs a pass over the image, however few bytes it has, so they are limited.
   static constexpr int most_scans = 500;
 
   template <class Call>
@@ -82,7 +82,8 @@ class JpegDecoder {
     fail({file_.name, ": the JPEG image has ", jpeg_.num_components, " components, and only 1, 3 or 4 are read"});
   }
 
-  /// For a progressive file libjpeg allocates every block at once. Huffman coding spends at least a bit on each.
+  /// Rejects a file too short for its claimed size, before libjpeg allocates every block of a progressive image at
+  /// once. Huffman coding takes at least one bit for each block.
   void check_length() const {
     std::uint64_t blocks = 0;
     for (int i = 0; i < jpeg_.num_components; ++i)
@@ -116,8 +117,8 @@ class JpegDecoder {
                      text.data());
   }
 
-  /// libjpeg only warns where data is missing or corrupt, and makes up the pixels. The warnings that are let through
-  /// are of quirks that cameras and phones write, which cost no pixel.
+  /// On missing or corrupt data libjpeg only warns, and invents the pixels, so warnings are treated as errors. The
+  /// exceptions are quirks of cameras and phones that affect no pixel.
   static void on_message(j_common_ptr jpeg, int level) {
     const int code = jpeg->err->msg_code;
     const bool is_harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
@@ -138,7 +139,7 @@ class JpegDecoder {
     return false;
   }
 
-  /// Takes an APP1 segment. As in Pillow, further Exif segments continue the first, and the last of XMP counts.
+  /// Reads an APP1 segment. As in Pillow, Exif segments are concatenated, and the last XMP segment wins.
   static boolean on_metadata(j_decompress_ptr jpeg) {
     using namespace std::string_view_literals;
     JpegDecoder& self = of(jpeg->client_data);

@@ -1,5 +1,5 @@
-// A 16-bit or palette image may be a picture, or a mask of labels. These checks stop a read as bytes of colour where it
-// would lose the labels.
+// A 16-bit or palette image may be a picture, or a segmentation mask whose values are labels. These checks refuse to
+// convert one to 8-bit colour if that would lose labels.
 #pragma once
 
 #include <algorithm>
@@ -25,8 +25,8 @@ inline unsigned largest_sample(const Raster& raster) {
   return largest;
 }
 
-/// Whether the image comes out with as few colours as a mask has, and one of them stands for two stored values.
-/// A photograph passes the limit within its first pixels.
+/// Whether the converted image has few enough colours to be a mask, and two stored values map to the same colour. A
+/// photograph exceeds the colour limit within its first pixels, so the check is cheap.
 inline bool merges_labels(const Raster& raster) {
   constexpr std::size_t most_mask_colors = 32;
   const ByteColors colors(raster, false);

@@ -10,8 +10,8 @@ namespace gradwell::detail {
 // NOLINTBEGIN(modernize-avoid-setjmp-longjmp): an exception must not cross C frames
 class LongJump {
  public:
-  /// Runs `call`, and returns false if it ended in `leave`. The jump skips destructors, so `call` and the callbacks
-  /// below it must own nothing that has one.
+  /// Runs `call`, and returns false if it ended in `leave`. The jump skips destructors, so neither `call` nor the
+  /// callbacks that it triggers may own an object that has one.
   template <class Call>
   [[nodiscard]] bool attempt(const Call& call) {
     if (setjmp(target_) != 0) return false;

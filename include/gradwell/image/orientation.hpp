@@ -1,4 +1,4 @@
-// Which way up the camera was held, by Pillow's rules, and where that puts each pixel.
+// Reads an image's Exif or XMP orientation by Pillow's rules, and maps each stored pixel to its upright position.
 #pragma once
 
 #include <libexif/exif-data.h>
@@ -14,9 +14,9 @@
 
 namespace gradwell::detail {
 
-/// libexif looks at 64 KiB only, and an editor may have put the first directory behind a large thumbnail. The
-/// orientation lies in the directory itself, so what comes before it can go.
-inline std::string with_first_directory_in_reach(std::string_view exif) {
+/// libexif reads only the first 64 KiB, and an editor may have put the first directory (IFD0) after a large thumbnail.
+/// The orientation is stored in the directory itself, so the data before the directory can be dropped.
+inline std::string with_first_directory_at_front(std::string_view exif) {
   constexpr std::size_t header_size = 8;  // the byte order, the number 42, and the directory's offset
   if (exif.size() < header_size) return std::string(exif);
   const ExifByteOrder order = exif.starts_with("II") ? EXIF_BYTE_ORDER_INTEL : EXIF_BYTE_ORDER_MOTOROLA;
@@ -27,12 +27,12 @@ inline std::string with_first_directory_in_reach(std::string_view exif) {
   return moved;
 }
 
-/// Damaged Exif data counts as none, since the picture itself is whole.
+/// Damaged Exif data is ignored, since the picture itself is intact.
 inline std::optional<std::int64_t> exif_orientation(std::string_view exif) {
-  constexpr std::string_view heading("Exif\0\0", 6);  // libexif needs it once, and files have it or not
+  constexpr std::string_view heading("Exif\0\0", 6);  // libexif needs exactly one, and files vary
   while (exif.starts_with(heading)) exif.remove_prefix(heading.size());
   if (exif.empty()) return {};
-  const std::string block = std::string(heading) + with_first_directory_in_reach(exif);
+  const std::string block = std::string(heading) + with_first_directory_at_front(exif);
   const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), &exif_data_unref);
   if (!data) throw OutOfMemoryError("read_image: there is no memory for the Exif data");
   exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // it would add and remove tags
@@ -60,7 +60,7 @@ inline std::optional<std::int64_t> xmp_orientation(std::string_view xmp) {
   return {};
 }
 
-/// Exif's number, from 1 for upright to 8. XMP counts only where Exif has none.
+/// The Exif orientation, from 1 (upright) to 8. XMP is used only if Exif has no orientation.
 inline int orientation_of(const Raster& raster) {
   std::optional<std::int64_t> found = exif_orientation(raster.exif);
   if (!found) found = xmp_orientation(raster.xmp);

@@ -99,7 +99,8 @@ class PngDecoder {
     }
   }
 
-  /// The seven passes are read before they are woven together: the first alone would touch the whole image's memory.
+  /// Reads all seven Adam7 passes before interleaving them. Writing the first pass in place would touch the whole
+  /// image's memory before the file has proved to hold that much data.
   void read_interlaced(Raster& raster) {
     const std::size_t pixel = raster.pixel_bytes();
     const auto for_each_row = [&](const auto& visit) {

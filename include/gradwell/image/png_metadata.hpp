@@ -1,5 +1,5 @@
-// Finds Exif and XMP in a PNG's chunks. libpng would unpack every text chunk, up to gigabytes from a small file, so it
-// hands them over as they are, and only the two that can hold an orientation are unpacked.
+// Finds Exif and XMP in a PNG's chunks. libpng would decompress every text chunk, which can take gigabytes for a small
+// file. So it passes the chunks on raw, and only the two that can hold an orientation are decompressed.
 #pragma once
 
 #include <zlib.h>
@@ -78,7 +78,7 @@ class PngMetadata {
     return is_compressed ? inflated(rest) : std::string(rest);
   }
 
-  /// Damaged text counts as none, since the picture itself is whole.
+  /// Decompresses text. Damaged text is ignored, since the picture itself is intact.
   [[nodiscard]] std::string inflated(std::string_view packed) const {
     for (std::size_t room = 65536; room <= most_text_bytes; room *= 4) {
       std::string text(room, '\0');

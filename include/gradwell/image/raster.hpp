@@ -1,4 +1,4 @@
-// What every image decoder takes and gives: a file's bytes, and its samples as they are stored.
+// The input and output of every image decoder: a file's bytes, and its samples as they are stored.
 #pragma once
 
 #include <algorithm>
@@ -37,8 +37,8 @@ struct EncodedImage {
   }
 };
 
-/// Grows as rows are decoded, so that a size which a file only claims takes no memory. Unlike a vector, it neither
-/// clears new bytes nor holds two copies of a large block while it grows.
+/// A buffer that grows as rows are decoded, so that a false size in a header costs no memory. Unlike a vector, it
+/// neither clears new bytes nor holds two copies of a large block while it grows.
 class SampleBuffer {
  public:
   /// Adds uninitialized bytes, and returns the first. Earlier pointers into the buffer become invalid.

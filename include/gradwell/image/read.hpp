@@ -22,20 +22,23 @@
 
 namespace gradwell::data {
 
+/// Options of `read_image` and `ImageFolder`.
 struct ImageOptions {
   std::int64_t channels = 3;                        ///< 1 for grey, 3 for RGB, or 2 and 4 with alpha
   bool apply_exif_orientation = true;               ///< turn a photograph upright by its Exif or XMP, as a viewer does
   std::int64_t max_pixels = std::int64_t{1} << 27;  ///< a larger image is refused before it is decoded
-  /// Keep the high byte of every 16-bit sample, and give a palette's colours, even where that merges a mask's labels.
+  /// Converts to 8-bit colour even if that merges a mask's labels: 16-bit samples keep their high byte, and palette
+  /// indices become their colours.
   bool allow_loss = false;
-  /// For ImageFolder: list in `other_files` the images that are of another format or in no class, and do not throw.
+  /// For `ImageFolder`: lists unsupported images, images outside the class folders and broken links in `other_files`,
+  /// instead of throwing.
   bool skip_unusable = false;
 };
 
-/// As in ImageOptions.
+/// Options of `read_image_as_stored`.
 struct StoredImageOptions {
-  bool apply_exif_orientation = true;
-  std::int64_t max_pixels = ImageOptions{}.max_pixels;
+  bool apply_exif_orientation = true;                   ///< turn the image upright by its Exif or XMP
+  std::int64_t max_pixels = ImageOptions{}.max_pixels;  ///< a larger image is refused before it is decoded
 };
 
 }  // namespace gradwell::data
@@ -58,7 +61,7 @@ inline Raster decode_image(const EncodedImage& file) {
 
 inline Raster read_raster(const std::filesystem::path& path, std::int64_t max_pixels) {
   constexpr std::int64_t most_bytes = std::int64_t{1} << 30;
-  std::error_code has_no_size;  // FileBytes says why, or reads a pipe
+  std::error_code has_no_size;  // ignored: FileBytes reports the error, or reads the pipe
   if (std::filesystem::file_size(path, has_no_size) > most_bytes && !has_no_size)
     fail({path.string(), ": it is larger than the 1 GiB that an image file may have"});
   const FileBytes file(path, most_bytes);
@@ -91,10 +94,10 @@ inline void check_image_channels(const char* caller, std::int64_t channels) {
 
 namespace gradwell::data {
 
-/// Reads a JPEG, PNG, WebP or uncompressed BMP file, with the pixels of Pillow's `exif_transpose` and `convert`.
+/// Reads a JPEG, PNG, WebP or uncompressed BMP file. The pixels match those of Pillow's `exif_transpose` and `convert`.
 /// @return Bytes, as [channels, height, width].
-/// @throws Error if the file is of another format, cut short, corrupt or too large, or if bytes of colour would lose
-///         the values of a 16-bit or palette mask.
+/// @throws Error if the file is of another format, truncated, corrupt or too large, or if conversion to 8-bit colour
+///     would lose the values of a 16-bit or palette mask.
 inline Tensor<std::uint8_t> read_image(const std::filesystem::path& path, const ImageOptions& options = {}) {
   detail::check_image_channels("read_image", options.channels);
   const detail::Raster raster = detail::read_raster(path, options.max_pixels);

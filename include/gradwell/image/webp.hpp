@@ -38,7 +38,7 @@ inline void extend_to_canvas(Raster& frame, std::int64_t left, std::int64_t top,
   frame.height = height;
 }
 
-/// Does without libwebp's animation decoder, which clears a whole canvas before it looks at the frame's data.
+/// Avoids libwebp's animation decoder, which clears a whole canvas before it checks the frame's data.
 inline Raster decode_webp(const EncodedImage& file) {
   const auto check = [&](bool is_sound, const char* part) {
     if (!is_sound) fail({file.name, ": the WebP image cannot be decoded: its ", part, " is corrupt or cut short"});

@@ -1,4 +1,4 @@
-// Replaces a file in one step, so that a kill, a power cut or a full disk leaves the previous one whole.
+// Replaces a file atomically, so that a kill, a power cut or a full disk leaves the previous one intact.
 #pragma once
 
 #include <algorithm>
@@ -107,7 +107,8 @@ class AtomicFile {
 
 }  // namespace detail
 
-/// Writes a trace, a graph or any other bytes, as safely as `save` does.
+/// Writes `text`, or any other bytes, to a file. Like `save`, it replaces an existing file atomically.
+/// @throws Error if the file cannot be written.
 inline void save_text(const std::filesystem::path& path, std::string_view text) {
   detail::AtomicFile file(path);
   file.write(text);

@@ -31,7 +31,7 @@ class ByteReader {
     return std::exchange(rest_, rest_.substr(count)).substr(0, count);
   }
 
-  /// Little-endian, of up to 8 bytes.
+  /// Reads a little-endian unsigned integer of up to 8 bytes.
   std::uint64_t number(std::size_t bytes) {
     std::uint64_t value = 0;
     std::memcpy(&value, take(bytes).data(), bytes);
@@ -57,7 +57,7 @@ inline std::uint32_t big_endian(std::string_view bytes) {
 }
 
 inline std::uint32_t crc_of(std::string_view bytes, std::uint32_t before = 0) {
-  if (bytes.empty()) return before;  // zlib would start again for a null pointer
+  if (bytes.empty()) return before;  // for a null pointer, zlib would reset the CRC
   return static_cast<std::uint32_t>(crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
 }
 

@@ -19,7 +19,8 @@ inline constexpr const char* checkpoint_version_key = "gradwell.checkpoint";
 inline constexpr const char* checkpoint_checksum_key = "gradwell.checksum";
 inline constexpr const char* checkpoint_version = "1";
 
-/// A sum, so that it survives a tool that reorders the tensors. They are on the host, in row-major order.
+/// The sum of the tensors' CRCs, so that it stays valid if a tool reorders them. The tensors must be on the host, and
+/// contiguous.
 inline std::string checksum_of(const StateDict& state) {
   std::uint32_t sum = 0;
   for (const auto& [name, tensor] : state)
@@ -33,7 +34,8 @@ inline bool is_frozen_module(const nn::Module& module) {
          std::none_of(parameters.begin(), parameters.end(), [](const AnyTensor& each) { return each.requires_grad(); });
 }
 
-/// Adds the path of each layer below `module` that is in eval mode for more than a brief evaluation.
+/// Records the path of each layer below `module` that is in eval mode by design, rather than for a brief evaluation:
+/// one that is frozen, has been trained in eval mode, or is inside such a layer.
 inline void note_eval_layers(const nn::Module& module, const std::string& prefix, StateDict& notes,
                              bool is_inside_noted = false) {
   for (const auto& [name, layer] : module.named_children()) {
@@ -44,7 +46,7 @@ inline void note_eval_layers(const nn::Module& module, const std::string& prefix
   }
 }
 
-/// Layers that the program has put in eval mode itself stay so.
+/// Puts the recorded layers back in eval mode. Layers that the program has put in eval mode itself stay in it.
 inline void restore_eval_layers(const nn::Module& module, const StateDict& notes, bool is_inside_noted = false) {
   for (const auto& [name, layer] : module.named_children()) {
     const bool is_noted = notes.contains(name);
@@ -54,8 +56,8 @@ inline void restore_eval_layers(const nn::Module& module, const StateDict& notes
   }
 }
 
-/// For a run that has moved from one GPU to another: the new one goes on with the old one's generator, where a fresh
-/// one would repeat the run's first draws. `gpus` names those that the parts are on.
+/// When a run resumes on a different GPU, gives that GPU the saved one's generator state. A fresh generator would
+/// repeat the run's first random numbers. `gpus` names the GPUs that the checkpoint's parts are on.
 inline StateDict with_moved_generator(StateDict generators, const std::set<std::string>& gpus) {
   if (gpus.size() != 1 || generators.size() != 2 || generators.contains(*gpus.begin())) return generators;
   StateDict moved;
@@ -64,7 +66,8 @@ inline StateDict with_moved_generator(StateDict generators, const std::set<std::
 }
 
 struct CheckpointFile {
-  /// Tells files apart by their headers alone. Empty for a safetensors file that is no checkpoint.
+  /// Reads the checksum from the header, to compare files without loading them. Empty for a safetensors file that is
+  /// not a checkpoint.
   template <PathLike Path>
   static std::string checksum(const Path& path) {
     return load_metadata(path)[checkpoint_checksum_key];
@@ -78,16 +81,19 @@ struct CheckpointFile {
 
 }  // namespace detail
 
-/// Names the parts of a run, which must outlive it. The random generators are always among them.
+/// Saves and restores a training run in one file. It holds references to the run's named parts, which must outlive it.
+/// The state of the random generators is always included.
 ///
 ///   Checkpoint checkpoint{{"model", model}, {"optimizer", optimizer}, {"loader", loader}, {"best", best_loss}};
 class Checkpoint {
   using Undo = std::function<void()>;
 
  public:
-  /// Anything with `state_dict` and `load_state_dict`, or a StateDict, a tensor or a number.
+  /// A named reference to one object that is saved and restored.
   class Part {
    public:
+    /// Refers to `object`, without copying it.
+    /// @param object  A StateDict, a tensor, a number, or anything with `state_dict` and `load_state_dict`.
     template <class Object>
     Part(std::string name, Object& object) : name_(std::move(name)) {
       using namespace detail;
@@ -139,7 +145,7 @@ class Checkpoint {
                             : StateDict{};
       };
       load_ = [&number](const StateDict& state, const StateDict& notes) {
-        // A file with no note does not say, so there the variable's type is taken for the saved one's.
+        // If the file does not record the signedness, assume that it was saved from this variable's type.
         const bool was_unsigned = notes.contains("unsigned") ? notes.get<std::int64_t>("unsigned").item() != 0
                                                              : std::is_unsigned_v<Number> && sizeof(Number) == 8;
         number =
@@ -148,8 +154,8 @@ class Checkpoint {
       keep_ = [&number] { return [&number, before = number] { number = before; }; };
     }
 
-    /// The mode of a whole module is the program's to set, since it often saves just after it has evaluated. A layer in
-    /// eval mode inside a module that trains is a lasting choice if it is frozen or has trained so, and is saved.
+    /// The mode of the whole module is not saved, because programs often save just after an evaluation. A layer in eval
+    /// mode inside a module in training mode is recorded, if it is frozen or has been trained in eval mode.
     template <class Module>
     void bind_module(Module& module) {
       parameters_ = [&module] { return module.named_parameters(); };
@@ -163,7 +169,8 @@ class Checkpoint {
       };
     }
 
-    /// Pairs each parameter with its saved gradient, on its device, or with none.
+    /// Pairs each parameter with its saved gradient, moved to its device, or with an undefined tensor if none was
+    /// saved.
     GRADWELL_LAZY void stage_gradients(const StateDict& saved,
                                        std::vector<std::pair<AnyTensor, AnyTensor>>& staged) const {
       if (!parameters_) return;
@@ -178,31 +185,34 @@ class Checkpoint {
       }
     }
 
-    /// What puts the part back to `own`, its present state.
+    /// Returns a function that restores the part to `own`, its current state.
     [[nodiscard]] Undo undo(const StateDict& own) const {
       if (keep_) return keep_();
       return [this, before = copy_of(own)] { load_(before, {}); };
     }
 
-    /// No part's own entries start so, since its name is not empty.
+    /// The key prefix of the part's extra state. It cannot clash with a part's own keys, since no part's name is empty.
     [[nodiscard]] std::string notes_prefix() const { return "." + name_ + "."; }
 
     std::string name_;
     std::function<StateDict()> save_;
     std::function<StateDict()> parameters_;
-    std::function<StateDict()> note_;  // what a resumed run needs that the part's state leaves out
+    std::function<StateDict()> note_;  // extra state that resuming needs and the part's `state_dict` omits
     std::function<void(const StateDict& state, const StateDict& notes)> load_;
     std::function<void(const StateDict& notes)> finish_;  // runs once every part has loaded, so it needs no undo
-    std::function<Undo()> keep_;  // for a part that is replaced whole, and cannot always load its own state
+    std::function<Undo()> keep_;  // makes the undo for a part that is replaced whole, which `load_` cannot always undo
   };
 
-  /// For `distributed::save` and `load`, whose header does not need this one.
+  /// Lets `distributed::save` and `distributed::load` read checksums without including this header.
   using File = detail::CheckpointFile;
 
+  /// Adds each of `parts`, written as `{name, object}`, with `add`.
   Checkpoint(std::initializer_list<Part> parts) {
     for (const Part& part : parts) add(part);
   }
 
+  /// Adds a part, written as `{name, object}`.
+  /// @throws Error if the name is empty, has a dot, is not UTF-8, is already used, or is "random".
   void add(const Part& part) {
     const std::string& name = part.name_;
     const bool is_taken = name == "random" || has_part(name);
@@ -212,7 +222,9 @@ class Checkpoint {
     parts_.push_back(part);
   }
 
-  /// Whatever the path's ending. If it fails, the previous file is still whole.
+  /// Writes every part, the random generators, and any gradients that no optimizer step has applied yet. The format is
+  /// safetensors, whatever the path's extension.
+  /// @throws Error if the file cannot be written. The previous file is then still intact.
   template <detail::PathLike Path>
   void save(const Path& path) const {
     using namespace detail;
@@ -233,7 +245,8 @@ class Checkpoint {
     file.commit();
   }
 
-  /// Restores every part, or none. The file may hold further parts.
+  /// Restores every part and the random generators, or on an error restores nothing. Extra parts in the file are
+  /// ignored.
   /// @throws Error if the file is damaged, or if a part is missing or does not fit its variable.
   template <detail::PathLike Path>
   void load(const Path& path, const ReadOptions& options = {}) const {
@@ -262,7 +275,7 @@ class Checkpoint {
         part.stage_gradients(state.under(part.notes_prefix() + "grad."), gradients);
       } catch (const std::exception& error) {
         std::string message = join({file.name(), ", part \"", parts_[done].name_, "\": ", error.what()});
-        // The part that failed is among them, since a user's may have stopped halfway.
+        // Undo the part that failed too, since a user's `load_state_dict` may have stopped halfway.
         for (std::size_t part = done + 1; part-- > 0;) {
           try {
             undos[part]();
@@ -286,7 +299,8 @@ class Checkpoint {
  private:
   friend struct detail::CheckpointFile;
 
-  /// On the host. Applied and left-over gradients stay out, since a loop may clear them only after it has saved.
+  /// The gradients that a step has yet to apply, on the host. Applied and left-over gradients are omitted, since a loop
+  /// may clear them only after it has saved.
   [[nodiscard]] StateDict pending_gradients() const {
     StateDict gradients;
     for (const Part& part : parts_) {

@@ -1,4 +1,4 @@
-// A checkpoint's numbers on their way into variables whose types may be narrower than the saved ones.
+// Converts a checkpoint's numbers to and from variables, whose types may be narrower than the saved ones.
 #pragma once
 
 #include <cmath>
@@ -27,7 +27,7 @@ StoredNumber<Number> stored_number(Number number) {
   return static_cast<StoredNumber<Number>>(number);  // NOLINT(bugprone-signed-char-misuse): an int8_t is a number
 }
 
-/// The integer that was saved from a variable of an unsigned type, or of a signed one.
+/// Converts a saved integer to `Number`, or throws if it does not fit. `was_unsigned` says how to read its bits.
 template <std::integral Number>
 Number narrowed_number(std::int64_t stored, bool was_unsigned) {
   constexpr auto lowest = std::int64_t{std::numeric_limits<Number>::lowest()};
@@ -40,7 +40,7 @@ Number narrowed_number(std::int64_t stored, bool was_unsigned) {
   return static_cast<Number>(stored);
 }
 
-/// It may round, but not to zero or to infinity.
+/// Converts a saved double to `Number`. It may round, but throws on underflow to zero or overflow to infinity.
 template <std::floating_point Number>
 Number narrowed_number(double stored, bool /*was_unsigned*/) {
   const auto number = static_cast<Number>(stored);

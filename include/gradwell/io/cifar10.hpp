@@ -51,7 +51,10 @@ inline constexpr std::int64_t cifar_record_bytes = 1 + 3 * 32 * 32;
 
 namespace data {
 
-/// Inputs are [n, 3, 32, 32]: from 0 to 1, or the bytes themselves for `uint8_t`. Targets are [n].
+/// Reads CIFAR-10's binary version into memory.
+/// @param folder  Holds the .bin files, gzipped or not, directly or in cifar-10-batches-bin.
+/// @return Inputs [n, 3, 32, 32], from 0 to 1, or the raw bytes if `T` is `uint8_t`. Targets [n], from 0 to 9.
+/// @throws Error if a file is missing, truncated or corrupt.
 template <class T = float>
 TensorDataset<T, std::int64_t> cifar10(const std::filesystem::path& folder, Split split = Split::train) {
   using namespace detail;

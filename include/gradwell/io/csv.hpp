@@ -22,8 +22,8 @@ data::ColumnInfo describe_column(const std::filesystem::path& path, const data::
 
 namespace data {
 
-/// Reads a CSV or TSV file, which may be gzipped. With `Target` as int64_t, the target's cells name classes.
-/// @throws Error for a bad cell, and where the file has two readings. It names the option that settles the matter.
+/// Reads a CSV or TSV file, which may be gzipped, to tensors. If `Target` is `int64_t`, the target holds class labels.
+/// @throws Error for a bad cell, or if the file is ambiguous. The message names the option that resolves it.
 template <class Input = float, class Target = Input>
 Table<Input, Target> read_csv(const std::filesystem::path& path, const CsvOptions& options = {}) {
   static_assert(std::floating_point<Input> && (std::floating_point<Target> || std::same_as<Target, std::int64_t>),
@@ -31,7 +31,7 @@ Table<Input, Target> read_csv(const std::filesystem::path& path, const CsvOption
   return detail::read_table<Input, Target>(path, options);
 }
 
-/// What one column holds, as `read_csv` would see it. The first thousand rows decide.
+/// A column's name and whether it holds text, as `read_csv` would decide from up to the first thousand rows.
 GRADWELL_LAZY ColumnInfo csv_column(const std::filesystem::path& path, const Column& column,
                                     const CsvOptions& options = {}) {
   return detail::describe_column<void>(path, column, options);

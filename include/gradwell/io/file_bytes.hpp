@@ -83,8 +83,8 @@ class FileBytes final : public MemoryOwner {
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   [[nodiscard]] bool is_mapped() const { return is_mapped_; }
 
-  /// Copies a part of `bytes()`. A mapped file is read past its mapping, so that its pages do not stay resident beside
-  /// the copy, and so that a file that shrinks meanwhile gives an error and not SIGBUS.
+  /// Copies a part of `bytes()`. A mapped file is read with `pread`, bypassing the mapping, so that its pages do not
+  /// stay resident beside the copy, and so that a file truncated meanwhile gives an error instead of SIGBUS.
   void copy_out(std::string_view part, char* to) const {
     if (!is_mapped_) return (void)part.copy(to, part.size());
     for (std::size_t done = 0; done < part.size();) {
@@ -96,7 +96,7 @@ class FileBytes final : public MemoryOwner {
     }
   }
 
-  /// Gives back the mapped pages that have been looked at. No tensor may be using them.
+  /// Releases the mapping's resident pages. No tensor may be using them.
   void release_pages() const {
     if (is_mapped_) ::madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
   }

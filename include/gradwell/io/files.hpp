@@ -1,4 +1,4 @@
-// Saving and loading tensors. A path's ending picks the writer, and a file's content picks the reader.
+// Saving and loading tensors. The path's extension selects the writer, and the file's content selects the reader.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 namespace gradwell {
 namespace detail {
 
-/// Functions that take one are templates, so that only programs that call them compile them.
+/// Anything convertible to a path. Taking one makes a function a template, so only programs that call it compile it.
 template <class Path>
 concept PathLike = std::convertible_to<const Path&, std::filesystem::path>;
 
@@ -36,11 +36,15 @@ GRADWELL_LAZY StateDict read_tensors(FileBytes& file, const ReadOptions& options
 
 }  // namespace detail
 
+/// Options of `save`.
 struct SaveOptions {
-  Metadata metadata = {};  ///< for safetensors; "format" is "pt" unless it is given, as Hugging Face's loaders want
+  Metadata metadata = {};  ///< for safetensors only; "format" defaults to "pt", which Hugging Face's loaders need
 };
 
-/// Writes a .safetensors or an .npz file. If that fails, the previous file is still whole.
+/// Writes named tensors from any device to a file, and replaces an existing file atomically.
+/// @param path  Must end in .safetensors or .npz, which selects the format.
+/// @throws Error for another extension, for metadata with .npz, for a name that the format cannot hold, or if the file
+///     cannot be written. The previous file is then still intact.
 template <detail::PathLike Path>
 void save(const Path& path, const StateDict& state, const SaveOptions& options = {}) {
   using namespace detail;
@@ -57,6 +61,8 @@ void save(const Path& path, const StateDict& state, const SaveOptions& options =
   file.commit();
 }
 
+/// Writes one tensor from any device in NumPy's .npy format, and replaces an existing file atomically.
+/// @throws Error if the file cannot be written.
 template <detail::PathLike Path>
 void save_npy(const Path& path, const AnyTensor& tensor) {
   const AnyTensor host = detail::on_host(tensor);
@@ -66,10 +72,10 @@ void save_npy(const Path& path, const AnyTensor& tensor) {
   file.commit();
 }
 
-/// Reads safetensors, .npz or .npy, to the CPU. The one array of a .npy file is named "arr_0".
-/// @param path  A file, the JSON index of a model in shards, or a model's folder.
-/// @return The tensors. Arrays that no tensor holds, such as strings, are listed in its `left_out()`.
-/// @throws Error if the file is damaged, or if all its arrays would be left out.
+/// Reads a safetensors, .npz or .npy file to the CPU. The single array of a .npy file is named "arr_0".
+/// @param path  A file, the JSON index of a sharded model, or a model's folder.
+/// @return The tensors. Arrays of unsupported types, such as strings, are listed in its `left_out()`.
+/// @throws Error if the file is unreadable, damaged or larger than `max_bytes`, or if all its arrays would be left out.
 template <detail::PathLike Path>
 StateDict load(const Path& path, const ReadOptions& options = {}) {
   using namespace detail;
@@ -80,6 +86,9 @@ StateDict load(const Path& path, const ReadOptions& options = {}) {
   return state;
 }
 
+/// Reads a NumPy .npy file to the CPU, with its stored shape. A stored type that tensors lack, such as uint16, is
+/// widened to one that holds its values.
+/// @throws Error if the file is unreadable, damaged, not .npy or larger than `max_bytes`, or holds an unsupported type.
 template <detail::PathLike Path>
 AnyTensor load_npy(const Path& path, const ReadOptions& options = {}) {
   const detail::FileBytes file(path, options.max_bytes);
@@ -87,7 +96,9 @@ AnyTensor load_npy(const Path& path, const ReadOptions& options = {}) {
   return detail::read_npy_file(file, options.max_bytes);
 }
 
-/// The text that a safetensors file, or a model's shards, keep beside its tensors.
+/// Reads the metadata of a safetensors file, without loading its tensors.
+/// @param path  A file, the JSON index of a sharded model, or a model's folder. If shards disagree, the first wins.
+/// @throws Error if a file is unreadable, damaged or not safetensors.
 template <detail::PathLike Path>
 Metadata load_metadata(const Path& path, const ReadOptions& options = {}) {
   detail::require_json<Path>();

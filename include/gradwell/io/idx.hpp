@@ -75,7 +75,8 @@ class IdxFile {
 
 namespace data {
 
-/// Reads an IDX file, gzipped or not, with the shape and type that it stores.
+/// Reads an IDX file, gzipped or not, to a CPU tensor with the stored shape and type.
+/// @throws Error if the file is unreadable or not IDX, or its length does not match its header.
 template <std::convertible_to<std::filesystem::path> Path>
 AnyTensor read_idx(const Path& path) {
   detail::IdxFile file{std::filesystem::path(path)};

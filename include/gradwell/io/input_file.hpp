@@ -1,4 +1,4 @@
-// Reads a file that may be gzipped. Its content decides, not its name.
+// Reads a file that may be gzipped. Compression is detected from the content, not the name.
 #pragma once
 
 #include <zlib.h>
@@ -31,10 +31,10 @@ class InputFile {
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
-  /// Before it is unpacked; 0 for a pipe.
+  /// The size on disk, before decompression; 0 for a pipe.
   [[nodiscard]] std::uint64_t stored_size() const { return stored_bytes_; }
 
-  /// The most that the file can hold, known before reading it. Deflate shrinks data 1,032 times at best.
+  /// An upper bound on the decompressed size, known before reading. Deflate shrinks data 1,032 times at best.
   [[nodiscard]] std::uint64_t largest_size() const { return stored_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : 1032); }
 
   /// Gives fewer than `bytes` only at the file's end, where the gzip checksum has been verified.

@@ -1,4 +1,4 @@
-// The two uses of nlohmann/json. With the precompiled library, programs do not parse it.
+// The two uses of nlohmann/json in loading tensors. Programs that link the precompiled library do not include it.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ namespace gradwell::detail {
 
 inline constexpr std::uint64_t most_header_bytes = 100'000'000;  // the safetensors format's own limit
 
-/// The functions that load call this, so that only programs that use them need the library.
+/// Called by the functions that load, so that only programs that use them need nlohmann/json.
 template <class Path>
 constexpr void require_json() {
   static_assert(!GRADWELL_IO_DEFINITIONS || GRADWELL_HAS_JSON || sizeof(Path) == 0,
@@ -57,7 +57,8 @@ std::map<std::string, std::string> Json<Library>::read_shard_index(const FileByt
     fail({index.name(), ": this is JSON, but no index of shards: it has no weight_map that names tensors"});
   for (auto entry = map->begin(); entry != map->end(); ++entry) {
     const std::string name = entry->is_string() ? entry->template get<std::string>() : "";
-    // Only the name is judged, since the Hub's cache keeps each file as a link to another folder.
+    // Check only the name and not where it resolves, since the Hub's cache stores each file as a link to another
+    // folder.
     const fs::path shard = name;
     if (name.empty() || name.find('\0') != std::string::npos || shard.is_absolute() ||
         std::find(shard.begin(), shard.end(), "..") != shard.end())

@@ -12,13 +12,14 @@
 namespace gradwell {
 namespace data {
 
+/// Which part of a data set to read: `train` or `test`.
 enum class Split : std::uint8_t { train, test };
 
 }  // namespace data
 
 namespace detail {
 
-/// Looks under each name and in each place that the usual downloads and unpackers leave the file.
+/// Finds the file under any of the names and subfolders that the usual downloads and unpackers produce.
 [[gnu::cold]] inline std::filesystem::path find_mnist_file(const std::filesystem::path& folder, const std::string& stem,
                                                            int ndim) {
   std::error_code error;
@@ -48,7 +49,10 @@ namespace detail {
 
 namespace data {
 
-/// Inputs are [n, 1, height, width], from 0 to 1. Targets are [n].
+/// Reads MNIST, or a data set in its format such as Fashion-MNIST, into memory.
+/// @param folder  Holds the IDX files, gzipped or not, directly or in raw or MNIST/raw.
+/// @return Inputs [n, 1, height, width], from 0 to 1, and targets [n].
+/// @throws Error if a file is missing or malformed, or the numbers of images and labels differ.
 template <class T = float>
 TensorDataset<T, std::int64_t> mnist(const std::filesystem::path& folder, Split split = Split::train) {
   const std::string prefix = split == Split::train ? "train" : "t10k";

@@ -137,7 +137,7 @@ void read_npy_elements(const std::string& name, const NpyHeader& header, const A
   }
 }
 
-/// `read(to, count)` gives the next bytes of the `size` that there are.
+/// Reads a .npy array of `size` bytes. `read(to, count)` copies its next `count` bytes to `to`.
 template <class Read>
 AnyTensor read_npy(const std::string& name, std::uint64_t size, ByteBudget& budget, const Read& read) {
   const auto take = [&](std::uint64_t count) {

@@ -18,7 +18,7 @@ inline bool is_finder_metadata(std::string_view name) {
   return name.starts_with("__MACOSX/") && name.find("/._") != std::string_view::npos;
 }
 
-/// Members that no tensor holds are left out, with their reasons.
+/// Members that cannot be loaded as tensors are listed in the result's `left_out()`, with the reasons.
 GRADWELL_LAZY StateDict read_npz(const FileBytes& file, std::int64_t max_bytes) {
   const std::vector<ZipMember> members = ZipDirectory(file.name(), file.bytes()).members();
   std::uint64_t total = 0;
@@ -50,7 +50,7 @@ GRADWELL_LAZY StateDict read_npz(const FileBytes& file, std::int64_t max_bytes) 
   return state;
 }
 
-/// Members are stored as they are, like `numpy.savez`'s. Sizes always have 64 bits, so large files take no other path.
+/// Writes members uncompressed, like `numpy.savez`. It always uses ZIP64 sizes, so large files need no special case.
 inline void write_npz(AtomicFile& file, const StateDict& state) {
   const auto u16 = [](std::uint64_t value) { return little_endian(value, 2); };
   const auto u32 = [](std::uint64_t value) { return little_endian(value, 4); };
@@ -66,7 +66,7 @@ inline void write_npz(AtomicFile& file, const StateDict& state) {
     const AnyTensor host = on_host(tensor);
     const std::string header = npy_header(host);
     const std::string size = u64(header.size() + bytes_of(host).size());
-    // UTF-8 names, and 1 January 1980, so that the same tensors give the same bytes.
+    // Flag the names as UTF-8. The date is fixed at 1 January 1980, so that the same tensors give the same bytes.
     const std::string common = join({version, u16(1U << 11), u16(ZipFormat::stored), u16(0), u16(0x21),
                                      u32(crc_of(bytes_of(host), crc_of(header))), wide, wide, u16(name.size())});
     directory += join({ZipFormat::central_header, version, common, u16(28), std::string(10, '\0'), wide, name, u16(1),

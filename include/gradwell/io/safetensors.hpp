@@ -14,14 +14,14 @@
 
 namespace gradwell::detail {
 
-/// The length may start like any other format's magic, but its upper half is zero.
+/// The header's length can begin with another format's magic bytes by chance, but its upper four bytes are zero.
 inline bool looks_like_safetensors(std::string_view bytes) {
   return bytes.size() > 8 &&
          (bytes[8] == '{' || (bytes[8] == ' ' && bytes.substr(4, 4) == std::string_view("\0\0\0\0", 4))) &&
          bytes[7] == 0 && !bytes.starts_with("\x93NUMPY");
 }
 
-/// Its header is checked in full before any tensor is made.
+/// One safetensors file. The whole header is validated before any tensor is created.
 GRADWELL_LAZY class SafetensorsFile {
  public:
   SafetensorsFile(FileBytes& file, ByteBudget& budget) : file_(file), header_(file.name()) {
@@ -75,7 +75,7 @@ GRADWELL_LAZY class SafetensorsFile {
     return copy;
   }
 
-  /// Entries that no tensor holds are left out, with their reasons.
+  /// Entries that cannot be loaded as tensors are listed in `state.left_out()`, with the reasons.
   void add_tensors(StateDict& state, bool may_map) const {
     for (const SafetensorsEntry& entry : header_.entries)
       add_or_leave_out(state, entry.name, [&] { return tensor(entry, may_map); });

@@ -1,5 +1,5 @@
-// The JSON header of a safetensors file. It is read as a stream of events, so a wrong one is refused before it costs
-// any memory.
+// The JSON header of a safetensors file. It is parsed as a stream of SAX events, so a malformed header is rejected
+// without building its tree in memory.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,7 @@
 
 namespace gradwell {
 
+/// The string keys and values that a safetensors file stores beside its tensors.
 using Metadata = std::map<std::string, std::string>;
 
 namespace detail {
@@ -22,13 +23,13 @@ inline constexpr std::string_view metadata_key = "__metadata__";
 struct SafetensorsEntry {
   std::string name;
   std::string type_name = {};
-  const StoredType* type = nullptr;  ///< null if no tensor holds it
+  const StoredType* type = nullptr;  ///< null if the type is unsupported
   Shape shape = {};
   Shape offsets = {};
   bool has_shape = false;
 };
 
-/// nlohmann/json calls its members. Fields that the format does not define are passed over.
+/// The SAX handler that nlohmann/json calls. Fields that the format does not define are ignored.
 class SafetensorsHeader {
  public:
   explicit SafetensorsHeader(const std::string& file) : file_(file) {}

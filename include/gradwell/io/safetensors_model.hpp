@@ -21,7 +21,8 @@ inline FileBytes& open_bytes(Ref<MemoryOwner>& owner, const std::filesystem::pat
   return *file;
 }
 
-/// The file that stands for a model's folder, in transformers' order of preference. Any other path stays as it is.
+/// The weights file or shard index in a model's folder, in transformers' order of preference. A path that is not a
+/// folder is returned unchanged.
 [[gnu::cold]] inline std::filesystem::path weights_file(const std::filesystem::path& path) {
   namespace fs = std::filesystem;
   std::error_code error;
@@ -36,7 +37,7 @@ inline FileBytes& open_bytes(Ref<MemoryOwner>& owner, const std::filesystem::pat
   if (indexes.size() == 1) return indexes[0];
   if (!indexes.empty()) fail({path.string(), ": it holds the indexes of ", indexes.size(), " models: name one"});
   for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
-    if (fs::exists(path / name, error)) return path / name;  // opening it fails with the line that converts it
+    if (fs::exists(path / name, error)) return path / name;  // loading it fails with advice on converting it
   }
   fail({(path / "model.safetensors").string(), ": cannot be read: No such file. ", path.string(),
         ": Is a directory, so it must hold that file or an index of shards"});
@@ -48,7 +49,8 @@ inline bool looks_like_shard_index(std::string_view bytes) {
   return first != std::string_view::npos && bytes[first] == '{' && bytes.substr(0, 8).find('\0') == bytes.npos;
 }
 
-/// Every header is checked, against the index too, before any tensor is made.
+/// The tensors of one safetensors file, or of all shards of a model. Every header is validated, and compared with the
+/// index, before any tensor is created.
 GRADWELL_LAZY class SafetensorsModel {
  public:
   struct Place {
@@ -65,10 +67,10 @@ GRADWELL_LAZY class SafetensorsModel {
     }
   }
 
-  /// By the tensors' names.
+  /// Each tensor's file and header entry, by name.
   [[nodiscard]] const std::map<std::string, Place>& places() const { return places_; }
 
-  /// Where shards differ, the first decides.
+  /// The metadata of all shards. If they disagree on a key, the first shard wins.
   [[nodiscard]] Metadata metadata() const {
     Metadata all;
     for (const SafetensorsFile<>& file : files_) all.insert(file.metadata().begin(), file.metadata().end());

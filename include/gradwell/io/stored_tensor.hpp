@@ -1,4 +1,4 @@
-// What the tensor formats share: the way between bytes and tensors.
+// Conversions between bytes and tensors that all the tensor file formats share.
 #pragma once
 
 #include <cstdint>
@@ -14,16 +14,17 @@
 
 namespace gradwell {
 
+/// Options of the functions that load tensors from files.
 struct ReadOptions {
-  std::int64_t max_bytes = std::int64_t{64} << 30;  ///< of the files, and of their tensors once they are unpacked
-  /// Lets the tensors of a large safetensors file use its pages in place of a copy. It is a promise that no program
-  /// will rewrite or truncate the file while they live.
+  std::int64_t max_bytes = std::int64_t{64} << 30;  ///< limits each file's size, and the loaded tensors' total size
+  /// Lets the tensors of a large safetensors file use its memory-mapped pages instead of a copy. No program may then
+  /// rewrite or truncate the file while they exist.
   bool mmap = false;
 };
 
 namespace detail {
 
-/// An array is sound, but no tensor holds its values. The rest of its file can still be read.
+/// Thrown for a valid array whose values no tensor type can hold. The rest of its file can still be read.
 class GRADWELL_SHARED UnsupportedArray : public Error {
  public:
   using Error::Error;
@@ -39,7 +40,7 @@ void add_or_leave_out(StateDict& state, const std::string& name, const Read& rea
   }
 }
 
-/// Counts the memory of a load's tensors, before it is taken.
+/// Checks the total memory of a load's tensors against `max_bytes`, before each is allocated.
 class ByteBudget {
  public:
   explicit ByteBudget(std::int64_t max_bytes) : max_bytes_(max_bytes), left_(max_bytes) {}
@@ -55,12 +56,12 @@ class ByteBudget {
   std::int64_t left_;
 };
 
-/// A template, like all that call it, so that only programs that load files compile ops for every type.
+/// A template, like all its callers, so that only programs that load files compile ops for every type.
 GRADWELL_LAZY const ElementType& element_type_of(DType dtype) {
   return *visit(dtype, []<class T>(std::type_identity<T>) { return &element_type<T>(); });
 }
 
-/// Turns the elements that were read to the front of a new tensor's memory into its own.
+/// Converts the stored elements, which were read into the front of a new tensor's memory, to its type in place.
 inline void decode_elements(const std::string& place, const StoredType& type, const AnyTensor& tensor) {
   char* const data = view_of(tensor).data<char>();
   const std::int64_t count = tensor.numel();

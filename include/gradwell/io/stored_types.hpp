@@ -1,4 +1,4 @@
-// The element types of the tensor formats. One that no tensor has is widened to one that holds all its values.
+// The element types of the tensor file formats. A type that tensors lack is widened to one that holds all its values.
 #pragma once
 
 #include <array>
@@ -36,7 +36,7 @@ inline constexpr std::array<StoredType, 10> stored_types{{{DType::float32, 4, "F
 
 inline const StoredType& stored_type(DType dtype) { return stored_types[static_cast<std::size_t>(dtype)]; }
 
-/// It goes backwards, so that no element is overwritten before it is read.
+/// Widens in place, from the last element to the first, so that none is overwritten before it is read.
 template <class Unsigned, class Signed>
 bool widen_unsigned(char* data, std::int64_t count) {
   for (auto i = static_cast<std::size_t>(count); i-- > 0;) {
@@ -55,7 +55,7 @@ enum class Float8 : std::uint8_t { e4m3fn, e5m2, e4m3fnuz, e5m2fnuz, e8m0fnu };
 inline float float8_value(Float8 format, unsigned bits) {
   constexpr float nan = std::numeric_limits<float>::quiet_NaN();
   if (format == Float8::e8m0fnu) return bits == 0xFF ? nan : std::ldexp(1.0F, static_cast<int>(bits) - 127);
-  // These two spend the code of -0 on their only NaN, and their exponent's bias is one more.
+  // These two use the bit pattern of -0 for their only NaN, and their exponent bias is larger by one.
   const bool has_one_zero = format == Float8::e4m3fnuz || format == Float8::e5m2fnuz;
   const unsigned code = bits & 0x7FU;
   if (has_one_zero ? bits == 0x80 : code > (format == Float8::e5m2 ? 0x7CU : 0x7EU)) return nan;
@@ -78,7 +78,7 @@ bool widen_float8(char* data, std::int64_t count) {
   return true;
 }
 
-/// Of ml_dtypes' 8-bit floats, a .npy header tells only E5M2 from the others.
+/// The types that are widened on loading. Of ml_dtypes' 8-bit floats, a .npy header identifies only E5M2.
 inline constexpr std::array<StoredType, 8> widened_types{
     {{DType::int32, 2, "U16", "u2", widen_unsigned<std::uint16_t, std::int32_t>},
      {DType::int64, 4, "U32", "u4", widen_unsigned<std::uint32_t, std::int64_t>},
@@ -89,7 +89,7 @@ inline constexpr std::array<StoredType, 8> widened_types{
      {DType::float32, 1, "F8_E5M2FNUZ", "", widen_float8<Float8::e5m2fnuz>},
      {DType::float32, 1, "F8_E8M0", "", widen_float8<Float8::e8m0fnu>}}};
 
-/// Null if there is none.
+/// Looks a type up by its name in one format. Null if it is unsupported.
 inline const StoredType* find_stored_type(std::string_view StoredType::*format, std::string_view name) {
   for (const StoredType& type : stored_types) {
     if (type.*format == name) return &type;

@@ -27,8 +27,8 @@ inline std::string python_path(std::string_view path) {
   return literal + '"';
 }
 
-/// Fails with a line of Python that writes the weights of a pickle, or of all its shards, to one new file. The line
-/// unwraps a training checkpoint, and names the tensors of nested containers by their paths, as in "generator.0.bias".
+/// Throws an error that includes a line of Python to convert a pickle, or all its shards, to one safetensors file. The
+/// line unwraps a training checkpoint, and names tensors in nested containers by path, as in "generator.0.bias".
 [[noreturn, gnu::cold]] inline void fail_pickle(const std::string& name, const std::vector<std::string>& pickles) {
   namespace fs = std::filesystem;
   const fs::path source = name;

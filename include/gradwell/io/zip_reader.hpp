@@ -1,4 +1,4 @@
-// As much of ZIP as .npz files use: stored and deflated members, with 64-bit sizes.
+// The subset of ZIP that .npz files use: stored and deflated members, with 64-bit sizes.
 #pragma once
 
 #include <zlib.h>
@@ -32,7 +32,7 @@ struct ZipMember {
   bool is_deflated;
 };
 
-/// The directory at the end has the true sizes. A member's own header may have none.
+/// Reads the central directory at the archive's end, which has the true sizes. A member's local header may lack them.
 class ZipDirectory {
  public:
   ZipDirectory(const std::string& name, std::string_view bytes) : name_(name), bytes_(bytes) {}
@@ -64,7 +64,8 @@ class ZipDirectory {
   }
 
  private:
-  /// Stands `skipped` bytes after the signature.
+  /// Checks the signature of the record at `offset`, and returns a reader positioned `skipped` bytes after the
+  /// signature.
   [[nodiscard]] ByteReader record(std::uint64_t offset, std::string_view signature, std::size_t skipped) const {
     ByteReader reader(name_, bytes_, "the ZIP directory");
     reader.take(offset);
@@ -73,7 +74,7 @@ class ZipDirectory {
     return reader;
   }
 
-  /// Moves `offset` on to the next entry.
+  /// Reads the directory entry at `offset`, and advances `offset` to the next one.
   ZipMember member_at(std::uint64_t& offset) const {
     ByteReader entry = record(offset, ZipFormat::central_header, 4);
     const bool is_encrypted = (entry.number(2) & 1U) != 0;
@@ -116,7 +117,7 @@ class ZipDirectory {
   std::string_view bytes_;
 };
 
-/// Unpacks a member in turn. The read that reaches its end verifies the checksum.
+/// Reads and decompresses a member sequentially. The read that reaches its end verifies the checksum.
 class ZipStream {
  public:
   ZipStream(const FileBytes& file, const std::string& name, const ZipMember& member)

@@ -1,15 +1,15 @@
-// Finds the delimiter from the first thousand rows. It is taken only if every other is ruled out.
+// Detects the delimiter from the first thousand rows. A candidate is accepted only if every other is ruled out.
 #pragma once
 
 #include "gradwell/io/csv/rows.hpp"
 
 namespace gradwell::detail {
 
-/// The first rows, as one delimiter splits them.
+/// The first rows, split by one candidate delimiter.
 struct CsvSample {
   char delimiter;
   std::vector<CsvRow> rows;
-  std::size_t width = 1, even_rows = 0;  ///< the most common length of a row, and how many have it if it is above 1
+  std::size_t width = 1, even_rows = 0;  ///< the most common row length; how many rows have it, or 0 if it is 1
   std::vector<std::size_t> numeric;      ///< the columns of numbers
   std::int64_t digits = 0, commas = 0;   ///< in those columns
 
@@ -46,7 +46,7 @@ struct CsvSample {
   }
 };
 
-/// Takes nothing from `rows`.
+/// Splits the first rows by the given or detected delimiter, without consuming them.
 inline CsvSample sample_of(const std::string& file, CsvRows& rows, std::optional<char> given) {
   for (std::size_t size = 1U << 16; rows.has(size) && count_lines(rows.rest) < (size < 1U << 18 ? 1000 : 5);) size *= 2;
   const std::size_t end = rows.source != nullptr ? rows.rest.find_last_of("\r\n") : std::string::npos;
@@ -59,7 +59,7 @@ inline CsvSample sample_of(const std::string& file, CsvRows& rows, std::optional
   for (const CsvSample& other : readings) {
     if (&other != &best && other.even_rows > 0 && !best.rules_out(other)) fail({file, ": ", name(other), advice});
   }
-  // Spaces also stand in text and set thousands apart, so they are never taken unasked.
+  // Spaces also occur in text and as thousands separators, so they are a delimiter only on request.
   const CsvSample spaced = by(' ');
   const bool finds_more = spaced.digits > best.digits && spaced.numeric.size() > best.numeric.size() + 1;
   const bool is_even = spaced.even_rows >= best.even_rows && 2 * spaced.even_rows > spaced.rows.size();

@@ -1,4 +1,4 @@
-// One column on its way into a tensor: its cells become numbers, or the codes of categories.
+// Converts one column's cells to numbers, or to category codes.
 #pragma once
 
 #include <unordered_map>
@@ -9,39 +9,39 @@ namespace gradwell::detail {
 
 struct CsvField {
   const CsvTable& table;
-  char& decimal;  ///< shared by all fields; 0 until a number shows it
+  char& decimal;  ///< the decimal mark, shared by all fields; 0 until a number reveals it
   std::size_t column;
   bool is_target, is_named, is_coded;
   std::vector<std::string> names = {};  ///< of the classes or categories
-  bool is_fixed = is_coded && !names.empty(), shows_mark = false, has_bare_numbers = false, has_codes = false;
+  bool is_fixed = is_coded && !names.empty(), has_mark = false, has_bare_numbers = false, has_codes = false;
   bool is_text = table.is_text(column);
   double sum = 0, numbers = 0, words = 0;
-  std::int64_t newest_line = 0;  ///< where the last of `names` first came
+  std::int64_t newest_line = 0;  ///< the line where the last of `names` first appeared
   std::string first_word = {}, word_fault = {};
-  std::unordered_map<std::string, std::size_t> codes = {};  ///< in the order that they came
-  std::vector<std::size_t> labels = {};                     ///< each code's final place in `names`
+  std::unordered_map<std::string, std::size_t> codes = {};  ///< numbered in order of first appearance
+  std::vector<std::size_t> labels = {};                     ///< each code's final index in `names`
 
   char usual_mark() const { return table.delimiter() == ';' ? ',' : '.'; }
   char mark(bool other = false) const { return ((decimal != 0 ? decimal : usual_mark()) == '.') != other ? '.' : ','; }
   std::string subject() const { return table.file() + ": " + excerpt(table.label_of(column)); }
 
-  /// Learns the decimal mark from the first rows, so that it is known before a number like 1,234 comes.
+  /// Infers the decimal mark from the first rows, so that it is known before an ambiguous number like 1,234 is read.
   void start() {
     for (std::size_t i = 0; i < names.size(); ++i) codes.emplace(names[i], i);
     const auto has_comma = [](auto& cell) { return parse_number(cell, ',') && !parse_number(cell, '.'); };
     const auto has_point = [](auto& cell) { return parse_number(cell, '.') && !parse_number(cell, ','); };
-    shows_mark = !is_coded && table.count(column, has_comma) + table.count(column, has_point) > 0;
-    if (shows_mark && decimal == 0) decimal = table.count(column, has_comma) > 0 ? ',' : '.';
+    has_mark = !is_coded && table.count(column, has_comma) + table.count(column, has_point) > 0;
+    if (has_mark && decimal == 0) decimal = table.count(column, has_comma) > 0 ? ',' : '.';
     has_bare_numbers = table.delimiter() != ',' && table.count(column, is_whole) > 0;
   }
 
-  /// NaN for a bad cell.
+  /// The cell's number, or NaN for a bad cell.
   double number_in(const std::string& cell, std::int64_t line) {
     std::optional<double> value = parse_number(cell, mark());
     const auto is_in_doubt = [&](char letter) { return letter == mark(true) || (decimal == 0 && letter == mark()); };
-    if (!(value && shows_mark) && std::ranges::any_of(cell, is_in_doubt) && !table.options.decimal) {
+    if (!(value && has_mark) && std::ranges::any_of(cell, is_in_doubt) && !table.options.decimal) {
       const std::optional<double> other = parse_number(cell, mark(true));
-      // To read 1,234 as thousands takes the column's own numbers, or others that agree with the delimiter.
+      // Read 1,234 as thousands only if this column proves the mark, or others prove the delimiter's usual mark.
       if (value && other && value != other &&
           (std::abs(*value) > std::abs(*other) ? decimal != usual_mark() : decimal == 0 && has_bare_numbers))
         fail({place(line), excerpt(cell), " may have a fraction, or thousands: set the option decimal to '.' or ','"});
@@ -57,7 +57,7 @@ struct CsvField {
     return value.value_or(NAN);
   }
 
-  /// NaN for a missing value, and for what is not among the given names.
+  /// The cell's category code, or NaN if it is missing or is not among the given names.
   double code_of(const std::string& cell, std::int64_t line) {
     if (const auto found = codes.find(cell); found != codes.end()) return found->second;
     // "1.0" and "+1" are the category "1", but "007" is a name.
@@ -72,7 +72,7 @@ struct CsvField {
     return codes.size() - 1;
   }
 
-  /// A dropped row leaves no category behind.
+  /// Removes the category that a dropped row introduced, if any.
   void forget(std::int64_t line) {
     if (line == newest_line && codes.erase(names.back()) > 0) names.pop_back();
   }
@@ -96,8 +96,8 @@ struct CsvField {
     if (are_ids) fail({subject(), " has ", names.size(), " or more different values, as ids do: ", advice});
   }
 
-  /// No rule for bad cells may make numbers of text, or of codes such as "1001" and "AB 12". One word that recurs, such
-  /// as "unknown", stands for a missing value.
+  /// Throws if the column holds text, or codes such as "1001" and "AB 12", which `bad_cells` must not turn into
+  /// numbers. A single recurring word, such as "unknown", is treated as a missing value.
   void refuse_text() const {
     const char* advice = is_target ? "read it as classes, with int64_t" : "list it in skip_columns or one_hot";
     if (words > (is_text ? 0 : numbers))
@@ -106,7 +106,7 @@ struct CsvField {
       fail({word_fault, ", and the column has many words: ", advice, ", or in columns if they are bad cells"});
   }
 
-  /// After the last row. Names are sorted. Small labels keep their numbers, so that files which lack a class agree.
+  /// Sorts the names after the last row. Small integer labels keep their values, so files that lack a class agree.
   void finish() {
     refuse_text();
     refuse_ids(!is_named && names.size() > 20 && 2.0 * names.size() > numbers);

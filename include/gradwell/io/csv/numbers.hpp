@@ -1,4 +1,4 @@
-// Numbers as spreadsheets show them. No locale plays a part.
+// Parses numbers as spreadsheets display them, independently of the locale.
 #pragma once
 
 #include <algorithm>
@@ -31,14 +31,14 @@ inline std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-/// Empty, one of the usual words for that, an infinity, or a spreadsheet's error.
+/// Whether the cell is empty, a usual marker for a missing value, an infinity, or a spreadsheet error like #DIV/0!.
 inline bool is_missing(std::string_view cell) {
   constexpr std::string_view words[]{"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "..", "inf", "-inf"};
   if (cell.starts_with('#') && cell.size() <= 10 && (cell.ends_with('!') || cell.ends_with('?'))) return true;
   return cell.size() <= 4 && std::ranges::count(words, lower_case(cell)) > 0;
 }
 
-/// The whole text, as digits with an optional point and exponent. One that overflows or vanishes is no number.
+/// Parses the whole text as digits with an optional point and exponent. Empty on overflow or underflow too.
 inline std::optional<double> plain_number(std::string_view text) {
   if (text.empty() || !(is_digit(text[0]) || text[0] == '.')) return std::nullopt;
 #ifdef __cpp_lib_to_chars
@@ -55,7 +55,7 @@ inline std::optional<double> plain_number(std::string_view text) {
 #endif
 }
 
-/// Takes signs, thousands set apart, currency symbols, accountants' brackets, percentages, and true and false.
+/// Accepts signs, thousands separators, currency symbols, negatives in parentheses, percentages, and true and false.
 inline std::optional<double> parse_number(std::string_view cell, char decimal) {
   if (cell.empty() || (cell[0] >= 'A' && cell[0] <= 'z')) {
     const std::string word = lower_case(cell.substr(0, 6));

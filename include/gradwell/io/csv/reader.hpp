@@ -6,7 +6,7 @@
 
 namespace gradwell::detail {
 
-/// Turns each row into numbers as it comes. The first rows say what a column holds, and the rest must bear that out.
+/// Converts each row to numbers as it is read. The first rows decide a column's type, and the rest must match it.
 template <class Input, class Target>
 class CsvReader {
   static constexpr bool has_classes = std::same_as<Target, std::int64_t>;
@@ -37,7 +37,7 @@ class CsvReader {
     const std::string& rule = options_.text_columns;
     const auto add_input = [&](std::size_t i, bool is_named) {
       const bool is_text = table_.is_text(i), is_empty = !is_text && table_.count(i, is_number) == 0;
-      // pandas and R write the rows' numbers first, under no name. A column may be empty only in the first rows.
+      // pandas and R write row numbers as an unnamed first column. A column empty in the first rows may fill later.
       const bool is_index = i == 0 && table_.has_header() && table_.name_of(i).empty();
       const bool may_go = (rule != "error" || table_.name_of(i).empty()) && (!fills_ || table_.has_ended());
       const bool is_unused = !is_named && (is_index || (is_empty && may_go) || (is_text && rule == "skip"));
@@ -55,7 +55,7 @@ class CsvReader {
   }
 
   void add(CsvRow& row) {
-    const std::size_t width = table_.width(), cells = std::min(row.cells.size(), std::max(row.reach, width));
+    const std::size_t width = table_.width(), cells = std::min(row.cells.size(), std::max(row.used, width));
     if (cells != width)
       return reject(row, join({table_.place(row.line), ": there are ", cells, " cells, but the table has ", width}));
     // Blocks of over 32 MiB go back to the system as they are freed, so the values are never in memory twice.
@@ -80,12 +80,13 @@ class CsvReader {
       numbers_.line = row.line;
       numbers_.has_label = numbers < width && !std::all_of(row.cells.begin(), row.cells.begin() + width, is_number);
       const auto says_total = [](const std::string& cell) { return lower_case(cell.substr(0, 5)) == "total"; };
-      numbers_.says_total = result_.lines.size() < 8 && std::ranges::any_of(row.cells, says_total);  // chance is large
+      // With few rows the sums alone are weak evidence, so the label counts too.
+      numbers_.says_total = result_.lines.size() < 8 && std::ranges::any_of(row.cells, says_total);
       if (const std::int64_t line = totals_.add(numbers_)) refuse_total(line, false);
       rows_since_numbers_ = 0;
     }
-    // A made-up target would be learnt as if it were true. A row of words alone holds units, names or a note.
-    const bool is_words = numbers == 0 && (words > 1 || (row.reach == 1 && (row.follows_gap || result_.lines.empty())));
+    // Never fill a target: it would be learnt as true. Nor a row of only words, which holds units, names or a note.
+    const bool is_words = numbers == 0 && (words > 1 || (row.used == 1 && (row.follows_gap || result_.lines.empty())));
     if (bad == nullptr || (fills_ && !bad->is_target && !is_words)) return result_.lines.push_back(row.line);
     blocks_.back().resize(blocks_.back().size() - fields_.size());
     for (CsvField& field : fields_) field.forget(row.line);

@@ -8,7 +8,7 @@ namespace gradwell::detail {
 
 struct CsvRow {
   std::int64_t line = 0;  ///< where it starts, counting from 1
-  std::size_t reach = 0;  ///< cells up to the last that is not empty
+  std::size_t used = 0;   ///< the number of cells up to the last one that is not empty
   bool follows_gap = false, starts_quoted = false, spans_lines = false;
   const char* fault = nullptr;
   std::vector<std::string> cells;
@@ -50,8 +50,8 @@ struct CsvRows {
     } while (rest.empty() && has(1));
   }
 
-  /// Passes over empty rows, but not a lone "", which is pandas' missing value. False at the end. It reuses the memory
-  /// of `row`.
+  /// Reads the next row into `row`, reusing its memory, and returns false at the end. It skips empty rows, but not a
+  /// lone "", which is pandas' missing value.
   bool next(CsvRow& row) {
     for (bool follows_gap = false; has(1); follows_gap = true) {
       row = {line, 0, follows_gap, rest[0] == '"', false, nullptr, std::move(row.cells)};
@@ -59,17 +59,17 @@ struct CsvRows {
       do {
         if (++count > 1U << 20) row.fault = "there are more cells than the limit of 1,048,576";
         if (read_cell(count > row.cells.size() ? row.cells.emplace_back() : row.cells[count - 1], row))
-          row.reach = count;
+          row.used = count;
       } while (row.fault == nullptr && (skip(delimiter) || (delimiter == ' ' && skip('\t'))));
-      row.cells.resize(delimiter == ' ' ? std::max<std::size_t>(row.reach, 1) : count);
+      row.cells.resize(delimiter == ' ' ? std::max<std::size_t>(row.used, 1) : count);
       row.spans_lines = line > row.line;
       skip_line_end();
-      if (row.reach > 0 || row.fault != nullptr || (row.starts_quoted && count == 1)) return true;
+      if (row.used > 0 || row.fault != nullptr || (row.starts_quoted && count == 1)) return true;
     }
     return false;
   }
 
-  /// False if it is empty.
+  /// Reads one cell, and returns false if it is empty.
   bool read_cell(std::string& cell, CsvRow& row) {
     cell.clear();
     while (skip(' ') || (delimiter != '\t' && skip('\t'))) continue;

@@ -33,13 +33,13 @@ class CsvTable {
   std::string place(std::int64_t line) const { return join({file(), ", line ", line}); }
   bool is_text(std::size_t i) const { return count(i, is_word) > count(i, is_number); }
 
-  /// Among a column's cells in the first rows, before `next` has taken any.
+  /// Counts the cells of column `i` in the first rows that pass `test`. Valid only before the first call of `next`.
   std::int64_t count(std::size_t i, const auto& test) const {
-    const auto holds = [&](const CsvRow& row) { return i < row.reach && test(row.cells[i]); };
+    const auto holds = [&](const CsvRow& row) { return i < row.used && test(row.cells[i]); };
     return std::count_if(ahead_.begin(), ahead_.begin() + head_size_, holds);
   }
 
-  /// An exact name, or else one that differs only in case or by the "# " of a comment.
+  /// A column's index. An exact name wins over one that differs only in case or by a leading "# ".
   std::size_t find(const data::Column& column) const {
     const std::int64_t size = width(), index = column.index.value_or(0);
     if (index < -size || index >= size) fail({file(), ": there is no column ", index, " among its ", size, ", from 0"});
@@ -66,7 +66,7 @@ class CsvTable {
     if (!is_direct) ahead_.pop_front();
     if (row.fault != nullptr) fail({place(row.line), ": ", row.fault});
     if (!row.spans_lines || options.quoting) return true;
-    // Each of its lines may be a row of the table, with quotes that are text. Commas prove nothing: prose has them.
+    // The quotes may be plain text, and each line a row of its own. Commas alone are no evidence: prose has them.
     std::string text;
     for (const std::string& cell : row.cells) (text += cell) += &cell == &row.cells.back() ? '\n' : delimiter();
     bool are_rows = !header_.numeric.empty() || delimiter() != ',';
@@ -89,12 +89,12 @@ class CsvTable {
   bool read(CsvRow& row) {
     for (rows_.delimiter = delimiter(); rows_.next(row);) {
       const bool is_data = row.line >= header_.data_line && std::ranges::count(options.skip_lines, row.line) == 0;
-      if (is_data && (row.reach > 0 || row.fault != nullptr || width() == 1)) return true;
+      if (is_data && (row.used > 0 || row.fault != nullptr || width() == 1)) return true;
     }
     return false;
   }
 
-  /// Gives how many rows are ready, which is fewer than `wanted` only at the end. The footer is never ready.
+  /// Buffers rows, and returns how many are ready: fewer than `wanted` only at the end. Footer rows are held back.
   std::size_t read_ahead(std::size_t wanted) {
     const std::size_t footer = options.skip_footer.value_or(0);
     for (CsvRow row; ahead_.size() < wanted + footer && read(row);) ahead_.push_back(row);

@@ -1,4 +1,4 @@
-// A text file, which may be gzipped, as UTF-8. It comes in pieces, so that the whole text is never in memory.
+// Reads a text file, which may be gzipped, as UTF-8. It reads in chunks, so the whole text is never in memory.
 #pragma once
 
 #include <iconv.h>

@@ -1,5 +1,5 @@
-// Finds a row that sums up other rows, by its numbers. Small numbers often add up by chance, so the evidence is
-// weighed in bits: each match by how unlikely it is, less 2 for each column that does not match.
+// Detects a row that is the total of other rows, from its values. Small numbers often add up by chance, so evidence is
+// scored in bits: each matching column adds more the less likely the match is, and each other column subtracts 2.
 #pragma once
 
 #include "gradwell/io/csv/rows.hpp"
@@ -10,7 +10,7 @@ struct CsvTotals {
   struct Row {
     std::int64_t line = 0;
     bool has_label = false;      ///< some cell is no number
-    bool says_total = false;     ///< which counts only where the numbers add up
+    bool says_total = false;     ///< a cell starts with "total"; counts only where the numbers add up
     std::vector<double> values;  ///< NaN where there is none
   } last, largest;
   struct Sum {
@@ -18,7 +18,7 @@ struct CsvTotals {
   };
   std::vector<Sum> sums;  ///< of the rows before `last`
 
-  /// Gives the line of the row before if that is a subtotal, or else 0.
+  /// Adds a row. Returns the previous row's line if that row is a subtotal, and otherwise 0.
   std::int64_t add(const Row& row) {
     sums.resize(row.values.size());
     if (is_total(last, 8, 0, 1)) return last.line;
@@ -36,7 +36,7 @@ struct CsvTotals {
     return 0;
   }
 
-  /// The line of a row that sums all others or their subtotals, or of a last row that has their means. Or else 0.
+  /// The line of a row that totals all others or their subtotals, or of a last row of means. 0 if there is none.
   std::int64_t finish() {
     double bits = 0;
     for (std::size_t i = 0; i < last.values.size(); ++i) {
@@ -48,14 +48,14 @@ struct CsvTotals {
     return largest.line != last.line && (is_total(largest, 8, 1, 1) || is_total(largest, 8, 1, 2)) ? largest.line : 0;
   }
 
-  /// The place of the last digit that is not 0, among the first six.
+  /// The place value of the last nonzero digit, among the first six significant digits.
   static double last_place(double value) {
     double unit = value == 0 ? 1 : std::pow(10, std::floor(std::log10(std::abs(value))));
     for (int i = 1; i < 6 && std::abs(std::remainder(value, unit)) > 1e-9 * std::abs(value); ++i) unit /= 10;
     return unit;
   }
 
-  /// The sums have the row itself `own` times, and what it sums `copies` times: twice, if there are subtotals.
+  /// Whether `row` scores `needed` bits. `sums` include it `own` times, and its terms `copies` times (2 if subtotaled).
   bool is_total(const Row& row, double needed, double own, double copies) const {
     double bits = row.has_label ? 0 : -5;
     for (std::size_t i = 0; i < row.values.size(); ++i) {
@@ -66,7 +66,7 @@ struct CsvTotals {
       bits -= differs && std::abs(x - sum / count) > 0.01 * size ? 2 : 0;  // a total may hold means too
       if (differs || !(size > 0) || terms < 2) continue;
       bits += row.says_total ? 3 : 0;
-      // In 10, 20, 30 and in 1, 2, 4, 8 the next step is also the sum. A sum of mixed signs wanders among its terms.
+      // In 10, 20, 30 and 1, 2, 4, 8 the next term is also the sum. With mixed signs, a sum may not exceed its terms.
       if (std::abs(2 * previous - before - x) <= 0.002 * size || previous * previous == before * x) continue;
       const double digits = std::log2(size / (last_place(x) + 2 * miss)), rise = size / std::max(most, -least);
       const bool stands_out = own > 0 ? rise >= 1 : rise > 1.01;
