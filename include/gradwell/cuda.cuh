@@ -4,8 +4,8 @@
 #include "gradwell/backends/cuda/provider.cuh"
 #include "gradwell/ops/cuda_launchers.cuh"
 
-/// Makes the GPUs known to the library, and calls nothing of CUDA's. It runs before the program's own static objects
-/// are made. Naming it to the linker (`-Wl,-u,gradwell_cuda_back_end`) keeps it when it lies in a static library.
+/// Registers the CUDA back end, without calling CUDA. It runs before the program's own static constructors. In a static
+/// library, `-Wl,-u,gradwell_cuda_back_end` keeps the linker from dropping it.
 // NOLINTNEXTLINE(misc-definitions-in-headers)
 extern "C" GRADWELL_SHARED __attribute__((constructor(101))) void gradwell_cuda_back_end() {
   using namespace gradwell::detail;
@@ -13,7 +13,7 @@ extern "C" GRADWELL_SHARED __attribute__((constructor(101))) void gradwell_cuda_
   if (gpu_provider == nullptr) gpu_provider = new cuda::Provider(&cuda::find_launcher);
 }
 
-// Answers the common symbol in runtime/device.hpp.
+// Defines the common symbol that runtime/device.hpp declares, so that GNU ld takes this file from a static library.
 #if defined(__CUDACC__)
 extern "C" {
 GRADWELL_SHARED char gradwell_cuda_marker = 1;

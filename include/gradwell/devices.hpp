@@ -11,24 +11,30 @@ namespace gradwell {
 
 namespace cuda {
 
+/// The number of usable GPUs. It is 0 if the CUDA back end is not linked in.
 inline int device_count() { return detail::gpu_provider != nullptr ? detail::gpu_provider->device_count() : 0; }
+/// Whether there is a usable GPU.
 inline bool is_available() { return device_count() > 0; }
 
-/// Lets float32 matrix products on a GPU round their inputs to 10 bits of mantissa, for tensor cores. Off at first.
+/// Lets float32 matmuls and convolutions on a GPU use TF32 tensor cores, which round their inputs to 10 bits of
+/// mantissa. It is off by default, and applies to all threads.
 inline void set_allow_tf32(bool allow) { detail::tf32_allowed = allow; }
+/// Whether TF32 is allowed: see `set_allow_tf32`.
 inline bool allow_tf32() { return detail::tf32_allowed; }
 
 }  // namespace cuda
 
-/// Waits for the device's queued work, and throws any error that it met.
+/// Waits for the device's queued work.
+/// @throws Error if any of that work failed.
 inline void synchronize(Device device) { detail::backend_of(device).synchronize(); }
 
-/// The same, for every device in use.
+/// Waits for the queued work of every device in use.
+/// @throws Error if any of that work failed.
 inline void synchronize() {
   if (detail::gpu_provider != nullptr) detail::gpu_provider->synchronize();
 }
 
-/// A few lines on the CPU, and on each GPU or why there is none.
+/// A few lines of text: the CPU's instruction set and thread count, and each GPU or the reason that there is none.
 inline std::string device_report() {
   using namespace detail;
   const int threads = get_num_threads();

@@ -1,7 +1,7 @@
 // Tensors, autograd, layers, optimizers and data loading. Needs only the standard library.
 #pragma once
 
-// <windows.h> makes macros of these. They are set aside while the library is read.
+// <windows.h> defines min and max as macros. Suspend them while the library's headers are included.
 #pragma push_macro("min")
 #pragma push_macro("max")
 #undef min

@@ -14,9 +14,9 @@ class KernelCall;
 /// An operand as a kernel sees it: row-major, in the memory of the device that runs the kernel.
 template <class T>
 struct KernelArray {
-  T* data;
-  std::int64_t numel;
-  Shape shape;
+  T* data;             ///< the first element
+  std::int64_t numel;  ///< the number of elements
+  Shape shape;         ///< the size of each dimension
 };
 
 namespace detail {
@@ -31,25 +31,32 @@ struct UserLaunch {
 
 }  // namespace detail
 
-/// What a kernel is given. Each accessor checks its index and type.
+/// The argument of a `Kernel`'s function: its outputs, inputs, parameters and stream. It is valid only during the call.
 class KernelCall {
  public:
+  /// For the library's use: it makes one for each launch of a `Kernel`.
   KernelCall(const detail::Launch& launch, void* stream)
       : launch_(launch), user_(launch.parameters.as<detail::UserLaunch>()), stream_(stream) {}
 
+  /// The output at `index`, in the order given to the `Kernel`.
+  /// @throws Error if there is no such output, or its elements are not of type `T`.
   template <class T>
   [[nodiscard]] KernelArray<T> output(std::size_t index = 0) const {
     return operand<T>("output", index, 0, user_.outputs);
   }
 
+  /// The input at `index`, in the order given to the `Kernel`.
+  /// @throws Error if there is no such input, or its elements are not of type `T`.
   template <class T>
   [[nodiscard]] KernelArray<const T> input(std::size_t index = 0) const {
     return operand<const T>("input", index, user_.outputs, launch_.operands.size());
   }
 
-  /// The first output's, for kernels that serve several types.
+  /// The element type of the first output, for kernels that serve several types.
   [[nodiscard]] DType dtype() const { return launch_.output().type().dtype; }
 
+  /// A copy of the parameters that were given to the `Kernel`.
+  /// @throws Error if `Parameters` differs in size from the type that was given.
   template <class Parameters>
   [[nodiscard]] Parameters parameters() const {
     if (sizeof(Parameters) != user_.parameter_bytes)
@@ -57,12 +64,13 @@ class KernelCall {
     return user_.parameters.as<Parameters>();
   }
 
-  /// `stream<cudaStream_t>()`
+  /// The stream on which a CUDA kernel must queue its work: `call.stream<cudaStream_t>()`.
   template <class Stream>
   [[nodiscard]] Stream stream() const {
     return static_cast<Stream>(stream_);
   }
 
+  /// For the library's use: calls the kernel's function with this object.
   void run() const { user_.function(*this); }
 
  private:

@@ -3,7 +3,8 @@
 
 #include "gradwell/distributed/nccl_link.hpp"
 
-/// Calls nothing of NCCL's. Naming it to the linker (`-Wl,-u,gradwell_nccl`) keeps it when it lies in a static library.
+/// Registers NCCL for collectives on GPUs, without calling it. In a static library, `-Wl,-u,gradwell_nccl` keeps the
+/// linker from dropping it.
 // NOLINTNEXTLINE(misc-definitions-in-headers)
 extern "C" GRADWELL_SHARED __attribute__((constructor(101))) void gradwell_nccl() {
   using namespace gradwell::detail::ranks;

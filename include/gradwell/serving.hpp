@@ -10,46 +10,63 @@
 
 namespace gradwell::serving {
 
+/// Options of `Server`.
 struct ServerOptions {
-  std::string host = "127.0.0.1";    ///< "0.0.0.0" or "::" lets other machines in
-  int port = 50051;                  ///< 0 takes any free one
-  std::string tls_certificate = {};  ///< each of these three is a PEM file, or empty
-  std::string tls_key = {};
-  std::string tls_client_ca = {};  ///< then each client needs a certificate that it has signed
-  std::int64_t max_message_bytes = 4 << 20;
-  int threads = 1;                                             ///< that read requests; each model has one more
-  std::chrono::milliseconds grace = std::chrono::seconds(30);  ///< the longest that stopping waits for clients
+  std::string host = "127.0.0.1";    ///< the address to listen on; "0.0.0.0" or "::" admits other machines
+  int port = 50051;                  ///< 0 takes any free port
+  std::string tls_certificate = {};  ///< path of a PEM certificate; empty for no TLS
+  std::string tls_key = {};          ///< path of the certificate's PEM private key; TLS needs both
+  std::string tls_client_ca = {};    ///< path of a PEM CA certificate, which must have signed each client's; optional
+  std::int64_t max_message_bytes = 4 << 20;  ///< the size limit of a request, and of a batch reply
+  /// Threads that read requests, from 1 to 1024. Each model also has a thread of its own.
+  int threads = 1;
+  /// The longest that `stop` waits for clients.
+  std::chrono::milliseconds grace = std::chrono::seconds(30);
 };
 
+/// Options of `Server::add_model`.
 struct ModelOptions {
-  Shape input_shape;  ///< of one sample
-  std::string description = {};
-  BatcherOptions batching = {.max_wait = {}};
+  Shape input_shape;                           ///< the shape of one sample, with no batch dimension
+  std::string description = {};                ///< UTF-8 text that `GetModelInfo` gives to clients
+  BatcherOptions batching = {.max_wait = {}};  ///< by default, no request waits for its batch to fill
 };
 
+/// A gRPC inference server, with a `Batcher` for each model. Add the models, then call `start` or `run`. Destruction
+/// stops it. See docs/serving.md.
 class Server {
  public:
+  /// Makes a server that does not listen yet.
+  /// @throws Error if a numeric option is out of range.
   explicit Server(const ServerOptions& options = {});
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();
 
-  /// Before it starts. The model is held as by a Batcher, and maps a batch on the CPU to a float tensor.
-  /// It is called once on zeros, to learn the output's shape.
+  /// Adds a model, which clients ask for by `name`. The model is called once on zeros, to learn its output's shape.
+  /// @param model  A module or callable from a `Tensor<float>` of `[batch, input_shape...]` on the CPU to one with a
+  ///   row per sample. As in `Batcher`, an lvalue module or non-copyable lvalue must outlive the server.
+  /// @throws Error if the server has started, `name` is empty or taken, an option is invalid, or the model fails on
+  ///   zeros.
   template <class Model>
   void add_model(const std::string& name, Model&& model, const ModelOptions& options) {
     add(name, detail::hold_model<Tensor<float>, Tensor<float>>(std::forward<Model>(model)), options);
   }
 
-  /// Returns once it listens.
+  /// Starts serving on background threads, and returns once the server listens.
+  /// @throws Error if it has started before, has no model, cannot use its TLS files, or cannot listen on its address.
   void start();
-  /// Takes no more requests, and returns once those that it has are answered.
+  /// Refuses new requests, and returns once the accepted ones are answered. Does nothing if the server is not running.
   void stop();
-  /// Starts, calls `on_listening`, and stops at SIGTERM or SIGINT. A second signal ends the process at once.
+  /// Starts the server, calls `on_listening`, and blocks until SIGTERM, SIGINT or `stop()` stops it. A second signal
+  /// ends the process at once.
+  /// @throws Error as `start` does.
   void run(const std::function<void()>& on_listening = {});
 
-  /// Once it has started.
+  /// The port that it listens on, which is useful after asking for port 0.
+  /// @throws Error if the server has not started.
   [[nodiscard]] int port() const;
+  /// The address that it listens on, as "host:port", with an IPv6 host in brackets.
+  /// @throws Error if the server has not started.
   [[nodiscard]] std::string address() const;
 
  private:

@@ -1,6 +1,6 @@
-// The part of a recording that follows storages, and writes launches down as a program.
+// The part of a recording that maps storages to buffers, and launches to the steps of a program.
 //
-// It owns nothing that the step makes, so memory is freed as in any eager run.
+// It holds no reference to storage that the function allocates, so memory is freed as in any eager run.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +18,8 @@ GRADWELL_LAZY class BufferLog {
  public:
   BufferLog(Trace& trace, std::uint32_t recording) : trace_(trace), program_(trace.program), recording_(recording) {}
 
-  /// The argument's elements, through another storage on the same memory.
+  /// Returns the view for an argument's placeholder: the same memory under a new Storage, so that uses of the argument
+  /// can be told from uses of a captured tensor.
   View add_argument(const View& real) {
     View view = real;
     view.offset = 0;
@@ -33,7 +34,7 @@ GRADWELL_LAZY class BufferLog {
     return view;
   }
 
-  /// From now on, the program finds the argument where it is at this call.
+  /// Makes the program use the argument's present storage, as for a captured tensor, and not rebind it at each call.
   void treat_as_captured(std::size_t argument) {
     const std::size_t old = trace_.argument_buffers[argument];
     const std::size_t merged = buffer_for(*notes_[old].real);
@@ -65,16 +66,17 @@ GRADWELL_LAZY class BufferLog {
     bytes_in_use_ -= program_.buffers[storage.recorded_as].bytes();
   }
 
-  /// False unless the step has just made it, so that its values are a constant.
+  /// Host code may access only a storage that the function allocated and no launch has used yet. Its values then become
+  /// a constant of the program. Returns false for any other storage.
   bool allow_host_access(const Storage& storage) {
     if (storage.made_in != recording_) return false;
     Note& note = notes_[storage.recorded_as];
     return !note.is_launched && !note.real && (note.is_constant = true);
   }
 
-  /// Before it runs.
+  /// Appends a launch to the program. Call it before the launch runs.
   void add_launch(const Launch& launch) {
-    // A constant that goes to a GPU is a constant there.
+    // Record no upload of a constant: treat the copy on the GPU as the constant.
     if (launch.is_transfer() && is_fresh_constant(*launch.view(ops::Transfer::source).storage)) {
       notes_[buffer_for(*launch.output().storage)].is_constant = true;
       return;
@@ -95,8 +97,8 @@ GRADWELL_LAZY class BufferLog {
     program_.steps.push_back(std::move(step));
   }
 
-  /// For a tensor that outlives the step. The view becomes one like those that replays hand out.
-  std::size_t add_product(View& view) {
+  /// Returns the buffer of a tensor that outlives the call, and changes `view` to match what a replay would return.
+  std::size_t add_output(View& view) {
     const std::size_t buffer = launched_buffer(*view.storage, false);
     Note& note = notes_[buffer];
     if (note.real) {
@@ -111,7 +113,7 @@ GRADWELL_LAZY class BufferLog {
     return buffer;
   }
 
-  /// Whether something other than a product holds a storage that the step made or was given.
+  /// Whether anything other than an output still holds a storage that the function allocated, or a placeholder's.
   [[nodiscard]] bool is_any_kept() const {
     return std::any_of(notes_.begin(), notes_.end(), [](const Note& note) {
       return note.made != nullptr && (note.handles == 0 || note.made->owners() > note.handles);
@@ -119,12 +121,12 @@ GRADWELL_LAZY class BufferLog {
   }
 
  private:
-  /// Beside each buffer.
+  /// What the recording knows about one buffer.
   struct Note {
-    Storage* made = nullptr;   ///< while it lives, if it was made in the step or stands in for an argument
-    Ref<Storage> real = {};    ///< the caller's, if it was not made in the step
+    Storage* made = nullptr;   ///< while it lives, if the function allocated it or it is a placeholder's
+    Ref<Storage> real = {};    ///< the caller's storage, if the function did not allocate it
     std::int64_t offset = 0;   ///< of an argument in `real`
-    std::int64_t handles = 0;  ///< that we know of
+    std::int64_t handles = 0;  ///< references that the recording can account for
     bool is_launched = false;
     bool is_constant = false;
   };
@@ -150,7 +152,8 @@ GRADWELL_LAZY class BufferLog {
            !notes_[storage.recorded_as].is_launched;
   }
 
-  /// If host code filled the storage, the program starts it from a copy of those values.
+  /// The buffer of a launch's operand. If host code filled the storage, this adds a step that initializes the buffer
+  /// from a copy of those values.
   std::size_t launched_buffer(Storage& storage, bool is_read) {
     const std::size_t buffer = buffer_for(storage);
     Note& note = notes_[buffer];
@@ -169,7 +172,8 @@ GRADWELL_LAZY class BufferLog {
     return buffer;
   }
 
-  /// The tape must see a write through any storage that stands for the same one.
+  /// A placeholder has its own Storage on its argument's memory. Bump the version of every Storage that aliases the
+  /// written one, so that autograd sees the write.
   void note_write_in_twins(std::size_t written) {
     Storage* const real = notes_[written].real.get();
     if (real == nullptr) return;
@@ -185,7 +189,7 @@ GRADWELL_LAZY class BufferLog {
   std::vector<Note> notes_;
   std::size_t bytes_in_use_ = 0;
   PointerIndex storages_;
-  std::vector<std::size_t> storage_buffers_;  // by their numbers there
+  std::vector<std::size_t> storage_buffers_;  // indexed as `storages_` is
 };
 
 }  // namespace gradwell::detail::compiler

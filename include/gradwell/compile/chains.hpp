@@ -1,7 +1,8 @@
-// Joins elementwise steps that feed each other into chains, and hangs a chain on the CPU product that feeds it.
+// Fuses elementwise steps that feed each other into chains. On the CPU, a chain also becomes the epilogue of the matmul
+// or convolution (the "product") that feeds it.
 //
-// Within a chain, a buffer that is written is always seen through one layout. So each element's values depend on that
-// element alone, and any order of elements gives what the steps gave one after another.
+// Within a chain, every access to a written buffer uses the same layout. So no element depends on another, and running
+// the elements in any order gives the same result as running the steps one after another.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +18,7 @@
 
 namespace gradwell::detail::compiler {
 
-/// The last link that reads an operand, and the link that writes one.
+/// The index of the last link that reads an operand.
 GRADWELL_LAZY std::size_t last_link_reading(const FusedPart& part, std::size_t operand) {
   std::size_t last = 0;
   for (std::size_t i = 0; i < part.links.size(); ++i) {
@@ -28,6 +29,7 @@ GRADWELL_LAZY std::size_t last_link_reading(const FusedPart& part, std::size_t o
   return last;
 }
 
+/// The index of the link that writes an operand.
 GRADWELL_LAZY std::size_t link_writing(const FusedPart& part, std::size_t operand) {
   const auto writes = [&](const Link& link) { return link.store == static_cast<int>(operand); };
   return static_cast<std::size_t>(std::find_if(part.links.begin(), part.links.end(), writes) - part.links.begin());
@@ -35,7 +37,7 @@ GRADWELL_LAZY std::size_t link_writing(const FusedPart& part, std::size_t operan
 
 GRADWELL_LAZY class ChainFusion {
  public:
-  /// A step moves past fewer than `reach` others.
+  /// Fusion moves a step past fewer than `reorder_window` others.
   ChainFusion(Program& program, std::size_t reorder_window)
       : program_(program), steps_(program.steps), reorder_window_(reorder_window), groups_(steps_.size()) {}
 
@@ -84,7 +86,8 @@ GRADWELL_LAZY class ChainFusion {
     }
   }
 
-  /// Until the chain is built, the step that holds a group's place has all of its uses.
+  /// Puts the group at step `place`, and removes step `vacated`. Until the chain is built, the step at `place` lists
+  /// all the group's operands, so that dependency checks see them.
   void settle(Group group, std::size_t place, std::size_t vacated) {
     steps_[place] = {&ops::Fused::def};
     for (const Step& member : group)
@@ -94,7 +97,7 @@ GRADWELL_LAZY class ChainFusion {
     steps_[vacated].remove();
   }
 
-  /// The first operand by which `second` reads what `first` writes, and that output.
+  /// The first operand of `second` that reads an output of `first`, and that output. Both are null if there is none.
   static std::pair<const Use*, const Use*> find_feed(const Group& first, const Group& second) {
     for (const Step& reader : second) {
       for (const Use& use : reader.uses) {
@@ -118,7 +121,7 @@ GRADWELL_LAZY class ChainFusion {
     Group group = first;
     group.insert(group.end(), second.begin(), second.end());
     if (!read->matches(*written)) {
-      // A reshape or a transpose lies between them, which a flat side does not mind.
+      // A reshape or a transpose lies between the groups. A flat group (see `is_flat`) can adopt the other's layout.
       const bool first_adapts = is_all_flat(first);
       if (!is_same_stretch(*read, *written) || (!first_adapts && !is_all_flat(second))) return std::nullopt;
       for (std::size_t i = 0; i < group.size(); ++i) {
@@ -130,6 +133,7 @@ GRADWELL_LAZY class ChainFusion {
     return group;
   }
 
+  /// Whether every access to a written buffer has the same layout, and the inputs fit in a chain.
   static bool is_sound(const Group& group) {
     std::vector<Use> inputs;
     for (std::size_t i = 0; i < group.size(); ++i) {
@@ -146,7 +150,7 @@ GRADWELL_LAZY class ChainFusion {
     return inputs.size() <= Chain::max_inputs;
   }
 
-  /// Adds the input unless it is there.
+  /// The index of `input` in `uses`, to which it is appended if it is missing.
   static std::size_t place_among(std::vector<Use>& uses, const Use& input) {
     for (std::size_t i = 0; i < uses.size(); ++i) {
       if (uses[i].access == Access::read && uses[i].matches(input)) return i;
@@ -155,7 +159,7 @@ GRADWELL_LAZY class ChainFusion {
     return uses.size() - 1;
   }
 
-  /// A number has the type of the tensors that it is computed with.
+  /// The type of a step's scalar operands: that of the output, or in a comparison that of the tensor operand.
   [[nodiscard]] const ElementType& type_of_numbers(const Step& step) const {
     const bool compares = program_.dtype_of(step.output()) == DType::boolean && step.uses.size() > 2;
     const auto tensor =
@@ -210,7 +214,8 @@ GRADWELL_LAZY class ChainFusion {
     return fused;
   }
 
-  /// Moves the nearest product that feeds the chain down to it, so that the chain runs on each part as it is finished.
+  /// Moves the nearest product that feeds the chain down to step `index` and fuses the two, so that the chain runs on
+  /// each block of the product's output as it is finished. Returns false if there is no such product.
   bool follow_product(Step& fused, std::size_t index) {
     if (!program_.is_on_cpu(fused) || !fused.parts[0].chain.is_flat) return false;
     std::size_t left = reorder_window_;
@@ -229,7 +234,7 @@ GRADWELL_LAZY class ChainFusion {
     return false;
   }
 
-  /// A product may write its output more than once, so the chain must leave its own inputs, and the product's, alone.
+  /// A product may write its output more than once, so the chain must not write its own inputs or the product's.
   [[nodiscard]] bool can_follow(const Step& fused, const Step& product) const {
     if (!product_traits(product).is_forward || !product.parts.empty()) return false;
     const Use& output = product.output();
@@ -246,7 +251,7 @@ GRADWELL_LAZY class ChainFusion {
     return is_fed;
   }
 
-  /// If only the chain reads the product's output, that can lie where one of the chain's results will.
+  /// If only the chain reads the product's output, stores that output in one of the chain's result buffers.
   void write_in_place(Step& product, Step& fused, Lifetime own) const {
     Use& output = product.output();
     const Lifetime life = lives_[output.buffer];
@@ -269,7 +274,7 @@ GRADWELL_LAZY class ChainFusion {
   Program& program_;
   std::vector<Step>& steps_;
   std::size_t reorder_window_;
-  std::vector<Group> groups_;  // beside the steps; empty where a step is not elementwise
+  std::vector<Group> groups_;  // one per step; empty where the step is not elementwise
   std::vector<Lifetime> lives_;
 };
 

@@ -16,13 +16,15 @@
 
 namespace gradwell {
 
+/// Options of `compile`.
 struct CompileOptions {
-  std::int64_t max_plans = 8;  ///< past this, the one that was used longest ago is dropped
+  std::int64_t max_plans = 8;  ///< plans to keep, 1 or more; beyond that the least recently used is dropped
 };
 
 namespace detail::compiler {
 
-/// Inside another recording, a function is just part of it. A loader's worker has a generator of its own.
+/// A call runs eagerly under an observer that needs every op; inside another recording, which it becomes part of; and
+/// in a data loader's worker, which has its own random generator.
 inline bool must_run_eagerly() {
   for (const Observer* each = current_observer; each != nullptr; each = each->outer()) {
     if (each->needs_each_op()) return true;
@@ -54,9 +56,19 @@ auto invoke_function(Function& function, Arguments&... arguments) {
   }
 }
 
-/// Untraced, since the function does not capture the caller's handles.
+template <class Function, class... Arguments>
+using ResultOf = decltype(invoke_function(std::declval<Function&>(), std::declval<Arguments&>()...));
+
+/// How `compile` stores its argument: by reference if it is an lvalue module or a non-copyable lvalue, else by value.
+template <class Function, class Plain = std::decay_t<Function>>
+using Stored = std::conditional_t<std::is_lvalue_reference_v<Function> &&
+                                      (std::derived_from<Plain, nn::Module> || !std::is_copy_constructible_v<Plain>),
+                                  Function, Plain>;
+
+/// Copies the arguments, with each tensor replaced by its placeholder. Tracing is off meanwhile, or the caller's
+/// tensors would be recorded as captured by the function.
 template <class... Arguments>
-auto with_stand_ins([[maybe_unused]] std::span<const AnyTensor> placeholders, const Arguments&... arguments) {
+auto with_placeholders([[maybe_unused]] std::span<const AnyTensor> placeholders, const Arguments&... arguments) {
   const Untraced untraced;
   std::tuple<std::decay_t<const Arguments>...> copies(arguments...);
   [[maybe_unused]] std::size_t next = 0;
@@ -64,10 +76,10 @@ auto with_stand_ins([[maybe_unused]] std::span<const AnyTensor> placeholders, co
   return copies;
 }
 
-/// A `Lane::Body`.
+/// Implements `Lane::Body`. Throws if the function assigns to an argument, which a replay could not repeat.
 template <class Result, class Function, class... Copies>
-std::shared_ptr<void> run_on_stand_ins(Function& function, Lane& lane, std::span<const AnyTensor> placeholders,
-                                       Copies&... copies) {
+std::shared_ptr<void> run_on_placeholders(Function& function, Lane& lane, std::span<const AnyTensor> placeholders,
+                                          Copies&... copies) {
   Call before;
   describe_call(before, copies...);
 
@@ -92,20 +104,28 @@ std::shared_ptr<void> run_on_stand_ins(Function& function, Lane& lane, std::span
 
 }  // namespace detail::compiler
 
-/// What `compile` returns. Copies share the function and its plans, and several threads may call it at once.
+/// A compiled function, as `compile` returns it. Copies share the function and its plans. Several threads may call it
+/// at once: a call that finds the plans in use records its own set.
 template <class Function>
 class Compiled {
  public:
+  /// Prefer `compile`, which deduces `Function`.
+  /// @throws Error if `options.max_plans` is below 1.
   template <class Given>
   Compiled(Given&& function, const CompileOptions& options)
       : shared_(std::make_shared<Shared>(std::forward<Given>(function), static_cast<std::size_t>(options.max_plans))) {
     if (options.max_plans < 1) detail::fail({"compile: max_plans must be 1 or more, but is ", options.max_plans});
   }
 
+  /// Replays the plan that fits the arguments. If there is none, runs the function and records one.
+  /// @param arguments  Tensors, numbers and strings, also in containers, tuples, optionals and plain structs. Each
+  ///   combination of tensor shapes, strides, types and devices, and of other values, has its own plan.
+  /// @return The function's result, which stays valid after later calls. Backward cannot pass through it.
+  /// @throws Error if the function does what cannot be replayed, such as reading a tensor's values on the host.
   template <class... Arguments>
-  auto operator()(Arguments&&... arguments) const {
+  detail::compiler::ResultOf<Function, Arguments...> operator()(Arguments&&... arguments) const {
     using namespace detail::compiler;
-    using Result = decltype(invoke_function(shared_->function, arguments...));
+    using Result = ResultOf<Function, Arguments...>;
     if (must_run_eagerly()) return invoke_function(shared_->function, arguments...);
 
     const Lanes::Lease lane = shared_->lanes.template take<std::void_t<Function>>(shared_->max_plans);
@@ -114,9 +134,9 @@ class Compiled {
     if (outcome == Lane::Outcome::needs_eager_run) return invoke_function(shared_->function, arguments...);
     if (outcome == Lane::Outcome::needs_recording) {
       lane->record([&](std::span<const AnyTensor> placeholders) {
-        auto copies = with_stand_ins(placeholders, arguments...);
+        auto copies = with_placeholders(placeholders, arguments...);
         return std::apply(
-            [&](auto&... each) { return run_on_stand_ins<Result>(shared_->function, *lane, placeholders, each...); },
+            [&](auto&... each) { return run_on_placeholders<Result>(shared_->function, *lane, placeholders, each...); },
             copies);
       });
     }
@@ -128,7 +148,7 @@ class Compiled {
     }
   }
 
-  /// Each plan, from the one used last: its launches, what was fused into them, and the size of its arena.
+  /// Describes each plan, the most recently used first: its launches, what was fused, and the size of its arena.
   [[nodiscard]] std::string explain() const { return shared_->lanes.explain(); }
 
  private:
@@ -144,13 +164,14 @@ class Compiled {
   std::shared_ptr<Shared> shared_;
 };
 
-/// Takes any callable on tensors, or a module. It keeps a copy, or a reference to a named one that cannot be copied.
+/// Wraps a function so that its first call is recorded, and later calls replay the fused launches. A replay runs none
+/// of the function's C++ code, so branches and captured numbers stay as they were recorded. See docs/compile.md.
+/// @param function  Any callable on tensors, or a module. It is copied or moved, except that an lvalue module or
+///   non-copyable lvalue is held by reference, and must outlive the result.
+/// @throws Error if `options.max_plans` is below 1.
 template <class Function>
-auto compile(Function&& function, const CompileOptions& options = {}) {
-  using Plain = std::decay_t<Function>;
-  constexpr bool refers = std::is_lvalue_reference_v<Function> &&
-                          (std::derived_from<Plain, nn::Module> || !std::is_copy_constructible_v<Plain>);
-  return Compiled<std::conditional_t<refers, Function, Plain>>(std::forward<Function>(function), options);
+Compiled<detail::compiler::Stored<Function>> compile(Function&& function, const CompileOptions& options = {}) {
+  return Compiled<detail::compiler::Stored<Function>>(std::forward<Function>(function), options);
 }
 
 }  // namespace gradwell

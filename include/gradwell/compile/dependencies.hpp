@@ -1,4 +1,5 @@
-// What a recorded step read and changed beside tensors' values, and the check that a replay would meet the same.
+// The state other than tensor values that a recorded function read or changed, and the guards that check it before a
+// replay.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +15,7 @@
 
 namespace gradwell::detail::compiler {
 
-/// Owns a storage or a tensor core, and can tell when only plans do.
+/// A counted reference to a storage or a tensor core, which can tell when plans are the only owners left.
 template <class T>
 class Watch {
  public:
@@ -38,21 +39,21 @@ class Watch {
   Ref<T> object_;
 };
 
-/// A tensor that a replay hands out.
+/// Describes a tensor that a replay produces: a result or a gradient.
 struct Output {
-  std::size_t buffer = none;  ///< none for an undefined one
+  std::size_t buffer = none;  ///< `none` for an undefined tensor
   Layout layout = {};
   bool requires_grad = false;
-  std::size_t tensor = none;  ///< in `Dependencies::tensors`, if it is that very tensor
+  std::size_t tensor = none;  ///< index in `Dependencies::tensors`, if the output is that same tensor
   bool is_leaf = false;
-  std::vector<Output> grad = {};  ///< of a leaf that the step made, if it has one
+  std::vector<Output> grad = {};  ///< the gradient, if this is a leaf that the function made and it has one
   std::int64_t numel = count_elements("compile", layout.sizes);
   bool contiguous = is_row_major(layout);
 };
 
-/// An argument, or a tensor from outside whose place in autograd mattered.
+/// The autograd state of an argument, or of a captured tensor whose state the recording depended on.
 struct TensorState {
-  Watch<TensorCore> core;  ///< null for an argument, unless the function reaches it by another way too
+  Watch<TensorCore> core;  ///< null for an argument, unless the function also captures it
   std::size_t argument = none;
   bool required_grad = false;
   std::uint64_t history = 0;
@@ -86,7 +87,7 @@ struct Dependencies {
   std::vector<TensorState> tensors;
   std::vector<TrainingFlag> flags;
 
-  /// Whether something that the step used has been replaced, so that it can never run again.
+  /// Whether something that the function used has been replaced or dropped, so that the plan can never run again.
   [[nodiscard]] bool is_stale() const {
     bool stale = false;
     for (const Count& each : counts) stale |= each.count->load(std::memory_order_relaxed) != each.expected;
@@ -95,7 +96,7 @@ struct Dependencies {
     return stale;
   }
 
-  /// Whether modes and gradients are as they were. It must not be stale.
+  /// Whether the training flags and autograd state match the recording. Call it only if `is_stale` is false.
   [[nodiscard]] bool hold_for(const Call& call, const Program& program) const {
     for (const TrainingFlag& each : flags) {
       if (each.before && *each.before != *each.flag) return false;
@@ -128,17 +129,17 @@ struct Dependencies {
   }
 };
 
-/// All that a recording found.
+/// The result of a recording.
 struct Trace {
   Program program;
   Dependencies dependencies;
-  std::vector<std::size_t> argument_buffers;  ///< none for one that is undefined, or the same as an earlier one
+  std::vector<std::size_t> argument_buffers;  ///< `none` for an undefined or repeated argument
   std::vector<Output> results;
   std::size_t eager_peak = 0;  ///< the most bytes that tensors made in the step held at once
   bool has_optimizer_step = false;
 };
 
-/// The history of a result that would have had one. Any backward pass that meets it fails.
+/// The autograd node of a result that requires grad. A backward pass that reaches it throws.
 class CompiledNode final : public Node {
  public:
   CompiledNode() : Node("compiled function") {
@@ -148,10 +149,10 @@ class CompiledNode final : public Node {
   void backward(Backward& /*pass*/) override {}
 };
 
-inline void give_history(TensorCore& core, const Output& product, const Ref<GraphObject>& compiled_node,
+inline void give_history(TensorCore& core, const Output& output, const Ref<GraphObject>& compiled_node,
                          const AnyTensor& grad) {
-  core.is_trainable_leaf = product.is_leaf;
-  if (product.requires_grad && !product.is_leaf) core.node = compiled_node;
+  core.is_trainable_leaf = output.is_leaf;
+  if (output.requires_grad && !output.is_leaf) core.node = compiled_node;
   if (grad.defined()) core.grad = Ref<TensorCore>::share(core_of(grad));
 }
 

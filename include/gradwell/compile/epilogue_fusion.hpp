@@ -10,7 +10,7 @@
 
 namespace gradwell::detail::compiler {
 
-/// For float or double.
+/// Makes a step for an elementwise formula. The output must be float or double.
 template <class Formula>
 Step formula_step(const Program& program, std::vector<Use> uses) {
   const bool is_float = program.dtype_of(uses.front()) == DType::float32;
@@ -89,7 +89,7 @@ GRADWELL_LAZY class EpilogueFusion {
         !is_same_stretch(add.uses[side], output) || !same_steps(broadcast_to(add.uses[side], sum.sizes).layout, sum)) {
       return false;
     }
-    // The sum may have another shape, so its channels are found by their steps in memory.
+    // The sum may be a reshape of the product, so find its channel dimension by stride.
     const std::int64_t channel_step = output.layout.strides[product_traits(product).channel_dim];
     for (int dim = 0; dim < sum.ndim(); ++dim) {
       const bool is_channel = sum.sizes[dim] == channels && sum.strides[dim] == channel_step;
@@ -159,8 +159,8 @@ GRADWELL_LAZY class EpilogueFusion {
   std::vector<Lifetime> lives_;
 };
 
-/// Where a back end's kernel would need a pass for each, the bias and the ReLU become steps of their own, and so join
-/// the chain that follows in one pass. Only convolutions are such.
+/// If a back end's kernel would need a separate pass for the bias and for the ReLU, splits them into steps of their
+/// own, so that they can fuse with the elementwise chain that follows. This applies only to convolutions.
 GRADWELL_LAZY void separate_unfused_epilogues(Program& program) {
   std::vector<Step> steps;
   for (Step& step : program.steps) {

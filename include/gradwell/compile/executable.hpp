@@ -1,6 +1,6 @@
-// A program made ready to run: its memory taken, and its launches built once.
+// A program that is ready to run: its memory is allocated and its launches are built, once.
 //
-// Each buffer has a storage of its own that only borrows memory, so a call moves one pointer to give it another tensor.
+// Each buffer has a Storage that only borrows memory, so binding another tensor to it changes a single pointer.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +23,7 @@ GRADWELL_LAZY class Executable {
   /// `optimized` must outlive it.
   explicit Executable(const Optimized& optimized) : program_(optimized.program) {
     take_memory(optimized.arenas);
-    // No list may grow once a launch points into it.
+    // Launches point into these vectors, so reserve enough that they never reallocate.
     std::size_t uses = 0;
     std::size_t parts = 0;
     for (const std::vector<Step>* steps : {&program_.preparation, &program_.steps}) {
@@ -57,7 +57,7 @@ GRADWELL_LAZY class Executable {
     for (Segment& segment : segments_) run(segment);
   }
 
-  /// Lines on the kernels' working space, and on each run of launches on a GPU.
+  /// Text for `explain`: the size of the kernels' workspace, and the CUDA graph status of each GPU segment.
   [[nodiscard]] std::string describe() const {
     std::string text;
     for (const Space& space : spaces_) {
@@ -71,7 +71,7 @@ GRADWELL_LAZY class Executable {
   }
 
  private:
-  /// A stable buffer from outside, from which something is packed or folded.
+  /// A captured buffer that is packed or folded. That work is repeated when its version changes.
   struct Weight {
     std::size_t buffer;
     const Storage* storage;
@@ -79,18 +79,19 @@ GRADWELL_LAZY class Executable {
     std::uint64_t version = 0;
   };
 
-  /// One for each device.
+  /// The kernels' workspace on one device.
   struct Space {
     Backend* backend;
     Workspace workspace{&backend->pool()};
     Ref<Storage> memory = {};
   };
 
+  /// Consecutive launches on one device, or a single step that must run outside any CUDA graph (`alone`).
   struct Segment {
     enum Kind : std::uint8_t { on_cpu, on_gpu, alone };
 
     Kind kind;
-    std::size_t space;  ///< none for a step alone
+    std::size_t space;  ///< index in `spaces_`; `none` for `alone`
     std::size_t begin;
     std::size_t end = 0;
     GraphRunner<> graph = {};
@@ -102,7 +103,7 @@ GRADWELL_LAZY class Executable {
 
   void take_memory(const std::vector<ArenaSize>& arenas) {
     for (const ArenaSize& arena : arenas) {
-      // The recording's temporaries still lie in the cache, in pieces that the arena cannot use.
+      // The pool still caches the recording's temporaries, in blocks that the arena cannot use.
       if (arena.bytes >= std::size_t{32} << 20) arena.backend->pool().empty_cache();
       memory_.push_back(allocate_bytes(*arena.backend, arena.bytes));
     }
@@ -200,7 +201,7 @@ GRADWELL_LAZY class Executable {
     try {
       space.memory = allocate_bytes(*space.backend, workspace.needed);
     } catch (const OutOfMemoryError&) {
-      workspace.needed = 1;  // the kernels go to the pool again, where some can make do with less
+      workspace.needed = 1;  // kernels fall back to the pool, where some can work with less memory
       return;
     }
     workspace.memory = space.memory->data();

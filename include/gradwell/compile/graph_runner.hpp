@@ -1,4 +1,4 @@
-// Decides when a run of launches on a GPU is captured, and replays the graph while it holds.
+// Decides when to capture a sequence of GPU launches as a CUDA graph, and replays the graph while it is valid.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,7 @@ namespace gradwell::detail::compiler {
 
 GRADWELL_LAZY class GraphRunner {
  public:
-  /// A storage of the launches whose address can change between calls.
+  /// Registers an operand's storage whose address can change between calls. A change invalidates the graph.
   void watch(const Storage& storage) { addresses_.emplace_back(&storage, nullptr); }
 
   /// Launches are captured only after they have run at the same addresses, which loads their kernels and plans.
@@ -42,7 +42,7 @@ GRADWELL_LAZY class GraphRunner {
   }
 
  private:
-  /// A capture can fail for a passing reason, such as another thread's cudaDeviceSynchronize.
+  /// Capture is retried, since it can fail for a transient reason, such as another thread's cudaDeviceSynchronize.
   static constexpr int most_failures = 3;
 
   void capture(Backend& backend, std::span<const Launch> launches, Workspace& workspace) {
@@ -54,7 +54,7 @@ GRADWELL_LAZY class GraphRunner {
       graph_ = backend.capture(launches);
       refusal_ = "the device has none";
     } catch (const Error& error) {
-      refusal_ = error.what();  // nothing has run, and the launches still can
+      refusal_ = error.what();  // nothing has run, so the launches can still run one by one
     }
     failures_ = graph_ ? 0 : failures_ + 1;
   }

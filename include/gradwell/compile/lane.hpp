@@ -1,4 +1,5 @@
-// The untyped side of a compiled function. Each thread that calls it at the same time has a lane, with its own plans.
+// The type-erased part of a compiled function. A lane is a cache of plans that one thread uses at a time, so each
+// concurrent caller gets its own.
 #pragma once
 
 #include <atomic>
@@ -10,11 +11,11 @@
 #include <string>
 #include <vector>
 
-#include "gradwell/tensor/handle.hpp"
+#include "gradwell/tensor/tensor.hpp"
 
 namespace gradwell::detail::compiler {
 
-/// A call's arguments. The key holds all of them but the tensors' values.
+/// A call's arguments. `key` encodes everything about them except the tensors' values.
 struct Call {
   std::vector<std::uint64_t> key;
   std::vector<const AnyTensor*> tensors;
@@ -23,7 +24,8 @@ struct Call {
 class Lane {
  public:
   enum class Outcome : std::uint8_t { replayed, needs_recording, needs_eager_run };
-  /// Runs the function on stand-ins for the tensors. Moves its result's tensors to `results`, and returns the rest.
+  /// Runs the function on placeholders for its tensor arguments. Moves the result's tensors to `results`, and returns
+  /// the rest of the result.
   using Body = std::function<std::shared_ptr<void>(std::span<const AnyTensor> placeholders)>;
 
   virtual ~Lane() = default;
@@ -43,7 +45,7 @@ class Lane {
 /// A template, so that a program that compiles nothing builds none of this, and the precompiled target can hold it.
 GRADWELL_LAZY Lane* make_lane(std::size_t max_plans);
 
-/// Finding a lane never waits: if all are taken, there is one more.
+/// A lock-free list of lanes. `take` never waits: if all lanes are in use, it adds one.
 class Lanes {
  public:
   struct Release {

@@ -1,4 +1,5 @@
-// On the CPU, has products keep their unchanged weights packed, and joins small linear layers into one launch.
+// CPU passes that keep the unchanged weights of matmuls and convolutions packed between calls, and fuse small linear
+// layers into one launch.
 #pragma once
 
 #include <cstddef>
@@ -21,7 +22,7 @@ GRADWELL_LAZY void keep_weights_packed(Program& program) {
   }
 }
 
-/// The step as a Dense one, or a removed one if it cannot be.
+/// Converts a matmul step to a Dense step. Returns a removed step if it does not qualify.
 GRADWELL_LAZY Step as_dense_layer(const Program& program, const Step& step) {
   if (!step.is<ops::Matmul>() || step.parts.empty() || !step.parts[0].keeps_packed ||
       program.dtype_of(step.output()) != DType::float32 || step.parameters.as<MatmulParameters>().transpose_left) {
@@ -38,8 +39,8 @@ GRADWELL_LAZY Step as_dense_layer(const Program& program, const Step& step) {
           .label = step.label};
 }
 
-/// Within this limit every weight gets packed, so no layer needs the thread's scratch, which holds the rows between
-/// them.
+/// Within this limit every weight is packed ahead of time. So no layer needs the thread's scratch memory, which holds
+/// the activations between the layers.
 GRADWELL_LAZY bool fits_in_cache(const Step& dense) {
   std::int64_t weights = 0;
   for (std::size_t i = 0; i < dense.parts.size(); ++i) weights += dense.uses[ops::Dense::weight_of(i)].numel();
@@ -54,7 +55,7 @@ GRADWELL_LAZY void join_dense_layers(Program& program, std::size_t reorder_windo
     Step dense = step.is<ops::Dense>() ? step : as_dense_layer(program, step);
     if (dense.is_removed() || !fits_in_cache(dense)) continue;
     const Use output = dense.output();
-    if (output.layout.sizes[0] == 1) step = dense;  // one row has a loop of its own there
+    if (output.layout.sizes[0] == 1) step = dense;  // Dense has a special loop for a single row
 
     const std::size_t later = program.next_user(output.buffer, i, reorder_window);
     if (later == none || !program.is_temporary(output) || lives[output.buffer].last != later ||

@@ -34,7 +34,8 @@ GRADWELL_LAZY Optimized optimize(Trace& trace) {
   pruned.dead_steps = drop_dead_steps(pruned.program);
   find_stable_buffers(pruned.program);
 
-  // Moving a step makes its operands live longer. If that costs more memory than eager mode took, steps move less.
+  // Moving a step extends its operands' lifetimes. If the arena then exceeds eager mode's peak memory, retry with a
+  // smaller window.
   Optimized best;
   constexpr std::array<std::size_t, 3> windows{64, 1, 0};
   for (const std::size_t reorder_window : windows) {

@@ -1,4 +1,4 @@
-// One recorded way through a function: binds a call's tensors to the program, runs it, and hands out what it made.
+// One recorded path through a function. It binds a call's tensors to the program, runs it, and returns the results.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@
 
 namespace gradwell::detail::compiler {
 
-/// The storages that one result has had. One that the caller has let go of is used again, with no call to the pool.
+/// The recent storages of one result. One that the caller has released is reused, which avoids a call to the pool.
 class ResultRing {
  public:
   Storage& take(const Buffer& buffer) {
@@ -55,7 +55,7 @@ GRADWELL_LAZY class Plan {
       if (buffer.existing != nullptr) bindings_[i] = {buffer.existing};
       bindings_[i].is_written = writes[i] > 0;
       const bool is_given = buffer.kind == Buffer::argument || buffer.kind == Buffer::gradient;
-      // What only the preparation reads has no lifetime among the steps.
+      // A buffer that only `Program::preparation` reads has no lifetime among the steps.
       if (buffer.kind != Buffer::outside && (!is_given || lives[i].first == none)) continue;
       shared_.push_back(i);
       if (is_given) given_.push_back(i);
@@ -73,17 +73,17 @@ GRADWELL_LAZY class Plan {
   }
   [[nodiscard]] const void* rest_of_result() const { return rest_of_result_.get(); }
 
-  /// False, with nothing done, if the call's tensors share memory in a way that the plan did not allow for.
+  /// Returns false, and does nothing, if the call's tensors alias each other in a way that the plan does not allow for.
   bool replay(const Call& call, std::vector<AnyTensor>& results) {
     if (!bind_given(call) || has_written_overlap()) {
       ++eager_runs_;
       return false;
     }
     if (!executable_) executable_ = std::make_unique<Executable<>>(optimized_);
-    // A gradient that is about to be replaced gives its memory to the new one.
+    // Release a gradient that is about to be replaced, so that the new one can reuse its memory.
     for (const TensorState* state : changed_) {
       if (state->grad_after && !state->grad_before) set_grad(state->in(call), {});
-      if (state->grad_after) state->in(call).note_grad_change();  // before the writes, which may be a step
+      if (state->grad_after) state->in(call).note_grad_change();  // first: the writes may be an optimizer step
     }
     if (trace_.has_optimizer_step) optimizer_steps.fetch_add(1, std::memory_order_relaxed);
     for (auto& [buffer, ring] : rings_) {
@@ -160,16 +160,15 @@ GRADWELL_LAZY class Plan {
     return false;
   }
 
-  [[nodiscard]] AnyTensor hand_out(const Output& product, const Call& call) const {
-    if (product.tensor != none) return handle_of(trace_.dependencies.tensors[product.tensor].in(call));
-    if (product.buffer == none) return {};
-    const Binding& binding = bindings_[product.buffer];
+  [[nodiscard]] AnyTensor hand_out(const Output& output, const Call& call) const {
+    if (output.tensor != none) return handle_of(trace_.dependencies.tensors[output.tensor].in(call));
+    if (output.buffer == none) return {};
+    const Binding& binding = bindings_[output.buffer];
     Ref<TensorCore> core(new TensorCore);
-    core->view = {product.layout, Ref<Storage>::share(*binding.storage), product.numel, product.contiguous};
+    core->view = {output.layout, Ref<Storage>::share(*binding.storage), output.numel, output.contiguous};
     core->view.offset += binding.offset;
-    if (product.requires_grad || !product.grad.empty())
-      give_history(*core, product, compiled_node_,
-                   product.grad.empty() ? AnyTensor() : hand_out(product.grad[0], call));
+    if (output.requires_grad || !output.grad.empty())
+      give_history(*core, output, compiled_node_, output.grad.empty() ? AnyTensor() : hand_out(output.grad[0], call));
     return AnyTensor(std::move(core));
   }
 
@@ -179,7 +178,7 @@ GRADWELL_LAZY class Plan {
     std::swap(leaf.grad, replacement);
   }
 
-  /// All new gradients are made before an old one, which one of them may show, is let go of.
+  /// Builds every new gradient before releasing any old one: a new one may alias an old one's storage.
   void update_leaves(const Call& call) const {
     BoundedList<AnyTensor, 16> grads(changed_.size());
     for (const TensorState* state : changed_)
@@ -192,18 +191,18 @@ GRADWELL_LAZY class Plan {
 
   std::vector<std::uint64_t> key_;
   Optimized optimized_;
-  Trace trace_;  // less its program
+  Trace trace_;  // its program has moved to `optimized_`
   std::shared_ptr<void> rest_of_result_;
   std::string heading_;
   Ref<GraphObject> compiled_node_{new CompiledNode};
 
   std::vector<Binding> bindings_;
-  std::vector<std::size_t> shared_;   // the buffers that the caller has too
-  std::vector<std::size_t> given_;    // those of them that each call brings
-  std::vector<std::size_t> written_;  // those of them that the program writes
+  std::vector<std::size_t> shared_;   // the buffers that the caller can access too
+  std::vector<std::size_t> given_;    // the shared buffers that each call supplies
+  std::vector<std::size_t> written_;  // the shared buffers that the program writes
   std::vector<std::pair<std::size_t, ResultRing>> rings_;
   std::vector<const TensorState*> changed_;
-  std::unique_ptr<Executable<>> executable_;  // made at the first replay, so a shape that never returns costs no arena
+  std::unique_ptr<Executable<>> executable_;  // made at the first replay: a shape seen once costs no arena
   std::int64_t replays_ = 0;
   std::int64_t eager_runs_ = 0;
 };

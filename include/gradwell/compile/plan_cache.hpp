@@ -86,7 +86,8 @@ GRADWELL_LAZY class PlanCache final : public Lane {
     }
   }
 
-  /// The first time, that is state which is made on the first step. The next call finds it there, and is recorded.
+  /// Handles a recording that kept a tensor outside the function. The first time for a key, this is taken for lazy
+  /// initialization: the next call finds the state in place and is recorded again. The second time is an error.
   void note_left_state(std::vector<std::uint64_t> key) {
     if (std::find(keys_that_kept_.begin(), keys_that_kept_.end(), key) != keys_that_kept_.end()) {
       results.clear();
@@ -102,7 +103,7 @@ GRADWELL_LAZY class PlanCache final : public Lane {
   static constexpr std::size_t most_keys = 64;
 
   std::size_t max_plans_;
-  std::vector<std::unique_ptr<Plan<>>> plans_;  // from the one used last
+  std::vector<std::unique_ptr<Plan<>>> plans_;  // the most recently used first
   std::vector<std::vector<std::uint64_t>> keys_that_kept_;
   std::shared_ptr<void> last_rest_;
   std::int64_t recordings_ = 0;

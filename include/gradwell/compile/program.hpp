@@ -1,4 +1,4 @@
-// A recorded step as plain data: buffers, and the launches that use them. The passes rewrite it.
+// The compiler's intermediate representation: buffers, and the steps (launches) that use them. The passes rewrite it.
 #pragma once
 
 #include <algorithm>
@@ -23,32 +23,32 @@ struct Buffer {
     temporary,  ///< lies in the arena
     result,     ///< outlives the call, as a returned tensor or a gradient
     argument,
-    gradient,  ///< one that a leaf had before the call
+    gradient,  ///< a gradient that a leaf had before the call
     outside,   ///< made before the recording, such as a weight
-    owned,     ///< the plan's own: a constant, a folded weight, or a GPU's copy of an argument or result
+    owned,     ///< owned by the plan: a constant, a folded weight, or a staging copy on a GPU
   };
 
   Kind kind;
   const ElementType* type;
   Backend* backend;
   std::int64_t count;
-  Storage* existing = nullptr;      ///< an outside one's
-  Ref<Storage> values = {};         ///< a constant's
-  bool has_gaps = false;            ///< an argument's, whose memory may be others'
-  bool is_stable = false;           ///< no step writes it, and its version tells of any other write
+  Storage* existing = nullptr;      ///< the storage of an `outside` buffer
+  Ref<Storage> values = {};         ///< the values of a constant
+  bool has_gaps = false;            ///< a non-dense argument, whose gaps may belong to other tensors
+  bool is_stable = false;           ///< no step writes it, and any other write changes its version
   std::size_t offset = 0;           ///< in the arena
-  Ref<Reordering> reordering = {};  ///< a result's
+  Ref<Reordering> reordering = {};  ///< passed on to a result's storage
 
   [[nodiscard]] bool is_bound_at_each_call() const { return kind == result || kind == argument || kind == gradient; }
 
-  /// As the pool rounds it.
+  /// The size, rounded up to the pool's alignment.
   [[nodiscard]] std::size_t bytes() const {
     return static_cast<std::size_t>(
         round_up(count * type->bytes, static_cast<std::int64_t>(backend->pool().alignment())));
   }
 };
 
-/// An operand.
+/// An operand of a step: a view of a buffer, a scalar in `value`, or absent.
 struct Use {
   Access access = Access::absent;
   std::size_t buffer = none;
@@ -87,7 +87,7 @@ struct Step {
   std::string name = op != nullptr ? op->name : "";  ///< the op's, or that of a user's kernel
   std::string label = name;                          ///< for `explain`
   bool has_folded_norm = false;                      ///< its weight and bias include a batch norm
-  bool sets_constant = false;                        ///< it fills a whole temporary with what host code had put there
+  bool sets_constant = false;                        ///< it fills a whole temporary with values that host code wrote
   bool is_staging = false;  ///< it copies between the caller's tensor and one whose address is fixed
 
   [[nodiscard]] bool is_removed() const { return op == nullptr; }
@@ -112,7 +112,7 @@ struct Step {
                        [&](const Use& use) { return use.buffer == buffer && use.is_written(); });
   }
 
-  /// Whether the two must keep their order. Nothing passes a step that may do more than its operands say.
+  /// Whether the two steps must keep their order. No step may move past one with side effects beyond its operands.
   [[nodiscard]] bool conflicts_with(const Step& other) const {
     if (has_unseen_effects() || other.has_unseen_effects()) return true;
     return std::any_of(uses.begin(), uses.end(), [&](const Use& use) {
@@ -193,7 +193,7 @@ struct Program {
     return true;
   }
 
-  /// The next step to use the buffer, among the `reach` that follow `after`.
+  /// The next step to use the buffer, among the `reorder_window` steps that follow `after`; or `none`.
   [[nodiscard]] std::size_t next_user(std::size_t buffer, std::size_t after, std::size_t reorder_window) const {
     for (std::size_t i = after + 1; i < steps.size() && reorder_window > 0; ++i) {
       if (steps[i].touches(buffer)) return i;
@@ -210,12 +210,12 @@ Step make_step(const Program& program, std::vector<Use> uses) {
   return {&Op::def, cpu_kernel<Op, Kernels<K>>(dtype), dtype, std::move(uses)};
 }
 
-/// All of a buffer, as one run.
+/// An operand that views a whole buffer as one dimension.
 GRADWELL_LAZY Use whole(const Program& program, std::size_t buffer, Access access) {
   return {access, buffer, row_major({program.buffers[buffer].count})};
 }
 
-/// The use as an elementwise op with this shape sees it.
+/// The operand, broadcast to the shape `sizes`.
 GRADWELL_LAZY Use broadcast_to(Use use, const Shape& sizes) {
   if (!use.is_view()) return use;
   Layout layout{sizes, sizes, use.layout.offset};
@@ -226,7 +226,8 @@ GRADWELL_LAZY Use broadcast_to(Use use, const Shape& sizes) {
 
 GRADWELL_LAZY bool is_one_element(const Use& use) { return !use.is_view() || extent(use.layout) == 1; }
 
-/// Whether an elementwise step takes the i-th element in memory of each operand together. Any shape then serves.
+/// Whether an elementwise step can run as one flat loop: each operand is a single element, or has the output's dense
+/// layout. The shape then does not matter.
 GRADWELL_LAZY bool is_flat(const Step& step) {
   const Layout& output = step.output().layout;
   return is_dense(output) && std::all_of(step.uses.begin(), step.uses.end(), [&](const Use& use) {
@@ -235,7 +236,7 @@ GRADWELL_LAZY bool is_flat(const Step& step) {
          });
 }
 
-/// Whether the two are the same dense stretch of memory, whatever their shapes.
+/// Whether two operands cover the same dense range of memory, whatever their shapes.
 GRADWELL_LAZY bool is_same_stretch(const Use& left, const Use& right) {
   return left.buffer == right.buffer && left.layout.offset == right.layout.offset && left.numel() == right.numel() &&
          is_dense(left.layout) && is_dense(right.layout);

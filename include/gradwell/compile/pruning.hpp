@@ -8,7 +8,7 @@
 
 namespace gradwell::detail::compiler {
 
-/// Returns how many it dropped.
+/// Dead code elimination. Returns the number of steps that it dropped.
 GRADWELL_LAZY std::size_t drop_dead_steps(Program& program) {
   std::vector<bool> is_needed;
   is_needed.reserve(program.buffers.size());
@@ -22,7 +22,7 @@ GRADWELL_LAZY std::size_t drop_dead_steps(Program& program) {
       step.remove();
       continue;
     }
-    // These outputs were for a backward pass that never came.
+    // Drop an optional output that nothing reads: it was saved for a backward pass that did not run.
     const std::size_t optional = step.op->optional_output;
     if (optional != no_operand && !gives_needed(step.uses[optional])) step.uses[optional] = {};
 
@@ -38,6 +38,7 @@ GRADWELL_LAZY std::size_t drop_dead_steps(Program& program) {
   return before - program.steps.size();
 }
 
+/// If no later step writes the copy of a constant, drops the copy and reads the constant itself.
 GRADWELL_LAZY void read_constants_in_place(Program& program) {
   const std::vector<int> writes = program.write_counts();
   for (Step& step : program.steps) {
@@ -50,7 +51,7 @@ GRADWELL_LAZY void read_constants_in_place(Program& program) {
   program.erase_removed();
 }
 
-/// Later passes may pack or fold only these.
+/// Sets `Buffer::is_stable`. Later passes may pack or fold only stable buffers.
 GRADWELL_LAZY void find_stable_buffers(Program& program) {
   const std::vector<int> writes = program.write_counts();
   for (std::size_t i = 0; i < writes.size(); ++i) {

@@ -1,4 +1,4 @@
-// Watches one eager run of a function, and writes down its launches and all that they depend on.
+// Observes one eager run of a function, and records its launches and the state that they depend on.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +22,7 @@ inline std::uint32_t next_recording_number() {
 }
 
 GRADWELL_LAZY class Recorder final : TensorTracer,
-                                     Observer {  // NOLINT(misc-multiple-inheritance): it is told through both
+                                     Observer {  // NOLINT(misc-multiple-inheritance): both send it events
  public:
   Recorder(Trace& trace, const Call& call)
       : TensorTracer(next_recording_number(), nodes_created.load()),
@@ -30,7 +30,7 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
         buffers_(trace, number),
         tensors_(trace, buffers_, number, call) {}
 
-  /// The body fills `results`.
+  /// Runs and records `body`, which fills `results`. Returns what `body` returns.
   std::shared_ptr<void> run(const Lane::Body& body, std::vector<AnyTensor>& results) {
     const std::vector<AnyTensor> placeholders = tensors_.placeholders();
     const Scoped<Tracer*> recording(current_tracer, this);
@@ -43,7 +43,7 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
     return rest;
   }
 
-  /// Whether the step changed something outside itself that a replay would not know of, as by keeping a tensor there.
+  /// Whether the function changed outside state in a way that a replay would not repeat, such as by keeping a tensor.
   [[nodiscard]] bool has_left_state() const {
     return has_changed_an_object_ || buffers_.is_any_kept() || tensors_.is_a_placeholder_kept();
   }
@@ -51,7 +51,7 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
  private:
   void around(const Launch& launch) override {
     if (current_tracer == this) buffers_.add_launch(launch);
-    const Untraced untraced;  // a back end's own working space is no part of the program
+    const Untraced untraced;  // a back end's own workspace is not part of the program
     proceed(launch);
   }
 
@@ -94,7 +94,8 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
     trace_.program.steps.push_back({.op = &ops::UserCode::def, .action = action, .name = action.name});
   }
 
-  /// Objects that ended within the step were its own.
+  /// Adds a guard for each object that the function used. One destroyed during the call was local to it, and needs
+  /// none.
   void conclude_objects() {
     for (const Revision::Shared* owner : action_owners_) {
       if (owner->has_ended)
@@ -116,7 +117,7 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
   Trace& trace_;
   BufferLog<> buffers_;
   TensorLog<> tensors_;
-  std::vector<std::pair<Ref<Revision::Shared>, std::uint32_t>> objects_;  // each with its count when first seen
+  std::vector<std::pair<Ref<Revision::Shared>, std::uint32_t>> objects_;  // with the change count at first use
   std::vector<const Revision::Shared*> action_owners_;
   PointerIndex known_objects_;
   PointerIndex flag_owners_;

@@ -1,5 +1,5 @@
-// A graph's addresses are fixed, so on a GPU the step works on its own copies of arguments and returned tensors.
-// One that would take longer to copy than the graph saves is used where it lies.
+// A CUDA graph's addresses are fixed, so on a GPU the program works on staging copies of arguments and results. A
+// tensor that would take longer to copy than the graph saves is used in place.
 #pragma once
 
 #include <algorithm>

@@ -1,8 +1,8 @@
 // The part of a recording that follows autograd's state: which tensors require grad, and their gradients.
 //
-// The function gets stand-ins for its arguments, which tells an argument from a captured tensor even when they are the
-// same. Autograd must see such twins as one leaf, so they take turns to hold its state, and the plan then serves only
-// that very argument.
+// The function gets placeholders for its arguments, so that an argument can be told from a captured tensor even when
+// they are the same tensor. Autograd must still see those two as one leaf. So the gradient and the trainable flag move
+// to whichever was used last, and the plan is then valid only for that same argument.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,7 @@ GRADWELL_LAZY class TensorLog {
   TensorLog(const TensorLog&) = delete;
   TensorLog& operator=(const TensorLog&) = delete;
 
-  /// What the step did to a stand-in, it did to the argument.
+  /// Copies the changes to each placeholder's autograd state back to its argument.
   ~TensorLog() {
     for (const Argument& argument : arguments_) {
       if (!argument.real) continue;
@@ -42,7 +42,7 @@ GRADWELL_LAZY class TensorLog {
     return handles;
   }
 
-  /// Returns the core that autograd knows it by.
+  /// Records a use of a tensor. Returns the core that identifies it to autograd: for an argument, its placeholder.
   TensorCore& note_tensor(TensorCore& core, bool needs_one_leaf = false) {
     if (TensorCore* base = core.live_base()) (void)note_tensor(*base);
     if (core.made_in == recording_) return core;
@@ -53,7 +53,7 @@ GRADWELL_LAZY class TensorLog {
                            seen_[argument.state].core->is_trainable_leaf || core.is_trainable_leaf;
       if (argument.real.get() == &core && !matters) break;
       if (argument.real.get() == &core && !is_pinned) states_[argument.state].core = Watch(core);
-      give_turn(seen_[argument.state], core);
+      move_state_to(seen_[argument.state], core);
       return *argument.placeholder;
     }
     if (cores_.add(&core)) {
@@ -83,7 +83,8 @@ GRADWELL_LAZY class TensorLog {
     seen.sets_grad = seen.sets_grad || sets;
   }
 
-  /// Results and new gradients are replaced by tensors like those that replays give, which frees the tape.
+  /// Ends the recording. Replaces the results and new gradients by tensors like those of a replay, which frees the
+  /// tape.
   void conclude(std::vector<AnyTensor>& results) {
     for (AnyTensor& result : results) trace_.results.push_back(describe_result(result));
     for (std::size_t i = 0; i < seen_.size(); ++i) conclude_tensor(i);
@@ -107,9 +108,9 @@ GRADWELL_LAZY class TensorLog {
     std::size_t state = none;
   };
 
-  /// Beside each TensorState.
+  /// What the recording knows about one TensorState.
   struct Seen {
-    TensorCore* core;  ///< of an argument and its stand-in, the one whose turn it is
+    TensorCore* core;  ///< for an argument: itself or its placeholder, whichever holds the autograd state now
     Ref<GraphObject> node;
     Ref<TensorCore> first_grad = {};
     bool sets_grad = false;
@@ -135,7 +136,7 @@ GRADWELL_LAZY class TensorLog {
     seen_.push_back({core.get(), core->node});
   }
 
-  static void give_turn(Seen& seen, TensorCore& core) {
+  static void move_state_to(Seen& seen, TensorCore& core) {
     const TensorCore& last = *std::exchange(seen.core, &core);
     if (&last == &core) return;
     core.grad = last.grad;
@@ -151,14 +152,14 @@ GRADWELL_LAZY class TensorLog {
     if (!tensor.defined()) return {};
     TensorCore& old = core_of(tensor);
     View view = old.view;
-    Output product{none, view, old.requires_grad()};
-    product.buffer = buffers_.add_product(view);
-    product.is_leaf = old.is_trainable_leaf;
+    Output output{none, view, old.requires_grad()};
+    output.buffer = buffers_.add_output(view);
+    output.is_leaf = old.is_trainable_leaf;
     AnyTensor grad(old.made_in == recording_ ? old.grad : Ref<TensorCore>());
-    if (grad.defined()) product.grad.push_back(describe(grad));
+    if (grad.defined()) output.grad.push_back(describe(grad));
     tensor = alias(view);
-    give_history(core_of(tensor), product, compiled_node_, grad);
-    return product;
+    give_history(core_of(tensor), output, compiled_node_, grad);
+    return output;
   }
 
   Output describe_result(AnyTensor& result) {
@@ -174,8 +175,8 @@ GRADWELL_LAZY class TensorLog {
   void conclude_tensor(std::size_t index) {
     const std::size_t argument = states_[index].argument;
     if (argument != none) {
-      give_turn(seen_[index], *arguments_[argument].placeholder);
-      if (seen_[index].sets_grad) arguments_[argument].real->grad = {};  // until the stand-in gives it back
+      move_state_to(seen_[index], *arguments_[argument].placeholder);
+      if (seen_[index].sets_grad) arguments_[argument].real->grad = {};  // the destructor sets it again
     }
     TensorCore& core = *seen_[index].core;
     if (core.live_base() == nullptr) {
@@ -188,8 +189,8 @@ GRADWELL_LAZY class TensorLog {
     if (!seen_[index].sets_grad || (states_[index].grad_before && core.grad.get() == seen_[index].first_grad.get()))
       return;
     AnyTensor grad(std::move(core.grad));
-    Output product = describe(grad);  // which may add to the lists
-    states_[index].grad_after = std::move(product);
+    Output output = describe(grad);  // this may grow `states_` and `seen_`
+    states_[index].grad_after = std::move(output);
     if (grad.defined()) core.grad = Ref<TensorCore>::share(core_of(grad));
   }
 
@@ -201,7 +202,7 @@ GRADWELL_LAZY class TensorLog {
   std::vector<Seen> seen_;
   Ref<GraphObject> compiled_node_{new CompiledNode};
   PointerIndex cores_;
-  std::vector<std::size_t> core_states_;  // by their numbers there
+  std::vector<std::size_t> core_states_;  // indexed as `cores_` is
 };
 
 }  // namespace gradwell::detail::compiler

@@ -1,4 +1,4 @@
-// Takes a compiled function's arguments and results apart, into tensors and plain words.
+// Flattens a compiled function's arguments and results into tensors and 64-bit words.
 #pragma once
 
 #include <concepts>
@@ -47,7 +47,8 @@ void take_apart(const T& value, const OnTensor& on_tensor, const OnWord& on_word
   }
 }
 
-/// Calls `action(AnyTensor&)` on each tensor in a value that we own, even where its container only shows them as const.
+/// Calls `action(AnyTensor&)` on each tensor in `value`. The caller must own `value`, since this casts away the const
+/// that its containers may add.
 template <class T, class Action>
 void for_each_handle(T& value, const Action& action) {
   take_apart(

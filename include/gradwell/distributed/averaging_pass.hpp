@@ -1,4 +1,4 @@
-// Runs a round for each data-parallel model that a backward pass reaches, while the pass goes on.
+// Averages gradients during a backward pass, with one Round for each data-parallel model that the pass reaches.
 #pragma once
 
 #include <algorithm>
@@ -65,7 +65,8 @@ class AveragingPass final : public PassWatcher {
   }
 
  private:
-  /// The newest first, since a later model more often takes an earlier one's output.
+  /// The replicas that own any of `leaves`, the newest first. A later model more often consumes an earlier one's
+  /// output, so backward tends to reach it first.
   static std::vector<Replica*> reached_by(std::span<TensorCore* const> leaves) {
     Replica::Registry& registry = Replica::registry();
     const std::lock_guard lock(registry.mutex);

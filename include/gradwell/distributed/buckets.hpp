@@ -1,4 +1,4 @@
-// Where each parameter's gradient lies in the few flat tensors that travel between the ranks.
+// Assigns each parameter's gradient a place in a bucket: one of a few flat tensors that the ranks all-reduce.
 #pragma once
 
 #include <algorithm>
@@ -22,10 +22,11 @@ class Buckets {
     Backend* backend;
     std::int64_t count = 0;
     std::vector<Member> members = {};
-    AnyTensor outgoing = {};  ///< kept from step to step, with zeros between its members
+    AnyTensor outgoing = {};  ///< the send buffer, reused at each step; the padding between members is zero
   };
 
-  /// Follows parameters that were frozen, thawed or moved. Backward reaches the last ones first, so they come first.
+  /// Rebuilds the buckets if a parameter was frozen, unfrozen or moved. Parameters go in reverse order, since backward
+  /// reaches the last ones first.
   void update(std::span<const AnyTensor> parameters, std::int64_t most_bytes) {
     std::string state;
     for (const AnyTensor& parameter : parameters)
@@ -54,14 +55,14 @@ class Buckets {
   [[nodiscard]] std::size_t size() const { return buckets_.size(); }
   const Bucket& operator[](std::size_t index) const { return buckets_[index]; }
 
-  /// Equal on ranks whose buckets are equal.
+  /// Text that is equal on ranks whose buckets are equal, for the handshake to compare.
   [[nodiscard]] std::string signature() const {
     return join({std::ssize(state_) - std::count(state_.begin(), state_.end(), '-'), " parameters in ", size(),
                  " buckets, layout ", hash_of(state_) % 1'000'000'007});
   }
 
  private:
-  std::string state_;  // a letter for each parameter
+  std::string state_;  // a letter for each parameter: '-' frozen, 'c' on the CPU, 'g' on a GPU
   std::vector<Bucket> buckets_;
 };
 

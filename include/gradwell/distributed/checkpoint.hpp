@@ -15,7 +15,7 @@ class Checkpoint;
 
 namespace detail::ranks {
 
-/// The part of a checkpoint with every rank's generators, named as "1.cpu".
+/// The part of a checkpoint that holds every rank's random generators, under keys such as "1.cpu".
 inline constexpr const char* generators_part = "random_of_rank";
 
 inline StateDict gather_generators(Group& group) {
@@ -42,12 +42,14 @@ inline StateDict gather_generators(Group& group) {
 
 namespace distributed {
 
-/// Rank 0 writes the file, with every rank's random state. If that fails, all ranks throw. It needs <gradwell/io.hpp>.
+/// Saves one checkpoint for the whole job. All ranks call it, and rank 0 writes the file, with every rank's random
+/// state. It needs <gradwell/io.hpp>.
+/// @throws Error on all ranks if writing fails, or if they hold different gradients that no step has applied.
 template <std::same_as<Checkpoint> Parts, class Path>
 void save(const Parts& checkpoint, const Path& path) {
   using namespace detail::ranks;
   Group& group = group_for("save");
-  synchronize();  // so that a transfer that has failed on a GPU is known before its results are saved
+  synchronize();  // detect a failed GPU transfer before its results are saved
   std::string checksum;
   succeed_together(group, "saving a checkpoint", [&] { checksum = Parts::File::gradient_checksum(checkpoint); });
   const std::vector<std::string> checksums = gather_text(group, checksum, "saving a checkpoint");
@@ -65,7 +67,9 @@ void save(const Parts& checkpoint, const Path& path) {
   });
 }
 
-/// Every rank reads the file. If any cannot, or finds another file there, all throw.
+/// Loads a checkpoint on all ranks. Each reads `path` itself, so the file must be on every machine. Each rank gets its
+/// own saved random state; one that the file lacks keeps its present state.
+/// @throws Error on all ranks if any cannot load the file, or if they see different files.
 template <std::same_as<Checkpoint> Parts, class Path>
 void load(const Parts& checkpoint, const Path& path) {
   using namespace detail::ranks;
@@ -85,7 +89,7 @@ void load(const Parts& checkpoint, const Path& path) {
     whole.add({generators_part, generators});
     whole.load(path);
     const StateDict own = generators.under(detail::join({group.rank(), "."}));
-    // A rank that the file does not know keeps its own, or its dropout masks would be rank 0's.
+    // A rank that is not in the file keeps its own generators. Otherwise it would draw rank 0's dropout masks.
     if (group.rank() > 0) detail::generators().load_state_dict(own.empty() ? before : own);
   });
 }

@@ -47,7 +47,8 @@ inline AnyTensor flat_zeros(const ElementType& type, std::int64_t count, Backend
   return flat;
 }
 
-/// The ranks have met. Tensors of one type and device travel together, up to a size that hides the latency.
+/// Broadcasts tensors, after the caller's handshake. Those of one type and device are packed into one message, up to a
+/// size that amortizes the latency.
 inline void broadcast_all(Group& group, std::vector<AnyTensor> tensors, int source, const std::string& what) {
   constexpr std::int64_t most_bytes = std::int64_t{32} << 20;
   const NoGrad no_grad;
@@ -78,12 +79,12 @@ inline void broadcast_all(Group& group, std::vector<AnyTensor> tensors, int sour
 inline std::vector<AnyTensor> gather_all(Group& group, const AnyTensor& tensor, const std::string& what) {
   const NoGrad no_grad;
   const View& view = view_of(tensor);
-  Handshake meeting(group, what, {view.ndim() == 0 ? 1 : static_cast<double>(view.sizes[0])});
-  meeting.wait();
+  Handshake handshake(group, what, {view.ndim() == 0 ? 1 : static_cast<double>(view.sizes[0])});
+  handshake.wait();
   std::vector<Shape> shapes(static_cast<std::size_t>(group.size()), view.sizes);
   std::int64_t count = 0;
   for (int rank = 0; rank < group.size(); ++rank) {
-    if (view.ndim() > 0) shapes[rank][0] = static_cast<std::int64_t>(meeting.numbers_of(rank)[0]);
+    if (view.ndim() > 0) shapes[rank][0] = static_cast<std::int64_t>(handshake.numbers_of(rank)[0]);
     count = std::max(count, padded(count_elements("all_gather", shapes[rank]), view.type()));
   }
   const AnyTensor own = flat_zeros(view.type(), count, view.backend());
@@ -125,11 +126,15 @@ void succeed_together(Group& group, const std::string& what, const Action& actio
 
 namespace distributed {
 
+/// Options of `all_reduce` and `across_ranks`.
 struct AllReduceOptions {
-  ReduceOp op = ReduceOp::sum;
+  ReduceOp op = ReduceOp::sum;  ///< how the ranks' values are combined
 };
 
-/// In place. A half type is reduced in float. For bool, a sum is "any" and a product "all".
+/// Replaces `tensor` in place by the elementwise reduction of all ranks' tensors. All ranks call it, with the same
+/// shape and type. Half types are reduced in float. For bool, `sum` means "any" and `product` means "all".
+/// @throws Error if the ranks' calls differ, if `avg` is used on a non-floating type, or if grad mode is on and
+///   `tensor` is a non-leaf that requires grad.
 template <class T>
 void all_reduce(const Tensor<T>& tensor, const AllReduceOptions& options = {}) {
   using namespace detail;
@@ -153,11 +158,14 @@ void all_reduce(const Tensor<T>& tensor, const AllReduceOptions& options = {}) {
   copy_into(tensor, cast<T>(result));
 }
 
+/// `all_reduce` for a tensor whose element type is known only at run time.
 GRADWELL_LAZY void all_reduce(const AnyTensor& tensor, const AllReduceOptions& options = {}) {
   detail::visit(tensor.dtype(), [&]<class T>(std::type_identity<T>) { all_reduce(tensor.as<T>(), options); });
 }
 
-/// In place.
+/// Overwrites `tensor` in place with that of rank `src`. All ranks call it, with the same shape, type and `src`.
+/// @throws Error if there is no rank `src`, if the ranks' calls differ, or if grad mode is on and `tensor` is a
+///   non-leaf that requires grad.
 inline void broadcast(const AnyTensor& tensor, int src) {
   using namespace detail::ranks;
   Group& group = group_for("broadcast", tensor, true);
@@ -168,7 +176,9 @@ inline void broadcast(const AnyTensor& tensor, int src) {
   broadcast_all(group, {tensor}, src, what);
 }
 
-/// Every rank's tensor, in the order of the ranks. Their first sizes may differ.
+/// Collects a tensor from every rank. All ranks call it. Their shapes may differ in dimension 0 only.
+/// @return One tensor per rank, in rank order.
+/// @throws Error if the ranks' calls differ, or if grad mode is on and `tensor` requires grad.
 inline std::vector<AnyTensor> all_gather(const AnyTensor& tensor) {
   using namespace detail::ranks;
   Group& group = group_for("all_gather", tensor, false);
@@ -178,6 +188,7 @@ inline std::vector<AnyTensor> all_gather(const AnyTensor& tensor) {
                     detail::join({"all_gather of ", items, " of ", tensor.dtype(), " on ", place_of(tensor)}));
 }
 
+/// `all_gather` that keeps the element type.
 template <class T>
 std::vector<Tensor<T>> all_gather(const Tensor<T>& tensor) {
   std::vector<Tensor<T>> parts;
@@ -185,7 +196,8 @@ std::vector<Tensor<T>> all_gather(const Tensor<T>& tensor) {
   return parts;
 }
 
-/// Returns once every rank has called it, with the work of its GPU done.
+/// Waits for this rank's queued GPU work, and then until every rank has called `barrier`.
+/// @throws Error if another rank calls a different collective, or does not arrive within the timeout.
 inline void barrier() {
   detail::ranks::Group& group = detail::ranks::group_for("barrier");
   detail::refuse_if_tracing("an exchange between ranks");

@@ -22,8 +22,9 @@ inline ProcessorSet allowed_processors() {
   return allowed.set();
 }
 
-/// `cores` are those that the rank may run on, and it shares them with each rank whose set meets its own.
-/// A `quota` above 0 is shared by all. The shares are equal, since every step waits for the slowest rank.
+/// The number of threads for local rank `own`, which may run on `cores` cores. They are divided among the ranks whose
+/// affinity sets overlap its own. A CPU `quota` above 0 is divided among all local ranks. The shares are equal, since
+/// every step waits for the slowest rank.
 inline int share_of_cores(std::span<const ProcessorSet> sets, std::size_t own, int cores, long quota) {
   const auto sharers =
       std::count_if(sets.begin(), sets.end(), [&](const auto& set) { return (set & sets[own]).any(); });

@@ -16,19 +16,24 @@
 
 namespace gradwell::distributed {
 
+/// Options of `DistributedDataParallel`.
 struct DistributedDataParallelOptions {
+  /// The value of `dim` that means it was not given.
   static constexpr std::int64_t default_dim = std::numeric_limits<std::int64_t>::min();
 
-  /// A rank's gradient counts by this size of the first input. With none, all ranks count alike. The default is 0; but
-  /// if a layer is not `batch_first`, backward throws where 1 would give the ranks other shares.
+  /// The batch dimension of the first input. Each rank's gradient is weighted by its size there; `{}` weights all ranks
+  /// equally. The default is 0, but if the module has a layer that is not `batch_first`, backward then throws when
+  /// dimensions 0 and 1 would give different weights.
   std::optional<std::int64_t> dim = default_dim;
-  bool broadcast_buffers = true;
-  double bucket_cap_mb = 25;
+  bool broadcast_buffers = true;  ///< copies rank 0's buffers to all at the start, and changed ones after each average
+  double bucket_cap_mb = 25;      ///< MiB of gradients in one all-reduce, above 0; a larger parameter goes alone
 };
 
-/// In its scope, backward passes add to this rank's gradients alone. The ranks exchange only their batch sizes.
+/// The scope guard that `DistributedDataParallel::no_sync` returns. While it lives, backward passes accumulate
+/// gradients on this rank only, and the ranks exchange only their batch sizes.
 class [[nodiscard]] NoSync {
  public:
+  /// For the library's use: call `DistributedDataParallel::no_sync`.
   explicit NoSync(detail::ranks::Replica& replica) : replica_(replica), previous_(replica.synchronizes()) {
     replica.set_synchronizes(false);
   }
@@ -41,8 +46,9 @@ class [[nodiscard]] NoSync {
   bool previous_;
 };
 
-/// Gives all ranks rank 0's weights. While it lives, each backward pass into the module leaves the average of the
-/// ranks' gradients. It refers to a named module, which must then stay where it is, and owns a temporary one.
+/// Wraps a module for data-parallel training. Construction copies rank 0's weights to all ranks. While the wrapper
+/// lives, each backward pass into the module leaves the average of the ranks' gradients, by default weighted by batch
+/// size. See docs/distributed.md.
 template <std::derived_from<nn::Module> M>
 class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> {
   using Role = detail::ranks::Role;
@@ -50,21 +56,29 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
   using Weight = detail::ranks::Weight;
 
  public:
+  /// Wraps `module` by reference, so it must outlive the wrapper and not be moved. All ranks construct theirs together.
+  /// @throws Error if there is no process group, the ranks' models differ, another wrapper has one of the parameters,
+  ///   or `bucket_cap_mb` is out of range.
   explicit DistributedDataParallel(M& module, const DistributedDataParallelOptions& options = {}) : module_(&module) {
     start(options);
   }
+  /// Like the constructor above, but takes ownership of `module`.
   explicit DistributedDataParallel(M&& module, const DistributedDataParallelOptions& options = {})
       : owned_(std::make_unique<M>(std::move(module))), module_(owned_.get()) {
     start(options);
   }
 
+  /// The wrapped module. Save this one, since the wrapper's keys start with "module.".
   [[nodiscard]] M& module() const { return *module_; }
   void members(nn::Members& list) override { list.module("module", *module_); }
   [[nodiscard]] std::string name() const override { return "DistributedDataParallel"; }
 
-  /// It exchanges nothing, so any rank may evaluate alone. In grad mode, each rank draws its own random numbers in it.
+  /// Calls the module and returns its output. It does not communicate, so one rank may evaluate alone. In grad mode,
+  /// each rank draws different random numbers during the call, even if all have the same seed.
+  /// @throws Error in grad mode, if parameters were added or replaced after wrapping.
   template <class Input, class... Rest>
-  auto forward(const Input& input, const Rest&... rest) const {
+  auto forward(const Input& input, const Rest&... rest) const
+      -> decltype(nn::call(std::declval<M&>(), input, rest...)) {
     if (!is_grad_enabled()) return nn::call(*module_, input, rest...);
     replica_->check_parameters();
     const std::uint64_t first_node = detail::nodes_created;
@@ -75,12 +89,18 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
     return output;
   }
 
-  /// In the next backward pass, this rank counts by `weight`, such as its number of tokens, and not by its batch.
+  /// Weights this rank's next backward pass by `weight`, such as its number of tokens, instead of its batch size.
+  /// @throws Error if `weight` is negative or not finite.
   void set_weight(double weight) { replica_->weights.set_next(checked(weight)); }
 
+  /// Turns off gradient averaging while the returned guard lives. The next backward pass outside it also averages the
+  /// gradients that have accumulated.
   NoSync no_sync() { return NoSync(*replica_); }
 
-  /// Averages what passes under `no_sync` have left. `weight` is for compiled ones, which cannot learn their shares.
+  /// Averages the gradients that backward passes under `no_sync` have accumulated. All ranks call it.
+  /// @param weight  This rank's weight, such as its batch size, for compiled passes, which cannot exchange batch sizes.
+  ///   It is ignored if eager passes were weighted already. Without it, the ranks count equally.
+  /// @throws Error if `weight` is negative or not finite, or if another rank is in a backward pass.
   void average_gradients(std::optional<double> weight = {}) {
     if (weight) checked(*weight);
     const bool is_weighted = weight && !replica_->has_weighted_passes;
@@ -89,8 +109,10 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
     round.finish();
   }
 
-  /// For ranks with different numbers of batches: all call it after their last. A rank that is early still gets each
-  /// average, and calls `after_backward`, which should do what its loop did then, such as the optimizer's step.
+  /// Handles ranks with different numbers of batches. Each calls it after its last batch, and it returns once all have.
+  /// Until then, this rank receives each gradient average of the others.
+  /// @param after_backward  Called after each average. It should do what the loop does after backward, such as the
+  ///   optimizer's step.
   template <std::invocable Function>
   void join(Function&& after_backward) {
     while (true) {

@@ -14,8 +14,8 @@ namespace gradwell::detail::ranks {
 
 using Seconds = std::chrono::duration<double>;
 
-/// Joins one GPU of each rank. Its transfers start after the launches so far, and run beside later ones.
-/// The views are dense, and not empty.
+/// A communicator over one GPU of each rank. A transfer starts after the launches queued so far, and overlaps later
+/// ones. The views must be dense and not empty.
 class GpuLink {
  public:
   virtual ~GpuLink() = default;
@@ -23,13 +23,13 @@ class GpuLink {
   virtual void all_reduce(const View& to, const View& from, ReduceOp op) = 0;
   virtual void broadcast(const View& data, int source) = 0;
   virtual void all_gather(const View& to, const View& from) = 0;
-  /// Puts later launches after the transfers so far.
+  /// Makes later launches wait for the transfers started so far.
   virtual void join() = 0;
   /// Throws if a transfer has failed, or has taken too long.
   virtual void check() = 0;
-  /// Ends it in good order, which all ranks must do.
+  /// Shuts the communicator down cleanly. All ranks must call it.
   virtual void close() = 0;
-  /// Ends it, and waits for nobody. So does destroying it.
+  /// Shuts the communicator down without waiting for other ranks, as the destructor does.
   virtual void abort(const std::string& cause) noexcept = 0;
   /// For a process that is ending, where CUDA must not be called. The link must then never be destroyed.
   virtual void abandon() noexcept = 0;

@@ -1,7 +1,7 @@
 // The processes of a job, and how one waits for the others.
 //
-// Only setting up blocks inside MPI, so each wait for a transfer can time out. There is no thread either: it would take
-// a core from the kernels. Whoever has transfers under way polls them instead.
+// Only setup blocks inside MPI, so every wait for a transfer can time out. There is no progress thread, since it would
+// take a core from the kernels: the code that starts a transfer polls it.
 #pragma once
 
 #include <chrono>
@@ -23,7 +23,7 @@ class Group {
  public:
   /// `at_exit` ends the job.
   Group(Seconds timeout, void (*at_exit)()) : timeout_(timeout), at_exit_(at_exit) {
-    check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &world_), "MPI_Comm_dup");  // apart from the user's own messages
+    check_mpi(MPI_Comm_dup(MPI_COMM_WORLD, &world_), "MPI_Comm_dup");  // isolates the user's own MPI messages
     MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(world_, &rank_);
     MPI_Comm_size(world_, &size_);
@@ -36,14 +36,14 @@ class Group {
   [[nodiscard]] int local_size() const { return local_size_; }
   [[nodiscard]] MPI_Comm world() const { return world_; }
 
-  /// The ranks are out of step for good. Only the first cause is kept.
+  /// Marks the group as failed for good, and aborts its GPU transfers. Only the first cause is kept.
   void give_up(const std::string& cause) {
     if (failure_.empty()) failure_ = cause;
     if (gpu_link_) gpu_link_->abort(failure_);
   }
   [[nodiscard]] bool has_failed() const { return !failure_.empty(); }
 
-  /// Before each exchange.
+  /// Throws if the group has failed, or this thread may not call MPI. Call it before each exchange.
   void check() {
     if (has_failed()) fail({"distributed: the job cannot go on after an earlier failure: ", failure_});
     check_thread_level();
@@ -57,7 +57,8 @@ class Group {
     return done != 0;
   }
 
-  /// Data moves only while MPI is polled, so only a wait for the others to arrive `may_nap`.
+  /// Polls until the requests are done, and throws at the timeout. Data moves only while MPI is polled, so set
+  /// `may_nap`, which starts sleeping between polls sooner, only when waiting for other ranks to arrive.
   void wait(std::span<MPI_Request> requests, const std::string& what, bool may_nap) {
     using namespace std::chrono_literals;
     guarded([&] {
@@ -69,7 +70,7 @@ class Group {
     });
   }
 
-  /// All ranks make it together, at their first transfer between GPUs.
+  /// The GPU communicator. All ranks create it together, at their first transfer between GPUs.
   GpuLink& gpu_link(Backend& backend) {
     if (!gpu_link_) {
       const auto broadcast = [this](std::span<std::byte> bytes) {
@@ -95,10 +96,10 @@ class Group {
     if (gpu_link_) gpu_link_.release()->abandon();
   }
 
-  /// For a rank that has done its work: the others may take any time over theirs.
+  /// Removes the timeout, for a rank that has finished: the others may take any time to finish too.
   void lift_timeout() { timeout_ = Seconds::max(); }
 
-  /// With all ranks.
+  /// Frees the communicators. All ranks must call it.
   void close() {
     if (gpu_link_) guarded([&] { gpu_link_->close(); });
     MPI_Comm_free(&world_);
@@ -137,7 +138,8 @@ class Group {
     return has_arrived != 0;
   }
 
-  /// Every rank that is waiting too answers with a call of its own, so those that stay silent are the cause.
+  /// Finds out which ranks caused a timeout, and throws. It sends every rank a message. A rank that is also waiting
+  /// replies with its own, so the silent ones are the cause.
   [[noreturn]] void call_roll(const std::string& what, Seconds waited) const {
     using namespace std::chrono_literals;
     for (int other = 0; other < size_; ++other) {

@@ -20,7 +20,7 @@ inline AnyTensor host_bytes(std::int64_t count) {
 
 class Handshake {
  public:
-  /// What a rank adds to its purpose, which may differ from the others'.
+  /// Values that a rank sends along with its purpose. Unlike the purpose, they may differ between ranks.
   using Numbers = std::array<double, 4>;
 
   static constexpr const char* to_end = "the end of its program";
@@ -38,7 +38,7 @@ class Handshake {
 
   bool have_all_come() { return transfers_.poll(); }
 
-  /// Every rank throws if any came for something else.
+  /// Waits for all ranks. Every rank throws if their purposes differ.
   void wait() {
     transfers_.wait(/*may_nap=*/true);
     for (int rank = 1; rank < group_.size(); ++rank) {
@@ -78,6 +78,7 @@ class Handshake {
   AnyTensor cards_;
 };
 
+/// A handshake that carries no numbers: waits for all ranks, and checks that they have the same purpose.
 inline void meet(Group& group, const std::string& purpose) { Handshake(group, purpose).wait(); }
 
 }  // namespace gradwell::detail::ranks

@@ -17,7 +17,7 @@ namespace detail::ranks {
 struct Job {
   bool owns_mpi = false;
   bool has_failed = false;
-  pid_t process = 0;  ///< a forked child must leave MPI alone
+  pid_t process = 0;  ///< the process that joined the job: a forked child must not call MPI
 };
 
 GRADWELL_SHARED inline constinit Job job;
@@ -34,7 +34,8 @@ inline void leave_group() {
   job.has_failed = had_failed;
 }
 
-/// After a failure, MPI_Finalize would wait for ranks that never come. Without it, the launcher ends them.
+/// Runs at exit. After a failure it skips MPI_Finalize, which would wait for ranks that never arrive. The launcher then
+/// ends the other ranks.
 inline void end_job() noexcept {
   int has_ended = 0;
   if (getpid() != job.process || MPI_Finalized(&has_ended) != MPI_SUCCESS || has_ended != 0) return;
@@ -64,7 +65,7 @@ inline void start_mpi() {
   check_thread_level();
 }
 
-/// A launcher of another MPI, or srun with no PMI, starts each process as a job of its own.
+/// Detects a mismatched launcher: that of another MPI, or srun without PMI, starts each process as a job of one.
 inline void check_launcher(int size) {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     const char* const text = std::getenv(name);
@@ -79,14 +80,18 @@ inline void check_launcher(int size) {
 
 namespace distributed {
 
+/// Options of `init_process_group`.
 struct InitOptions {
   std::chrono::duration<double> timeout = std::chrono::minutes(10);  ///< the longest that a rank waits for the others
 };
 
+/// Whether there is a process group: true from `init_process_group` until `destroy_process_group`.
 inline bool is_initialized() { return detail::ranks::present_group != nullptr; }
 
-/// Joins the processes that mpirun or srun started. A process that was started alone is a job of one.
-/// @throws Error if MPI runs at a thread level below MPI_THREAD_FUNNELED.
+/// Connects the processes that mpirun or srun started, and starts MPI unless the program has. All ranks call it before
+/// anything else in this namespace. A process that was started alone is a job of one.
+/// @throws Error if there is already a group, the timeout is not above 0, MPI has been finalized or runs at a thread
+///   level below MPI_THREAD_FUNNELED, or the launcher belongs to another MPI.
 inline void init_process_group(const InitOptions& options = {}) {
   using namespace detail::ranks;
   if (is_initialized()) detail::fail({"init_process_group: it has been called already"});
@@ -99,16 +104,26 @@ inline void init_process_group(const InitOptions& options = {}) {
   present_group = group.release();
 }
 
-/// The end of the program does this too.
+/// Waits for all ranks to finish, and ends the process group. Call it before your own `MPI_Finalize`; otherwise the end
+/// of the program does it. Does nothing if there is no group.
 inline void destroy_process_group() { detail::ranks::leave_group(); }
 
+/// This process's rank, from 0 to `get_world_size() - 1`.
+/// @throws Error if there is no process group.
 inline int get_rank() { return detail::ranks::group_for("get_rank").rank(); }
+/// The number of ranks in the job.
+/// @throws Error if there is no process group.
 inline int get_world_size() { return detail::ranks::group_for("get_world_size").size(); }
-/// Among the ranks on this machine.
+/// This process's index among the ranks on its machine.
+/// @throws Error if there is no process group.
 inline int get_local_rank() { return detail::ranks::group_for("get_local_rank").local_rank(); }
+/// The number of ranks on this machine.
+/// @throws Error if there is no process group.
 inline int get_local_world_size() { return detail::ranks::group_for("get_local_world_size").local_size(); }
 
-/// This rank's own GPU, or the CPU if there is none. A rank that sees one GPU takes it: srun can show each another.
+/// This rank's GPU, chosen by its local rank, or the CPU if there is none. A rank that sees only one GPU takes it,
+/// since srun can make a different one visible to each rank.
+/// @throws Error if the machine has several GPUs, but fewer than ranks.
 inline Device local_device() {
   const int gpus = cuda::device_count();
   if (gpus <= 1) return Device::best();

@@ -1,7 +1,7 @@
 // MPI's C interface, with its failures as exceptions.
 #pragma once
 
-// Its C++ bindings are no longer part of the standard, and would need another library.
+// MPI's C++ bindings are no longer part of the standard, and would need another library.
 #ifndef OMPI_SKIP_MPICXX
 #define OMPI_SKIP_MPICXX 1
 #endif

@@ -1,8 +1,9 @@
-// The GPUs' link, through NCCL.
+// Collectives between GPUs, through NCCL.
 //
-// NCCL's kernels wait for their peers without end, and the host may be waiting for them inside CUDA. So a thread
-// watches, and aborts them. Any later read from that GPU then throws, so nothing wrong is saved. NCCL's own calls can
-// wait without end too, as they connect, and nothing interrupts those.
+// NCCL's kernels wait for their peers forever, and the host may be blocked on them inside CUDA. So a monitor thread
+// aborts them after an error or the timeout. Any later read from that GPU then throws, so no wrong result is saved.
+// NCCL's host calls can also block forever while they connect. Nothing interrupts those, so a Watchdog ends the
+// process.
 #pragma once
 
 #include <nccl.h>
@@ -24,7 +25,7 @@ class NcclLink final : public GpuLink {
  public:
   explicit NcclLink(const GpuLinkRequest& request)
       : queue_(request.backend.make_side_queue()), timeout_(request.timeout) {
-    const Watchdog::Watched watched(last_resort_, "starting NCCL");
+    const Watchdog::Watched watched(watchdog_, "starting NCCL");
     struct {
       ncclUniqueId id{};
       ncclResult_t status = ncclSuccess;
@@ -33,11 +34,11 @@ class NcclLink final : public GpuLink {
     request.broadcast(std::as_writable_bytes(std::span(&start, 1)));
     check(start.status, "ncclGetUniqueId");
     request.backend.pool().empty_cache();  // NCCL takes its buffers from the driver
-    (void)queue_->follow_launches();       // NCCL takes the current GPU
+    (void)queue_->follow_launches();       // makes this GPU current, which is the one NCCL uses
     ncclComm_t made = nullptr;
     check(ncclCommInitRank(&made, request.size, start.id, request.rank), "ncclCommInitRank");
     communicator_ = made;
-    watchdog_ = std::thread([this] { watch(); });
+    monitor_ = std::thread([this] { watch(); });
   }
 
   NcclLink(const NcclLink&) = delete;
@@ -78,7 +79,7 @@ class NcclLink final : public GpuLink {
     queue_->mark()->wait();
     stop_watching();
     check();
-    const Watchdog::Watched watched(last_resort_, "ncclCommDestroy");
+    const Watchdog::Watched watched(watchdog_, "ncclCommDestroy");
     check(ncclCommDestroy(std::exchange(communicator_, nullptr)), "ncclCommDestroy");
   }
 
@@ -131,25 +132,25 @@ class NcclLink final : public GpuLink {
     auto* const stream = static_cast<cudaStream_t>(queue_->follow_launches());
     const std::lock_guard lock(mutex_);
     if (!failure_.empty()) fail({failure_});
-    const Watchdog::Watched watched(last_resort_, name);
+    const Watchdog::Watched watched(watchdog_, name);
     check(call(stream), name);
     pending_.push_back({queue_->mark(), Clock::now()});
   }
 
-  /// With the lock held.
+  /// Aborts the communicator. The caller holds the lock.
   void cut_short(const char* cause) noexcept {
     if (communicator_ == nullptr) return;
     failure_ = cause;
-    if (!pending_.empty()) queue_->spoil(cause);  // first, since the abort lets the launches behind them run
-    const Watchdog::Watched watched(last_resort_, "ncclCommAbort");
+    if (!pending_.empty()) queue_->spoil(cause);  // first: the abort unblocks the launches that wait
+    const Watchdog::Watched watched(watchdog_, "ncclCommAbort");
     (void)ncclCommAbort(std::exchange(communicator_, nullptr));
   }
 
-  /// With the lock held.
+  /// Aborts the communicator if a transfer has failed or timed out. The caller holds the lock.
   void inspect() noexcept {
     if (communicator_ == nullptr) return;
     try {
-      const Watchdog::Watched watched(last_resort_, "a query of the transfers between GPUs");
+      const Watchdog::Watched watched(watchdog_, "a query of the transfers between GPUs");
       ncclResult_t status = ncclSuccess;
       check(ncclCommGetAsyncError(communicator_, &status), "ncclCommGetAsyncError");
       check(status, "a transfer between GPUs");
@@ -172,25 +173,25 @@ class NcclLink final : public GpuLink {
   }
 
   void stop_watching() {
-    if (!watchdog_.joinable()) return;
+    if (!monitor_.joinable()) return;
     {
       const std::lock_guard lock(mutex_);
       is_ending_ = true;
     }
     wake_.notify_one();
-    watchdog_.join();
+    monitor_.join();
   }
 
   std::unique_ptr<SideQueue> queue_;
   Seconds timeout_;
-  Watchdog last_resort_{timeout_};
+  Watchdog watchdog_{timeout_};
   std::mutex mutex_;  // for all below: NCCL lets one thread at a time use a communicator
   ncclComm_t communicator_ = nullptr;
   std::deque<Pending> pending_;
   std::string failure_;
   bool is_ending_ = false;
   std::condition_variable wake_;
-  std::thread watchdog_;
+  std::thread monitor_;
 };
 
 }  // namespace gradwell::detail::ranks

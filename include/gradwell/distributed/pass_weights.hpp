@@ -1,4 +1,4 @@
-// How much one rank's backward pass counts against the other ranks'.
+// The weight of one rank's backward pass in the average over all ranks.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@ namespace gradwell::detail::ranks {
 
 struct Weight {
   double value = 0;
-  double alternative = value;  ///< if the batch may lie along another dimension, that one's size
+  double alternative = value;  ///< the size of dimension 1, if the batch dimension is ambiguous
 };
 
 class PassWeights {
@@ -37,7 +37,8 @@ class PassWeights {
   void set_next(double weight) { next_ = weight; }
   [[nodiscard]] bool is_next_set() const { return next_.has_value(); }
 
-  /// The one that was set, or else the batch size of the latest forward pass among `nodes`, which are in falling order.
+  /// The weight of a backward pass: the one from `set_next`, or else the batch size of the latest forward pass that
+  /// made any of `nodes`, or else 1. `nodes` are in descending order.
   Weight take(std::span<const std::uint64_t> nodes) {
     if (next_) return {*std::exchange(next_, std::nullopt)};
     const std::lock_guard lock(mutex_);

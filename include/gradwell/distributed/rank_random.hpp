@@ -11,7 +11,8 @@
 
 namespace gradwell::detail::ranks {
 
-/// It is an op, so that `compile` replays it and `checkpoint` sees it. The sum wraps around.
+/// Offsets the device's seed by a multiple of `steps`, with wraparound. It uses a tensor op, so that `compile` replays
+/// it and `checkpoint` sees it.
 inline void shift_seed(int steps, Device device) {
   if (steps == 0) return;
   constexpr std::uint64_t step = 0x9E3779B97F4A7C15;  // large, so that it cannot cancel a user's `seed - rank`

@@ -9,8 +9,11 @@
 namespace gradwell {
 namespace distributed {
 
+/// How `all_reduce` combines the ranks' values: `sum`, `product`, `min`, `max`, or `avg`, the mean, which needs a
+/// floating type.
 enum class ReduceOp : std::uint8_t { sum, product, min, max, avg };
 
+/// The enumerator's name, such as "sum".
 inline std::string to_string(ReduceOp op) {
   constexpr auto names = std::to_array({"sum", "product", "min", "max", "avg"});
   return names[static_cast<std::size_t>(op)];

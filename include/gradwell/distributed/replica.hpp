@@ -15,7 +15,7 @@ namespace gradwell::detail::ranks {
 
 class Replica {
  public:
-  /// All that exist, the oldest first.
+  /// All live replicas, the oldest first.
   struct Registry {
     std::mutex mutex;
     std::vector<Replica*> replicas;
@@ -27,7 +27,7 @@ class Replica {
     return *instance;
   }
 
-  /// With all ranks, which take rank 0's values.
+  /// All ranks construct theirs together, and receive rank 0's values.
   Replica(nn::Module& module, std::int64_t bucket_bytes, bool broadcasts_buffers)
       : module_(module), parameters_(module.parameters()), bucket_bytes_(bucket_bytes) {
     const char* op = "DistributedDataParallel";
@@ -45,7 +45,7 @@ class Replica {
     broadcast_all(group, tensors, 0, what);
     note_buffers(buffers());
     for (const AnyTensor& parameter : parameters_)
-      ++core_of(parameter).hooks_added;  // ends plans that know nothing of this
+      ++core_of(parameter).hooks_added;  // invalidates plans compiled before the wrapping
     const std::lock_guard lock(registry().mutex);
     number_ = ++registry().made;
     registry().replicas.push_back(this);
@@ -68,7 +68,7 @@ class Replica {
     return buckets_;
   }
 
-  /// Those that follow the first rank's.
+  /// The buffers that are kept equal on all ranks. Empty if `broadcast_buffers` is off.
   [[nodiscard]] std::vector<AnyTensor> buffers() const {
     return follows_buffers_ ? module_.buffers() : std::vector<AnyTensor>{};
   }
@@ -85,7 +85,7 @@ class Replica {
       buffer_states_.emplace_back(view_of(buffer).storage, view_of(buffer).storage->version());
   }
 
-  /// A compiled function keeps a plan for each value.
+  /// False under `no_sync`. The read is traced, so a compiled function keeps a plan for each value.
   bool synchronizes() {
     note_flag(false);
     return synchronizes_;
@@ -95,7 +95,7 @@ class Replica {
     synchronizes_ = synchronizes;
   }
 
-  /// The ranks would drift apart in a parameter that it does not know.
+  /// Throws if the module's parameters have changed since wrapping: the ranks would diverge in an unregistered one.
   void check_parameters() const {
     const std::vector<AnyTensor> present = module_.parameters();
     const auto are_same = [](const AnyTensor& a, const AnyTensor& b) { return a.is_same(b); };
@@ -105,8 +105,8 @@ class Replica {
 
   PassWeights weights;
   bool weighs_batches = true;
-  bool has_local_passes = false;     ///< since the last average
-  bool has_weighted_passes = false;  ///< among those
+  bool has_local_passes = false;     ///< whether a pass has run under `no_sync` since the last average
+  bool has_weighted_passes = false;  ///< whether any such pass has exchanged its weight
 
  private:
   void check_not_wrapped() const {

@@ -1,7 +1,8 @@
-// One averaging of one model's gradients.
+// A round: one averaging of one model's gradients over the ranks.
 //
-// Every rank starts the same transfers in the same order, whichever parameters it has used: the meeting, each bucket,
-// and then flags for the parameters that have a gradient and the buffers that have changed.
+// Every rank starts the same transfers in the same order, whichever parameters it has used: the handshake, each bucket,
+// and then flags for the parameters that have a gradient and the buffers that have changed. "Fresh" gradients come from
+// the current backward pass, and "held" ones are those already accumulated in the parameters.
 #pragma once
 
 #include <algorithm>
@@ -36,10 +37,11 @@ class Round {
     if (is_under_way_) group_.give_up(join({"an error interrupted ", what_}));
   }
 
-  /// For a pass under `no_sync`, in place of `advance`. Says whether the round must take its gradients, to scale them.
+  /// Replaces `advance` for a pass under `no_sync`. Exchanges the weights, and returns whether this rank's gradients
+  /// must be scaled, in which case the round must receive them.
   bool must_scale() {
-    meeting_.emplace(group_, what_, stance_.numbers()).wait();
-    const Shares shares = find_shares(*meeting_, group_.size(), stance_);
+    handshake_.emplace(group_, what_, stance_.numbers()).wait();
+    const Shares shares = find_shares(*handshake_, group_.size(), stance_);
     fresh_share_ = shares.fresh * shares.holders;
     return std::abs(*fresh_share_ - 1) > 1e-12;
   }
@@ -53,7 +55,8 @@ class Round {
     is_awaited_[index] = false;
   }
 
-  /// Starts what is ready, and says whether that was all. Only with `waits` does it wait for the others to come.
+  /// Starts the transfers that are ready, and returns whether all have started. It blocks on the handshake only if
+  /// `waits`.
   bool advance(bool waits) {
     const NoGrad no_grad;
     if (stance_.role == Role::local) return true;
@@ -65,10 +68,11 @@ class Round {
     return flags_.defined();
   }
 
-  /// Whether every rank has joined.
+  /// Whether every rank has called `join`.
   [[nodiscard]] bool is_over() const { return shares_->first_active < 0; }
 
-  /// Once everything has started. Each gradient is a part of its bucket's sum, so nothing is copied back.
+  /// Waits for the transfers, which must all have started, and sets the gradients. Each is a view of its bucket's sum,
+  /// so nothing is copied back.
   void finish() {
     const NoGrad no_grad;
     if (stance_.role == Role::local) return keep_scaled();
@@ -94,13 +98,13 @@ class Round {
  private:
   bool meet(bool waits) {
     while (true) {
-      if (!meeting_) meeting_.emplace(group_, what_, stance_.numbers());
-      if (!waits && !meeting_->have_all_come()) return false;
-      meeting_->wait();
-      const Shares shares = find_shares(*meeting_, group_.size(), stance_);
-      meeting_.reset();
+      if (!handshake_) handshake_.emplace(group_, what_, stance_.numbers());
+      if (!waits && !handshake_->have_all_come()) return false;
+      handshake_->wait();
+      const Shares shares = find_shares(*handshake_, group_.size(), stance_);
+      handshake_.reset();
       if (!fresh_share_) fresh_share_ = shares.fresh;
-      if (stance_.is_pass()) stance_.weight = Weight{0};  // it has been counted
+      if (stance_.is_pass()) stance_.weight = Weight{0};  // do not count it again in a repeated handshake
       if (shares.is_any_local) continue;
       shares_ = shares;
       is_under_way_ = !is_over();
@@ -148,7 +152,8 @@ class Round {
         bucket.outgoing, ReduceOp::sum);
   }
 
-  /// A gradient with no share is left out, not multiplied by 0: that of an empty batch may be NaN.
+  /// Fills the bucket's send buffer. A gradient of weight 0 is skipped, not multiplied by 0, since that of an empty
+  /// batch may be NaN.
   template <class T>
   void pack(const Buckets::Bucket& bucket) {
     const double scale = *fresh_share_ > 0 ? *fresh_share_ : shares_->held;
@@ -199,10 +204,10 @@ class Round {
   AnyTensor flags_;
   std::vector<AnyTensor> sums_;
   std::string what_ = describe_round();
-  std::optional<Handshake> meeting_;
+  std::optional<Handshake> handshake_;
   std::optional<double> fresh_share_;
   std::optional<Shares> shares_;
-  bool is_under_way_ = false;  // the others now count on its transfers
+  bool is_under_way_ = false;  // the other ranks now depend on this rank's transfers
   Transfers transfers_{group_, what_};
 };
 

@@ -28,7 +28,7 @@ inline std::string describe(const nn::Module& module) {
   return text;
 }
 
-/// Every rank throws, and names the first difference.
+/// If the ranks' models differ, every rank throws an error that names the first difference.
 inline void check_same_model(Group& group, const nn::Module& module, const std::string& what) {
   const std::vector<std::string> models = gather_text(group, describe(module), what);
   for (std::size_t rank = 1; rank < models.size(); ++rank) {

@@ -1,8 +1,8 @@
-// What each rank's gradients count for in an average.
+// Computes each rank's share, or normalized weight, in a gradient average.
 //
-// Each rank's k-th pass belongs to the k-th batch of the job, so a pass under `no_sync` learns its share too. It scales
-// its gradients by that share times the number of holders, which is 1 for equal batches. What the holders hold is later
-// averaged plainly.
+// The k-th backward pass of every rank belongs to the job's k-th global batch, so a pass under `no_sync` needs its
+// share too. It scales its gradients by that share times the number of holders (the ranks whose accumulated gradients
+// count), a factor of 1 for equal batches. The accumulated gradients are later averaged with equal weights.
 #pragma once
 
 #include <cstdint>
@@ -13,17 +13,19 @@
 
 namespace gradwell::detail::ranks {
 
+/// What a rank is doing in a round.
 enum class Role : std::uint8_t {
-  backward,  ///< brings a pass's gradients, and those that the parameters hold
-  local,     ///< keeps a pass's gradients, and only learns its share
-  holder,    ///< brings only what the parameters hold
-  joined,    ///< has run out of data
+  backward,  ///< contributes a backward pass's gradients, and the accumulated ones
+  local,     ///< under `no_sync`: keeps its gradients, and only learns its share
+  holder,    ///< in `average_gradients`: contributes only the accumulated gradients
+  joined,    ///< in `join`: has run out of data
 };
 
+/// What a rank tells the others in a round's handshake.
 struct Stance {
   Role role;
-  std::optional<Weight> weight;  ///< of the pass, or for a holder of all that it holds
-  bool holds = true;             ///< whether its parameters' gradients count
+  std::optional<Weight> weight;  ///< of the backward pass, or for `Role::holder` of the accumulated gradients
+  bool holds = true;             ///< whether its accumulated gradients count
 
   [[nodiscard]] Handshake::Numbers numbers() const {
     const auto [value, alternative] = weight.value_or(Weight{-1});
@@ -33,18 +35,18 @@ struct Stance {
 };
 
 struct Shares {
-  double fresh = 0;
-  double held = 0;
-  int holders = 0;
-  int first_active = -1;      ///< of the ranks that have not joined
-  bool is_any_local = false;  ///< then the others must meet again
+  double fresh = 0;           ///< this rank's share for the current pass's gradients
+  double held = 0;            ///< this rank's share for its accumulated gradients
+  int holders = 0;            ///< the number of ranks whose accumulated gradients count
+  int first_active = -1;      ///< the lowest rank that is not in `join`, or -1
+  bool is_any_local = false;  ///< a rank is under `no_sync`, so the others must repeat the handshake
 };
 
 /// Every rank throws if the shares depend on which dimension holds the batch.
-inline void check_weights_are_clear(const Handshake& meeting, int ranks) {
+inline void check_weights_are_clear(const Handshake& handshake, int ranks) {
   std::optional<Weight> first;
   for (int rank = 0; rank < ranks; ++rank) {
-    const auto [role, value, alternative, holds] = meeting.numbers_of(rank);
+    const auto [role, value, alternative, holds] = handshake.numbers_of(rank);
     if (value <= 0 && alternative <= 0) continue;
     if (!first) first = Weight{value, alternative};
     if (value * first->alternative == alternative * first->value) continue;
@@ -54,15 +56,15 @@ inline void check_weights_are_clear(const Handshake& meeting, int ranks) {
   }
 }
 
-inline Shares find_shares(const Handshake& meeting, int ranks, const Stance& own) {
-  check_weights_are_clear(meeting, ranks);
+inline Shares find_shares(const Handshake& handshake, int ranks, const Stance& own) {
+  check_weights_are_clear(handshake, ranks);
   Shares shares;
   double passes = 0;
   double held = 0;
   bool is_held_weighted = true;
   std::optional<Role> averaging;
   for (int rank = 0; rank < ranks; ++rank) {
-    const auto [number, weight, alternative, holds] = meeting.numbers_of(rank);
+    const auto [number, weight, alternative, holds] = handshake.numbers_of(rank);
     const Stance other{static_cast<Role>(number), Weight{weight}, holds != 0};
     (other.is_pass() ? passes : held) += std::max(weight, 0.0);
     shares.holders += other.holds ? 1 : 0;

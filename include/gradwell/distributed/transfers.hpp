@@ -1,4 +1,4 @@
-// Collectives that are under way, through MPI or the GPUs' link.
+// Asynchronous collectives, through MPI for CPU tensors and through the GpuLink for GPU tensors.
 #pragma once
 
 #include <algorithm>
@@ -8,28 +8,29 @@
 #include <vector>
 
 #include "gradwell/distributed/group.hpp"
-#include "gradwell/tensor/handle.hpp"
+#include "gradwell/tensor/tensor.hpp"
 
 namespace gradwell::detail::ranks {
 
-/// Every rank starts the same ones in the same order, on dense tensors that it leaves alone until `wait` returns.
+/// Every rank must start the same transfers in the same order. The tensors must be dense, and must not be touched until
+/// `wait` returns.
 class Transfers {
  public:
-  /// `all_gather` takes whole blocks. MPI counts in int, and counting blocks reaches further.
+  /// `all_gather` sends whole blocks of this size. MPI's counts are `int`, so counting blocks allows larger tensors.
   static constexpr int block_bytes = 256;
 
   Transfers(Group& group, std::string what) : group_(group), what_(std::move(what)) {}
   Transfers(const Transfers&) = delete;
   Transfers& operator=(const Transfers&) = delete;
 
-  /// A collective cannot be cancelled, so its memory must stay.
+  /// A collective cannot be cancelled, so if any is unfinished, this leaks its tensors and marks the group as failed.
   ~Transfers() {
     if (held_->empty()) return;
     group_.give_up(join({"an error interrupted ", what_}));
     [[maybe_unused]] const auto* const left = held_.release();
   }
 
-  /// Apart, since Open MPI has only its slowest algorithm for a reduction in place.
+  /// `to` and `from` are separate tensors, since Open MPI has only its slowest algorithm for a reduction in place.
   void all_reduce(const AnyTensor& to, const AnyTensor& from, ReduceOp op) {
     if (!begin(to, from)) return;
     if (to.device().is_cuda()) return link_->all_reduce(view_of(to), view_of(from), op);
@@ -63,10 +64,10 @@ class Transfers {
     check_mpi(status, "MPI_Iallgather");
   }
 
-  /// Moves the host's transfers along, and says whether they are done.
+  /// Lets MPI make progress, and returns whether the CPU transfers are done.
   bool poll() { return Group::are_done(requests_); }
 
-  /// On a GPU, later launches wait, and the host does not.
+  /// Waits for the CPU transfers. For GPU transfers the host does not block: later launches wait for them instead.
   void wait(bool may_nap = false) {
     group_.wait(requests_, what_, may_nap);
     if (link_ != nullptr) std::exchange(link_, nullptr)->join();

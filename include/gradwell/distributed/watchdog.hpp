@@ -11,7 +11,7 @@
 
 namespace gradwell::detail::ranks {
 
-/// Its thread calls no library that could hang too.
+/// Its thread calls neither CUDA nor NCCL, which could hang too.
 class Watchdog {
   using Clock = std::chrono::steady_clock;
 
@@ -21,7 +21,7 @@ class Watchdog {
   };
 
  public:
-  /// A call, for its scope.
+  /// Marks a call as in progress, for as long as this object lives.
   class [[nodiscard]] Watched {
    public:
     Watched(Watchdog& owner, const char* name) : owner_(owner) {

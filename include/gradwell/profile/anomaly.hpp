@@ -16,7 +16,7 @@ namespace detail {
 /// From harmless to worst.
 enum class Anomaly : std::uint8_t { none, infinity, nan };
 
-/// By its bits, so that one function serves all four floating types.
+/// Classifies an element by its bits, so that one function serves all four floating types.
 inline Anomaly anomaly_at(const std::byte* element, DType dtype) {
   const auto judge = [element]<class Bits>(Bits infinity) {
     Bits bits = 0;
@@ -38,7 +38,7 @@ inline Anomaly worst_from(const View& view, const std::byte* first, int dim) {
   return worst;
 }
 
-/// It launches nothing, so no observer sees it.
+/// The worst anomaly in a tensor. It launches no op, so no observer sees it.
 inline Anomaly worst_in(const View& view) {
   if (view.numel == 0 || !is_floating(view.type().dtype)) return Anomaly::none;
   const Device device = view.backend().device();
@@ -54,17 +54,18 @@ inline std::string to_string(Anomaly anomaly) { return anomaly == Anomaly::nan ?
 
 }  // namespace detail
 
-/// In its scope, the first op on this thread to make a NaN or an infinity throws an Error that names it, forward or
-/// backward. It reads every operand, so it is slow. An infinity that is only passed on, as from a mask, is allowed.
+/// A scope guard that finds the source of a NaN or an infinity. While it lives, the first op on this thread to produce
+/// one, forward or backward, throws an Error that names the op. An infinity that an op only passes on, as from a mask,
+/// is allowed. It reads every operand, so it is slow, and compiled functions run eagerly under it.
 class DetectAnomaly final : private detail::Observer {
   [[nodiscard]] bool needs_each_op() const override { return true; }
 
   void around(const detail::Launch& launch) override {
     using namespace detail;
-    // A derivative is judged by its results, since it may mask out what it computes on the way.
+    // Check only a derivative's final results, since it may mask out non-finite intermediate values.
     if (this_thread.derivative_of != nullptr && *this_thread.derivative_of != '\0') return proceed(launch);
-    if (launch.is_transfer()) return proceed(launch);  // a transfer makes nothing, and may still be on its way
-    DType dtype = launch.output().type().dtype;        // of its numbers, which a formula on halves takes as floats
+    if (launch.is_transfer()) return proceed(launch);  // it computes nothing, and may still be in flight
+    DType dtype = launch.output().type().dtype;        // of scalar operands; float32 for a formula on a half type
     if (is_half(dtype) && launch.op->kind == OpKind::formula) dtype = DType::float32;
     Anomaly given = Anomaly::none;
     Anomaly asked_for = Anomaly::none;

@@ -1,4 +1,4 @@
-// The arithmetic and the memory traffic that a launch stands for, going by its OpDef and its operands' shapes.
+// Estimates a launch's floating-point operations and memory traffic from its OpDef and its operands' shapes.
 #pragma once
 
 #include <algorithm>

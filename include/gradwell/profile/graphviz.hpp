@@ -12,8 +12,10 @@
 
 namespace gradwell {
 
-/// The ops and leaves that `outputs` came from, with arrows in the forward direction. `names` labels leaves, and is
-/// usually `model.named_parameters()`. Draw it with `dot -Tsvg`.
+/// The autograd graph as Graphviz text: the ops and leaves that `outputs` came from, with arrows in the forward
+/// direction. Draw it with `dot -Tsvg`.
+/// @param names  Labels for the leaves, usually `model.named_parameters()`.
+/// @throws Error if an output does not require grad.
 inline std::string to_dot(const TensorList& outputs, const StateDict& names = {}) {
   using namespace detail;
   const auto label = [](const std::string& name, const Shape& shape) {

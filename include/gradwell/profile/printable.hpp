@@ -30,7 +30,7 @@ inline std::string printable(std::string_view text, std::string_view kept = "") 
   return shown;
 }
 
-/// `text` is UTF-8.
+/// The number of code points in UTF-8 text.
 inline std::size_t count_characters(std::string_view text) {
   std::size_t count = 0;
   for (const char byte : text) count += (static_cast<unsigned char>(byte) & 0xC0U) != 0x80 ? 1 : 0;

@@ -17,16 +17,19 @@
 
 namespace gradwell {
 
+/// Options of `Profiler`.
 struct ProfilerOptions {
   std::size_t max_trace_events = 200'000;  ///< later launches count in the totals, but are not in the trace
 };
 
-/// Records from its construction until `stop()`, or the first look at its results. Use it on the thread that made it.
+/// Times the ops that one thread launches, on any device. It records from its construction until `stop()`, which
+/// `ops()`, `table()` and `chrome_trace()` also call. Use it on the thread that made it.
 class Profiler final : private detail::Observer {
  public:
+  /// Starts recording.
   explicit Profiler(const ProfilerOptions& options = {}) : options_(options) {}
 
-  /// Waits for the GPUs.
+  /// Stops recording, and waits for the recorded GPU launches to finish. Later calls do nothing.
   void stop() {
     if (std::exchange(is_stopped_, true)) return;
     detach();
@@ -34,10 +37,12 @@ class Profiler final : private detail::Observer {
     results_.seconds = now();
   }
 
-  /// The slowest first.
+  /// Stops recording, and returns the totals for each op, phase and device, the longest total time first.
   [[nodiscard]] std::vector<OpProfile> ops() { return results().slowest_first(); }
+  /// Stops recording, and formats `ops()` as a text table.
+  /// @param row_limit  The most rows to show.
   [[nodiscard]] std::string table(std::size_t row_limit = 30) { return results().table(row_limit); }
-  /// JSON, which Perfetto and chrome://tracing open.
+  /// Stops recording, and returns the timeline as JSON for Perfetto or chrome://tracing.
   [[nodiscard]] std::string chrome_trace() { return results().chrome_trace(); }
 
  private:
@@ -51,7 +56,8 @@ class Profiler final : private detail::Observer {
     Mark begin, end;
   };
 
-  /// A GPU's times count from the end of its last settled launch, since CUDA gives them as floats.
+  /// The end of a GPU's last timed launch. The next is timed from there, since CUDA gives elapsed times as floats,
+  /// which lose precision over a long interval.
   struct GpuClock {
     Device device;
     Mark mark;
@@ -85,7 +91,8 @@ class Profiler final : private detail::Observer {
     if (pending_.size() >= most_pending) settle(most_pending / 2);
   }
 
-  /// A derivative is one call of its op, however many launches it takes.
+  /// Adds a launch to its row's totals, and returns the row. A derivative counts as one call, however many launches it
+  /// takes.
   std::size_t count(const detail::Launch& launch, Device device) {
     const char* const derivative = detail::this_thread.derivative_of;
     const bool is_part = derivative != nullptr && *derivative != '\0';
@@ -109,6 +116,7 @@ class Profiler final : private detail::Observer {
     if (results_.spans.size() < options_.max_trace_events) results_.spans.push_back(span);
   }
 
+  /// Waits for the oldest `count` pending launches, and adds their times to the results.
   void settle(std::size_t count) {
     std::vector<Pending> oldest(std::make_move_iterator(pending_.begin()),
                                 std::make_move_iterator(pending_.begin() + count));
@@ -138,9 +146,11 @@ class Profiler final : private detail::Observer {
   bool is_stopped_ = false;
 };
 
-/// Names its scope in a profiler's trace. The profiler must outlive it.
+/// A scope guard that shows its lifetime as a named region in a profiler's `chrome_trace()`.
 class ProfileRegion {
  public:
+  /// Opens the region. `profiler` must outlive it. Nothing is recorded if the profiler has stopped, or already has
+  /// `max_trace_events` regions.
   ProfileRegion(Profiler& profiler, std::string name) : profiler_(profiler), place_(profiler.results_.regions.size()) {
     if (!profiler.is_stopped_ && place_ < profiler.options_.max_trace_events)
       profiler.results_.regions.push_back({std::move(name), profiler.now(), -1});

@@ -14,13 +14,13 @@ namespace gradwell {
 
 /// The totals of one op, in one phase, on one device.
 struct OpProfile {
-  std::string op;
-  std::string phase;  ///< "forward", "backward", or "update" for an optimizer
-  Device device;
-  std::int64_t calls = 0;
-  double seconds = 0;
-  double flops = 0;
-  double bytes = 0;
+  std::string op;          ///< the name of the op or user kernel
+  std::string phase;       ///< "forward", "backward", or "update" for an optimizer
+  Device device;           ///< where it ran
+  std::int64_t calls = 0;  ///< launches; a derivative counts as one, however many launches it takes
+  double seconds = 0;      ///< total time of all calls
+  double flops = 0;        ///< estimated total of floating-point operations (a count, not a rate)
+  double bytes = 0;        ///< estimated total of bytes read and written
 };
 
 namespace detail {

@@ -23,7 +23,7 @@ namespace detail {
 template <class Model>
 using OutputOf = decltype(compiler::invoke_function(std::declval<Model&>(), std::declval<const Tensor<float>&>()));
 
-/// Refers to a named module, or to anything else that cannot be copied, and owns the rest.
+/// Wraps a model as a function. An lvalue module or non-copyable lvalue is held by reference; anything else is owned.
 template <class Input, class Output, class Model>
 std::function<Output(const Input&)> hold_model(Model&& model) {
   using Plain = std::decay_t<Model>;
@@ -39,15 +39,20 @@ std::function<Output(const Input&)> hold_model(Model&& model) {
 
 }  // namespace detail
 
-/// Gathers requests from many threads into one call of a model, which runs on the batcher's thread, in eval mode and
-/// with grad mode off. `Output` is a tensor, or a tuple or plain struct of them, each with a row for each sample.
+/// Gathers requests from many threads into batches for a model. The model runs on the batcher's own thread, with grad
+/// mode off and by default in eval mode. Destruction answers the waiting requests first.
+/// @tparam Input   The type of tensor that the model takes.
+/// @tparam Output  A tensor, or a tuple or plain struct of tensors, each with one row per sample.
 template <class Input = Tensor<float>, class Output = Tensor<float>>
 class Batcher {
  public:
-  /// Runs on the batcher's thread. If there is an error, the output is empty. It must not throw.
+  /// Receives a request's output, or an error and an empty output. It runs on the batcher's thread, and must not throw.
   using Callback = std::function<void(Output, const std::exception_ptr&)>;
 
-  /// It keeps a copy of a callable, and refers to a named module, which must outlive it.
+  /// Starts the batcher's thread.
+  /// @param model  A module or callable from `[batch, ...]` to `Output`. It is copied or moved, except that an lvalue
+  ///   module or non-copyable lvalue is held by reference, and must outlive the batcher.
+  /// @throws Error if an option is out of range.
   template <class Model>
   requires(!std::same_as<std::decay_t<Model>, Batcher>) explicit Batcher(Model&& model,
                                                                          const BatcherOptions& options = {})
@@ -62,17 +67,26 @@ class Batcher {
     if (worker_) end_work();
   }
 
-  /// One sample, with no batch dimension. It waits for the answer, and throws what the model throws for it.
+  /// Submits one sample and waits for its output. Neither has a batch dimension.
+  /// @throws What `submit` throws, and what the model throws for this sample. Error if the batcher's own model or
+  ///   callback calls it.
   Output operator()(const Input& sample) {
     check_thread();
     return submit(sample).get();
   }
 
-  /// The same without waiting. The sample is copied, so it may be changed at once.
+  /// Queues one sample, which has no batch dimension. It is copied, so the caller may change it at once.
+  /// @return A future of the output, with no batch dimension, or of the model's exception.
+  /// @throws QueueFullError if the queue is full. Error if the batcher is closed.
   std::future<Output> submit(const Input& sample) { return promise(copy_of(sample).unsqueeze(0), true); }
 
-  /// Several samples, along the first dimension. More than a batch take several calls, in turn with other requests.
+  /// Queues a copy of several samples. A request that exceeds a batch runs in parts, alternating with other requests.
+  /// @param samples  `[n, ...]`, with `n` of 1 or more.
+  /// @return A future of the output, with `n` rows, or of the model's exception.
+  /// @throws QueueFullError if the queue is full. Error if there are no samples, or the batcher is closed.
   std::future<Output> submit_batch(const Input& samples) { return promise(copy_of(samples), false); }
+  /// Like the overload above, but passes the output or the error to `callback`, which must not be empty.
+  /// @return An id for `cancel`.
   RequestId submit_batch(const Input& samples, Callback callback) {
     return push(copy_of(samples), std::move(callback));
   }
@@ -81,19 +95,22 @@ class Batcher {
   /// `CancelledError`; otherwise it gets its answer as usual.
   void cancel(RequestId request) { queue().cancel(request); }
 
-  /// From now on, no request waits for its batch to fill: for when few more will come.
+  /// From now on, runs requests without waiting for a batch to fill. Use it when few more will come, as at shutdown.
   void stop_waiting() {
     if (!process_.is_inherited()) worker_->queue.hurry(/*closes=*/false);
   }
 
-  /// Answers what is waiting, and refuses anything more.
+  /// Refuses further requests, and returns once the waiting ones are answered.
+  /// @throws Error if the batcher's own model or callback calls it.
   void close() {
     check_thread();
-    (void)queue();  // which a child of fork lacks
+    (void)queue();  // throws in a forked child, which lacks the thread
     end_work();
   }
 
+  /// A snapshot of the counters.
   [[nodiscard]] BatcherStats stats() const { return queue().stats(); }
+  /// The options that it was made with.
   [[nodiscard]] const BatcherOptions& options() const { return queue().options(); }
 
  private:
@@ -162,7 +179,7 @@ class Batcher {
         request.answer(nullptr, std::make_exception_ptr(CancelledError("Batcher: the request was cancelled")));
       if (turn.large != nullptr) run_part(*turn.large, turn.first, turn.count);
       if (turn.batch.size() > 1 && answer_together(turn.batch)) continue;
-      // Also after an error, so that a bad request harms no other.
+      // A single request runs alone. So does each request of a failed batch, so that a bad one fails no other.
       for (const Request& request : turn.batch) answer_alone(request);
     }
   }
@@ -186,7 +203,7 @@ class Batcher {
     return true;
   }
 
-  /// Outputs are copied at once, here and below, since a model may write its next one to the same tensor.
+  /// Like the other paths, this copies the outputs at once, since a model may reuse its output tensor at the next call.
   void answer_alone(const Request& request) {
     Output output{};
     std::exception_ptr error;
@@ -199,7 +216,7 @@ class Batcher {
     request.answer(&output, error);
   }
 
-  /// Answers a large request after its last part, or its first error.
+  /// Runs `count` rows of a large request. Answers the request after its last part, or at its first error.
   void run_part(Request& request, std::int64_t first, std::int64_t count) {
     const bool is_last = first + count == request.rows.size(0);
     Output output{};
@@ -235,6 +252,7 @@ class Batcher {
   std::unique_ptr<Worker> worker_;
 };
 
+/// Deduces a batcher that takes `Tensor<float>`, and gives what the model returns for it.
 template <class Model>
 Batcher(Model&&, const BatcherOptions& = {}) -> Batcher<Tensor<float>, detail::OutputOf<Model>>;
 

@@ -1,4 +1,4 @@
-// Requests that wait for a model, and the rule for whose turn it is.
+// The queue of requests that wait for a model, and its scheduling policy.
 //
 // Small requests are joined into batches. A large one, which exceeds a batch or max_queue, runs one part at a time.
 // Each kind has its own queue and limit, and the two take turns, so that a large request neither starves a small one
@@ -15,30 +15,35 @@
 #include <mutex>
 #include <vector>
 
-#include "gradwell/tensor/handle.hpp"
+#include "gradwell/tensor/tensor.hpp"
 
 namespace gradwell {
 
+/// Options of `Batcher`.
 struct BatcherOptions {
-  std::int64_t max_batch_size = 64;
-  /// How long a request waits for others to fill its batch. With 0, a batch is whatever came while the model was busy.
+  std::int64_t max_batch_size = 64;  ///< the most samples in one call of the model; 1 or more
+  /// How long a request waits for others to fill its batch, from 0 to a day. With 0, a batch is whatever arrived while
+  /// the model was busy.
   std::chrono::microseconds max_wait{200};
-  std::int64_t max_queue = 1024;  ///< samples that may wait; large requests are counted apart
-  /// Every module that the model calls acts as in eval mode, and keeps its own mode for other threads. With false, each
-  /// acts as it is set, as Monte Carlo dropout needs.
+  /// The most samples that may wait; 1 or more. Requests larger than this or `max_batch_size` have a separate allowance
+  /// of the same size, against which the two largest do not count.
+  std::int64_t max_queue = 1024;
+  /// Runs every module that the model calls as in eval mode, without changing its mode for other threads. With false,
+  /// each module uses its own mode, as Monte Carlo dropout needs.
   bool eval_mode = true;
 };
 
+/// The counters that `Batcher::stats` returns.
 struct BatcherStats {
-  std::int64_t samples = 0;  ///< that have gone to the model
-  std::int64_t batches = 0;
-  std::int64_t waiting = 0;
+  std::int64_t samples = 0;  ///< samples sent to the model so far
+  std::int64_t batches = 0;  ///< batches sent to the model so far
+  std::int64_t waiting = 0;  ///< samples in the queue now
 };
 
-/// Names a request to `Batcher::cancel`.
+/// Identifies a request, for `Batcher::cancel`.
 enum class RequestId : std::uint64_t {};
 
-/// The request was not taken, and may be sent again.
+/// Thrown when a batcher's queue has no room for a request. The request was not queued, and may be sent again.
 class GRADWELL_SHARED QueueFullError : public Error {
  public:
   using Error::Error;
@@ -58,12 +63,12 @@ class RequestQueue {
 
   struct Request {
     AnyTensor rows;
-    /// Takes the output, of the batcher's own type, or else an error.
+    /// Receives a pointer to the batcher's `Output`, or an error.
     std::function<void(void*, const std::exception_ptr&)> answer;
     Clock::time_point arrival = Clock::now();
     RequestId id = {};
-    std::int64_t rows_left = rows.size(0);           ///< that have not gone to the model
-    std::vector<std::vector<AnyTensor>> parts = {};  ///< of each output tensor, so far
+    std::int64_t rows_left = rows.size(0);           ///< rows not yet sent to the model
+    std::vector<std::vector<AnyTensor>> parts = {};  ///< for each output tensor, its parts so far
   };
   using Requests = std::list<Request>;
 
@@ -72,7 +77,7 @@ class RequestQueue {
     Requests cancelled = {};
     Requests batch = {};
     Request* large = nullptr;  ///< stays in the queue, until `end_part`
-    std::int64_t first = 0;    ///< the rows of its part
+    std::int64_t first = 0;    ///< the first of the `count` rows of `large` to run
     std::int64_t count = 0;
 
     [[nodiscard]] bool empty() const { return cancelled.empty() && batch.empty() && large == nullptr; }
@@ -119,7 +124,7 @@ class RequestQueue {
     return id;
   }
 
-  /// Frees the request's place at once. It does nothing if all its rows have gone to the model.
+  /// Frees the request's place in the queue at once. Does nothing if all its rows have been sent to the model.
   void cancel(RequestId id) {
     const auto has_id = [id](const Request& request) { return request.id == id; };
     const std::lock_guard lock(mutex_);
@@ -149,7 +154,8 @@ class RequestQueue {
     return turn;
   }
 
-  /// After a large request's turn. If it `is_over`, this hands it over, even if it was cancelled meanwhile.
+  /// Call it after running a part of a large request. If `is_over`, removes and returns the request, even if it was
+  /// cancelled meanwhile. Otherwise the request goes to the back of its queue, unless it was cancelled.
   Requests end_part(const Request& request, bool is_over) {
     const std::lock_guard lock(mutex_);
     const bool is_cancelled = large_.empty() || &large_.front() != &request;
@@ -177,7 +183,7 @@ class RequestQueue {
 
   [[nodiscard]] bool is_due() const { return is_hurried_ || small_rows_ >= full_batch() || !large_.empty(); }
 
-  /// The two largest do not count, so that a request of any size can run while the next one waits.
+  /// The two largest requests do not count against the limit, so that one of any size can run while the next waits.
   [[nodiscard]] bool has_room_for_large(std::int64_t rows) const {
     std::int64_t total = rows;
     std::int64_t largest = rows;
@@ -190,7 +196,7 @@ class RequestQueue {
     return total - largest - second <= options_.max_queue;
   }
 
-  /// The oldest small request, and the later ones like it that fit.
+  /// Takes the oldest small request, and the later ones with the same sample shape and device that fit in the batch.
   void take_batch(Turn& turn) {
     Requests& batch = turn.batch;
     std::int64_t rows = 0;
@@ -233,7 +239,7 @@ class RequestQueue {
   std::int64_t samples_ = 0;
   std::int64_t batches_ = 0;
   std::uint64_t last_id_ = 0;
-  bool was_large_ = true;  // the last turn
+  bool was_large_ = true;  // whether the last turn went to a large request
   bool is_hurried_ = false;
   bool is_closed_ = false;
 };

@@ -1,4 +1,4 @@
-// Joins requests' rows into a batch, and cuts its outputs apart, whatever their types. Grad mode is off.
+// Concatenates requests into a batch and splits its outputs, for any element type. Grad mode must be off.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ inline AnyTensor view_of_only_row(const AnyTensor& tensor) {
   return alias(make_view("Batcher", view_of(tensor).storage, layout));
 }
 
-/// Always a new tensor.
+/// Concatenates along dimension 0. The result is a new tensor, even for a single part.
 inline AnyTensor join_rows(std::span<const AnyTensor> parts) {
   const View& like = view_of(parts[0]);
   Shape sizes = like.sizes;
