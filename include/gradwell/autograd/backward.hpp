@@ -10,11 +10,12 @@
 
 namespace gradwell {
 
+/// Options of `grad`.
 struct GradOptions {
   /// The gradient with respect to each output. Needed unless the outputs are scalars.
   TensorList grad_outputs = {};
-  bool retain_graph = false;
-  bool create_graph = false;  ///< implies retain_graph
+  bool retain_graph = false;  ///< keeps the saved tensors, so that the graph can be differentiated again
+  bool create_graph = false;  ///< records the pass itself, for higher derivatives; implies `retain_graph`
   bool allow_unused = false;  ///< an input that the outputs do not depend on gives an undefined tensor
 };
 
@@ -36,7 +37,7 @@ inline void check_gradient_fits(const char* op, const AnyTensor& gradient, const
   check_same_device(op, view_of(gradient), view_of(tensor));
 }
 
-/// `given`, or 1 for a scalar.
+/// The gradient that starts a pass: `given` if it is defined, and otherwise 1, which needs a one-element output.
 inline AnyTensor root_gradient(const char* op, const AnyTensor& output, const AnyTensor& given) {
   if (given.defined()) {
     check_gradient_fits(op, given, output);
@@ -60,7 +61,10 @@ GRADWELL_FUNCTION void backward_method(Method /*tag*/, const AnyTensor& output, 
 
 }  // namespace detail
 
-/// The gradient of the outputs' sum with respect to each input. No `grad()` changes.
+/// The gradient of the sum of the outputs with respect to each input. Unlike `backward`, it changes no `grad()`.
+/// @return One gradient for each input, in that input's shape.
+/// @throws Error if an output or an input does not require grad, if an output has several elements but no entry in
+/// `grad_outputs`, or if the outputs do not depend on an input and `allow_unused` is not set.
 GRADWELL_FUNCTION std::vector<AnyTensor> grad(const TensorList& outputs, const TensorList& inputs,
                                               const GradOptions& options = {}) {
   using namespace detail;
@@ -104,7 +108,8 @@ Tensor<U> grad(const Tensor<T>& output, const Tensor<U>& input, const GradOption
   return detail::typed<U>(grad(TensorList{output}, TensorList{input}, options)[0]);
 }
 
-/// For several inputs of the output's type.
+/// The gradients of one output with respect to several inputs.
+/// @throws Error if an input's element type is not the output's.
 template <detail::Scalar T>
 std::vector<Tensor<T>> grad(const Tensor<T>& output, const TensorList& inputs, const GradOptions& options = {}) {
   for (const AnyTensor& input : inputs) (void)input.as<T>();

@@ -1,7 +1,7 @@
 // The backward pass.
 //
-// It first finds and checks every node that it will run, and touches no leaf until all have run, so a derivative that
-// fails changes no gradient. All its state is its own, and it uses loops, never recursion.
+// It finds and checks every node before running any, and updates no leaf until all have run, so a derivative that
+// throws changes no gradient. Each pass keeps its own state, and traverses the graph without recursion.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +28,7 @@ inline bool is_exclusive(const AnyTensor& tensor) {
          storage.count() == core.view.numel && (core.view.contiguous || is_dense(core.view));
 }
 
-/// If the tensor is exclusive, makes it an ordinary one that is no view.
+/// If the tensor is exclusive, detaches it from its base and its history, and returns true.
 inline bool take_if_exclusive(const AnyTensor& tensor) {
   if (!is_exclusive(tensor)) return false;
   core_of(tensor).base = {};
@@ -53,7 +53,7 @@ class BackwardPass {
     for (Vertex& vertex : vertices_) {
       if (vertex.node != nullptr) order_.push_back(&vertex);
     }
-    // A chain is found in order, and needs no sorting.
+    // A graph with no branches is discovered in order, and needs no sorting.
     const auto later = [](const Vertex* a, const Vertex* b) { return a->node->number > b->node->number; };
     // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): by number, not address
     if (!std::is_sorted(order_.begin(), order_.end(), later)) {
@@ -73,7 +73,8 @@ class BackwardPass {
     }
     if (const WatchPass watch = watch_pass.load(std::memory_order_acquire)) start_watching(watch);
     run(root_gradients);
-    // Copies come before the first change. Only a sum that keeps its graph allocates later.
+    // Make every copy before changing any leaf, so that a failed allocation changes no gradient. After this, only
+    // accumulating into a gradient that keeps its graph allocates.
     for (const Vertex& vertex : vertices_) {
       if (vertex.wanted) prepare_for_leaf(*vertex.leaf, gradients_[vertex.first_slot]);
     }
@@ -104,8 +105,8 @@ class BackwardPass {
     std::size_t first_slot;        // in gradients_: one for each output
     std::size_t first_target = 0;  // in targets_: the vertex of each input
     bool wanted = false;           // its own gradient is a result
-    bool runs = false;             // a wanted vertex lies beyond it
-    int awaited = 0;               // for a watched leaf: the edges that are still to bring it a gradient
+    bool runs = false;             // it must run, because its gradients flow to a wanted vertex
+    int awaited = 0;               // for a leaf that the PassWatcher wants: how many gradients are still to arrive
   };
 
   [[gnu::cold]] static void check_can_replay(const Node& node) {
@@ -245,7 +246,7 @@ class BackwardPass {
         total.defined() ? type.add(total, gradient, !is_grad_enabled() && is_exclusive(total)) : std::move(gradient);
   }
 
-  /// A leaf's first gradient becomes its `grad`, so it must be nobody else's, and laid out like the leaf.
+  /// A leaf's first gradient becomes its `grad`, so copy it unless it is exclusive and has the leaf's memory layout.
   static void prepare_for_leaf(TensorCore& leaf, AnyTensor& gradient) {
     if (!gradient.defined()) return;
     const View& view = view_of(gradient);

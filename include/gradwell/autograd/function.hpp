@@ -34,14 +34,17 @@ namespace detail {
 class FunctionNode;
 }
 
-/// Carries what a function's `forward` leaves for its `backward`.
+/// Passes tensors and other values from a custom `Function`'s `forward` to its `backward`.
 class Context {
  public:
-  /// Backward throws if one of these has changed in place. Inputs and outputs keep their history, for higher orders.
+  /// Saves tensors for `backward` to read with `saved`. The backward pass throws if one was changed in place since.
+  /// Saved inputs and outputs keep their history, so higher derivatives work.
   void save_for_backward(const TensorList& tensors) {
     for (const AnyTensor& tensor : tensors) to_save_.push_back(tensor);
   }
 
+  /// The tensor at position `index` among those given to `save_for_backward`.
+  /// @throws Error outside `backward`, if `index` is out of range, or if the tensor does not hold `T`.
   template <class T>
   [[nodiscard]] Tensor<T> saved(std::size_t index) const {
     if (pass_ == nullptr) detail::fail({"Context::saved: saved tensors can be read only in backward"});
@@ -50,7 +53,9 @@ class Context {
     return pass_->saved(index).as<T>();
   }
 
-  /// Counts only the tensors among the arguments.
+  /// Whether an input needs a gradient.
+  /// @param index  The input's position among the tensors passed to `apply`. Other arguments are not counted.
+  /// @throws Error if `index` is out of range.
   [[nodiscard]] bool needs_input_grad(std::size_t index) const {
     if (index >= requires_grad_.size()) {
       detail::fail({"Context::needs_input_grad: there is no tensor ", index, ": forward took ", requires_grad_.size()});
@@ -58,7 +63,7 @@ class Context {
     return pass_ != nullptr ? pass_->needs(index) : requires_grad_[index];
   }
 
-  /// For values that are not tensors.
+  /// Values other than tensors that `forward` keeps for `backward`.
   std::map<std::string, std::any> saved_data;
 
  private:
@@ -87,7 +92,8 @@ class FunctionNode : public Node {
   void add_output(AnyTensor& tensor) {
     if (!tensor.defined()) fail({name, "::forward returned an undefined tensor"});
     AnyTensor own = alias(view_of(tensor));
-    // A write to an output that shares memory with an input or another output would pass the other's history by.
+    // Copy an output that aliases an input or another output: a later write to it would change the other tensor without
+    // updating that tensor's history.
     const auto shares = [&](const AnyTensor& other) {
       return other.defined() && may_share_memory(view_of(other), view_of(own));
     };
@@ -104,7 +110,7 @@ class FunctionNode : public Node {
     tensor = std::move(own);
   }
 
-  /// Puts the node on the tape, if any input calls for it.
+  /// Puts the node on the tape, if any input requires grad.
   void finish() {
     const std::vector<AnyTensor> arguments = std::exchange(arguments_, {});
     const std::vector<AnyTensor> results = std::exchange(results_, {});
@@ -153,7 +159,7 @@ class FunctionNode : public Node {
     return context;
   }
 
-  /// Zeros for an output that the result did not depend on.
+  /// The gradient to pass to the user's `backward` for one output: zeros if none arrived.
   [[nodiscard]] AnyTensor output_gradient(const Backward& pass, std::size_t index) const {
     const Kind& kind = output_kinds_[index];
     AnyTensor gradient = allocate(name, *kind.type, kind.shape, *kind.backend);
@@ -221,16 +227,31 @@ class TypedFunctionNode final : public FunctionNode {
   }
 };
 
+// A struct, so that `forward` is looked up at the call: `Definition` is incomplete when its base is instantiated.
+template <class Definition, class... Arguments>
+struct ForwardResultOf {
+  using Type = decltype(Definition::forward(std::declval<Context&>(), std::declval<const Arguments&>()...));
+};
+
+template <class Definition, class... Arguments>
+using ForwardResult = std::remove_cvref_t<typename ForwardResultOf<Definition, Arguments...>::Type>;
+
 }  // namespace detail
 
-/// `Definition::forward(context, arguments...)` runs with recording off, and returns a tensor, or a tuple, array or
-/// vector of them. `Definition::backward(context, gradients)` takes the same type, and returns one gradient for each
-/// tensor among the arguments, in any of those forms; an undefined one means none.
+/// The base of a custom differentiable function: `struct Cube : Function<Cube>`, with two static methods.
+///
+/// `Definition::forward(context, arguments...)` runs with grad mode off, and returns a tensor, or a tuple, array or
+/// vector of them. `Definition::backward(context, gradients)` takes that same type, and returns one gradient for each
+/// tensor among the arguments, in any of those forms. An undefined tensor means no gradient.
 template <class Definition>
 struct Function {
+  /// Calls `Definition::forward`, and records the call on the tape if a tensor among the arguments requires grad.
+  /// @return What `forward` returns. An output that shares memory with an input or another output is copied.
+  /// @throws Error if `forward` returns an undefined tensor, if it changes an input in place while the call is
+  /// recorded, or if a tensor that requires grad is passed inside a struct.
   template <class... Arguments>
-  static auto apply(const Arguments&... arguments) {
-    using Result = std::remove_cvref_t<decltype(Definition::forward(std::declval<Context&>(), arguments...))>;
+  static detail::ForwardResult<Definition, Arguments...> apply(const Arguments&... arguments) {
+    using Result = detail::ForwardResult<Definition, Arguments...>;
     static const std::string& name = *new std::string(detail::type_name(typeid(Definition)));
     auto* node = new detail::TypedFunctionNode<Definition, Result>(name.c_str());
     const detail::Ref<detail::GraphObject> owner(node);

@@ -16,7 +16,8 @@ GRADWELL_FUNCTION void requires_grad_method(Method /*tag*/, const AnyTensor& ten
     if (!tensor.is_leaf()) fail({"requires_grad_: this tensor is the result of an op, not a leaf: use detach()"});
     core.set_trainable(requires_grad);
   }
-  if (core.is_frozen == requires_grad) core.is_frozen = !requires_grad;  // no write otherwise: threads may share it
+  // Write only on a change: threads may share the tensor.
+  if (core.is_frozen == requires_grad) core.is_frozen = !requires_grad;
 }
 
 inline AnyTensor grad_method(Method /*tag*/, const AnyTensor& tensor) { return grad_of(core_of(tensor)); }
@@ -26,7 +27,7 @@ GRADWELL_FUNCTION void set_grad_method(Method /*tag*/, const AnyTensor& tensor, 
   if (gradient.defined()) {
     check_gradient_fits("set_grad", gradient, tensor);
     if (gradient.is_same(tensor)) fail({"set_grad: a tensor cannot be its own gradient"});
-    // Backward adds into it, which an expanded tensor cannot take.
+    // Backward accumulates into the gradient in place, which an expanded tensor does not allow, so copy one.
     replacement = Ref<TensorCore>::share(core_of(overlaps_itself(view_of(gradient)) ? clone_of(gradient) : gradient));
   }
   TensorCore& core = core_of(tensor);

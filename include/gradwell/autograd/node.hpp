@@ -29,9 +29,9 @@ struct Edge {
   [[nodiscard]] const void* key() const { return leaf ? static_cast<const void*>(leaf.get()) : producer.get(); }
 };
 
-/// A tensor that a derivative needs. Unless it is a leaf, it is kept without its history, which could lead back to
-/// the node that holds it and so never be freed. If it is one of the node's inputs or outputs, that history is restored
-/// on demand.
+/// A tensor saved for a derivative. Unless it is a leaf, it is stored without its history, which could point back to
+/// the node that holds it and form a reference cycle. If it is one of the node's inputs or outputs, that history is
+/// restored on demand.
 struct SavedTensor {
   AnyTensor values;
   std::uint64_t version = 0;
@@ -79,11 +79,14 @@ class Node : public GraphObject {
   }
 
   const char* name;
-  /// Greater than that of every node it depends on, so falling order is a valid order for backward.
+  /// A sequence number, greater than that of every node it depends on. Backward runs nodes in descending order.
   std::uint64_t number = 0;
-  bool saves_number = false;  ///< PyTorch saves a factor as a tensor, and so refuses a second pass
+  /// Counts as saving a tensor: PyTorch saves a scalar operand as one, and so refuses a second pass.
+  bool saves_number = false;
   bool released = false;
-  bool is_compiled = false;  ///< it stands for history across the edge of a compiled function, which no pass can follow
+  /// A placeholder for history that crosses the boundary of a compiled function. A backward pass that reaches it
+  /// throws.
+  bool is_compiled = false;
   BoundedList<Edge, 2> inputs;
   BoundedList<SavedTensor, 2> saved;
   BoundedList<Shape, 1> output_shapes;
@@ -96,7 +99,7 @@ inline const Shape& Edge::shape() const {
   return leaf ? leaf->view.sizes : node()->output_shapes[static_cast<std::size_t>(output_index)];
 }
 
-/// A tensor that shows the values of `values` and has the history `edge`.
+/// An alias of `values` whose history is `edge`.
 inline AnyTensor with_history(const AnyTensor& values, const Edge& edge) {
   if (edge.leaf) return AnyTensor(edge.leaf);
   AnyTensor tensor = alias(view_of(values));
@@ -105,7 +108,8 @@ inline AnyTensor with_history(const AnyTensor& values, const Edge& edge) {
   return tensor;
 }
 
-/// One node's turn in a backward pass.
+/// What a node's derivative works with: the gradients of its outputs, its saved tensors, and slots for the gradients of
+/// its inputs.
 class Backward {
  public:
   struct Input {
@@ -136,7 +140,7 @@ class Backward {
   }
 
   [[nodiscard]] bool needs(std::size_t input) const { return inputs_[input].needed; }
-  /// For an input that is needed.
+  /// Valid only if `needs(input)`.
   [[nodiscard]] const Shape& input_shape(std::size_t input) const { return node_.inputs[input].shape(); }
   /// The gradient may have the broadcast shape: the pass sums it down to the input's.
   void set(std::size_t input, AnyTensor gradient) { inputs_[input].gradient = std::move(gradient); }

@@ -16,15 +16,16 @@ class PassWatcher {
   virtual ~PassWatcher() = default;
 
   [[nodiscard]] virtual bool wants(const TensorCore& leaf) const = 0;
-  /// Once for each leaf that it wants. The gradient may be undefined.
+  /// Called once for each wanted leaf. The gradient may be undefined.
   virtual void take(const TensorCore& leaf, AnyTensor gradient) = 0;
-  /// Between two nodes.
+  /// Called after each node.
   virtual void make_progress() = 0;
-  /// After the last node, and before any other leaf has changed.
+  /// Called after the last node, before the gradient of any other leaf changes.
   virtual void finish() = 0;
 };
 
-/// Given the leaves that a pass will reach, and the numbers of its nodes in falling order. Null if it wants none.
+/// Creates the watcher for a pass, given the leaves that it will reach and its nodes' numbers in descending order.
+/// Returns null if it wants none of the leaves.
 using WatchPass = std::unique_ptr<PassWatcher> (*)(std::span<TensorCore* const> leaves,
                                                    std::span<const std::uint64_t> nodes);
 

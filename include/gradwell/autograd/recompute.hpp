@@ -1,5 +1,6 @@
-// Activation checkpointing. The function runs on the tape as usual, and then its nodes give up the tensors that it
-// made. The first of them that a backward pass reaches runs it again, and each takes its tensors from that run.
+// Activation checkpointing. The function is recorded on the tape as usual, and then its nodes drop the saved tensors
+// that it created. When a backward pass reaches the first of those nodes, the function runs again, and each node gets
+// its tensors back from that second run.
 #pragma once
 
 #include <algorithm>
@@ -20,13 +21,14 @@
 namespace gradwell {
 namespace detail {
 
-/// Sorts the storage that launches use into what they made, and what was there before.
+/// Observes launches, and separates the storages that they create from those that existed before.
 GRADWELL_LAZY class StorageWatch final : Observer {
  public:
   struct Earlier {
     AnyTensor whole;
     std::uint64_t version;
-    AnyTensor first_values = {};  ///< if it was written, as a generator and running statistics are
+    /// A copy from before the first write, if there was one (random generators, running statistics).
+    AnyTensor first_values = {};
   };
 
   [[nodiscard]] bool has_made(const AnyTensor& tensor) const { return made_.contains(view_of(tensor).storage.get()); }
@@ -85,7 +87,7 @@ GRADWELL_LAZY class Recomputation {
       Entry& entry = shared->entries_.emplace_back(Entry{node->name, node->saved.size()});
       for (std::size_t slot = 0; slot < node->saved.size(); ++slot) {
         AnyTensor& values = node->saved[slot].values;
-        // A leaf is the tensor that its gradient goes to, and no other can take its place.
+        // Keep leaves: the gradient goes to that very tensor, so a recomputed one could not replace it.
         if (!values.defined() || !watch.has_made(values) || core_of(values).is_trainable_leaf) continue;
         if (view_of(values).storage->version() != node->saved[slot].version) continue;  // backward will report it
         entry.dropped.push_back({slot, sizes_of(values)});
@@ -116,7 +118,7 @@ GRADWELL_LAZY class Recomputation {
     std::vector<Dropped> dropped = {};
   };
 
-  /// Those that save anything, in the order in which they were made.
+  /// The nodes from `first_node` on that `outputs` depend on and that save tensors, in order of creation.
   static std::vector<Node*> nodes_behind(const std::vector<AnyTensor>& outputs, std::uint64_t first_node) {
     std::vector<Node*> nodes;
     PointerIndex seen;
@@ -145,7 +147,8 @@ GRADWELL_LAZY class Recomputation {
     }
   }
 
-  /// Looks for a tensor that took another's place. A constant that each run makes on the host has an equal twin.
+  /// Throws if the second run read a different tensor in place of one that the first run read. A constant that each run
+  /// builds on the host is allowed, and is recognized by its equal contents.
   void check_same_inputs(const std::vector<Earlier>& again) const {
     const auto only_in = [](const std::vector<Earlier>& these, const std::vector<Earlier>& others) {
       const auto is_equal = [](const View& a, const View& b) {
@@ -176,7 +179,8 @@ GRADWELL_LAZY class Recomputation {
     return a.numel == b.numel && a.type().dtype == b.type().dtype && &a.backend() == &b.backend();
   }
 
-  /// What the function writes outside itself starts as it did the first time, and ends as it is now.
+  /// Reruns the function. Outside state that it writes is rewound to its values before the first run, and restored to
+  /// its current values afterwards.
   std::vector<AnyTensor> run_on_first_values() const {
     std::vector<std::pair<AnyTensor, AnyTensor>> present;
     for (const auto& [whole, version, first_values] : earlier_) {
@@ -235,25 +239,37 @@ GRADWELL_LAZY class Recomputation {
   const HalfMath* autocast_ = current_autocast;
 };
 
-}  // namespace detail
-
-/// Calls `function(arguments...)`, and keeps none of the tensors that it makes for backward, which runs it again.
-/// It keeps copies of the arguments and the function, or a reference to a named function that cannot be copied, such as
-/// a module.
-template <class Function, class... Arguments>
-auto checkpoint(Function&& function, const Arguments&... arguments) {
-  using namespace detail;
-  using Plain = std::decay_t<Function>;
-  using Kept =
-      std::conditional_t<std::is_lvalue_reference_v<Function> && !std::is_copy_constructible_v<Plain>, Function, Plain>;
-  const auto invoke = [](auto& callable, const auto&... given) {
+struct InvokeOrCall {
+  auto operator()(auto& callable, const auto&... given) const {
     if constexpr (std::invocable<decltype(callable), decltype(given)...>) {
       return std::invoke(callable, given...);
     } else {
       return call(callable, given...);  // a module with only `forward`
     }
-  };
-  using Result = decltype(invoke(function, arguments...));
+  }
+};
+
+template <class Function, class... Arguments>
+using CheckpointResult = std::invoke_result_t<InvokeOrCall, Function&, const Arguments&...>;
+
+}  // namespace detail
+
+/// Activation checkpointing: calls `function(arguments...)` without keeping its intermediate tensors for backward,
+/// which calls it again to recompute them. This trades time for memory.
+///
+/// It keeps copies of the arguments and the function, or a reference to a named function that cannot be copied, such as
+/// a module.
+/// @param function  A callable or a module, which must run the same ops both times. Random draws repeat exactly.
+/// @return What `function` returns: a tensor, or tensors in a tuple or a container.
+/// @throws Error if `function` changes an argument in place. Backward throws if a tensor that it read has changed.
+template <class Function, class... Arguments>
+detail::CheckpointResult<Function, Arguments...> checkpoint(Function&& function, const Arguments&... arguments) {
+  using namespace detail;
+  using Plain = std::decay_t<Function>;
+  using Kept =
+      std::conditional_t<std::is_lvalue_reference_v<Function> && !std::is_copy_constructible_v<Plain>, Function, Plain>;
+  const InvokeOrCall invoke{};
+  using Result = CheckpointResult<Function, Arguments...>;
   static_assert(holds_tensors<Result>(),
                 "gradwell: a checkpointed function returns tensors, also in containers and tuples");
   if (!is_grad_enabled()) return invoke(function, arguments...);

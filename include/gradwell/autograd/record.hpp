@@ -37,7 +37,7 @@ bool needs_grad(const Inputs&... inputs) {
   return is_grad_enabled() && (MaybeTensor(inputs).requires_grad() || ...);
 }
 
-/// Saves `tensor` only if the gradient of `input`, which needs it, can be asked for.
+/// For a tensor that only the gradient of `input` needs: gives `tensor` if `input` requires grad, and otherwise none.
 inline MaybeTensor for_gradient_of(MaybeTensor input, MaybeTensor tensor) {
   return input.requires_grad() ? tensor : MaybeTensor{};
 }
@@ -93,7 +93,7 @@ GRADWELL_FUNCTION void link_node(Node* fresh, std::span<const MaybeTensor> outpu
   Node& node = *fresh;
   node.inputs.reserve(inputs.size());
   for (const MaybeTensor& input : inputs) node.inputs.push_back(input.core() ? edge_of(*input.core()) : Edge{});
-  // Only now, since finding an edge may have made a node.
+  // Number the node only now: `edge_of` may have created nodes, which need lower numbers.
   node.number = nodes_created.fetch_add(1, std::memory_order_relaxed);
 
   const auto position = [](std::span<const MaybeTensor> tensors, const TensorCore* core) {
@@ -121,7 +121,8 @@ GRADWELL_FUNCTION void link_node(Node* fresh, std::span<const MaybeTensor> outpu
   }
 }
 
-/// `derivative` takes a `Backward&`, and must not capture tensors: it gets them from `saved`, which is checked.
+/// Puts an op on the tape. `derivative` takes a `Backward&`. It must not capture tensors: list them in `saved`, where
+/// they are checked for in-place changes.
 template <class Derivative>
 Node& record(const char* op, MaybeTensor output, std::initializer_list<MaybeTensor> inputs,
              std::initializer_list<MaybeTensor> saved, const Derivative& derivative) {

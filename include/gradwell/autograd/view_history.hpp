@@ -90,7 +90,7 @@ GRADWELL_FUNCTION bool check_write(const char* op, const AnyTensor& target, Mayb
   return true;
 }
 
-/// Where a view lies in a tensor that is laid out like its base, but starts at offset 0.
+/// A view's position in its base, shifted so that the base starts at offset 0.
 struct Placement {
   Layout whole;
   Layout part;
@@ -100,7 +100,7 @@ struct Placement {
 
 inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source);
 
-/// A gradient for the whole: `gradient` in the part, and zero elsewhere.
+/// The base's gradient, given a view's: `gradient` at the view's elements, and zero elsewhere.
 GRADWELL_FUNCTION AnyTensor spread_gradient(const char* op, AnyTensor gradient, Placement placement) {
   const ElementOps& type = ops_of(gradient);
   Layout& part = placement.part;
@@ -125,8 +125,8 @@ inline void rebuild_view_node(TensorCore& view, TensorCore& base) {
   view.history = base.history;
 }
 
-/// Notes that all of `target` now holds `source`, or a constant. With `drops_old`, its old values get a zero
-/// gradient; without, `source` was computed from them, and carries their history.
+/// Records on the tape that `target` was overwritten with `source`, or with a constant. With `drops_old`, the old
+/// values get a zero gradient. Without it, `source` was computed from them, and their gradient flows through it.
 GRADWELL_FUNCTION void record_write(const char* op, const AnyTensor& target, MaybeTensor source, bool drops_old) {
   TensorCore& core = core_of(target);
   TensorCore* base = core.live_base();
@@ -162,7 +162,7 @@ inline AnyTensor copy_into(const AnyTensor& target, const AnyTensor& source) {
   return target;
 }
 
-/// Keeps the order in memory.
+/// A differentiable copy with the same memory order.
 GRADWELL_FUNCTION AnyTensor clone_of(const AnyTensor& source) {
   return copy_into(allocate_like("clone", view_of(source).type(), view_of(source)), source);
 }

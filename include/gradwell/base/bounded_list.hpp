@@ -9,7 +9,8 @@
 
 namespace gradwell::detail {
 
-/// A list whose room is set once. The first few items need no allocation, and no code is compiled for growing.
+/// A vector whose capacity is set once. Up to `inline_room` items need no allocation, and there is no growth code to
+/// compile.
 template <class T, std::size_t inline_room>
 class BoundedList {
  public:
@@ -22,14 +23,14 @@ class BoundedList {
     if (room_ > inline_room) free_object(items_, room_ * item_bytes);
   }
 
-  /// Once, before any item is added.
+  /// Sets the capacity. Call it at most once, before adding any item.
   void reserve(std::size_t room) {
     if (room <= inline_room) return;
     items_ = static_cast<T*>(allocate_object(room * item_bytes));
     room_ = room;
   }
 
-  /// There must be room.
+  /// The caller must have reserved enough capacity: it is not checked.
   T& push_back(T item) {
     T* added = new (items_ + size_) T(std::move(item));
     ++size_;

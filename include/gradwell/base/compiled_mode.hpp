@@ -1,7 +1,9 @@
-// The library's two modes, from one source.
+// Macros that let one source serve both the header-only and the precompiled build.
 //
-// Header-only, a program compiles what it uses. With GRADWELL_PRECOMPILED, it links the marked functions and the CPU
-// kernels from gradwell::precompiled instead. That library's src/functions.cpp defines GRADWELL_DEFINE_FUNCTIONS.
+// In the header-only build, a program compiles what it uses. With GRADWELL_PRECOMPILED, it links the marked functions
+// and the CPU kernels from gradwell::precompiled instead. That library's src/functions.cpp defines
+// GRADWELL_DEFINE_FUNCTIONS to emit them. Code compiled by nvcc is always header-only: its definitions are weak
+// symbols, so they do not clash with the library's.
 #pragma once
 
 #include "gradwell/base/config.hpp"
@@ -13,8 +15,9 @@
 #define GRADWELL_HEADER_ONLY 1
 #endif
 
-// GRADWELL_FUNCTION marks a function that is no template and is never inlined, and GRADWELL_MEMBER such a member.
-// GRADWELL_COMPILE_ONCE(f<AnyType>) follows a function template that is not overloaded.
+// GRADWELL_FUNCTION marks a non-template function that is never inlined, and GRADWELL_MEMBER such a member function.
+// GRADWELL_COMPILE_ONCE(f<AnyType>), placed after a function template, puts that instantiation in the precompiled
+// library. The template must not be overloaded.
 #if GRADWELL_HEADER_ONLY
 #define GRADWELL_FUNCTION [[gnu::noinline]] inline
 #define GRADWELL_MEMBER [[gnu::noinline]]
@@ -36,14 +39,14 @@
 #define GRADWELL_COMPILE_ONCE(...) extern template decltype(__VA_ARGS__) __VA_ARGS__
 #endif
 
-// Whether this file parses the CSV reader and nlohmann/json. CMake sets GRADWELL_IO_IN_HEADERS for the library's users
-// if it lacked a dependency to compile them into the library, whose own src/io.cpp sets it too.
+// Whether this translation unit includes the CSV reader and nlohmann/json. CMake sets GRADWELL_IO_IN_HEADERS for users
+// of the precompiled library if a missing dependency kept them out of it. The library's own src/io.cpp sets it too.
 #if GRADWELL_HEADER_ONLY || defined(GRADWELL_IO_IN_HEADERS)
 #define GRADWELL_IO_DEFINITIONS 1
 #else
 #define GRADWELL_IO_DEFINITIONS 0
 #endif
 
-// Compilers instantiate every template that an inline function names, even if nothing calls that function. This makes
-// a function or a class a template with nothing to choose, so that it costs only the programs that use it.
+// Compilers instantiate every template that an inline function names, even if nothing calls that function. This turns a
+// function or a class into a template with a dummy parameter, so that only programs that use it pay to compile it.
 #define GRADWELL_LAZY template <class = void>

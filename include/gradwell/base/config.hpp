@@ -1,4 +1,4 @@
-// What the library asks of the compiler.
+// Compiler requirements, and macros for the platform.
 #pragma once
 
 #if !defined(__GNUC__) && !defined(__clang__)
@@ -9,7 +9,7 @@
 #error "gradwell needs IEEE arithmetic: remove -ffast-math, -Ofast, -ffinite-math-only and -funsafe-math-optimizations"
 #endif
 
-// Marks state that exists once in a process, even when its shared libraries hide their symbols.
+// Marks state that must have one instance per process, even across shared libraries built with hidden visibility.
 #if defined(_WIN32)
 #define GRADWELL_SHARED
 #else

@@ -12,7 +12,7 @@
 
 #include "gradwell/base/half.hpp"
 
-// Each calls X(C++ type, DType enumerator, extra).
+// Lists of element types. Each macro expands X(C++ type, DType enumerator, extra) once per type.
 #define GRADWELL_FOR_FLOATS(X, extra) X(float, float32, extra) X(double, float64, extra)
 #define GRADWELL_FOR_HALVES(X, extra) X(gradwell::bfloat16, bfloat16, extra) X(gradwell::float16, float16, extra)
 #define GRADWELL_FOR_NUMBERS(X, extra) \
@@ -24,10 +24,21 @@
 
 namespace gradwell {
 
-/// An element type, as a value.
-enum class DType : std::uint8_t { float32, float64, bfloat16, float16, boolean, uint8, int8, int16, int32, int64 };
+/// A tensor's element type, as a run-time value.
+enum class DType : std::uint8_t {
+  float32,   ///< `float`
+  float64,   ///< `double`
+  bfloat16,  ///< `gradwell::bfloat16`
+  float16,   ///< `gradwell::float16`
+  boolean,   ///< `bool`
+  uint8,     ///< `std::uint8_t`
+  int8,      ///< `std::int8_t`
+  int16,     ///< `std::int16_t`
+  int32,     ///< `std::int32_t`
+  int64,     ///< `std::int64_t`
+};
 
-/// Stands in the place of an element type that is known only at run time: `AnyTensor` is `Tensor<AnyType>`.
+/// The placeholder for an element type that is known only at run time: `AnyTensor` is `Tensor<AnyType>`.
 struct AnyType {};
 
 /// PyTorch's name for the type, such as "float32".
@@ -83,7 +94,7 @@ constexpr bool is_half(DType dtype) { return dtype == DType::bfloat16 || dtype =
 template <class T>
 concept Untyped = std::same_as<T, AnyType>;
 
-// An op's body leaves out the branches that its element type rules out, and with them their kernels.
+// Ops test these with `if constexpr`, so branches that the element type rules out are not compiled, nor their kernels.
 template <class T>
 inline constexpr bool may_be_floating = Untyped<T> || Floating<T>;
 template <class T>
@@ -124,7 +135,8 @@ decltype(auto) visit(DType dtype, const Action& action) {
   __builtin_unreachable();
 }
 
-/// A cast with no undefined case: towards an integer, NaN gives 0 and the value saturates at 64 bits, then wraps.
+/// A cast with no undefined behaviour. When converting to an integer, NaN gives 0, and other values saturate to int64
+/// and then wrap to the target's width.
 template <class To, class From>
 constexpr To convert(From value) {
   if constexpr (std::same_as<To, From>) {
@@ -145,7 +157,7 @@ constexpr To convert(From value) {
   }
 }
 
-/// Whether `value`, less its fraction, lies in T's range.
+/// Whether `value`, truncated to an integer, lies in T's range. Always true for floating types and bool.
 template <class T, class S>
 constexpr bool fits(S value) {
   if constexpr (!std::integral<T> || std::same_as<T, bool>) {

@@ -19,7 +19,7 @@ class GRADWELL_SHARED Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Memory ran out, even after the pool gave back its cache.
+/// Thrown when memory runs out, even after the caching allocator has released its unused memory.
 class GRADWELL_SHARED OutOfMemoryError : public Error {
  public:
   using Error::Error;

@@ -6,22 +6,29 @@
 
 namespace gradwell {
 
+/// A 16-bit float with 8 exponent bits and 7 fraction bits: the range of `float`, with less precision. Arithmetic on it
+/// converts to `float`.
 struct bfloat16 {
-  std::uint16_t bits = 0;
+  std::uint16_t bits = 0;  ///< the raw encoding
 
   constexpr bfloat16() = default;
+  /// Rounds to the nearest value, with ties to even. A NaN stays a NaN.
   constexpr bfloat16(float value) {
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const bool is_nan = (wide & 0x7FFFFFFFU) > 0x7F800000U;  // rounding could turn a NaN into infinity
     bits = static_cast<std::uint16_t>(is_nan ? (wide >> 16) | 0x40U : (wide + 0x7FFFU + ((wide >> 16) & 1U)) >> 16);
   }
+  /// The exact value.
   constexpr operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 };
 
+/// An IEEE 754 half-precision float, with 5 exponent bits and 10 fraction bits. Its largest finite value is 65504.
+/// Arithmetic on it converts to `float`.
 struct float16 {
-  std::uint16_t bits = 0;
+  std::uint16_t bits = 0;  ///< the raw encoding
 
   constexpr float16() = default;
+  /// Rounds to the nearest value, with ties to even. Magnitudes of 65520 or more become infinite.
   constexpr float16(float value) {
     const auto wide = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = wide & 0x7FFFFFFFU;
@@ -38,6 +45,7 @@ struct float16 {
     }
     bits = static_cast<std::uint16_t>(narrow | ((wide >> 16) & 0x8000U));
   }
+  /// The exact value.
   constexpr operator float() const {
     const std::uint32_t magnitude = bits & 0x7FFFU;
     std::uint32_t wide = (magnitude << 13) + bias_gap;

@@ -20,7 +20,8 @@ namespace gradwell::detail {
 inline constexpr std::size_t huge_page = std::size_t{2} << 20;
 inline constexpr std::align_val_t cache_line{64};
 
-/// GRADWELL_NO_CACHE=1 gives every allocation to the system, so that memory checkers see overruns and stale uses.
+/// False if GRADWELL_NO_CACHE=1. Every allocation then goes straight to the system, so that memory checkers can detect
+/// overruns and use after free.
 inline bool caching_enabled() {
   static const bool enabled = [] {
     const char* value = std::getenv("GRADWELL_NO_CACHE");
@@ -37,7 +38,8 @@ inline bool is_mapped([[maybe_unused]] std::size_t bytes) {
 #endif
 }
 
-/// The size of `count` items. With 32-bit addresses, as in WebAssembly, a plain cast would wrap round to a small one.
+/// The size of `count` items in bytes. Throws if it is too large for a 32-bit target such as WebAssembly, where a plain
+/// cast would wrap around to a small size.
 inline std::size_t bytes_of(std::int64_t count, std::int64_t item_bytes) {
   if constexpr (sizeof(std::size_t) < sizeof(std::int64_t)) {
     if (count > std::numeric_limits<std::ptrdiff_t>::max() / item_bytes) {
@@ -48,7 +50,8 @@ inline std::size_t bytes_of(std::int64_t count, std::int64_t item_bytes) {
   return static_cast<std::size_t>(count * item_bytes);
 }
 
-/// Null when there is no more. Whole huge pages are asked for as such: they spare large kernels most TLB misses.
+/// Returns null if memory has run out. A multiple of the huge page size is requested as huge pages, which avoids most
+/// TLB misses in large kernels.
 [[gnu::cold]] GRADWELL_FUNCTION void* allocate_host(std::size_t bytes) {
 #if GRADWELL_POSIX
   if (is_mapped(bytes)) {

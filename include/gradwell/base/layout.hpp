@@ -9,7 +9,7 @@
 
 namespace gradwell::detail {
 
-/// Strides and the offset count elements. Strides are never negative; that of a size-1 dimension means nothing.
+/// Strides and the offset are in elements. Strides are never negative, and that of a size-1 dimension is arbitrary.
 struct Layout {
   Shape sizes;
   Shape strides;
@@ -71,7 +71,7 @@ GRADWELL_FUNCTION Dims memory_order(const Layout& layout) {
   return order;
 }
 
-/// How many elements lie from the first to the last, gaps included.
+/// The number of storage elements that the layout spans, gaps included.
 GRADWELL_FUNCTION std::int64_t extent(const Layout& layout) {
   std::int64_t last = 0;
   for (int dim = 0; dim < layout.ndim(); ++dim) {
@@ -104,7 +104,7 @@ GRADWELL_FUNCTION Layout packed_like(const Layout& layout) {
   return packed;
 }
 
-/// Whether the layouts have the same sizes and step through memory alike.
+/// Whether the layouts have the same sizes and strides, ignoring the strides of size-1 dimensions.
 GRADWELL_FUNCTION bool same_steps(const Layout& left, const Layout& right) {
   if (left.sizes != right.sizes) return false;
   for (int dim = 0; dim < left.ndim(); ++dim) {
@@ -124,14 +124,14 @@ inline std::int64_t broadcast_stride(const Layout& layout, int dim, int ndim) {
   return own < 0 || layout.sizes[own] == 1 ? 0 : layout.strides[own];
 }
 
-/// Gives `reshaped`, whose sizes are set, the strides that show the elements of `layout`. False if none do.
+/// Finds the strides that make `reshaped`, whose sizes are set, a view of `layout`. Returns false if there are none.
 GRADWELL_FUNCTION bool find_strides(const Layout& layout, Layout& reshaped) {
   reshaped.offset = layout.offset;
   set_row_major_strides(reshaped.sizes, reshaped.strides);
   if (is_row_major(layout)) return true;
 
   int source = layout.ndim() - 1;
-  std::int64_t remaining = 1;  // steps not yet handed out, of a run of evenly spaced elements
+  std::int64_t remaining = 1;  // the part of the current evenly strided run that no dimension covers yet
   std::int64_t stride = 1;
   for (int dim = reshaped.ndim() - 1; dim >= 0; --dim) {
     const std::int64_t size = reshaped.sizes[dim];

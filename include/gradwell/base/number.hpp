@@ -26,7 +26,7 @@ class Number {
   /// Whether it was given as an integer that int64 holds.
   [[nodiscard]] bool is_integer() const { return is_integer_; }
   [[nodiscard]] double real() const { return real_; }
-  /// Without its fraction. It saturates, and NaN gives 0.
+  /// The value truncated to an integer. It saturates, and NaN gives 0.
   [[nodiscard]] std::int64_t whole() const { return is_integer_ ? whole_ : convert<std::int64_t>(real_); }
 
   /// Whether it lies in the type's range, apart from its fraction. Floating types and bool take any number.

@@ -12,7 +12,7 @@
 
 namespace gradwell::detail {
 
-/// Multiples of 64 bytes up to 1 KiB, then powers of two.
+/// The size class of an object. Classes are multiples of 64 bytes up to 1 KiB, then powers of two.
 constexpr std::size_t object_class(std::size_t bytes) {
   return bytes <= 1024 ? (bytes + 63) / 64 : static_cast<std::size_t>(std::bit_width(bytes - 1)) + 6;
 }
@@ -61,7 +61,7 @@ inline void empty_object_cache() {
   free_cached_objects();
 }
 
-/// A base for classes that `new` takes from the cache.
+/// A base class whose `new` and `delete` use the per-thread free lists.
 struct Cached {
   static void* operator new(std::size_t bytes) { return allocate_object(bytes); }  // NOLINT(misc-new-delete-overloads)
   static void operator delete(void* object, std::size_t bytes) noexcept { free_object(object, bytes); }

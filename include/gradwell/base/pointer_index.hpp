@@ -8,7 +8,7 @@
 
 namespace gradwell::detail {
 
-/// Numbers the distinct pointers that it is given, from 0.
+/// A hash table that numbers distinct pointers from 0, in the order they are inserted.
 class PointerIndex {
  public:
   static constexpr std::size_t none = ~std::size_t{0};
@@ -27,7 +27,7 @@ class PointerIndex {
     return entry.number;
   }
 
-  /// Whether the pointer is new.
+  /// Inserts the pointer, and returns whether it was new.
   bool add(const void* key) {
     const std::size_t before = count_;
     return insert(key) == before;

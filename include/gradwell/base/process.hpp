@@ -1,4 +1,4 @@
-// Lets an object with threads of its own notice that it is in a child of `fork`, which has none of them.
+// Fork detection. A child of `fork` inherits no other threads, so an object that owns threads must know it is in one.
 #pragma once
 
 #include <atomic>
@@ -11,7 +11,7 @@
 
 namespace gradwell::detail {
 
-/// How many forks lie between the first process that asked and this one.
+/// The number of forks between the process that first called this and the current one.
 GRADWELL_SHARED inline unsigned fork_depth() {
   static std::atomic<unsigned> depth{0};
 #if GRADWELL_POSIX
@@ -23,7 +23,8 @@ GRADWELL_SHARED inline unsigned fork_depth() {
 /// Remembers the process that made it.
 class ProcessMark {
  public:
-  /// If so, the owner's threads are gone, and may have left its locks held: it can only abandon them.
+  /// Whether this is a forked child of that process. The owner's threads then do not exist here and may have left its
+  /// locks held, so it must abandon both.
   [[nodiscard]] bool is_inherited() const { return depth_ != fork_depth(); }
 
  private:

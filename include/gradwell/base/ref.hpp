@@ -17,14 +17,14 @@ class Counted : public Cached {
 
   [[nodiscard]] std::int64_t owners() const { return owners_.load(std::memory_order_acquire); }
   void add_owner() { owners_.fetch_add(1, std::memory_order_relaxed); }
-  /// True when that was the last owner. A sole owner has nobody to race with, so it skips the atomic write.
+  /// Returns true if that was the last reference. A sole owner cannot race with anyone, so it skips the atomic write.
   bool drop_owner() { return owners() == 1 || owners_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
 
  private:
   std::atomic<std::int64_t> owners_{1};
 };
 
-/// Shares a `Counted` object, which `T::destroy` frees.
+/// A reference-counting pointer to a `Counted` object. The last reference calls `T::destroy`.
 template <class T>
 class Ref {
  public:
@@ -53,7 +53,7 @@ class Ref {
   explicit operator bool() const { return object_ != nullptr; }
 
  private:
-  // Out of line: handles end in so many places that inlining this would slow every build.
+  // Not inlined: references are destroyed in so many places that it would slow every build.
   [[gnu::noinline]] static void release(T* object) noexcept {
     if (object->drop_owner()) T::destroy(object);
   }
@@ -66,7 +66,8 @@ class GraphObject;
 /// The head of this thread's queue of objects to free.
 GRADWELL_SHARED inline constinit thread_local GraphObject* graph_to_free = nullptr;
 
-/// A link in a chain of any length. Freeing one queues those it owned, so the stack does not grow with the chain.
+/// A base for objects that own one another in long chains, such as autograd nodes. Destroying one queues those it owned
+/// instead of recursing, so a long chain cannot overflow the stack.
 class GraphObject : public Counted {
  public:
   virtual ~GraphObject() = default;

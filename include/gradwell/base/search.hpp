@@ -7,7 +7,8 @@
 
 namespace gradwell::detail {
 
-/// The first of `count` places for which `is_past` holds, as it does for all later ones.
+/// The first index below `count` for which `is_past` is true, or `count` if there is none. Once true, `is_past` must
+/// stay true for all later indices.
 template <class IsPast>
 GRADWELL_HOST_DEVICE std::int64_t first_place(std::int64_t count, const IsPast& is_past) {
   std::int64_t low = 0;

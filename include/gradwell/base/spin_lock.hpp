@@ -16,7 +16,7 @@ inline void relax() {
 #endif
 }
 
-/// Waits for something that is nearly done, and gives up the processor if it takes long.
+/// Spins until `done()`, for waits that should be short. After 1000 tries it yields the processor between tries.
 template <class Condition>
 void spin_until(const Condition& done) {
   for (int spins = 0; spins < 1000; ++spins) {

@@ -1,4 +1,4 @@
-// Users' text on its way into JSON, CSV and messages, where it must stay text.
+// Escaping and formatting, so that users' text cannot be taken for syntax in JSON, CSV or an error message.
 #pragma once
 
 #include <array>
@@ -9,13 +9,13 @@
 
 namespace gradwell::detail {
 
-/// The bytes of the UTF-8 character that `text` starts with, or 0 if it starts with none.
+/// The length in bytes of the UTF-8 character at the start of `text`, or 0 if there is no valid one.
 inline std::size_t utf8_length(std::string_view text) {
   const auto byte = [text](std::size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
   const unsigned first = byte(0);
   if (first < 0x80) return text.empty() ? 0 : 1;
   if (first < 0xC2 || first > 0xF4) return 0;
-  // These bounds rule out long forms, surrogates and anything past U+10FFFF.
+  // These bounds rule out overlong encodings, surrogates and anything past U+10FFFF.
   if (byte(1) < (first == 0xE0 ? 0xA0U : first == 0xF0 ? 0x90U : 0x80U)) return 0;
   if (byte(1) > (first == 0xED ? 0x9FU : first == 0xF4 ? 0x8FU : 0xBFU)) return 0;
   const std::size_t length = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
@@ -30,7 +30,7 @@ inline bool is_utf8(std::string_view text) {
   return text.empty();
 }
 
-/// Bytes that are not UTF-8 become U+FFFD.
+/// `text` as a JSON string literal. Bytes that are not valid UTF-8 become U+FFFD.
 inline std::string json_quoted(std::string_view text) {
   std::string quoted = "\"";
   while (!text.empty()) {
@@ -48,13 +48,13 @@ inline std::string json_quoted(std::string_view text) {
   return quoted + '"';
 }
 
-/// Text from a file, made short and harmless to a terminal.
+/// Text from a file, truncated and escaped so that it is safe to print in a terminal.
 inline std::string excerpt(std::string_view text) {
   constexpr std::size_t most = 100;
   return json_quoted(text.substr(0, most)) + (text.size() > most ? "..." : "");
 }
 
-/// A leading apostrophe keeps a spreadsheet from running the cell as a formula.
+/// `text` as a quoted CSV cell. One that looks like a formula gets a leading apostrophe, so a spreadsheet won't run it.
 inline std::string csv_quoted(std::string_view text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   const bool is_formula =
@@ -70,7 +70,7 @@ inline std::string lower_case(std::string_view text) {
   return lower;
 }
 
-/// With a decimal point, whatever the locale.
+/// Fixed-point notation, with a decimal point whatever the locale.
 inline std::string with_decimals(double value, int decimals) {
   std::array<char, 400> digits{};
   return {digits.data(),

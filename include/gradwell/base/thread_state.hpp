@@ -25,23 +25,25 @@ struct ThreadState {
   bool grad_enabled = true;
   bool freeing_graph = false;
   bool guarded = false;
-  bool works_alone = false;             // its kernels leave the thread pool to others
-  bool in_checkpoint = false;           // it runs a function that backward will run again
-  bool is_serving = false;              // a Batcher's model is running, so every module is in eval mode
-  unsigned pool_shard = 0;              // 0 until the thread first allocates
-  const char* derivative_of = nullptr;  // the op whose derivative runs; "" elsewhere in a backward pass; null outside
-  std::size_t cache_room = 0;           // how many more bytes `free_objects` may hold
-  std::size_t cache_growth = 0;         // how much room the objects that this thread makes may still add
+  bool works_alone = false;    // its kernels run serially, and do not use the thread pool
+  bool in_checkpoint = false;  // inside a function that `checkpoint` will recompute in backward
+  bool is_serving = false;     // a Batcher's model is running, so every module is in eval mode
+  unsigned pool_shard = 0;     // 0 until the thread first allocates
+  // The op whose derivative is running, "" between the derivatives of a backward pass, and null outside a pass.
+  const char* derivative_of = nullptr;
+  std::size_t cache_room = 0;    // how many more bytes `free_objects` may hold
+  std::size_t cache_growth = 0;  // how much this thread's own allocations may still add to `cache_room`
   std::array<FreeObject*, size_classes> free_objects{};
   std::byte* scratch = nullptr;
   std::size_t scratch_bytes = 0;
-  std::array<const void*, 16> leaves_without_optimizer{};  // the last to get a gradient; they may be gone
+  // A ring of the latest leaves that got a gradient but have no optimizer. The pointers may dangle.
+  std::array<const void*, 16> leaves_without_optimizer{};
   std::size_t leaves_noted = 0;
 };
 
 GRADWELL_SHARED inline constinit thread_local ThreadState this_thread;
 
-/// Gives a variable a value for a scope.
+/// Sets a variable, and restores its previous value at the end of the scope.
 template <class T>
 class Scoped {
  public:
@@ -70,7 +72,7 @@ inline void free_scratch() {
   this_thread.scratch_bytes = 0;
 }
 
-/// Lets this thread keep memory, and arranges to free it when the thread ends.
+/// Enables this thread's caches, and arranges to free them when the thread exits.
 inline void guard_thread_state() {
   struct Guard {
     ~Guard() {
@@ -81,7 +83,8 @@ inline void guard_thread_state() {
   };
   if (this_thread.guarded) return;
   this_thread.guarded = true;
-  // A long tape earns its room. A thread that frees what others made, as a loader's batches, does not.
+  // The limit grows only when this thread allocates. So one that builds a long tape can cache it, but one that only
+  // frees other threads' objects, such as a loader's batches, does not pile them up.
   this_thread.cache_room = caching_enabled() ? std::size_t{16} << 20 : 0;
   this_thread.cache_growth = 3 * this_thread.cache_room;
   static thread_local Guard guard;

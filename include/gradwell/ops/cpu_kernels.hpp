@@ -19,5 +19,5 @@
 #include "gradwell/ops/reduction/cpu/softmax.hpp"
 #include "gradwell/ops/update/cpu/update.hpp"
 
-// After the kernels, which it looks up.
+// This must come last, because it looks up the kernels above.
 #include "gradwell/backends/cpu/kernel_table.hpp"

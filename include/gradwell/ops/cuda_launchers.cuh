@@ -24,7 +24,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// An error that CUDA holds afterwards is from the launch in the user's function.
+/// Clears CUDA's last error first, so that any error afterwards comes from the user's launch.
 inline void run_users_kernel(Context& gpu, const Launch& launch) {
   (void)cudaGetLastError();
   launch.gpu_kernel(launch, gpu.queue());

@@ -14,11 +14,13 @@
 
 namespace gradwell {
 
+/// Options of `gradcheck` and `gradgradcheck`. A derivative passes if |analytical - numerical| <= atol + rtol *
+/// |numerical|.
 struct GradcheckOptions {
-  double eps = 1e-6;
-  double atol = 1e-5;
-  double rtol = 1e-3;
-  bool raise_exception = true;  ///< otherwise a mismatch returns false
+  double eps = 1e-6;            ///< the step to each side in the central difference
+  double atol = 1e-5;           ///< the absolute tolerance
+  double rtol = 1e-3;           ///< the tolerance relative to the numerical derivative
+  bool raise_exception = true;  ///< whether a mismatch throws, or only makes the result false
 };
 
 namespace detail {
@@ -145,8 +147,12 @@ bool check_second_derivatives(const ListFunction<T>& function, std::vector<Tenso
 
 }  // namespace detail
 
-/// `function` takes the `Tensor<double>` inputs, one by one or as a vector, and returns one. Every derivative with
-/// respect to an input that requires grad is checked. A mismatch throws an error that says where it is.
+/// Checks every first derivative of `function` against central differences.
+/// @param function  Takes the `Tensor<double>` inputs, as up to six arguments or as a vector, and returns one tensor.
+/// @param inputs  Those that require grad are checked. They are copied, so their values and gradients do not change.
+/// @return Whether all derivatives match.
+/// @throws Error on a mismatch, saying where it is, unless `raise_exception` is false. Also if an input is not float64,
+/// or if none requires grad.
 template <class Callable, class T = double>
 bool gradcheck(const Callable& function, const TensorList& inputs, const GradcheckOptions& options = {}) {
   const EnableGrad enable_grad;
@@ -155,7 +161,7 @@ bool gradcheck(const Callable& function, const TensorList& inputs, const Gradche
       detail::gradcheck_inputs<T>(inputs), options);
 }
 
-/// The same for second derivatives.
+/// Like `gradcheck`, for the second derivatives.
 template <class Callable, class T = double>
 bool gradgradcheck(const Callable& function, const TensorList& inputs, const GradcheckOptions& options = {}) {
   const EnableGrad enable_grad;

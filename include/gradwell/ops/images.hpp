@@ -14,20 +14,23 @@ namespace gradwell {
 
 /// One number for both axes, or `{height, width}`.
 struct Size2 {
-  static constexpr std::int64_t unset = std::numeric_limits<std::int64_t>::min();
+  static constexpr std::int64_t unset = std::numeric_limits<std::int64_t>::min();  ///< marks a size that was not given
 
   Size2() = default;
+  /// The same size for both axes.
   template <detail::Integer Both>
   constexpr Size2(Both both) : Size2(both, both) {}
+  /// A size for each axis.
   template <detail::Integer Height, detail::Integer Width>
   constexpr Size2(Height rows, Width columns)
       : height(static_cast<std::int64_t>(rows)), width(static_cast<std::int64_t>(columns)) {}
 
   bool operator==(const Size2&) const = default;
+  /// "(height, width)"
   friend std::string to_string(const Size2& size) { return detail::join({"(", size.height, ", ", size.width, ")"}); }
 
-  std::int64_t height = unset;
-  std::int64_t width = unset;
+  std::int64_t height = unset;  ///< along the vertical axis
+  std::int64_t width = unset;   ///< along the horizontal axis
 };
 
 namespace detail {

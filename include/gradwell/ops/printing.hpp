@@ -38,7 +38,8 @@ class TensorPrinter {
 
   [[nodiscard]] bool is_cut(std::int64_t size) const { return only_edges_ && size > 2 * edge_items; }
 
-  /// From a GPU, only what will be shown is fetched. One unset place stands for the middle of each cut dimension.
+  /// Downloads from a GPU only the elements that will be printed. In each abbreviated dimension, one uninitialized
+  /// index represents the omitted middle.
   [[nodiscard]] AnyTensor readable(const AnyTensor& tensor) const {
     if (tensor.device().is_cpu()) return tensor;
     const NoGrad no_grad;
@@ -149,7 +150,8 @@ class TensorPrinter {
 
 }  // namespace detail
 
-/// Tensors of more than 1,000 elements show only the ends of each dimension.
+/// The tensor as text, laid out as PyTorch prints it. One of more than 1,000 elements shows only the first and last
+/// three entries of each dimension. It waits for a GPU.
 GRADWELL_FUNCTION std::string to_string(const AnyTensor& tensor) {
   using namespace detail;
   if (!tensor.defined()) return "tensor(undefined)";
@@ -165,6 +167,7 @@ GRADWELL_FUNCTION std::string to_string(const AnyTensor& tensor) {
   return text + (tensor.requires_grad() ? ", requires_grad=true)" : ")");
 }
 
+/// Prints what `to_string` gives.
 inline std::ostream& operator<<(std::ostream& stream, const AnyTensor& tensor) { return stream << to_string(tensor); }
 
 }  // namespace gradwell

@@ -11,13 +11,13 @@
 
 namespace gradwell::detail {
 
-/// Gathers all that is wrong with a state, to say it at once.
+/// Collects every mismatch in a state dict, to report them all in one error.
 class StateFaults {
  public:
   void missing(const std::string& name) { add(name, " is missing"); }
   void unexpected(const std::string& name) { add(name, " is unexpected"); }
 
-  /// Floating types count as one.
+  /// Checks the shape and the element type. Any floating type matches any other.
   void check_fit(const std::string& name, const AnyTensor& given, DType dtype, const Shape& shape) {
     if (given.shape() == shape && (given.dtype() == dtype || (given.is_floating_point() && is_floating(dtype)))) return;
     add(name, join({" is ", given.dtype(), " ", given.shape(), ", but must be ", dtype, " ", shape}));
@@ -54,7 +54,7 @@ GRADWELL_LAZY AnyTensor in_type(const AnyTensor& tensor, DType dtype) {
   });
 }
 
-/// Throws if a finite value of `saved` would become infinite in the floating type of its namesake in `own`.
+/// Throws if a finite value of `saved` would become infinite in the type of the same entry of `own`.
 GRADWELL_LAZY void check_no_overflow(const StateDict& own, const StateDict& saved) {
   for (const auto& [name, tensor] : saved) {
     if (!own.contains(name) || !tensor.is_floating_point()) continue;

@@ -11,17 +11,24 @@
 
 namespace gradwell {
 
+/// A user's own kernel, with a function for each kind of device. It runs as a launch, like the built-in ops. To give it
+/// a derivative, call it from a `gradwell::Function`.
 struct Kernel {
-  using Function = void (*)(const KernelCall&);
+  using Function = void (*)(const KernelCall&);  ///< a kernel's implementation for one kind of device
 
-  const char* name;
-  Function cpu = nullptr;
+  const char* name;        ///< identifies it in errors and profiles
+  Function cpu = nullptr;  ///< runs for tensors on the CPU; null if there is no CPU version
   /// Runs on the host, with the GPU current, and queues its work on `call.stream()`. It must not call ops.
   Function cuda = nullptr;
   /// A promise that `cuda` only queues work on `call.stream()`, the same at every call, so a CUDA graph can hold it.
   bool capturable = false;
 
-  /// The outputs must be contiguous, and inputs are made so. `parameters` is any plain value of up to 40 bytes.
+  /// Runs the kernel on the device of the first output.
+  /// @param outputs  One or more contiguous tensors, allocated by the caller.
+  /// @param inputs  Those that are not contiguous are copied first.
+  /// @param parameters  Any trivially copyable value of up to 40 bytes.
+  /// @throws Error if there is no function for that device, if an output is not contiguous, or if an operand requires
+  /// grad while grad mode is on.
   template <class Parameters = std::byte>
   void operator()(const TensorList& outputs, const TensorList& inputs, const Parameters& parameters = {}) const;
 };

@@ -1,4 +1,5 @@
-// Best fit with splitting and merging, over segments of memory that it never reads: they may be a GPU's.
+// A best-fit allocator that splits and merges blocks within segments. It never touches the memory, which may be a
+// GPU's.
 #pragma once
 
 #include <array>
@@ -31,7 +32,7 @@ class Arena {
     while (spare_ != nullptr) delete std::exchange(spare_, spare_->next);
   }
 
-  /// Makes sure that the next `add_segment` and `take` need no memory of their own, so neither can fail midway.
+  /// Preallocates the bookkeeping for the next `add_segment` and `take`, so that neither can fail midway.
   void prepare() {
     while (spare_ == nullptr || spare_->next == nullptr) recycle(new Block);
   }
@@ -81,7 +82,8 @@ class Arena {
     link(block);
   }
 
-  /// Offers each wholly free segment to `release(address, bytes)`, the largest first, and forgets it if that is true.
+  /// Calls `release(address, bytes)` on each entirely free segment, largest first, and drops those for which it returns
+  /// true.
   template <class Release>
   void release_free_segments(const Release& release) {
     for (std::size_t bin = bins_.size(); bin-- > 0;) {

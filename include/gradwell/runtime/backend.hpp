@@ -1,4 +1,4 @@
-// What a device must provide, and the CPU's answer.
+// The interface that a device's back end implements, and its implementation for the CPU.
 #pragma once
 
 #include <cstddef>
@@ -16,14 +16,14 @@
 
 namespace gradwell::detail {
 
-/// A mark in a GPU's queue of work.
+/// An event in a GPU's stream.
 class DeviceEvent {
  public:
   virtual ~DeviceEvent() = default;
   virtual void record() = 0;
   virtual bool is_reached() = 0;
   virtual void wait() = 0;
-  /// Both are reached, and on one device.
+  /// Both events must have completed, and be on the same device.
   virtual double milliseconds_since(DeviceEvent& start) = 0;
 };
 
@@ -31,23 +31,24 @@ class DeviceEvent {
 class DeviceGraph {
  public:
   virtual ~DeviceGraph() = default;
-  /// False, with nothing queued, if it can never run again.
+  /// Queues the graph. Returns false, and queues nothing, if it can never run again.
   virtual bool launch() = 0;
 };
 
-/// A second queue on a GPU, for another library's work that runs beside the launches.
+/// A second stream on a GPU, for another library's work that overlaps with the launches on the main stream.
 class SideQueue {
  public:
   virtual ~SideQueue() = default;
-  /// Makes the GPU current, and gives the stream. What is queued there runs after the launches so far.
+  /// Makes the GPU current and returns the side stream, which first waits for the launches queued so far.
   virtual void* follow_launches() = 0;
-  /// Later launches run after its work so far, whose memory may then be freed. The host does not wait.
+  /// Makes later launches wait for the side stream's work so far, whose memory may then be freed. The host does not
+  /// wait.
   virtual void lead_launches() = 0;
-  /// Reached when its work so far is done.
+  /// An event that completes when the side stream's work so far is done.
   virtual std::unique_ptr<DeviceEvent> mark() = 0;
-  /// Lets the calling thread poll its marks, whatever other threads capture.
+  /// Lets the calling thread poll those events even while another thread is capturing a graph.
   virtual void prepare_to_poll() = 0;
-  /// Its work was cut short, so every later read from this GPU throws `cause`. Any thread may call it.
+  /// Reports that the side stream's work was aborted: every later read from this GPU throws `cause`. Thread-safe.
   virtual void spoil(const char* cause) = 0;
 };
 
@@ -68,27 +69,28 @@ class Backend : public MemorySource {
   [[nodiscard]] virtual bool supports(const OpDef& op, DType dtype) const { return op.types.contains(dtype); }
   /// Whether the op's kernel applies a bias and a ReLU itself, with no further pass over the output.
   [[nodiscard]] virtual bool fuses_epilogue(const OpDef& /*op*/) const { return true; }
-  /// Whether a fused chain of elementwise ops can hold a step from the one type to the other.
+  /// Whether a fused elementwise chain can include this op with these input and output types.
   [[nodiscard]] virtual bool can_chain(const OpDef& /*op*/, DType /*input*/, DType /*output*/) const { return true; }
   [[nodiscard]] virtual ImageLayout convolution_layout() const { return ImageLayout::channels_last; }
 
   /// Runs or queues a launch that it supports, and whose operands all live on this device.
   virtual void run(const Launch& launch) = 0;
-  /// Copies between this device and another. Host memory is done with on return.
+  /// Copies between this device and another. The host buffer is no longer in use when it returns.
   virtual void copy(void* to, Device to_device, const void* from, Device from_device, std::size_t bytes,
                     CopyOrder order) = 0;
-  /// Puts later launches after the uploads that were sent ahead. The host does not wait.
+  /// Makes later launches wait for the uploads made with `CopyOrder::ahead`. The host does not wait.
   virtual void await_uploads() noexcept {}
-  /// Waits for all queued work, and throws what it found wrong.
+  /// Waits for all queued work, and throws any error that it raised.
   virtual void synchronize() {}
-  /// Only waits, for destructors. What is wrong is left for the next call to find.
+  /// Waits without throwing, for destructors. Any error is left for the next call to report.
   virtual void wait_quietly() noexcept {}
-  /// False for memory that this device is known not to reach.
+  /// False if this device is known to be unable to access the address.
   virtual bool can_use(const void* /*address*/) { return true; }
-  /// Null where work is done before `run` returns.
+  /// Returns null on a synchronous device, whose work is done before `run` returns.
   virtual std::unique_ptr<DeviceEvent> make_event() { return nullptr; }
   virtual std::unique_ptr<SideQueue> make_side_queue() { return nullptr; }
-  /// Runs nothing. The launches have run before at the same addresses. Null where there are no graphs.
+  /// Captures the launches as a graph without running them. They must have run before at the same addresses. Returns
+  /// null if the device has no graphs.
   virtual std::unique_ptr<DeviceGraph> capture(std::span<const Launch> /*launches*/) { return nullptr; }
 
   [[nodiscard]] Device device() const { return device_; }

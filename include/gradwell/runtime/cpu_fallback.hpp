@@ -45,7 +45,7 @@ inline bool falls_back_to_cpu(const Launch& launch) {
     copies[i].storage = storage ? storage : Ref<Storage>(new Storage(view.type(), end - begin, host_backend()));
     copies[i].offset -= begin;
     operands[i].view = &copies[i];
-    // What lies in the gaps of a written operand goes back too, so it must be kept.
+    // A strided output is copied back with its gaps, so it must be downloaded first to preserve them.
     if (operands[i].access != Access::write || !is_dense(view)) copy(copies[i], view);
   }
   host_backend().run(with_operands(launch, operands));

@@ -15,13 +15,13 @@ namespace detail {
 
 class Backend;
 
-/// How a GPU back end makes itself known. Nothing else in the library knows of CUDA.
+/// The interface through which a GPU back end registers itself. Nothing else in the library knows of CUDA.
 class GpuProvider {
  public:
   virtual ~GpuProvider() = default;
   virtual int device_count() = 0;
   virtual std::string why_no_device() = 0;
-  /// Whole lines, on the GPUs and the libraries' versions.
+  /// Describes the GPUs and the libraries' versions, in complete lines of text.
   virtual std::string describe() = 0;
   /// Lives until the process ends.
   virtual Backend& backend(int index) = 0;
@@ -35,8 +35,9 @@ GRADWELL_SHARED inline constinit std::atomic<bool> tf32_allowed{false};
 inline constexpr const char* no_gpu_back_end =
     "CUDA is not built in: link gradwell::cuda, or a .cu file that includes <gradwell/cuda.cuh>";
 
-// A linker takes from a static library only what is asked for, and nothing calls the back end by name. GNU ld does
-// search libraries for a definition of a common symbol, and needs none: so this asks for the back end if it is there.
+// A linker pulls from a static library only the objects that something refers to, and nothing refers to the CUDA back
+// end by name. GNU ld searches libraries for a definition of a common symbol, but does not fail without one. So this
+// links the back end if it is available.
 #if defined(__ELF__) && !defined(__CUDACC__)
 asm(".comm gradwell_cuda_marker, 1, 1");
 #endif
@@ -44,15 +45,21 @@ asm(".comm gradwell_cuda_marker, 1, 1");
 }  // namespace detail
 
 /// A kind of hardware, with a back end of its own.
-enum class DeviceType : std::uint8_t { cpu, cuda };
+enum class DeviceType : std::uint8_t {
+  cpu,   ///< the host's processor
+  cuda,  ///< an NVIDIA GPU
+};
 
-/// The CPU or one GPU. A `Device` always names hardware that is there.
+/// The CPU, which is the default, or one GPU. A `Device` always names hardware that exists.
 class Device {
  public:
   constexpr Device() = default;
 
+  /// The CPU.
   static constexpr Device cpu() { return {}; }
 
+  /// The GPU with that index.
+  /// @throws Error if the CUDA back end is not linked in, or if there is no such GPU.
   static Device cuda(int index = 0) {
     if (detail::gpu_provider == nullptr) detail::fail({"Device::cuda: there is no GPU: ", detail::no_gpu_back_end});
     const int count = detail::gpu_provider->device_count();
@@ -71,7 +78,8 @@ class Device {
     return detail::gpu_provider != nullptr && detail::gpu_provider->device_count() > 0 ? cuda() : cpu();
   }
 
-  /// Takes "cpu", "cuda", "cuda:N" or "best".
+  /// The device that `text` names: "cpu", "cuda", "cuda:N" or "best".
+  /// @throws Error for any other text, or if there is no such GPU.
   static Device parse(std::string_view text) {
     if (text == "cpu") return cpu();
     if (text == "cuda") return cuda();

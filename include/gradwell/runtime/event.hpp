@@ -7,12 +7,14 @@
 
 namespace gradwell {
 
-/// A point in a device's work, to wait for or to time. On the CPU it is reached as it is recorded.
+/// A marker in a device's queue of work, to wait for or to time. On the CPU it completes as soon as it is recorded.
 class Event {
  public:
+  /// An event on `device` that has not been recorded yet.
   explicit Event(Device device) : device_(device), on_gpu_(detail::backend_of(device).make_event()) {}
 
   /// Marks the end of the work queued so far, and does not wait for it.
+  /// @throws Error inside a compiled function.
   void record() {
     detail::refuse_if_tracing("Event::record");
     if (on_gpu_) on_gpu_->record();
@@ -20,14 +22,16 @@ class Event {
     recorded_ = true;
   }
 
-  /// Whether that work is done.
+  /// Whether the work before `record()` is done. It does not wait.
   [[nodiscard]] bool query() const { return !on_gpu_ || on_gpu_->is_reached(); }
 
+  /// Waits until the work before `record()` is done.
   void synchronize() const {
     if (on_gpu_) on_gpu_->wait();
   }
 
   /// The milliseconds from this event to `end`. It waits for both.
+  /// @throws Error if either has not been recorded, or if they are on different devices.
   [[nodiscard]] double elapsed_time(const Event& end) const {
     if (!recorded_ || !end.recorded_) detail::fail({"Event::elapsed_time: both events must be recorded first"});
     if (device_ != end.device_) {
@@ -39,6 +43,7 @@ class Event {
     return end.on_gpu_->milliseconds_since(*on_gpu_);
   }
 
+  /// The device whose work it marks.
   [[nodiscard]] Device device() const { return device_; }
 
  private:

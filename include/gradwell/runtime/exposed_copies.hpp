@@ -1,6 +1,8 @@
-// `y.contiguous().data()` points into a copy if `y` is channels-last only here, while in PyTorch it points into `y`.
-// So `y` keeps that copy alive, and a write through the pointer, which `y` would miss, is an error when `y` is next
-// used.
+// Detects writes that are lost because of a memory layout that differs from PyTorch's.
+//
+// If `y` is channels-last here but row-major in PyTorch, `y.contiguous().data()` points into a copy, while in PyTorch
+// it points into `y`. A write through that pointer would not reach `y`. So `y` keeps the copy alive with a hash of its
+// contents, and throws at a later use if the hash has changed.
 #pragma once
 
 #include <functional>
@@ -14,7 +16,7 @@ namespace gradwell::detail {
 
 class ExposedCopies final : public CopyGuard {
  public:
-  /// `copy` is tied, and is about to hand out its pointer.
+  /// Starts watching a tied copy (see `Storage::tie_to`) whose pointer is about to be given to the user.
   [[gnu::cold]] GRADWELL_MEMBER static void watch(Storage& copy) {
     ExposedCopies* guard = nullptr;
     {
@@ -27,7 +29,7 @@ class ExposedCopies final : public CopyGuard {
     guard->add(copy);
   }
 
-  /// A check reads the whole copy. So that a loop over single elements stays linear, small uses share one check.
+  /// Hashing reads the whole copy, so it is amortized over small uses: a loop over single elements stays linear.
   void check(std::int64_t elements) override {
     const std::lock_guard lock(mutex_);
     elements_until_check_ -= std::max<std::int64_t>(elements, 1 << 14);
@@ -36,7 +38,8 @@ class ExposedCopies final : public CopyGuard {
 
  private:
   struct Copy {
-    explicit Copy(Storage& given) : storage(Ref<Storage>::share(given)) { ++storage->watchers; }  // so it is not in use
+    // A watcher's reference does not count as a use of the storage.
+    explicit Copy(Storage& given) : storage(Ref<Storage>::share(given)) { ++storage->watchers; }
     Copy(const Copy&) = delete;
     Copy& operator=(const Copy&) = delete;
     ~Copy() { --storage->watchers; }
@@ -50,7 +53,7 @@ class ExposedCopies final : public CopyGuard {
     std::size_t hash = present_hash();
   };
 
-  /// Lets go of the earlier copies that no tensor holds.
+  /// Also releases the earlier copies that no tensor refers to any more.
   void add(Storage& storage) {
     const std::lock_guard lock(mutex_);
     for (const Copy& copy : copies_) {

@@ -35,8 +35,8 @@ struct Link {
   std::uint8_t slot = 0;     ///< holds the result if it is not stored
 };
 
-/// Elementwise ops that take one pass over memory. Its operands are views of one shape, the written ones first. One
-/// that is written may share its memory with one that no later link reads.
+/// Elementwise ops fused into one pass over memory. The operands are views of one shape, with the outputs first. An
+/// output may share its memory with an operand that no later link reads.
 struct Chain {
   static constexpr std::size_t max_links = 24;
   static constexpr std::size_t max_inputs = 12;
@@ -48,7 +48,7 @@ struct Chain {
   std::int64_t grain = 0;      ///< on the CPU, the fewest elements that are worth a thread
 };
 
-/// A kernel's own arrangement of a weight. It is made again when the weight's version changes.
+/// A cached copy of a weight in the layout that a kernel prefers. It is repacked when the weight's version changes.
 class PackedWeight {
  public:
   /// `pack(T*)` fills `count` elements.
@@ -73,11 +73,12 @@ struct ProductOp {
   GRADWELL_OPERANDS(output, input, weight, bias);
 };
 
-/// What `compile` adds to a launch: the chain of a Fused op, or of a product on the CPU, whose own operands the chain's
-/// then follow. A Dense op has one for each layer, whose chain maps that layer's output in place.
+/// What `compile` adds to a launch. The chain is the body of a Fused op, or the epilogue of a matmul or a convolution
+/// on the CPU. An epilogue's operands come after the op's own. A Dense op has one Fusion for each layer, whose chain
+/// transforms that layer's output in place.
 struct Fusion {
   Chain chain = {};
-  /// Runs the chain on elements of the output that the product has just finished.
+  /// Runs the epilogue on output elements that the matmul or convolution has just finished.
   void (*finish)(const Launch& launch, const void* first, std::int64_t count) = nullptr;
   PackedWeight* packed = nullptr;
   ParameterBytes parameters = {};  ///< a layer's MatmulParameters
@@ -87,7 +88,7 @@ inline PackedWeight* packed_weight_of(const Launch& launch) {
   return launch.fusion != nullptr ? launch.fusion->packed : nullptr;
 }
 
-/// The launch, if a chain follows its product.
+/// The launch if it has an elementwise epilogue, and otherwise null.
 inline const Launch* if_chained(const Launch& launch) {
   return launch.fusion != nullptr && launch.fusion->finish != nullptr ? &launch : nullptr;
 }

@@ -1,4 +1,4 @@
-// What kernels say of values that only they can check. Every back end uses the same words.
+// Error messages for bad values that only a kernel can detect, shared so that every back end reports the same text.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace gradwell::detail {
 
-/// Thrown by whichever read comes after the kernel that found the fault. It says nothing of that read.
+/// An asynchronous kernel's error. The next read from the device throws it, although that read is not at fault.
 class GRADWELL_SHARED EarlierError : public Error {
  public:
   using Error::Error;

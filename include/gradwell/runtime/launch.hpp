@@ -13,7 +13,7 @@ namespace gradwell::detail {
 
 enum class Access : std::uint8_t { absent, immediate, read, write, update };
 
-/// A view, a number that stands for a whole tensor, or nothing.
+/// An input or output of a launch: a view, an immediate (a number broadcast to every element), or absent.
 struct Operand {
   Access access = Access::absent;
   const View* view = nullptr;

@@ -1,13 +1,15 @@
-// Some ops answer in a faster memory order than PyTorch's, as a convolution does with channels-last. Programs can see
-// the order: through `data()`, and through whether `reshape` shares memory or copies. So such a result remembers its
-// nominal layout, the one that PyTorch would have given it, and those calls either act on that or throw.
+// Some ops return their result in a faster memory order than PyTorch's: a convolution uses channels-last, for example.
+// Programs can observe the order through `data()`, and through whether `reshape` gives a view or a copy. So such a
+// result remembers its "nominal layout", the one that PyTorch would have given it, and those calls either behave as
+// they would with that layout or throw.
 #pragma once
 
 #include "gradwell/runtime/storage.hpp"
 
 namespace gradwell::detail {
 
-/// Whether the view's nominal layout may differ from its actual one. A derivative's temporaries are seen by nobody.
+/// Whether the view's nominal layout may differ from its actual one. False inside a derivative, since users never see
+/// its temporaries.
 inline bool is_reordered(const View& view) {
   return view.storage->reordering && (this_thread.derivative_of == nullptr || *this_thread.derivative_of == '\0');
 }
@@ -29,7 +31,7 @@ GRADWELL_FUNCTION Layout nominal_layout(const View& view) {
   return layout;
 }
 
-/// `result` is an op's new, dense tensor, and `nominal` has its sizes.
+/// Records the nominal layout of `result`, which must be a new, dense tensor with the same sizes as `nominal`.
 GRADWELL_FUNCTION void set_nominal_layout(const View& result, const Layout& nominal) {
   Ref<Reordering> reordering;
   if (result.numel > 0 && !same_steps(result, nominal)) {

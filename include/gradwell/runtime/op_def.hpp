@@ -16,15 +16,16 @@
 #include "gradwell/base/dtype.hpp"
 #include "gradwell/base/inline_bytes.hpp"
 
-/// Names an op's operands: as positions for its kernels, and as the fields of `Operands` for `launch`. The first is
-/// always a view, and is written.
+/// Names an op's operands: as indices for its kernels, and as the fields of `Operands` for `launch`. The first operand
+/// is always a view that the op writes.
 #define GRADWELL_OPERANDS(...)                             \
   enum Index : std::size_t { __VA_ARGS__, operand_count }; \
   struct Operands {                                        \
     Operand __VA_ARGS__;                                   \
   }
 
-/// Takes the fields of an OpDef. Its address stands for the op, so it must exist once in a process.
+/// Defines the op's OpDef from designated initializers. Its address identifies the op, so there must be only one
+/// instance per process.
 #define GRADWELL_OP(...) GRADWELL_SHARED static constexpr OpDef def = {__VA_ARGS__}
 
 namespace gradwell::detail {
@@ -43,7 +44,7 @@ enum class OpKind : std::uint8_t {
   copy,       ///< elementwise too: its one input, converted to the output's type
   transfer,   ///< between two devices; the back end does it with no kernel
   update,     ///< an optimizer's step, whose operands repeat for each parameter
-  user_code,  ///< it may do more than its operands say
+  user_code,  ///< may have side effects beyond its operands
 };
 
 /// How one launch of a matmul or a convolution treats the output's channels.
@@ -55,11 +56,11 @@ struct ProductTraits {
   int weight_channel_dim;  ///< the weight's dimension that runs over the output's channels, or -1
 };
 
-/// What the compiler may fold into an op: a ReLU, and for a product a bias too.
+/// The epilogue that `compile` may fuse into an op: a ReLU, and for a matmul or a convolution also a bias.
 struct Epilogue {
   bool (*has_relu)(const ParameterBytes& parameters);
   void (*set_relu)(ParameterBytes& parameters, bool relu);
-  ProductTraits (*product)(const ParameterBytes& parameters, int output_dims);  ///< null if it is none
+  ProductTraits (*product)(const ParameterBytes& parameters, int output_dims);  ///< null for other ops
 
   /// For parameters that have a field `relu`.
   template <class Parameters>
@@ -79,11 +80,12 @@ struct OpDef {
   TypeSet types;  ///< those that it has kernels for
   OpKind kind = OpKind::other;
 
-  // Its cost.
-  double (*flops)(const Launch&) = nullptr;  ///< null for one for each element of the largest floating operand
-  std::size_t traffic_limit = no_operand;    ///< it touches no more elements of any operand than this one has
+  // The cost model, for the profiler.
+  double (*flops)(const Launch&) = nullptr;  ///< null counts one per element of the largest floating operand
+  /// The index of an operand whose element count bounds how many elements of any operand the op accesses.
+  std::size_t traffic_limit = no_operand;
 
-  // For the compiler.
+  // For `compile`.
   std::size_t optional_output = no_operand;  ///< may be made absent if nothing reads it
   Epilogue epilogue = {};                    ///< nulls if nothing can be folded in
 

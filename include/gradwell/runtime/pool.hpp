@@ -1,11 +1,12 @@
 // The caching allocator for tensor data, one per device.
 //
-// Requests up to 1 MiB share 2 MiB segments, and those up to 10 MiB share 20 MiB ones; larger ones get their own.
-// A live block pins its whole segment, so it goes in a larger one than those only if it fills half of it. Blocks up to
-// 4 KiB have a fast path: they wait in per-size lists, which are sharded by thread.
+// Requests up to 1 MiB share 2 MiB segments, those up to 10 MiB share 20 MiB segments, and larger ones get their own. A
+// live block keeps its whole segment from being released, so a segment above 20 MiB is reused only for a block that
+// fills about half of it or more. Blocks up to 4 KiB have a fast path: free lists by size, sharded by thread.
 //
-// Free segments go back to the system when memory runs out, on `empty_cache`, and before the pool grows past 1.25 times
-// the most that was in use. A program that keeps asking again for what was given back earns up to twice that peak.
+// Free segments go back to the system when memory runs out, on `empty_cache`, and before the pool would grow past 1.25
+// times the peak use. If a program keeps requesting sizes that were just released, that limit rises to at most twice
+// the peak.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +25,7 @@
 
 namespace gradwell {
 
-/// Sizes are in bytes.
+/// The memory use of one device's caching allocator, from `memory_stats`. Sizes are in bytes.
 struct MemoryStats {
   std::int64_t allocated = 0;           ///< held by live tensors
   std::int64_t peak_allocated = 0;      ///< the most ever allocated, counting cached blocks of up to 4 KiB
@@ -39,7 +40,7 @@ namespace detail {
 class MemorySource {
  public:
   virtual ~MemorySource() = default;
-  /// Null when there is no more.
+  /// Returns null if memory has run out.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void free(void* address, std::size_t bytes) noexcept = 0;
   /// What the system has left, or -1 if it cannot tell.
@@ -192,7 +193,8 @@ class Pool {
   }
 
   void trim_before_growing(std::int64_t growth) {
-    // Sizes that only grow, as a decoder's do, never ask again. A loop that alternates between sizes does.
+    // Raise the limit if a released segment could have served this request. That happens in a loop that alternates
+    // between sizes, but not when sizes only grow, as a decoder's do.
     if (growth <= largest_trimmed_) asked_again_ += growth;
     const std::int64_t peak = std::max(most_used_, stats_.allocated + growth);
     const std::int64_t limit =

@@ -31,10 +31,10 @@ GRADWELL_FUNCTION void execute(const Launch& launch) {
 
 class Observer;
 
-/// The innermost one on this thread.
+/// The innermost Observer on this thread, or null.
 GRADWELL_SHARED inline constinit thread_local Observer* current_observer = nullptr;
 
-/// Sees all that its thread computes, from its construction on. Several may be nested.
+/// Intercepts every launch on its thread while it exists. Observers may be nested.
 class Observer {
  public:
   Observer() : outer_(std::exchange(current_observer, this)) {}
@@ -42,7 +42,7 @@ class Observer {
   Observer& operator=(const Observer&) = delete;
   virtual ~Observer() { detach(); }
 
-  /// It must call `proceed`.
+  /// Wraps a launch. It must call `proceed` to run it.
   virtual void around(const Launch& launch) = 0;
   /// Whether compiled functions must run op by op.
   [[nodiscard]] virtual bool needs_each_op() const { return false; }

@@ -9,8 +9,8 @@
 
 namespace gradwell::detail {
 
-/// A replayed plan's own stack of working space, which takes no lock and never moves under a captured graph.
-/// What does not fit comes from the pool, and the plan then grows it to `needed`.
+/// A stack allocator for the scratch memory of a compiled plan. It takes no lock, and its addresses stay fixed for a
+/// captured graph. A request that does not fit goes to the pool, and the plan then grows the stack to `needed`.
 struct Workspace {
   Pool* pool = nullptr;
   std::byte* memory = nullptr;
@@ -18,7 +18,7 @@ struct Workspace {
   std::size_t used = 0;
   std::size_t needed = 0;
   int holders = 0;
-  bool must_suffice = false;  ///< in a capture, whose graph would not own memory from the pool
+  bool must_suffice = false;  ///< set during graph capture: the graph could not keep a block from the pool alive
 };
 
 /// Set while a plan replays on this thread.
@@ -61,7 +61,8 @@ class ScratchBytes {
   std::size_t end_ = 0;
 };
 
-/// On a GPU it may go out of scope once its kernels are queued: the next user queues behind them.
+/// A temporary buffer for a kernel. On a GPU it may be destroyed as soon as the kernels that use it are queued, because
+/// the memory's next user is queued after them.
 template <class T>
 class Scratch : ScratchBytes {
  public:

@@ -34,15 +34,15 @@ struct Reordering : Counted {
   static void destroy(Reordering* reordering) noexcept { delete reordering; }
 };
 
-/// The tied copies of a storage whose pointers the user holds. See exposed_copies.hpp.
+/// Watches the tied copies of a storage whose data pointers the user holds. See exposed_copies.hpp.
 class CopyGuard {
  public:
   virtual ~CopyGuard() = default;
-  /// Throws if one has been written. That many of the original's elements are about to be used.
+  /// Throws if one of the copies has been written. `elements` is how many of the original's are about to be used.
   virtual void check(std::int64_t elements) = 0;
 };
 
-/// Guards every storage's links to those that it is tied to.
+/// Guards the lists of tied storages. See `Storage::tie_to`.
 GRADWELL_SHARED inline constinit SpinLock ties_lock;
 
 class Storage : public Counted {
@@ -60,7 +60,7 @@ class Storage : public Counted {
   Storage(const ElementType& type, std::int64_t count, Backend& backend, void* borrowed)
       : type_(type), backend_(backend), data_(static_cast<std::byte*>(borrowed)), count_(count) {}
 
-  /// For a plan's stand-ins, which borrow other memory at each replay.
+  /// Repoints a compiled plan's placeholder, which borrows different memory at each replay.
   void point_at(std::byte* borrowed) { data_ = borrowed; }
 
   void keep_alive(Ref<MemoryOwner> owner) { owner_ = std::move(owner); }
@@ -83,7 +83,7 @@ class Storage : public Counted {
   [[nodiscard]] std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void note_write() { version_.store(version() + 1, std::memory_order_relaxed); }
 
-  /// Whether the user can write it with no launch, and so with no new version.
+  /// Whether the user may hold a raw pointer to it, and so can write it without changing its version.
   [[nodiscard]] bool is_exposed() const { return is_borrowed() || is_exposed_.load(std::memory_order_relaxed); }
   void expose() {
     if (is_exposed()) return;
@@ -91,12 +91,13 @@ class Storage : public Counted {
     note_replaced();
   }
 
-  /// Ends the plans that use it: a handle that showed it may now show other data.
+  /// Invalidates the compiled plans that use it, because a handle that referred to it may now refer to other data.
   void note_replaced() {
     if (watchers.load(std::memory_order_relaxed) > 0) ++replacements;
   }
 
-  /// Ties this new storage to `original`: it is a copy where PyTorch would give a view. A tie keeps neither alive.
+  /// Ties this new storage to `original`: marks it as a copy made where PyTorch would give a view. A write to either
+  /// would not reach the other, so it throws while both are in use. A tie keeps neither alive.
   [[gnu::cold]] void tie_to(Storage& original) {
     const std::lock_guard lock(ties_lock);
     previous_tied_ = &original;
@@ -120,7 +121,7 @@ class Storage : public Counted {
       delete guard;
     }
   }
-  /// Call it before that many elements are read or written.
+  /// Throws if a tied copy was written through its raw pointer. Call it before reading or writing that many elements.
   void check_copies(std::int64_t elements) const {
     if (CopyGuard* const guard = copy_guard.load(std::memory_order_acquire)) [[unlikely]]
       guard->check(elements);
@@ -130,11 +131,11 @@ class Storage : public Counted {
 
   Ref<Reordering> reordering;                   ///< set only while the storage is new
   std::atomic<CopyGuard*> copy_guard{nullptr};  ///< owned
-  std::atomic<int> watchers{0};                 ///< the owners that are plans
+  std::atomic<int> watchers{0};                 ///< references held by compiled plans and ExposedCopies
   ChangeCount replacements{0};
-  std::uint32_t made_in = 0;  ///< the recording that saw it made, and its number there
-  std::uint32_t recorded_as = 0;
-  bool is_copy_of_view = false;  ///< a copy that this recording made where eager mode gives a view
+  std::uint32_t made_in = 0;      ///< the number of the trace that created it, or 0
+  std::uint32_t recorded_as = 0;  ///< its buffer's index in that trace
+  bool is_copy_of_view = false;   ///< that trace made it as a copy where eager mode gives a view
 
  private:
   [[gnu::cold, gnu::noinline]] void leave_ties() {
@@ -193,7 +194,8 @@ inline void note_host_access(const View& view) {
   if (current_tracer != nullptr) current_tracer->note_host_access(*view.storage);
 }
 
-/// Whether the two views' stretches of memory meet. Addresses decide, since one buffer may be borrowed twice.
+/// Whether the two views' address ranges overlap. It compares addresses and not storages, because two storages may
+/// borrow the same buffer.
 inline bool may_share_memory(const View& left, const View& right) {
   const auto begin = [](const View& view) { return reinterpret_cast<std::uintptr_t>(view.address()); };
   const auto end = [&](const View& view) {

@@ -12,7 +12,8 @@ class Storage;
 
 using ChangeCount = std::atomic<std::uint32_t>;
 
-/// A member that lets plans see that their owner has changed, moved or gone. It costs nothing until one looks.
+/// A change counter to embed in an object, so that compiled plans can tell when the object was modified, moved or
+/// destroyed. It allocates nothing until a plan depends on it.
 class Revision {
  public:
   struct Shared : Counted {
@@ -57,7 +58,7 @@ class Revision {
   mutable std::atomic<Shared*> shared_{nullptr};
 };
 
-/// Host code that a replay runs again, at its place among the launches.
+/// A host callback that each replay runs again, at its original position among the launches.
 struct HostAction {
   const char* name = nullptr;
   void (*function)(void* object, std::uint64_t number) = nullptr;
@@ -79,13 +80,13 @@ class Tracer {
   virtual void note_training_flag(const Revision& owner, bool& flag, bool sets) = 0;
   virtual void note_action(const Revision* owner, const HostAction& action) = 0;
 
-  const std::uint32_t number;      ///< never 0, and marks the tensors that it sees made
-  const std::uint64_t first_node;  ///< tape nodes before this one were made outside
+  const std::uint32_t number;      ///< never 0; stored in `made_in` of the tensors created during this trace
+  const std::uint64_t first_node;  ///< tape nodes with a lower number were created before the trace
 };
 
 GRADWELL_SHARED inline constinit thread_local Tracer* current_tracer = nullptr;
 
-/// What happens in its scope is no part of the step that is being traced: it makes state that later steps reuse.
+/// Suspends tracing for a scope, to create state that outlives the traced step and that later steps reuse.
 struct Untraced : Scoped<Tracer*> {
   Untraced() : Scoped(current_tracer, nullptr) {}
 };
@@ -109,7 +110,7 @@ inline void depend_on(const Revision& revision) {
   if (current_tracer != nullptr) note_dependency(revision);
 }
 
-/// Runs the action, and has replays run it too. `owner` is its object's, if it has one.
+/// Runs the action now and, if tracing, at every replay. `owner` is the Revision of the action's object, or null.
 inline void run_at_each_replay(const Revision* owner, const HostAction& action) {
   if (current_tracer != nullptr) current_tracer->note_action(owner, action);
   const Untraced untraced;

@@ -7,12 +7,12 @@
 
 namespace gradwell::detail {
 
-/// The ElementType of every tensor: with the few ops that the tape needs for any type.
+/// Every tensor's ElementType is one of these. It adds the few ops that autograd needs without knowing the type.
 struct ElementOps : ElementType {
   // Differentiable, and null for the types that have no gradients.
   AnyTensor (*add)(const AnyTensor& left, const AnyTensor& right, bool in_place) = nullptr;
   AnyTensor (*sum_to)(const AnyTensor& tensor, const Shape& shape) = nullptr;
-  /// Only for a half type: turns it into float, and float into it.
+  /// Set only for a half type. Converts that type to float, or float to that type.
   AnyTensor (*convert)(const AnyTensor& tensor) = nullptr;
 };
 

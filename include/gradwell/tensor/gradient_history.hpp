@@ -1,8 +1,9 @@
-// Tells whether a parameter's gradient is still to be applied, so that a checkpoint knows whether to keep it.
+// Tracks whether an optimizer has yet to apply a parameter's gradient, so that a checkpoint knows whether to save it.
 //
-// In a GAN, the generator's backward pass leaves gradients in the discriminator that the loop later discards. Where two
-// optimizers accumulate at different rates, the same state means that the gradient is still needed. The earlier steps
-// tell the two apart: only in the second case has a gradient been applied that outlived another optimizer's step.
+// A gradient that is still unapplied after another optimizer's step is ambiguous. In a GAN it is a leftover: the
+// generator's backward pass leaves gradients in the discriminator that the loop later discards. But if two optimizers
+// accumulate over different numbers of steps, it is still needed. The parameter's past tells the cases apart: only in
+// the second has such a gradient ever been applied.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +17,7 @@ namespace gradwell::detail {
 /// How many steps all optimizers have taken.
 GRADWELL_SHARED inline constinit std::atomic<std::uint64_t> optimizer_steps{0};
 
-/// `version` is that of the parameter's storage, which a step advances.
+/// In each method, `version` is the version of the parameter's storage, which an optimizer's step advances.
 class GradientHistory {
  public:
   /// Call it before the gradient is set or added to.
@@ -33,7 +34,8 @@ class GradientHistory {
   }
 
   [[nodiscard]] bool is_applied(std::uint64_t version) const { return version != version_; }
-  /// Whether it has outlived another optimizer's step, which none of the parameter's applied gradients did.
+  /// Whether the gradient looks like a leftover: another optimizer has stepped since it began to accumulate, and that
+  /// never happened to one of this parameter's gradients that was applied.
   [[nodiscard]] bool is_left_over() const { return habit_ == Habit::applied_at_once && has_outlived_a_step(); }
 
  private:

@@ -1,4 +1,4 @@
-// What every Tensor is made of: a shared handle, and the questions that need no op.
+// The base of every Tensor: a shared handle, and the accessors that need no op.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ struct Unchecked {};
 
 struct HandleAccess;
 
-// A namespace of its own, or else argument-dependent lookup would show all of `detail` to every call with a tensor.
+// Handle has its own namespace, or argument-dependent lookup would search all of `detail` in every call with a tensor.
 namespace handle {
 
 class Handle {
@@ -40,12 +40,12 @@ class Handle {
 
   /// False for a handle that was default-constructed or moved from. Nearly every other call on it then throws.
   [[nodiscard]] bool defined() const { return static_cast<bool>(used_core()); }
-  /// Whether the two handles are one tensor.
+  /// Whether both handles refer to the same tensor. Two views of the same data are different tensors.
   [[nodiscard]] bool is_same(const Handle& other) const { return used_core().get() == other.used_core().get(); }
 
   /// The element type.
   [[nodiscard]] DType dtype() const { return data_view().type().dtype; }
-  /// Where the elements are.
+  /// The device that holds the elements.
   [[nodiscard]] Device device() const { return data_view().backend().device(); }
   /// The size of each dimension.
   [[nodiscard]] Shape shape() const { return data_view().sizes; }
@@ -72,9 +72,9 @@ class Handle {
   /// Whether it holds float, double or a half type.
   [[nodiscard]] bool is_floating_point() const { return is_floating(dtype()); }
 
-  /// Whether a backward pass can reach it.
+  /// Whether gradients flow to it: it is a leaf that requires grad, or was computed from one with grad mode on.
   [[nodiscard]] bool requires_grad() const { return core().requires_grad(); }
-  /// False if it is the recorded result of an op.
+  /// Whether it is a leaf of the autograd graph: false only for the recorded result of an op.
   [[nodiscard]] bool is_leaf() const { return core().is_trainable_leaf || !requires_grad(); }
 
  private:

@@ -1,4 +1,4 @@
-// Users' functions that hang on a tensor or a module.
+// Hooks: users' callbacks on a tensor or a module.
 #pragma once
 
 #include <cstdint>
@@ -18,16 +18,16 @@ using AnyTensor = Tensor<AnyType>;
 
 namespace detail {
 
-/// A link in a list, which runs in the order of registration.
+/// A node in a linked list of hooks, which run in the order of registration.
 class Hook : public GraphObject {
  public:
-  /// Gives what replaces `value`. `context` is a module's input, for hooks on its output.
+  /// Returns the replacement for `value`. For a hook on a module's output, `context` is the module's input.
   virtual AnyTensor call(const AnyTensor& context, const AnyTensor& value) = 0;
   /// Frees the function, and all that it captured.
   virtual void remove() = 0;
   [[nodiscard]] virtual bool is_removed() const = 0;
 
-  /// Also drops the removed ones, so that a list stays short.
+  /// Appends `hook`, and unlinks removed hooks on the way so that the list stays short.
   static void append(Ref<Hook>& list, Ref<Hook> hook) {
     Ref<Hook>* link = &list;
     while (*link) {
@@ -48,12 +48,14 @@ class Hook : public GraphObject {
 
 }  // namespace detail
 
-/// Dropping the handle leaves the hook in place.
+/// Removes a hook that was registered on a tensor or a module. Destroying the handle leaves the hook in place.
 class HookHandle {
  public:
   HookHandle() = default;
+  /// For the library's own use.
   explicit HookHandle(detail::Ref<detail::Hook> hook) : hook_(std::move(hook)) {}
 
+  /// Removes the hook, and frees its function. Does nothing if the handle is empty or the hook is already removed.
   void remove() {
     if (!hook_ || hook_->is_removed()) return;
     hook_->remove();

@@ -12,22 +12,30 @@
 
 namespace gradwell {
 
-/// Named tensors, in the order they were added.
+/// Tensors by name, in the order they were added. It holds handles, so it shares their elements and does not copy them.
 class StateDict {
  public:
-  using Entry = std::pair<std::string, AnyTensor>;
+  using Entry = std::pair<std::string, AnyTensor>;  ///< a name and its tensor
 
   StateDict() = default;
+  /// Calls `set` for each `{name, tensor}`.
   StateDict(std::initializer_list<Entry> entries) {
     for (const auto& [name, tensor] : entries) set(name, tensor);
   }
 
+  /// The number of entries.
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
+  /// Whether there are no entries.
   [[nodiscard]] bool empty() const { return entries_.empty(); }
-  [[nodiscard]] auto begin() const { return entries_.begin(); }
-  [[nodiscard]] auto end() const { return entries_.end(); }
+  /// An iterator to the first entry, in the order they were added.
+  [[nodiscard]] std::vector<Entry>::const_iterator begin() const { return entries_.begin(); }
+  /// An iterator past the last entry.
+  [[nodiscard]] std::vector<Entry>::const_iterator end() const { return entries_.end(); }
+  /// Whether there is an entry with that name.
   [[nodiscard]] bool contains(std::string_view name) const { return positions_.contains(name); }
 
+  /// The tensor with that name.
+  /// @throws Error if there is none.
   [[nodiscard]] const AnyTensor& at(std::string_view name) const {
     const auto found = positions_.find(name);
     if (found != positions_.end()) return entries_[found->second].second;
@@ -35,6 +43,8 @@ class StateDict {
     detail::fail({"StateDict: there is no tensor named \"", name, "\""});
   }
 
+  /// The tensor with that name, as a `Tensor<T>`. It does not convert.
+  /// @throws Error if there is none, or if it holds another element type.
   template <class T>
   [[nodiscard]] Tensor<T> get(std::string_view name) const {
     const AnyTensor& tensor = at(name);
@@ -44,7 +54,8 @@ class StateDict {
     return tensor.as<T>();
   }
 
-  /// Adds an entry, or replaces the one of that name where it stands.
+  /// Adds an entry at the end. If the name exists, replaces its tensor and keeps its position.
+  /// @throws Error if the tensor is undefined.
   void set(const std::string& name, AnyTensor tensor) {
     if (!tensor.defined()) detail::fail({"StateDict: the tensor for \"", name, "\" is undefined"});
     const auto [place, is_new] = positions_.try_emplace(name, entries_.size());
@@ -53,12 +64,12 @@ class StateDict {
     left_out_.erase(name);
   }
 
-  /// The arrays of a loaded file that no tensor holds, such as strings: each one's name, and the reason.
+  /// The arrays in a loaded file that could not become tensors, such as strings: a map from name to reason.
   [[nodiscard]] const std::map<std::string, std::string, std::less<>>& left_out() const { return left_out_; }
-  /// For readers of files. `at(name)` then throws `reason`.
+  /// Lets a file reader record an array that it skipped. `at(name)` then throws an Error with `reason`.
   void leave_out(const std::string& name, const std::string& reason) { left_out_[name] = reason; }
 
-  /// The entries whose names start with `prefix`, without it.
+  /// The entries whose names start with `prefix`, with the prefix removed.
   [[nodiscard]] StateDict under(std::string_view prefix) const {
     StateDict part;
     for (const auto& [name, tensor] : entries_) {
@@ -70,7 +81,7 @@ class StateDict {
     return part;
   }
 
-  /// False if there was no such entry.
+  /// Removes the entry with that name. Returns false if there was none.
   bool erase(std::string_view name) {
     const auto found = positions_.find(name);
     if (found == positions_.end()) return false;

@@ -24,15 +24,16 @@ class Subscript {
     if (copy_) copy_->subscript = nullptr;
   }
 
-  /// `copy` holds `source[indices]`.
+  /// Links `copy`, which holds `source[indices]`, to this subscript. `function` writes it back.
   void link(const Handle& copy, WriteBack function) {
     copy_ = Ref<TensorCore>::share(core_of(copy));
     copy_->subscript = this;
     write_back_ = function;
   }
 
-  /// The subscript of the unnamed copy that indexing has just made, or null. A function that is given the copy has a
-  /// name for it, so a temporary there is one more owner, and does not count.
+  /// The Subscript if `unnamed` is the temporary that indexing has just returned, and otherwise null. That temporary
+  /// and the Subscript are then the only two owners. A copy passed on to a function also has the parameter as an owner,
+  /// so a temporary made from it there does not count.
   [[gnu::noinline]] static const Subscript* of(const Handle& unnamed) {
     const TensorCore& core = core_of(unnamed);
     return core.owners() == 2 ? core.subscript : nullptr;

@@ -30,10 +30,11 @@ struct BackwardOptions {
 
 namespace detail {
 
-/// The first argument of the functions behind those methods that have no public function of the same name.
+/// A tag passed first to the functions that implement methods with no public free function of the same name.
 struct Method {};
 
-// A member hides the function of its name, and with it argument-dependent lookup. Naming one of these undoes that.
+// Inside a method, the member's own name hides the free function and disables argument-dependent lookup. A
+// using-declaration of one of these dummies enables it again.
 namespace adl {
 #define GRADWELL_DECLARE(name, ...) void name();
 GRADWELL_ALL_METHODS(GRADWELL_DECLARE, GRADWELL_DECLARE)
@@ -42,7 +43,7 @@ template <class>
 void cast();
 }  // namespace adl
 
-/// The address for `Tensor::data`.
+/// Implements `Tensor::data`. Throws where the pointer would behave differently from PyTorch's.
 GRADWELL_FUNCTION std::byte* users_pointer(const Handle& tensor, bool can_write) {
   const View& view = view_of(tensor);
   note_host_access(view);
@@ -76,8 +77,8 @@ Tensor<T> typed(const Handle& tensor) {
 
 }  // namespace detail
 
-/// A shared handle on a tensor: copies see the same elements, and `const` protects the handle, not them. `clone()`
-/// copies.
+/// A multidimensional array on a device, with automatic differentiation. It is a shared handle: copying a Tensor shares
+/// the elements, and `const` does not protect them. Use `clone()` for a deep copy.
 ///
 /// Beside the methods below, it has one for each everyday op: `x.sum(1)` is `sum(x, 1)`. Those that end in an
 /// underscore, such as `add_`, `clamp_`, `scatter_` and `normal_`, write their result to this tensor and return it.
@@ -114,7 +115,7 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
     }
     return detail::typed<U>(*this);
   }
-  /// `cast<U>(*this)`
+  /// Converts to the element type `U`. Returns this tensor if it already has that type.
   template <class U>
   [[nodiscard]] Tensor<U> cast() const {
     using detail::adl::cast;
@@ -142,8 +143,8 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
     return to_vector_method(detail::Method{}, *this);
   }
 
-  /// Like `reshape`, but never an independent copy. A convolution's channels-last result is copied, and writes then
-  /// throw.
+  /// Like `reshape`, but the result shares this tensor's elements. The exception is a channels-last tensor, such as a
+  /// convolution's result: it is copied, and a write to either tensor then throws while the other is in use.
   /// @throws Error if the shape does not fit, or if no strides can give it.
   [[nodiscard]] Tensor view(const Shape& shape) const {
     return detail::typed<T>(view_method(detail::Method{}, *this, shape));
@@ -158,7 +159,7 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
   /// `select(0, index)`
   Tensor operator[](std::int64_t index) const { return select(0, index); }
   /// A copy of the rows that a tensor of integers names, or of the elements where a mask is true. A 0-d index gives a
-  /// view. `x[indices] += y` and its kind change `x`, as in Python.
+  /// view. `x[indices] += y` and the like change `x`, as in Python.
   Tensor operator[](detail::Subscript&& indices) const {
     return detail::typed<T>(subscript_method(detail::Method{}, *this, indices));
   }
@@ -180,25 +181,25 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
   }
   /// `fill_(0)`
   Tensor zero_() const& { return fill_(0); }
-  /// On `x[mask]`, which is a copy, this throws.
+  /// The same on a temporary. It throws on `x[mask]`, which is a copy, so the write would be lost.
   template <class U>
   Tensor copy_(const Tensor<U>& source) const&& {
     detail::Subscript::refuse_lost_write("copy_", *this);
     return copy_(source);
   }
-  /// On `x[mask]`, which is a copy, this throws.
+  /// The same on a temporary. It throws on `x[mask]`, which is a copy, so the write would be lost.
   template <detail::Scalar Value>
   Tensor fill_(Value value) const&& {
     detail::Subscript::refuse_lost_write("fill_", *this);
     return fill_(value);
   }
-  /// On `x[mask]`, which is a copy, this throws.
+  /// The same on a temporary. It throws on `x[mask]`, which is a copy, so the write would be lost.
   Tensor zero_() const&& {
     detail::Subscript::refuse_lost_write("zero_", *this);
     return zero_();
   }
 
-  /// Makes this leaf get a gradient from `backward`, or not. Returns this tensor.
+  /// Sets whether `backward` computes a gradient for this leaf. Returns this tensor.
   /// @throws Error if it is not floating, or is the result of an op.
   Tensor requires_grad_(bool requires_grad = true) const {
     requires_grad_method(detail::Method{}, *this, requires_grad);
@@ -227,15 +228,17 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
   }
 
 #define GRADWELL_ARGUMENTS(...) __VA_OPT__(, ) __VA_ARGS__
-#define GRADWELL_METHOD(name, parameters, arguments, ...) \
-  [[nodiscard]] __VA_ARGS__ name parameters const {       \
-    using detail::adl::name;                              \
-    return name(*this GRADWELL_ARGUMENTS arguments);      \
+#define GRADWELL_METHOD(name, parameters, arguments, ...)                                             \
+  /** Calls the free function gradwell::name with this tensor first. See it for shapes and errors. */ \
+  [[nodiscard]] __VA_ARGS__ name parameters const {                                                   \
+    using detail::adl::name;                                                                          \
+    return name(*this GRADWELL_ARGUMENTS arguments);                                                  \
   }
-#define GRADWELL_IN_PLACE(name, parameters, arguments)                  \
-  Tensor name parameters const {                                        \
-    name##method(detail::Method{}, *this GRADWELL_ARGUMENTS arguments); \
-    return *this;                                                       \
+#define GRADWELL_IN_PLACE(name, parameters, arguments)                                                           \
+  /** Updates this tensor in place and returns it. Throws for a leaf that requires grad, except under NoGrad. */ \
+  Tensor name parameters const {                                                                                 \
+    name##method(detail::Method{}, *this GRADWELL_ARGUMENTS arguments);                                          \
+    return *this;                                                                                                \
   }
   GRADWELL_ALL_METHODS(GRADWELL_METHOD, GRADWELL_IN_PLACE)
 #undef GRADWELL_IN_PLACE

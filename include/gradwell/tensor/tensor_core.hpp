@@ -14,12 +14,13 @@ namespace gradwell::detail {
 class Subscript;
 struct TensorCore;
 
-/// What every Tracer is. It also follows which tensors require grad, and their gradients.
+/// The part of the Tracer interface that needs TensorCore: it tracks which tensors require grad, and their gradients.
+/// Every Tracer derives from it.
 class TensorTracer : public Tracer {
  public:
   using Tracer::Tracer;
 
-  /// Whether it requires grad is about to be read or set. Returns the core that autograd knows it by.
+  /// Called before a tensor's `requires_grad` is read or set. Returns the core that autograd should use for it.
   virtual TensorCore& note_tensor(TensorCore& core) = 0;
   virtual void note_grad(TensorCore& leaf, bool sets) = 0;
 };
@@ -39,23 +40,24 @@ struct TensorCore : Counted {
   int output_index = 0;   ///< which of that node's outputs this is
   bool is_trainable_leaf = false;
   bool is_frozen = false;          ///< by `requires_grad_(false)`, so that being listed as a parameter does not undo it
-  bool has_optimizer = false;      ///< it was given to one
+  bool has_optimizer = false;      ///< it was passed to an optimizer
   bool is_replaced = false;        ///< pruning or quantizing gave its layer another tensor in its place
   bool made_without_grad = false;  ///< a view taken under NoGrad, which never follows its base's history
   SpinLock lock;                   ///< guards `grad`, and a view's `node`, which is rebuilt on reading
   Ref<TensorCore> grad;
   GradientHistory grad_history;
-  Ref<Hook> hooks;  ///< a leaf's; those of other tensors hang on their nodes
+  Ref<Hook> hooks;  ///< only for a leaf; other tensors' hooks are stored on their nodes
 
   Ref<TensorCore> base;  ///< what this is a view of; never itself a view
-  /// In a base, counts changes to its place on the tape. In a view, the base's count when `node` was built.
+  /// In a base tensor, counts the changes to its autograd history. In a view, the base's count when `node` was built,
+  /// so a difference means that `node` is stale.
   std::uint64_t history = 0;
 
   /// Where this was copied from, until the end of the expression in which indexing made it.
   const Subscript* subscript = nullptr;
 
-  std::uint32_t hooks_added = 0;  ///< outside recordings
-  std::atomic<int> watchers{0};   ///< the owners that are plans
+  std::uint32_t hooks_added = 0;  ///< counts hooks added outside a trace; a change invalidates compiled plans
+  std::atomic<int> watchers{0};   ///< references held by compiled plans
   std::uint32_t made_in = current_trace();
 
   // Not defaulted: `new TensorCore()` would then clear the whole object first.
@@ -64,7 +66,7 @@ struct TensorCore : Counted {
 
   static void destroy(TensorCore* core) noexcept { delete core; }
 
-  /// Null for a tensor that is no view, or whose base has since moved to other storage.
+  /// The base of a view. Null if this is not a view, or if the base has since moved to other storage.
   [[nodiscard]] TensorCore* live_base() const {
     return base && base->view.storage.get() == view.storage.get() ? base.get() : nullptr;
   }
@@ -76,7 +78,7 @@ struct TensorCore : Counted {
     return grad && !grad_history.is_applied(view.storage->version()) && !grad_history.is_left_over();
   }
 
-  /// For a leaf.
+  /// Sets whether this leaf requires grad.
   void set_trainable(bool trainable) {
     is_trainable_leaf = trainable;
     is_frozen = !trainable;

@@ -1,6 +1,6 @@
 // The element types of ops' results, and the checks on their operands' types.
 //
-// A check is one readable line of compiler output for a Tensor<T>, and an Error for an AnyTensor.
+// A failed check is a one-line static_assert for a Tensor<T>, and throws an Error for an AnyTensor.
 #pragma once
 
 #include <concepts>
@@ -18,7 +18,7 @@ inline constexpr bool is_tensor = false;
 template <class T>
 inline constexpr bool is_tensor<Tensor<T>> = true;
 
-/// A tensor that is no AnyTensor.
+/// A Tensor<T> whose element type is known at compile time.
 template <class X>
 inline constexpr bool is_typed_tensor = is_tensor<X> && !std::same_as<X, AnyTensor>;
 
@@ -69,7 +69,7 @@ constexpr void require_same_type() {
   fail({op, ": ", rule, ", but the tensor holds ", dtype, ": convert it with cast<T>()"});
 }
 
-/// Numbers, and the tensors among `others` that are undefined, pass.
+/// Checks that `others` have the element type of `input`. Numbers and undefined tensors are skipped.
 template <class T, class... Others>
 void check_same_type(const char* op, const Tensor<T>& input, const Others&... others) {
   const auto check = [&]<class Other>(const Other& other) {

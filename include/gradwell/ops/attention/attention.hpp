@@ -1,5 +1,5 @@
-// Scaled dot-product attention. Its kernels never hold all the scores. The plain form does, and serves where the
-// weights themselves, the mask's gradient or a second derivative are wanted.
+// Scaled dot-product attention. The fused kernels never store the whole score matrix. The form written in ordinary ops
+// does, and is used when the attention weights, the mask's gradient or a second derivative are needed.
 #pragma once
 
 #include <algorithm>
@@ -19,24 +19,25 @@ namespace gradwell {
 
 /// Options of `scaled_dot_product_attention`.
 struct AttentionOptions {
-  /// Broadcast to [..., queries, keys]. Either bool, and true where a query may look, or added to the scores.
+  /// Broadcast to [..., queries, keys]. A bool mask is true where a query may attend. A floating one is added to the
+  /// scores.
   AnyTensor attn_mask = {};
   double dropout_p = 0;              ///< the chance that a weight is dropped
   bool is_causal = false;            ///< each query sees only the keys up to its own position
   std::optional<double> scale = {};  ///< by default 1 / sqrt(the query's last size)
-  bool enable_gqa = false;           ///< each head of the key and the value serves several of the query's
+  bool enable_gqa = false;           ///< grouped-query attention: several query heads share a key and value head
   std::int64_t past_length = 0;      ///< for `is_causal`: how many keys come before the first query
 };
 
 namespace detail {
 
-/// The mask as numbers of `type` to add to the scores. In a bool one, `hiding` marks what a query must not see.
+/// The mask as numbers of `type` to add to the scores. In a bool mask, entries equal to `hiding` are masked out.
 template <class K>
 AnyTensor additive_mask(const char* op, const AnyTensor& mask, const ElementType& type, bool hiding) {
   if (!mask.defined() || mask.dtype() == type.dtype) return mask;
   const bool widens = type.dtype == DType::float32 && is_half(mask.dtype());
   if (widens && mask.requires_grad()) return widened(mask);
-  // What an expanded mask repeats is converted once.
+  // Convert an expanded mask before expanding it, so that repeated entries are converted only once.
   for (std::int64_t dim = 0; dim < mask.ndim(); ++dim) {
     if (mask.size(dim) < 2 || mask.stride(dim) != 0) continue;
     Layout layout = view_of(mask);
@@ -51,14 +52,14 @@ AnyTensor additive_mask(const char* op, const AnyTensor& mask, const ElementType
 }
 GRADWELL_COMPILE_ONCE(additive_mask<AnyType>);
 
-/// Operands that share their leading sizes. `generator` is where the dropout mask starts.
+/// Attention's operands, with equal leading sizes. `generator` is the random state that the dropout mask is drawn from.
 template <class K>
 struct AttentionInputs {
   Tensor<K> query, key, value, mask;
   AnyTensor generator;
   AttentionParameters how;
 
-  /// Before dropout. A row that sees no key has zeros.
+  /// The attention weights before dropout. A query whose keys are all masked gets zeros.
   [[nodiscard]] Tensor<K> weights() const {
     constexpr double hidden = -std::numeric_limits<double>::infinity();
     Tensor<K> scores = multiply(query, key, {.transpose_right = true}) * how.scale;
@@ -73,7 +74,7 @@ struct AttentionInputs {
     return where(is_blind, 0, softmax(where(is_blind, 0, scores), -1));
   }
 
-  /// The same mask at each call.
+  /// Applies dropout, with the same mask at every call.
   [[nodiscard]] Tensor<K> dropped(const Tensor<K>& values) const {
     if (!generator.defined()) return values;
     Shape padded = values.shape();
@@ -115,12 +116,13 @@ struct AttentionInputs {
   }
 
  private:
-  /// In the operands' own type, whatever Autocast says, as in the kernels.
+  /// Multiplies in the operands' own type and ignores Autocast, as the fused kernels do.
   static Tensor<K> multiply(const AnyTensor& left, const AnyTensor& right, MatmulParameters flags) {
     return typed<K>(product<K>(left, right, flags, {}, {}));
   }
 
-  /// Heads that were split from the features can then be joined again with no copy.
+  /// Allocates in the memory order of `model`, so that heads that were split from one feature dimension can be merged
+  /// again without a copy.
   static Tensor<K> laid_out_as(const AnyTensor& model, std::int64_t features) {
     Layout layout = view_of(model);
     layout.sizes[-1] = 1;
@@ -164,7 +166,7 @@ struct AttentionInputs {
   }
 };
 
-/// Checks the operands, broadcasts them, and draws the start of the dropout mask.
+/// Checks and broadcasts the operands, and draws the random state for dropout.
 template <class K>
 AttentionInputs<K> make_attention(const Tensor<K>& query, const Tensor<K>& key, const Tensor<K>& value,
                                   const AttentionOptions& options) {
@@ -215,7 +217,7 @@ Tensor<K> grouped_attention(const Tensor<K>& query, Tensor<K> key, Tensor<K> val
     fail({op, ": with enable_gqa, the heads of the key ", sizes_of(key), " and the value ", sizes_of(value),
           " must each divide those of the query ", sizes_of(query)});
   }
-  // Where the two differ, each repeats its heads until they are as many.
+  // If the key and the value have different numbers of heads, repeat each up to the least common multiple.
   for (const std::int64_t heads = std::lcm(key.size(-3), value.size(-3)); Tensor<K> * operand : {&key, &value}) {
     if (operand->size(-3) == heads) continue;
     Shape repeated = operand->shape();

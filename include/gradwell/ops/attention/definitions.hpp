@@ -1,5 +1,4 @@
-// The attention ops. Their operands share the leading sizes and have any strides, but a written one ends in the
-// stride 1.
+// The attention ops. Their operands have equal leading sizes and any strides, except that an output's last stride is 1.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +23,7 @@ struct Attention {
   GRADWELL_OPERANDS(result, rows, query, key, value, mask, generator);
   using Parameters = AttentionParameters;
 
-  /// For so many matrix products over the keys' features, and over the values'.
+  /// The template arguments count the matrix products over the keys' features, and over the values'.
   template <int key_products, int value_products>
   static double flops(const Launch& launch) {
     const Shape& keys = launch.view(key).sizes;

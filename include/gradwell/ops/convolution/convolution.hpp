@@ -1,4 +1,4 @@
-// Convolution, and its transpose. Its three passes are each other's derivatives.
+// Convolution and transposed convolution. The derivative of each of the three ConvolutionPass kinds is the other two.
 #pragma once
 
 #include <cstdint>
@@ -10,16 +10,20 @@
 
 namespace gradwell {
 
-/// A size, "valid" for none, or "same" for as much as keeps the input's size.
+/// A convolution's padding: a number, `{height, width}`, "valid" for none, or "same" to keep the input's size.
 struct Padding : Size2 {
+  /// From one number, or `{height, width}`.
   using Size2::Size2;
+  /// That many zeros on each side.
   Padding(Size2 size) : Size2(size) {}
+  /// From "valid" or "same". A convolution accepts "same" only with a stride of 1.
+  /// @throws Error for any other name.
   Padding(const char* name) : Size2(0), same(std::string_view(name) == "same") {
     if (!same && std::string_view(name) != "valid")
       detail::fail({"padding: expected a size, same or valid, got \"", name, "\""});
   }
 
-  bool same = false;
+  bool same = false;  ///< whether it was given as "same"
 };
 
 /// Options of `conv1d` and `conv2d`. Each size is one number, or for `conv2d` `{height, width}`.
@@ -27,7 +31,7 @@ struct ConvOptions {
   Size2 stride = 1;         ///< between windows
   Padding padding = 0;      ///< zeros on each side
   Size2 dilation = 1;       ///< between the kernel's taps
-  std::int64_t groups = 1;  ///< the channels form so many separate convolutions
+  std::int64_t groups = 1;  ///< splits the channels into this many independent convolutions
 };
 
 /// Options of `conv_transpose2d`: those of the convolution that it is the transpose of.
@@ -35,13 +39,14 @@ struct ConvTransposeOptions {
   Size2 stride = 1;          ///< how many times larger the result is
   Size2 padding = 0;         ///< cropped from each side of the result
   Size2 output_padding = 0;  ///< added to one side of the result; less than the stride or the dilation
-  std::int64_t groups = 1;   ///< the channels form so many separate convolutions
+  std::int64_t groups = 1;   ///< splits the channels into this many independent convolutions
   Size2 dilation = 1;        ///< between the kernel's taps
 };
 
 namespace detail {
 
-/// A back end that has no kernel for a half type computes in float. On the CPU, Winograd's method is the faster there.
+/// Computes in float if the back end has no kernel for a half type. On the CPU that is faster anyway, thanks to
+/// Winograd's algorithm.
 template <class K>
 void launch_convolution(const AnyTensor& result, const AnyTensor& first, const AnyTensor& second, const AnyTensor& bias,
                         const ConvolutionParameters& how) {
@@ -101,7 +106,7 @@ Tensor<K> convolution_pass(ConvolutionPass which, const Shape& shape, const AnyT
 }
 GRADWELL_COMPILE_ONCE(convolution_pass<AnyType>);
 
-/// The pass that a user called. It is in a half type if an Autocast says so, and the back end has kernels for that.
+/// Runs the forward pass, in a half type if an Autocast is active and the back end has kernels for that type.
 template <class K>
 Tensor<K> autocast_pass(ConvolutionPass which, const Shape& shape, const AnyTensor& images, const AnyTensor& filter,
                         const AnyTensor& given_bias, const ConvolutionParameters& how) {
@@ -183,7 +188,8 @@ AnyTensor convolve_impl(const AnyTensor& input, const AnyTensor& weight, const A
   shape[1] = filter.size(0);
   std::int64_t groups = options.groups;
   if (const std::int64_t each = shape[1] / groups; groups > 1 && filter.size(1) == 1 && each > 1 && each < 8) {
-    // Too few outputs to fill a vector. With each channel repeated, it is depthwise.
+    // Each group has too few outputs to fill a SIMD vector. Repeating each input channel makes it a depthwise
+    // convolution.
     const Shape pixels{shape[0], images.size(2), images.size(3), groups, each};
     const Tensor<K> repeated = expand(unsqueeze(permute(images, {0, 2, 3, 1}), -1), pixels);
     images = permute(flatten(detail::packed(repeated), 3), {0, 3, 1, 2});
@@ -217,8 +223,8 @@ AnyTensor convolve_transposed_impl(const AnyTensor& input, const AnyTensor& weig
   const Shape shape{given[0], filter.size(1) * options.groups,
                     side(window.rows, given[2], options.output_padding.height),
                     side(window.columns, given[3], options.output_padding.width)};
-  // An output padding as large as the stride makes room for more windows than the input has, and a pass takes one pixel
-  // for each.
+  // An output padding of at least the stride fits more windows than the input has pixels. The kernel needs one pixel
+  // per window, so pad the input with zeros.
   const Shape matching = windowed_shape(op, {given[0], given[1], shape[2], shape[3]}, given, window);
   const AnyTensor images =
       matching == given ? batch.images : pad_with_constant(batch.images, {0, 0, 0, 0}, matching, 0);

@@ -1,4 +1,4 @@
-// The convolution op, whose three passes are each other's derivatives.
+// The convolution op. One op computes the output and both gradients, and the derivative of each is the other two.
 #pragma once
 
 #include <cstddef>

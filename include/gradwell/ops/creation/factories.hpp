@@ -28,7 +28,7 @@ bool holds_exactly(__int128_t whole) {
 template <class Named>
 using NamedOrFloat = std::conditional_t<std::is_void_v<Named>, float, Named>;
 
-/// The value, if it is an integer that a float T rounds, and otherwise 0.
+/// The value if T is float and the value is an integer that float cannot hold exactly. Otherwise 0.
 template <class T, Scalar Value>
 std::int64_t rounded_whole(Value value) {
   if constexpr (std::same_as<T, float> && std::integral<Value>) {
@@ -37,7 +37,8 @@ std::int64_t rounded_whole(Value value) {
   return 0;
 }
 
-/// PyTorch would keep an integer in int64, so where the caller named no type, float must not round it.
+/// Throws if `rounded_whole` found an integer. For callers that named no type: PyTorch would infer int64 and keep the
+/// value exact, so our default of float must not round it silently.
 inline void refuse_rounded_whole(const char* op, std::int64_t whole) {
   if (whole == 0) return;
   fail({op, ": the whole number ", whole, " does not fit in float32: name the type, as in ", op, "<std::int64_t>"});

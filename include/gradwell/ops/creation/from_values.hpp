@@ -14,7 +14,8 @@
 namespace gradwell {
 namespace detail {
 
-/// A number, or braces nested to any depth. It refers to the braces, so it serves only as an argument.
+/// A number, or braced lists nested to any depth. It points into the caller's initializer lists, so use it only as a
+/// parameter.
 template <class T>
 class NestedValues {
  public:
@@ -22,7 +23,7 @@ class NestedValues {
   NestedValues(Value number) : number_(element_from<T>("tensor", number)), whole_(rounded_whole<T>(number)) {}
   NestedValues(std::initializer_list<NestedValues> items) : items_(std::data(items)), count_(std::ssize(items)) {}
 
-  /// Going by the first item at each depth.
+  /// The shape, taken from the first item at each depth.
   [[nodiscard]] Shape shape() const {
     Shape shape;
     for (const NestedValues* list = this; list != nullptr && list->count_ >= 0;
@@ -45,7 +46,7 @@ class NestedValues {
   T number_{};
   std::int64_t whole_ = 0;  // the integer that was given, if `number_` rounds it
   const NestedValues* items_ = nullptr;
-  std::int64_t count_ = -1;  // for a number
+  std::int64_t count_ = -1;  // -1 if this is a number and not a list
 };
 
 /// `write(T*)` fills in the `count` values on the host.
@@ -63,7 +64,7 @@ Tensor<T> from_host(std::int64_t count, const Shape& shape, Device device, const
 template <class Named, class Deduced>
 using NamedOr = std::conditional_t<std::is_void_v<Named>, Deduced, Named>;
 
-/// So that `{}` in its place means a shape.
+/// A deduced Device parameter cannot match `{}`, so `{}` in that position picks the overload that takes a shape.
 template <class D>
 concept DeviceArgument = std::same_as<D, Device>;
 

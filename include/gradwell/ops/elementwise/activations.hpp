@@ -75,7 +75,7 @@ GRADWELL_COMPILE_ONCE(elu_impl<AnyType>);
 
 template <class K>
 AnyTensor leaky_relu_impl(const AnyTensor& input, double negative_slope) {
-  // It stays a function of x, so that a second derivative is zero, and no error.
+  // The `* 0` keeps the slope on the tape as a function of x, so that a second derivative gives zero and not an error.
   const auto slope = [negative_slope](const Tensor<K>& x) {
     return where(x > 0, 1, where(isfinite(x), x, 0) * 0 + negative_slope);
   };

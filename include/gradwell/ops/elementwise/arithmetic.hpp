@@ -1,7 +1,4 @@
-// The four operations and negation, also in place.
-//
-// The operands of a binary op are two tensors of one element type that broadcast, or a tensor and a number in either
-// order. An integer tensor and a fractional number give float.
+// Addition, subtraction, multiplication, division and negation, and their in-place forms.
 #pragma once
 
 #include <concepts>
@@ -98,8 +95,8 @@ Tensor<Common<Left, Right>> binary_op(const Left& left, const Right& right, Bina
 struct InPlaceOp {
   const OpDef& formula;
   KernelForType kernel_for;
-  BinaryImpl recorded;  ///< the form that is not in place, for a write that the tape must see
-  bool saves_operands;  ///< whether its derivative does
+  BinaryImpl recorded;  ///< the out-of-place form, used when the write must be recorded on the tape
+  bool saves_operands;  ///< whether its derivative saves the operands
 };
 
 template <class Formula, class K>
@@ -193,8 +190,9 @@ requires detail::BinaryOperands<Left, Right> Tensor<detail::Fractional<detail::C
   return typed<T>(div_impl<Kernels<T>>(promoted<float>(left), promoted<float>(right)));
 }
 
-// Each gives the operator, the in-place method such as `add_`, and the assigning operator.
+// Defines the binary operator, the function behind the in-place method (such as `add_`), and the compound assignment.
 #define GRADWELL_ARITHMETIC(symbol, name, is_fractional)                                                        \
+  /** The same as `name(left, right)`: elementwise, with broadcasting. Either may be a number. */               \
   template <class Left, class Right>                                                                            \
   requires detail::BinaryOperands<Left, Right>                                                                  \
   auto operator symbol(const Left& left, const Right& right)->decltype(name(left, right)) {                     \
@@ -211,11 +209,13 @@ requires detail::BinaryOperands<Left, Right> Tensor<detail::Fractional<detail::C
   }                                                                                                             \
   }                                                                                                             \
                                                                                                                 \
+  /** Updates `self` in place and returns it. `other` is a number, or broadcasts to `self`. */                  \
   template <class T, detail::TensorOrScalar Other>                                                              \
   Tensor<T> operator symbol##=(const Tensor<T>& self, const Other& other) {                                     \
     return self.name##_(other);                                                                                 \
   }                                                                                                             \
                                                                                                                 \
+  /** The same on a temporary. On `x[mask]` or `x[indices]` it updates `x`, as in Python. */                    \
   template <class T, detail::TensorOrScalar Other>                                                              \
   Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Other& other) {                                       \
     detail::Subscript::assign(unnamed, [&] { unnamed.name##_(other); });                                        \

@@ -1,4 +1,4 @@
-// Ops that keep the larger or the smaller of two values. A NaN on either side comes through.
+// Ops that keep the larger or the smaller of two values. A NaN in either operand propagates.
 #pragma once
 
 #include <array>
@@ -48,7 +48,7 @@ GRADWELL_COMPILE_ONCE(minimum_impl<AnyType>);
 template <class Bound>
 constexpr bool is_no_bound = std::same_as<Bound, NoBound> || std::same_as<Bound, std::nullopt_t>;
 
-/// For a Term. A bound that is left out is infinite.
+/// The bound as something that converts to a Term. An omitted bound is infinite.
 template <bool is_upper, class Other, class Bound>
 decltype(auto) bound_or_infinity(const Bound& bound) {
   if constexpr (is_no_bound<Bound>) {
@@ -58,8 +58,9 @@ decltype(auto) bound_or_infinity(const Bound& bound) {
   }
 }
 
-/// A number beyond an integer type's range, on its own side, bounds nothing. For a half type, a number is rounded, so
-/// that the result lies within the bound as that type has it.
+/// Fits a scalar bound to `dtype`. An upper bound above an integer type's range, or a lower bound below it, has no
+/// effect and becomes the type's limit. For a half type the bound is rounded, so that the result lies within the bound
+/// as that type represents it.
 GRADWELL_FUNCTION Term bound_in(DType dtype, const Term& bound, bool is_upper) {
   if (!bound.is_number()) return bound;
   if (is_half(dtype)) return bound.number().rounded_to(dtype);

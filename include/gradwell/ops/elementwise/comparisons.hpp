@@ -100,9 +100,10 @@ requires detail::BinaryOperands<Left, Right> Tensor<bool> ge(const Left& left, c
   return detail::compare<detail::formulas::ge>(left, right);
 }
 
-#define GRADWELL_COMPARISON(symbol, name)                   \
-  template <class Left, class Right>                        \
-  requires detail::BinaryOperands<Left, Right> Tensor<bool> \
+#define GRADWELL_COMPARISON(symbol, name)                                                        \
+  /** The same as `name(left, right)`: a mask in the broadcast shape. Either may be a number. */ \
+  template <class Left, class Right>                                                             \
+  requires detail::BinaryOperands<Left, Right> Tensor<bool>                                      \
   operator symbol(const Left& left, const Right& right) { return name(left, right); }
 
 GRADWELL_COMPARISON(==, eq)

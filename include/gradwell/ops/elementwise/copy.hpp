@@ -12,7 +12,7 @@
 namespace gradwell {
 namespace detail {
 
-/// The copy keeps the order in memory.
+/// Copies to another device, keeping the memory order. Returns `source` if it is already there.
 GRADWELL_FUNCTION AnyTensor transfer(const AnyTensor& source, Backend& backend, CopyOrder order = CopyOrder::in_turn) {
   Backend& home = view_of(source).backend();
   if (&home == &backend) return source;
@@ -71,20 +71,21 @@ GRADWELL_FUNCTION void fill(const char* op, const AnyTensor& target, const Numbe
 GRADWELL_FUNCTION AnyTensor contiguous_impl(const AnyTensor& input) {
   const View& view = view_of(input);
   if (!is_reordered(view)) return contiguous_of(input);
-  // Where PyTorch would copy, a write to the result must not reach the input. Where it would not, it must.
+  // Match PyTorch's aliasing. Where it would copy, copy too. Where it would return the input but we must copy, tie the
+  // two storages, so that a write throws instead of being lost.
   if (!is_row_major(nominal_layout(view))) return row_major_copy(input);
   AnyTensor result = contiguous_of(input);
   if (!view.contiguous) view_of(result).storage->tie_to(*view.storage);
   return result;
 }
 
-/// `contiguous` for a result that nobody writes.
+/// `contiguous` for read-only use, which need not match PyTorch's aliasing.
 template <class T>
 Tensor<T> packed(const Tensor<T>& input) {
   return typed<T>(contiguous_of(input));
 }
 
-/// The input does not hold `to` already.
+/// The input's type must differ from `to`.
 template <class To, class From>
 AnyTensor cast_impl(const AnyTensor& input, DType to) {
   const DType from = input.dtype();
@@ -224,7 +225,7 @@ Tensor<T> detach(const Tensor<T>& input) {
   return detail::typed<T>(detail::alias(detail::view_of(input)));
 }
 
-/// Converts to the element type `To`. Gradients pass between floating types. Towards an integer, the fraction is
+/// Converts to the element type `To`. Gradients pass between floating types. To an integer, the fraction is
 /// dropped and NaN gives 0.
 /// @return The tensor itself if it already has that type.
 template <class To, class From>

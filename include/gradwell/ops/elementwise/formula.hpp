@@ -45,8 +45,8 @@ inline const Number& number_among(const Term& left, const Term& right) {
   return (left.is_number() ? left : right).number();
 }
 
-/// Sets the first operand to a new result of `type`, and runs the launch. The result has the order in memory of the
-/// first input that has its shape.
+/// Allocates a result of `type` as the first operand, and runs the launch. The result takes the memory order of the
+/// first input that has the result's shape.
 GRADWELL_FUNCTION AnyTensor launch_elementwise(const OpDef& op, CpuKernel kernel, DType dtype, const ElementType& type,
                                                std::span<Operand> operands) {
   const View* model = nullptr;

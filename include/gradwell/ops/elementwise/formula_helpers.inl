@@ -3,7 +3,7 @@
 
 // clang-format off
 GRADWELL_SOURCE(
-// NOLINTBEGIN(misc-redundant-expression): a NaN on either side comes through
+// NOLINTBEGIN(misc-redundant-expression): a NaN in either operand propagates
 template <class V>
 GRADWELL_HELPER V raised(V x, V floor) {
   return select(floor != floor, floor, select(x < floor, floor, x));
@@ -15,7 +15,7 @@ GRADWELL_HELPER V capped(V x, V ceiling) {
 }
 // NOLINTEND(misc-redundant-expression)
 
-/// A NaN stays.
+/// max(x, floor), with NaN propagated.
 template <class V>
 GRADWELL_HELPER V at_least(V x, int floor) {
   return select(x < constant<V>(floor), constant<V>(floor), x);

@@ -4,10 +4,10 @@
 //
 // V is a vector of the element type on the CPU, and one element on a GPU.
 // `types` names the GRADWELL_FOR_ list that the formula is built for. The half types use the one for float.
-// `form` is `values`, `costly` (the same, but worth threads sooner), `predicate` (the result is stored as bool)
+// `form` is `values`, `costly` (the same, but threaded at smaller sizes), `predicate` (the result is stored as bool)
 // or `masked` (the first argument is stored as bool).
-// Expressions use operators, the functions of ops/elementwise/formula_helpers.inl, and those that both cpu/isa/ and
-// gradwell_kernels/scalar_math.inl define. Comparisons are arranged so that a NaN comes through.
+// Expressions use operators, the functions of ops/elementwise/formula_helpers.inl, and those that both
+// backends/cpu/isa/ and gradwell_kernels/scalar_math.inl define. Comparisons are ordered so that NaN propagates.
 
 // clang-format off
 GRADWELL_FORMULA(add, NUMBERS, values, (V a, V b), V(wrapping(a) + wrapping(b)))

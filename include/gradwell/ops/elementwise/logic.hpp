@@ -49,24 +49,27 @@ Tensor<bool> operator~(const Tensor<T>& input) {
   return logical_not(input);
 }
 
-// Each gives an operator on two masks, and its assigning form.
-#define GRADWELL_MASK_OPERATOR(symbol, name)                                    \
-  template <detail::MaskElement T, detail::MaskElement U>                       \
-  Tensor<bool> operator symbol(const Tensor<T>& left, const Tensor<U>& right) { \
-    detail::check_mask("operator" #symbol, left);                               \
-    detail::check_mask("operator" #symbol, right);                              \
-    return name(left, right);                                                   \
-  }                                                                             \
-                                                                                \
-  template <detail::MaskElement T, detail::MaskElement U>                       \
-  Tensor<T> operator symbol##=(const Tensor<T>& left, const Tensor<U>& right) { \
-    return left.copy_(left symbol right);                                       \
-  }                                                                             \
-                                                                                \
-  template <detail::MaskElement T, detail::MaskElement U>                       \
-  Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Tensor<U>& right) {   \
-    detail::Subscript::assign(unnamed, [&] { unnamed symbol## = right; });      \
-    return unnamed;                                                             \
+// Defines an operator on two masks, and its compound assignment.
+#define GRADWELL_MASK_OPERATOR(symbol, name)                                            \
+  /** The same as `name(left, right)`, for two bool masks that broadcast. */            \
+  template <detail::MaskElement T, detail::MaskElement U>                               \
+  Tensor<bool> operator symbol(const Tensor<T>& left, const Tensor<U>& right) {         \
+    detail::check_mask("operator" #symbol, left);                                       \
+    detail::check_mask("operator" #symbol, right);                                      \
+    return name(left, right);                                                           \
+  }                                                                                     \
+                                                                                        \
+  /** Updates the mask `left` in place and returns it. `right` must broadcast to it. */ \
+  template <detail::MaskElement T, detail::MaskElement U>                               \
+  Tensor<T> operator symbol##=(const Tensor<T>& left, const Tensor<U>& right) {         \
+    return left.copy_(left symbol right);                                               \
+  }                                                                                     \
+                                                                                        \
+  /** The same on a temporary. On `x[indices]` it updates `x`, as in Python. */         \
+  template <detail::MaskElement T, detail::MaskElement U>                               \
+  Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Tensor<U>& right) {           \
+    detail::Subscript::assign(unnamed, [&] { unnamed symbol## = right; });              \
+    return unnamed;                                                                     \
   }
 
 GRADWELL_MASK_OPERATOR(&, logical_and)

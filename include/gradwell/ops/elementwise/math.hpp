@@ -69,13 +69,13 @@ Tensor<detail::Fractional<T>> erf(const Tensor<T>& input) {
   return detail::fractional_op<detail::formulas::erf>(input);
 }
 
-/// log(1 + x), exact for small x too. Integers give float.
+/// log(1 + x), accurate even for small x. Integers give float.
 template <class T>
 Tensor<detail::Fractional<T>> log1p(const Tensor<T>& input) {
   return detail::fractional_op<detail::formulas::log1p>(input);
 }
 
-/// exp(x) - 1, exact for small x too. Integers give float.
+/// exp(x) - 1, accurate even for small x. Integers give float.
 template <class T>
 Tensor<detail::Fractional<T>> expm1(const Tensor<T>& input) {
   return detail::fractional_op<detail::formulas::expm1>(input);
@@ -99,7 +99,7 @@ Tensor<T> square(const Tensor<T>& input) {
   return pow(input, 2);
 }
 
-/// -1, 0 or 1 for each element. NaN gives 0. The slope is 0.
+/// -1, 0 or 1 for each element. NaN gives 0. The gradient is 0.
 template <class T>
 Tensor<T> sign(const Tensor<T>& input) {
   using namespace detail;
@@ -109,19 +109,19 @@ Tensor<T> sign(const Tensor<T>& input) {
   return step_function<formulas::sign>(input);
 }
 
-/// Rounds each element down. Integers stay as they are. The slope is 0.
+/// Rounds each element down. Integers stay as they are. The gradient is 0.
 template <class T>
 Tensor<T> floor(const Tensor<T>& input) {
   return detail::rounding_op<detail::formulas::floor>(input);
 }
 
-/// Rounds each element up. Integers stay as they are. The slope is 0.
+/// Rounds each element up. Integers stay as they are. The gradient is 0.
 template <class T>
 Tensor<T> ceil(const Tensor<T>& input) {
   return detail::rounding_op<detail::formulas::ceil>(input);
 }
 
-/// Rounds each element, and halves to the even neighbour. Integers stay as they are. The slope is 0.
+/// Rounds each element to the nearest integer, ties to even. Integers stay as they are. The gradient is 0.
 template <class T>
 Tensor<T> round(const Tensor<T>& input) {
   return detail::rounding_op<detail::formulas::round>(input);

@@ -5,8 +5,8 @@
 
 #include "gradwell/ops/elementwise/arithmetic.hpp"
 
-/// Gives a formula of one input its body. `saved` is `input` or `output`, and the expression, in that tensor as `x`
-/// and in `grad`, is the input's gradient.
+/// Defines the derivative of a unary formula. `saved` is `input` or `output`, and says which tensor the expression sees
+/// as `x`. The expression computes the input's gradient from `x` and `grad`.
 #define GRADWELL_DERIVATIVE(name, saved, ...)                        \
   template <>                                                        \
   struct Derivative<formulas::name> {                                \
@@ -53,7 +53,7 @@ GRADWELL_FUNCTION AnyTensor with_zero_slope(const char* op, const AnyTensor& inp
   return result;
 }
 
-/// For functions of a floating tensor that are flat between their steps.
+/// For piecewise constant functions of a floating tensor, whose gradient is zero.
 template <class Formula, class K>
 Tensor<K> step_function(const Tensor<K>& input) {
   return typed<K>(with_zero_slope(Formula::def.name, input, formula<Formula, K>(input)));
@@ -85,13 +85,13 @@ GRADWELL_DERIVATIVE(tanh, output, is_grad_enabled() ? grad * (1 - x * x) : formu
 
 }  // namespace detail
 
-/// The absolute value of each element. Its slope at 0 is 0.
+/// The absolute value of each element. Its gradient at 0 is 0.
 template <class T>
 Tensor<T> abs(const Tensor<T>& input) {
   return detail::unary_op<detail::formulas::abs>(input);
 }
 
-/// max(x, 0) for each element. A NaN stays.
+/// max(x, 0) for each element. NaN propagates.
 template <class T>
 Tensor<T> relu(const Tensor<T>& input) {
   return detail::unary_op<detail::formulas::relu>(input);

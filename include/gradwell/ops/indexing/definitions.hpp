@@ -43,12 +43,12 @@ struct IndexingParameters {
   int dim = 0;  ///< of the user's tensor, for errors
   bool adds = false;
 
-  /// Only Python's brackets take negative indices.
+  /// Whether negative indices count from the end, as they do only in Python-style indexing.
   [[nodiscard]] GRADWELL_HOST_DEVICE bool wraps() const {
     return op == IndexingOp::index || op == IndexingOp::index_put_;
   }
 
-  /// The place, or -1.
+  /// The position that `index` names, or -1 if it is out of range.
   [[nodiscard]] GRADWELL_HOST_DEVICE std::int64_t place_of(std::int64_t index, std::int64_t length) const {
     const std::int64_t place = index < 0 && wraps() ? index + length : index;
     return place >= 0 && place < length ? place : -1;
@@ -112,7 +112,7 @@ struct Lines {
     return data[i * outer_stride + place * stride + k * inner_stride];
   }
 
-  /// Without the lines that only repeat another.
+  /// Collapses broadcast (stride 0) outer and inner dimensions to size 1.
   [[nodiscard]] Lines distinct() const {
     return {data,        outer_stride == 0 ? 1 : outer, length, inner_stride == 0 ? 1 : inner, outer_stride, stride,
             inner_stride};

@@ -22,7 +22,7 @@ inline AnyTensor as_lines(const char* op, const AnyTensor& input, int dim) {
   return reshaped(op, input, {axis.outer, axis.length, axis.inner});
 }
 
-/// A list of indices, as the same index for every line of `lines`.
+/// Broadcasts a list of indices over the outer and inner dimensions of `lines`.
 inline AnyTensor for_all_lines(const char* op, const AnyTensor& index, const Shape& lines) {
   return expanded(reshaped(op, index, {1, index.numel(), 1}), {lines[0], index.numel(), lines[2]});
 }
@@ -67,7 +67,7 @@ Tensor<K> gather_lines(const AnyTensor& source, const AnyTensor& index, Indexing
   return result;
 }
 
-/// Which writes are the last to their positions.
+/// A mask of the writes that no later write to the same position overwrites. Only those get a gradient.
 template <class K>
 Tensor<bool> last_writes(const AnyTensor& index, const Shape& shape, IndexingParameters how) {
   using Int = std::conditional_t<Untyped<K>, K, std::int64_t>;
@@ -102,7 +102,7 @@ Tensor<K> scatter_lines(const AnyTensor& input, const Shape& shape, const AnyTen
   return result;
 }
 
-/// The corner of `tensor` that has the sizes of `shape` in every dimension but `whole`.
+/// Slices `tensor` from index 0 to the sizes of `shape`, in every dimension except `whole`.
 inline AnyTensor corner_of(const char* op, AnyTensor tensor, const Shape& shape, int whole) {
   for (int dim = 0; dim < shape.ndim(); ++dim) {
     if (dim != whole && shape[dim] != sizes_of(tensor)[dim])
@@ -250,7 +250,7 @@ GRADWELL_COMPILE_ONCE(one_hot_impl<AnyType>);
 /// Picks elements along `dim`. For dim 1, result[i][j][k] is input[i][index[i][j][k]][k].
 /// @param index  int64 or int32, with as many dimensions as the input, and no larger in the others.
 /// @return The shape of `index`.
-/// @throws Error if an index is negative or out of range. A GPU throws that at its next wait.
+/// @throws Error if an index is negative or out of range. On a GPU, the next synchronization throws it.
 template <class T, class Index>
 Tensor<T> gather(const Tensor<T>& input, std::int64_t dim, const Tensor<Index>& index) {
   using namespace detail;

@@ -18,7 +18,7 @@ GRADWELL_LAZY Tensor<std::int64_t> nonzero_impl(const Tensor<bool>& given) {
 }
 GRADWELL_COMPILE_ONCE(nonzero_impl<>);
 
-/// Turns a list of indices into one that counts through the indexed dimensions together.
+/// Combines several index tensors into one linear index over the indexed dimensions, flattened together.
 GRADWELL_LAZY class IndexPlan {
   using Int = std::int64_t;
 
@@ -76,7 +76,7 @@ GRADWELL_LAZY class IndexPlan {
       (void)broadcast_shapes(op, flat_.shape(), positions.shape());
       const Tensor<Int> major = counted_from_one(flat_, how_.dim, length_);
       const Tensor<Int> minor = counted_from_one(positions, dim, length);
-      // A GPU goes on after a bad index, which must stay bad so that nothing is written.
+      // A GPU keeps running after a bad index, so the combined index must be out of range too, or it would be written.
       flat_ = where(major * minor == 0, length_ * length, (major - 1) * length + minor - 1);
     } else {
       flat_ = positions;
@@ -93,7 +93,7 @@ GRADWELL_LAZY class IndexPlan {
     return reshape(is_valid, positions.shape()) * where(positions < 0, positions + (length + 1), positions + 1);
   }
 
-  /// The indexed dimensions come together at `place`.
+  /// Permutes the indexed dimensions so that they are adjacent, starting at `place`.
   void arrange(const Shape& sizes, DimSet indexed, int place) {
     const Dims all = identity_order(sizes.ndim());
     order_ = without_dims(all, indexed);
@@ -210,7 +210,7 @@ Tensor<std::int64_t> nonzero(const Tensor<T>& input) {
 }
 
 /// Python's `input[a, b, ...]`. The result is a copy unless each index is a single integer, but `index(x, ...) += y`
-/// and its kind change `x`, as in Python.
+/// and the like change `x`, as in Python.
 /// @param indices  Each is a tensor of integers, a mask, or `{}` for a whole dimension. Negative integers count from
 /// the end.
 /// @param subscript  Leave it out.

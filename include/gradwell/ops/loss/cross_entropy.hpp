@@ -124,7 +124,8 @@ GRADWELL_COMPILE_ONCE(probability_cross_entropy_impl<AnyType>);
 /// The cross-entropy of `softmax(input)` against the targets.
 /// @param input  Floating logits: [classes], [batch, classes] or [batch, classes, ...].
 /// @param target  int64 labels, in that shape without the classes; or probabilities, in the input's shape and type.
-/// @throws Error if the shapes do not fit, or if a label is out of range. A GPU throws the latter at its next wait.
+/// @throws Error if the shapes do not fit, or if a label is out of range. On a GPU, a bad label throws at the
+/// next synchronization.
 template <class T, class Target>
 Tensor<T> cross_entropy(const Tensor<T>& input, const Tensor<Target>& target, const CrossEntropyOptions& options = {}) {
   using namespace detail;

@@ -174,7 +174,7 @@ Tensor<T> huber_loss(const Tensor<T>& input, const Tensor<U>& target, const Hube
   return typed<T>(huber_loss_impl<Kernels<T>>(input, target, options));
 }
 
-/// The cross-entropy of probabilities against targets of the same shape. Each logarithm stops at -100, so it stays
+/// The cross-entropy of probabilities against targets of the same shape. Logarithms are clamped at -100 to stay
 /// finite.
 /// @throws Error if the shapes differ, or if a value is not from 0 to 1.
 template <class T, class U>
@@ -184,7 +184,7 @@ Tensor<T> binary_cross_entropy(const Tensor<T>& input, const Tensor<U>& target, 
   return typed<T>(binary_cross_entropy_impl<Kernels<T>>(input, target, options));
 }
 
-/// `binary_cross_entropy` of `sigmoid(input)`, exact for large logits too.
+/// `binary_cross_entropy` of `sigmoid(input)`, accurate even for large logits.
 /// @throws Error if the shapes differ.
 template <class T, class U>
 Tensor<T> binary_cross_entropy_with_logits(const Tensor<T>& input, const Tensor<U>& target,

@@ -12,9 +12,18 @@ namespace gradwell {
 /// How a loss combines its elements. Write `Reduction::sum` or `"sum"`.
 class Reduction {
  public:
-  enum Kind : std::uint8_t { none, mean, sum, batchmean };
+  /// The ways to combine.
+  enum Kind : std::uint8_t {
+    none,       ///< keeps one loss for each element
+    mean,       ///< their mean
+    sum,        ///< their sum
+    batchmean,  ///< their sum divided by the batch size; only for `kl_div`
+  };
 
+  /// From an enumerator, such as `Reduction::sum`.
   constexpr Reduction(Kind kind = mean) : kind_(kind) {}
+  /// From "none", "mean", "sum" or "batchmean".
+  /// @throws Error for any other name.
   Reduction(const char* name) : Reduction(std::string_view(name)) {}
   Reduction(const std::string& name) : Reduction(std::string_view(name)) {}
   Reduction(std::string_view name)

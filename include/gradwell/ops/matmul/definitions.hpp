@@ -53,7 +53,7 @@ struct LinearInt8 {
   GRADWELL_OP(.name = "linear_int8", .types = DType::float32, .flops = &Matmul::flops);
 };
 
-/// Small linear layers in a row, which `compile` joins on the CPU. The weight and the bias repeat for each layer.
+/// Consecutive small linear layers, which `compile` fuses on the CPU. There is a weight and a bias operand per layer.
 struct Dense : ProductOp {
   static constexpr std::size_t weight_of(std::size_t layer) { return weight + 2 * layer; }
   static constexpr std::size_t bias_of(std::size_t layer) { return bias + 2 * layer; }

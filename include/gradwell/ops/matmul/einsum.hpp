@@ -14,7 +14,8 @@
 namespace gradwell {
 namespace detail {
 
-/// A label is a letter's code. Those under "..." count up to `max_dims` - 1, so they line up from the right.
+/// A parsed einsum equation. A label is a letter's character code. The dimensions under "..." get the labels that end
+/// at `max_dims` - 1, so that they align from the right, as in broadcasting.
 class Equation {
  public:
   Equation(std::string_view text, const TensorList& operands) : text_(text) {
@@ -137,7 +138,7 @@ struct Labelled {
     labels = without_dims(labels, dims);
   }
 
-  /// With one dimension for each run of labels.
+  /// Permutes and reshapes the tensor to one dimension for each group of labels.
   [[nodiscard]] Tensor<K> grouped(const Equation& equation, std::initializer_list<Dims> runs) const {
     Dims order;
     Shape shape;
@@ -149,7 +150,7 @@ struct Labelled {
   }
 };
 
-/// `left` stands for all operands before number `turn`, which is `right`.
+/// Contracts `right`, which is operand number `turn`, with `left`, the result of all the operands before it.
 template <class K>
 Labelled<K> contract(const Equation& equation, const Labelled<K>& left, const Labelled<K>& right, std::size_t turn) {
   Dims batch;

@@ -10,7 +10,7 @@
 
 namespace gradwell::detail {
 
-/// Null for a product in its own type.
+/// The mixed-precision matmul to use. `op` is null for an ordinary matmul in the operands' own type.
 struct HalfProduct {
   const OpDef* op = nullptr;
   KernelForType kernel_for = nullptr;
@@ -29,7 +29,7 @@ struct HalfMath {
                         const AnyTensor& bias, const ConvolutionParameters& how);
 };
 
-/// That of the innermost Autocast on this thread, or null.
+/// The kernels of the innermost Autocast on this thread, or null.
 GRADWELL_SHARED inline constinit thread_local const HalfMath* current_autocast = nullptr;
 
 /// How tensors of `dtype` are multiplied now.

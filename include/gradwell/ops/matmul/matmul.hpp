@@ -11,8 +11,8 @@
 namespace gradwell {
 namespace detail {
 
-/// The operands have two dimensions or more, and fit. Transposing by flag spares a view on every call.
-/// With `half`, each operand may hold float or that half type.
+/// The caller has checked the shapes, which have two dimensions or more. Transposing with a flag avoids creating a view
+/// on every call. With `half`, each operand may hold float or that half type.
 template <class K>
 AnyTensor product(const AnyTensor& left, const AnyTensor& right, MatmulParameters how, const AnyTensor& bias,
                   const HalfProduct& half) {

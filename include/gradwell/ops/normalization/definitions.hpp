@@ -60,8 +60,8 @@ struct Moments {
   }
 };
 
-/// Backward, a total's `mean` holds the sum of the gradients, and `squares` that of their products with the centred
-/// input.
+/// In the backward pass, Moments is reused for plain sums: `mean` holds the sum of the gradients, and `squares` the sum
+/// of their products with the centred input.
 template <bool backward>
 GRADWELL_HOST_DEVICE void merge_totals(Moments& total, const Moments& part) {
   if constexpr (backward) {
@@ -100,7 +100,8 @@ struct Normalization {
   }
   [[nodiscard]] GRADWELL_HOST_DEVICE T shift(std::int64_t channel) const { return bias != nullptr ? bias[channel] : 0; }
 
-  /// Sets a channel's mean and inverse deviation: in training from `batch`, which the running statistics then follow.
+  /// Sets a channel's mean and inverse standard deviation. In training they come from `batch`, which also updates the
+  /// running statistics.
   GRADWELL_HOST_DEVICE void settle(std::int64_t channel, const Moments& batch, T* running_mean,
                                    T* running_variance) const {
     const double variance = how.training ? batch.squares / batch.count : running_variance[channel];

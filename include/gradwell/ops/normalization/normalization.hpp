@@ -32,7 +32,7 @@ struct RMSNormOptions {
 
 namespace detail {
 
-/// The shape that lines a value for each channel up with `shape`.
+/// The shape in which one value per channel broadcasts against `shape`.
 inline Shape per_channel(const Shape& shape) { return with_ones(shape, ~2U); }
 
 /// The derivative in ops, so that it can be differentiated again.
@@ -253,7 +253,7 @@ AnyTensor rms_norm_impl(const Tensor<K>& input, const Shape& normalized_shape, c
 }
 GRADWELL_COMPILE_ONCE(rms_norm_impl<AnyType>);
 
-/// For the layers: with a fused ReLU, and with the count of earlier batches for a plain average.
+/// `batch_norm` for the modules. It can fuse a ReLU, and takes the count of earlier batches for a cumulative average.
 template <class T>
 Tensor<T> batch_norm_layer(const Tensor<T>& input, const Tensor<T>& running_mean, const Tensor<T>& running_var,
                            const Tensor<T>& weight, const Tensor<T>& bias, const BatchNormOptions& options, bool relu,

@@ -49,7 +49,8 @@ struct Cumsum {
   GRADWELL_OP(.name = "cumsum", .types = float_types | DType::int64);
 };
 
-/// For each of `points` [rows, count], the class whose share of `running_sums` [rows, classes] of the weights holds it.
+/// Inverse CDF sampling: for each of `points` [rows, count], finds the class whose interval of `running_sums` [rows,
+/// classes], the cumulative weights, contains it.
 struct PickClasses {
   GRADWELL_OPERANDS(classes, running_sums, points, weights);
   using Parameters = NoParameters;
@@ -58,7 +59,7 @@ struct PickClasses {
 
 }  // namespace ops
 
-/// A sort key and its place. No two in a line are equal, so any sort of them is stable.
+/// A sort key and its index. The index breaks ties, so any sorting algorithm gives a stable result.
 struct alignas(16) Ranked {
   std::uint64_t key;
   std::int64_t index;
@@ -68,7 +69,7 @@ struct alignas(16) Ranked {
   }
 };
 
-/// A number that orders as the value does. NaN is the largest, and the zeros are equal.
+/// An unsigned key that sorts in the same order as the value. NaN is the largest, and -0 equals +0.
 template <class T>
 GRADWELL_HOST_DEVICE std::uint64_t sort_key(T value, bool descending) {
   constexpr std::uint64_t top = std::uint64_t{1} << 63;
@@ -83,7 +84,7 @@ GRADWELL_HOST_DEVICE std::uint64_t sort_key(T value, bool descending) {
   return descending ? ~key : key;
 }
 
-/// The class whose share of the running sum holds `point`. Rounding cannot make that one with no weight.
+/// The class whose interval of the cumulative weights contains `point`. Even with rounding, its weight is never 0.
 GRADWELL_HOST_DEVICE inline std::int64_t pick_class(const double* sums, const double* weights, std::int64_t classes,
                                                     double point) {
   std::int64_t picked = first_place(classes - 1, [&](std::int64_t i) { return sums[i] >= point; });

@@ -88,7 +88,7 @@ GRADWELL_COMPILE_ONCE(cumsum_impl<AnyType>);
 
 }  // namespace detail
 
-/// The largest element, as a 0-d tensor. A NaN beats any number, and ties share the gradient.
+/// The largest element, as a 0-d tensor. NaN propagates, and ties share the gradient.
 /// @throws Error if there are no elements.
 template <class T>
 Tensor<T> max(const Tensor<T>& input) {
@@ -112,7 +112,7 @@ Tensor<detail::Common<Tensor<T>, Tensor<U>>> max(const Tensor<T>& input, const T
   return maximum(input, other);
 }
 
-/// The smallest element, as a 0-d tensor. A NaN beats any number, and ties share the gradient.
+/// The smallest element, as a 0-d tensor. NaN propagates, and ties share the gradient.
 /// @throws Error if there are no elements.
 template <class T>
 Tensor<T> min(const Tensor<T>& input) {

@@ -31,12 +31,14 @@ struct AvgPoolOptions {
 /// One factor for both axes, or `{height, width}`.
 struct Scale2 {
   Scale2() = default;
+  /// The same factor for both axes.
   Scale2(double both) : Scale2(both, both) {}
+  /// A factor for each axis.
   Scale2(double rows, double columns) : height(rows), width(columns), is_set(true) {}
 
-  double height = 0;
-  double width = 0;
-  bool is_set = false;
+  double height = 0;    ///< the vertical factor
+  double width = 0;     ///< the horizontal factor
+  bool is_set = false;  ///< false if no factor was given
 };
 
 /// Options of `interpolate`. Give either `size` or `scale_factor`.

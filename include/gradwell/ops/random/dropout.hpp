@@ -30,7 +30,7 @@ AnyTensor dropout_impl(const Tensor<K>& input, double p, bool training) {
   check_dropout_probability(p);
   if (!training || p == 0) return input;
   const Tensor<Wide> x = widened(input);
-  // The same mask in two passes, so that the result keeps the input's order in memory.
+  // Draw the same mask, but multiply in a separate op, so that the result keeps the input's memory order.
   if (!x.is_contiguous()) return narrowed(times_dropout_mask("dropout", x, sizes_of(x), p), input);
   AnyTensor result = allocate_beside<Wide>("dropout", x, sizes_of(x));
   const AnyTensor mask = needs_grad(x) ? allocate_beside<AnyType>("dropout", x, sizes_of(x)) : AnyTensor{};

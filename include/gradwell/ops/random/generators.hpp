@@ -37,7 +37,7 @@ class Generators {
       if (state.device() == device) return state;
     }
     const Untraced made_once;
-    const Scoped<Observer*> unseen(current_observer, nullptr);  // a checkpoint must take it for earlier state
+    const Scoped<Observer*> unseen(current_observer, nullptr);  // so `checkpoint` sees it as existing state
     const AnyTensor fresh = allocate("manual_seed", view_of(host_).type(), {2}, host_backend());
     view_of(fresh).data<std::uint64_t>()[0] = host_state_[0];
     view_of(fresh).data<std::uint64_t>()[1] = 0;
@@ -51,7 +51,7 @@ class Generators {
     is_seeded = true;
     __atomic_store_n(&host_state_[0], seed, __ATOMIC_RELAXED);
     __atomic_store_n(&host_state_[1], 0, __ATOMIC_RELAXED);
-    if (gpu_provider == nullptr) return;  // with no lock, which a forked child could inherit held
+    if (gpu_provider == nullptr) return;  // skip the lock: a forked child could inherit it locked
     const std::lock_guard lock(mutex_);
     for (const AnyTensor& state : gpus_) assign(state, host_);
     restored_ = {};
@@ -69,7 +69,7 @@ class Generators {
     return state;
   }
 
-  /// A GPU that has drawn nothing gets its state when it first does, so that this starts no GPU.
+  /// A GPU that has not drawn yet gets its state at its first draw, so that loading does not initialize any GPU.
   GRADWELL_MEMBER void load_state_dict(const StateDict& state) {
     seed(view_of(state.at("cpu")).data<std::uint64_t>()[0]);
     assign(on(Device::cpu()), state.at("cpu"));
@@ -84,7 +84,7 @@ class Generators {
     }
   }
 
-  std::atomic<bool> is_seeded{false};  ///< by the program, and not by the system
+  std::atomic<bool> is_seeded{false};  ///< whether the program set the seed
 
  private:
   std::array<std::uint64_t, 2> host_state_{};  // outside the pool, where it would pin a segment for good
@@ -109,7 +109,8 @@ class OwnRandomNumbers {
   OwnRandomNumbers& operator=(const OwnRandomNumbers&) = delete;
   ~OwnRandomNumbers() { generator_override = previous_; }
 
-  /// The streams below 2^63 are the generators' and the shuffles'.
+  /// Seeds the generator for one item. `~epoch` picks a Philox stream from 2^63 up, because the lower ones belong to
+  /// the devices' generators and to shuffling.
   void restart(std::uint64_t seed, std::uint64_t epoch, std::uint64_t turn) {
     auto* const words = view_of(state_).data<std::uint64_t>();
     words[0] = Philox{seed, ~epoch}.below(~std::uint64_t{0}, turn);
@@ -137,6 +138,8 @@ inline Tensor<std::int64_t> get_rng_state(Device device = {}) {
   return detail::typed<std::int64_t>(detail::on_host(detail::generators().on(device)).clone());
 }
 
+/// Restores the device's generator to a state from `get_rng_state`.
+/// @throws Error if `state` is not int64 of shape [2].
 inline void set_rng_state(const AnyTensor& state, Device device = {}) {
   if (state.dtype() != DType::int64 || state.shape() != Shape{2})
     detail::fail({"set_rng_state: expected int64 [2] from get_rng_state, got ", state.dtype(), " ", state.shape()});

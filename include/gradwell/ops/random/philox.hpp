@@ -30,7 +30,7 @@ struct Philox {
     return words;
   }
 
-  /// An integer below `count`. It scales all 128 bits, so the bias is under 2^-64 and no draw is ever repeated.
+  /// An integer below `count`. It scales all 128 bits, so the bias is under 2^-64 and no rejection sampling is needed.
   [[nodiscard]] constexpr std::uint64_t below(std::uint64_t count, std::uint64_t counter) const {
     const auto words = block(counter);
     const std::uint64_t upper = words[0] | std::uint64_t{words[1]} << 32;

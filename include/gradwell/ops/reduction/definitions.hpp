@@ -56,8 +56,8 @@ struct Amin : ReduceAxis<Reduce::amin> {
   GRADWELL_OP(.name = "amin", .types = ordered_types);
 };
 
-/// The first index in each line of `input` that holds its element of `values`, or a NaN. Both others are [outer,
-/// inner].
+/// For each line of `input`, the first index that holds that line's entry of `values`, or a NaN. `indices` and `values`
+/// are [outer, inner].
 struct FindFirst {
   GRADWELL_OPERANDS(indices, input, values);
   using Parameters = Axis;

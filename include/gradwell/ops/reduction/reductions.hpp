@@ -13,8 +13,8 @@
 namespace gradwell {
 namespace detail {
 
-/// How many elements an op turns into int64 at a time, so that its temporaries do not outweigh its input and its
-/// result.
+/// The chunk size, in elements, for ops that need int64 temporaries. It keeps those from taking more memory than the
+/// input and the result.
 inline constexpr std::int64_t int64_piece = std::int64_t{1} << 20;
 
 inline DimSet dims_to_reduce(const char* op, const Dims& dims, const Shape& shape) {
@@ -229,7 +229,7 @@ Tensor<detail::Summed<T>> sum(const Tensor<T>& input, const Dims& dims = {}, boo
   return typed<Summed<T>>(sum_impl<Kernels<T>>(input, dims, keepdim));
 }
 
-/// The mean of a floating tensor, with the arguments of `sum`. That of no elements is NaN.
+/// The mean of a floating tensor, with the arguments of `sum`. An empty input gives NaN.
 template <class T>
 Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
   using namespace detail;
@@ -237,7 +237,7 @@ Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = fal
   return typed<T>(mean_impl<Kernels<T>>(input, dims, keepdim));
 }
 
-/// The largest values, with the arguments of `sum`. A NaN beats any number, and ties share the gradient.
+/// The largest values, with the arguments of `sum`. NaN propagates, and ties share the gradient.
 /// @throws Error if a reduced dimension is empty.
 template <class T>
 Tensor<T> amax(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {

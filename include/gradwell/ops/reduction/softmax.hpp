@@ -65,7 +65,7 @@ Tensor<T> softmax(const Tensor<T>& input, std::int64_t dim) {
   return typed<T>(softmax_impl<Kernels<T>>(input, dim));
 }
 
-/// The logarithm of `softmax`, exact for very unlikely classes too.
+/// The logarithm of `softmax`, accurate even for very unlikely classes.
 template <class T>
 Tensor<T> log_softmax(const Tensor<T>& input, std::int64_t dim) {
   using namespace detail;

@@ -36,7 +36,8 @@ template <class K>
 Tensor<double> variance(const char* op, const Tensor<K>& input, const Dims& dims, const VarOptions& options) {
   const auto count = static_cast<double>(reduced_count(sizes_of(input), dims_to_reduce(op, dims, sizes_of(input))));
   Tensor<double> wide = cast<double>(input);
-  // Doubles have no digits to spare: a second mean removes the first one's rounding, so equal values give exactly 0.
+  // There is no wider type for double, so subtract the mean twice. The second pass removes the first one's rounding
+  // error, and equal values give exactly 0.
   if (input.dtype() == DType::float64) wide = wide - mean(detach(wide), dims, true);
   const Tensor<double> center = mean(wide, dims, true);
   const Tensor<double> squares = needs_grad(wide)
@@ -220,7 +221,7 @@ Tensor<detail::Summed<T>> prod(const Tensor<T>& input, const Dims& dims = {}, bo
   return typed<Summed<T>>(prod_impl<Kernels<T>>(input, dims, keepdim));
 }
 
-/// Whether every element is true or not zero, with the arguments of `sum`. It is true of no elements.
+/// Whether every element is true or not zero, with the arguments of `sum`. True for an empty input.
 template <class T>
 Tensor<bool> all(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
   using namespace detail;

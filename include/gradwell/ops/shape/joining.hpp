@@ -29,8 +29,8 @@ inline Shape joined_shape(const char* op, const TensorList& parts, int dim) {
   return shape;
 }
 
-/// The result has the order in memory of the parts, if they agree on one. Without `keeps_any_order`, that must be
-/// channels-last, as in PyTorch, or an order that our ops chose for speed.
+/// Concatenates along `dim`. If all parts have the same memory order, the result keeps it. Unless `keeps_any_order` is
+/// set, that applies only to channels-last, as in PyTorch, and to an order that our ops chose for speed.
 GRADWELL_FUNCTION AnyTensor joined(const char* op, const TensorList& parts, int dim, bool keeps_any_order = false) {
   const Shape shape = joined_shape(op, parts, dim);
   const View& first = view_of(parts[0]);

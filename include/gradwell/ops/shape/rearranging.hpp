@@ -79,7 +79,7 @@ Tensor<T> pad_with_constant(const Tensor<T>& input, const Shape& before, const S
   return typed<T>(pad_constant_impl(input, before, shape, value));
 }
 
-/// For positions in the padded dimension, counted from the input's first, the input's indices that they copy.
+/// Maps positions in the padded dimension, where 0 is the input's first element, to the input indices that they copy.
 template <class Int>
 Tensor<Int> pad_sources(const std::string& mode, std::int64_t size, std::int64_t before, std::int64_t padded,
                         const Tensor<Int>& position) {
@@ -91,7 +91,7 @@ Tensor<Int> pad_sources(const std::string& mode, std::int64_t size, std::int64_t
   return where(position < first, position + (end - first), where(position >= end, position - (end - first), position));
 }
 
-/// Pads one dimension with copies of its own elements. Only the ends of a long one get a list of positions.
+/// Pads one dimension with copies of its own elements. For a long dimension, only the padded ends use an index tensor.
 template <class T>
 Tensor<T> pad_with_copies(const Tensor<T>& input, int dim, const std::string& mode, std::int64_t before,
                           std::int64_t padded) {

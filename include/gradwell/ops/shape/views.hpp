@@ -10,7 +10,7 @@
 namespace gradwell {
 namespace detail {
 
-/// For a view of an op's own temporary, which nothing else can see: to the user it is an ordinary new tensor.
+/// Makes a view of an op's private temporary forget its base, so that it behaves as an ordinary new tensor.
 inline AnyTensor as_new_tensor(AnyTensor view) {
   core_of(view).base = {};
   return view;
@@ -28,8 +28,8 @@ GRADWELL_FUNCTION AnyTensor reshaped(const char* op, const AnyTensor& input, con
   return result;
 }
 
-/// As `reshaped`, for a result that the user gets. It shares the input's memory only where PyTorch's would, and where
-/// it cannot although PyTorch's would, the two are tied, so that a write to either throws.
+/// Like `reshaped`, for a result that goes to the user: it aliases the input only where PyTorch's would. If PyTorch
+/// would give a view but we must copy, the storages are tied, so that a write to either throws.
 GRADWELL_FUNCTION AnyTensor reshaped_as_in_pytorch(const char* op, const AnyTensor& input, const Shape& shape) {
   const View& view = view_of(input);
   if (!is_reordered(view)) return reshaped(op, input, shape);

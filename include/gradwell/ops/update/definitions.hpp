@@ -24,9 +24,9 @@ struct UpdateSettings {
 
 namespace ops {
 
-/// The operands repeat for each parameter. Its arrays are dense and share their strides, `step` is one int64, and
-/// `settings` holds the bytes of UpdateSettings. The states and the step count may be absent. So may `skip`, one bool
-/// for the whole launch, which changes nothing if that is true.
+/// The operands repeat for each parameter. A parameter's arrays are dense and have equal strides, `step` is one int64,
+/// and `settings` holds the bytes of UpdateSettings. The states and the step count may be absent. So may `skip`, a
+/// single bool that, if true, makes the whole launch change nothing.
 struct Update {
   GRADWELL_OPERANDS(parameter, gradient, step, state0, state1, state2, settings, skip);
 };
