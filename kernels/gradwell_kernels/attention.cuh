@@ -1,5 +1,5 @@
-// Attention in tiles of scores, as on the CPU. A block makes one tile of a result from start to end, so nothing is
-// added atomically, and every run gives the same bits.
+// FlashAttention-style tiled attention, as on the CPU. Each tile of a result is computed entirely by one block, so
+// there are no atomic additions and results are deterministic.
 #pragma once
 
 #include <cstdint>
@@ -39,7 +39,7 @@ template <class T>
 struct AttentionProblem {
   StridedHeads<T> query, key, value, mask, output, of_output;
   T* rows;   ///< [heads, queries, 2]
-  T* means;  ///< [heads, queries]: of the weights' gradient, under the weights
+  T* means;  ///< [heads, queries]: each row's sum(weights * their gradient)
   const Generator* generator;
   Divider head_sizes[max_dims - 2];
   int head_dims;
@@ -57,12 +57,12 @@ struct AttentionProblem {
     return {data, operand};
   }
 
-  /// The end of the keys that a tile's queries see.
+  /// One past the last key that any query in the tile can attend to.
   __device__ std::int64_t keys_seen(std::int64_t first_query) const {
     return smaller(keys, smaller(queries, first_query + tile_side<T>) + causal_offset);
   }
 
-  /// Scaled and masked. What is hidden, or past the ends, is -inf.
+  /// A tile of scaled, masked scores. Entries that are causally masked or out of bounds are -inf.
   __device__ Tile<T> scores(std::int64_t head, std::int64_t first_query, std::int64_t first_key) const {
     Tile<T> tile{};
     tile.add_product(of_head(query, head).rows(first_query, queries), of_head(key, head).rows(first_key, keys),
@@ -88,7 +88,7 @@ struct AttentionProblem {
     }
   }
 
-  /// Before dropout, from the summaries that the forward pass left.
+  /// Recomputes a tile of softmax weights, before dropout, from the row statistics that the forward pass saved.
   __device__ Tile<T> weights(std::int64_t head, std::int64_t first_query, std::int64_t first_key) const {
     Tile<T> tile = scores(head, first_query, first_key);
     for (int r = 0; r < tile.own; ++r) {
@@ -99,7 +99,7 @@ struct AttentionProblem {
     return tile;
   }
 
-  /// The gradient of the products of the queries and the keys.
+  /// A tile of the gradient with respect to Q Kᵀ.
   __device__ Tile<T> slopes(std::int64_t head, std::int64_t first_query, std::int64_t first_key) const {
     const Tile<T> shares = weights(head, first_query, first_key);
     Tile<T> tile{};
@@ -141,7 +141,8 @@ struct TiledResult {
   }
 };
 
-/// Turns a row of scores into exp(score - largest), and corrects what came before for the new largest.
+/// One online-softmax step: replaces `scores` with exp(score - new maximum), and rescales the row's running total and
+/// output accumulators to that maximum.
 template <class T, int count>
 __device__ void absorb_scores(T (&scores)[count], Exponentials<T>& summary, T (&mixed)[count]) {
   T largest = summary.largest;
@@ -214,7 +215,7 @@ __global__ void __launch_bounds__(block_threads, 1)
   });
 }
 
-/// The gradient of the values, or else of the keys.
+/// Computes the values' gradient if `of_values`, and otherwise the keys'.
 template <class T, bool of_values>
 __global__ void __launch_bounds__(block_threads, 1)
     key_gradient_kernel(const __grid_constant__ AttentionProblem<T> p, const __grid_constant__ TiledResult<T> result) {

@@ -1,5 +1,5 @@
-// Batch norm in three kernels: teams sum pieces of each channel, then merge the pieces, and then all elements are
-// mapped.
+// Batch norm in three kernels: the first sums pieces of each channel, the second merges those partial sums, and the
+// third writes the output or the input's gradient.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,7 @@ struct BatchNorm : Normalization<T> {
   Divider channels;
   Divider inner;
 
-  /// Both directions compute this alike, so the backward one finds again where ReLU cut.
+  /// Forward and backward compute this identically, so backward recovers exactly the same ReLU mask.
   __device__ T normalized(std::int64_t channel, T centered) const {
     return std::fma(centered, this->scale(channel), this->shift(channel));
   }
@@ -35,7 +35,8 @@ struct BatchNorm : Normalization<T> {
     return this->how.relu && normalized(channel, centered) <= 0 ? 0 : gradient[at];
   }
 
-  /// Of a channel's values from `first` to `end`, as the CPU's sum_patch. The whole block calls it.
+  /// The sums of the CPU's `sum_patch`, over a channel's values `first` to `end`. All threads of the
+  /// block must call it.
   __device__ TwoSums<T> sum(const Teams& teams, std::int64_t channel, std::int64_t first, std::int64_t end,
                             T center) const {
     TwoSums<T> own{0, 0};
@@ -64,7 +65,7 @@ __global__ void __launch_bounds__(block_threads, 2)
     const std::int64_t first = place.quotient * piece;
     const std::int64_t count = smaller(piece, norm.count() - first);
     const std::int64_t end = is_real ? first + count : first;
-    // Forward, the mean comes first, so that the squares do not cancel.
+    // The forward pass finds the mean first, to avoid cancellation in the variance.
     const T center = backward ? norm.mean[place.remainder]
                               : norm.sum(teams, place.remainder, first, end, 0).terms / static_cast<T>(count);
     const TwoSums<T> sums = norm.sum(teams, place.remainder, first, end, center);

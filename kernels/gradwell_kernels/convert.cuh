@@ -11,7 +11,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// The type that kernels hold an element in. A half type is its bits.
+/// How kernels store an element of type T. Half types are stored as their raw bits.
 template <class T>
 using Stored = std::conditional_t<Half<T>, std::uint16_t, T>;
 

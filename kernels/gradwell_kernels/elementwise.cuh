@@ -1,5 +1,5 @@
-// One kernel for formulas, copies and casts, in any layout. A thread takes `width` neighbouring elements at a time:
-// a whole pack where strides and addresses allow, and one element otherwise.
+// One kernel for formulas, copies and casts, in any layout. Each thread handles `width` adjacent elements at a time: a
+// vectorized `Pack` where strides and alignment allow, and a single element otherwise.
 #pragma once
 
 #include <cstddef>
@@ -20,7 +20,8 @@ struct WalkOperand {
   std::int64_t strides[max_dims];  ///< in bytes. Along the first dimension, 0 repeats one element across a pack.
 };
 
-/// The dimensions run from the fastest to the slowest, and the first counts packs. Operand 0 is the output.
+/// The iteration space. Dimensions run from fastest to slowest, and the first is counted in packs.
+/// Operand 0 is the output.
 template <int operand_count>
 struct Walk {
   std::int64_t packs;

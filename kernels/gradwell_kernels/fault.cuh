@@ -1,4 +1,5 @@
-// How a kernel reports a bad value. It goes on without touching memory by it, and the host throws at its next read.
+// How a kernel reports a bad value, such as an index out of range. The kernel records it, skips the memory access and
+// continues. The host throws the next time it reads from the device or synchronizes.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -25,7 +26,7 @@ struct Fault {
 
 struct FaultSink {
   unsigned* raised;  ///< in device memory
-  Fault* first;      ///< in host memory, where looking costs a read no copy
+  Fault* first;      ///< in mapped host memory, so the host can check it without a copy
 
   __device__ void report(FaultKind kind, const FaultDetails& details) const {
     if (atomicExch(raised, 1U) != 0) return;

@@ -1,5 +1,5 @@
-// Attention for few queries, as in decoding, where tiles would be mostly padding. A block takes one query, and its
-// threads take the keys.
+// Attention for few queries, as in decoding, where tiles would be mostly padding. Each block handles one query, and
+// splits the keys between its threads.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// The columns of the result that a block makes at a time.
+/// How many output columns a block computes at a time.
 inline constexpr int query_span = 64;
 
 template <class T>
@@ -21,7 +21,7 @@ __device__ T score_of(const AttentionProblem<T>& p, std::int64_t head, std::int6
   return product * p.scale + (added.data != nullptr ? added.at(row, key) : 0);
 }
 
-/// There is no dropout. A team is a whole block, and its line is a span of one query's result.
+/// Does not support dropout. Each team is a whole block, and each "line" is `query_span` columns of one query's output.
 template <class T>
 __global__ void __launch_bounds__(block_threads, 1)
     few_queries_kernel(const __grid_constant__ AttentionProblem<T> p, const __grid_constant__ StridedHeads<T> result,
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(block_threads, 1)
     for (std::int64_t first = 0; first < end; first += block_threads) {
       const T score =
           first + thread < end ? score_of(p, place.quotient, place.remainder, first + thread) : T{Extremes<T>::bottom};
-      // The barriers in `combine` also part the writes of `of_key` from the reads before and after them.
+      // The barriers in `combine` also separate the write to `of_key` from the reads before and after it.
       const T largest = teams.combine<Reducer<Reduce::amax, T>>(score > summary.largest ? score : summary.largest);
       const T shrink = exponential(summary.largest - largest);
       of_key[thread] = exponential(score - largest);

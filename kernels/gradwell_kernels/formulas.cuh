@@ -11,7 +11,7 @@ namespace gradwell::detail::cuda {
 #define GRADWELL_SOURCE(...) __VA_ARGS__
 #define GRADWELL_HELPER __device__
 #include "gradwell_kernels/scalar_math.inl"
-// After the functions that they call.
+// This must follow scalar_math.inl, whose functions it calls.
 #include "gradwell/ops/elementwise/formula_helpers.inl"
 #undef GRADWELL_HELPER
 #undef GRADWELL_SOURCE

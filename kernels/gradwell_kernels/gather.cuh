@@ -1,7 +1,7 @@
-// Reading and writing at the places that a tensor of indices names.
+// Gather and scatter.
 //
-// A scatter sorts its indices, and one thread then takes all the writes to one place, in order. So it needs no atomics,
-// and gives the CPU's bits.
+// A scatter sorts its indices, and one thread then applies all the writes to a given element, in order. So it needs no
+// atomic additions, and matches the CPU bit for bit.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ struct Indices {
   IndexingParameters how;
   FaultSink faults;
 
-  /// -1 for a bad index, which is reported.
+  /// The checked index at (i, j, k). Reports a fault and returns -1 if it is out of range.
   __device__ std::int64_t place(std::int64_t i, std::int64_t j, std::int64_t k) const {
     const std::int64_t index = lines.at(i, j, k);
     const std::int64_t found = how.place_of(index, limit);
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(block_threads)
   });
 }
 
-/// `is_spoiled` starts as 0.
+/// Lists each write as (target index, source index), for sorting. Sets `is_spoiled`, initially 0, if any index is bad.
 static __global__ void __launch_bounds__(block_threads)
     list_writes_kernel(Ranked* items, unsigned* is_spoiled, Places places, Indices indices) {
   places.for_each([&](std::int64_t /*at*/, std::int64_t i, std::int64_t j, std::int64_t k) {

@@ -1,11 +1,11 @@
-// How kernels spread over the grid. Every block has `block_threads` threads, and any number of blocks does the job.
+// Grid-stride loops and related helpers. Every block has `block_threads` threads, and kernels work with any grid size.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <cstdint>
 
-// For loops that seldom run twice, in kernels that are built hundreds of times over.
+// Disables unrolling, for loops that seldom run twice in kernels that are instantiated hundreds of times.
 #if defined(__CUDA_ARCH__)
 #define GRADWELL_KEEP_ROLLED _Pragma("unroll 1")
 #else
@@ -17,7 +17,7 @@ namespace gradwell::detail::cuda {
 inline constexpr int block_threads = 256;
 inline constexpr int warp_threads = 32;
 
-/// Calls `body(i)` once for each i below `count`, over the whole grid.
+/// A grid-stride loop: calls `body(i)` once for each i below `count`.
 template <class Body>
 __device__ void for_each_index(std::int64_t count, const Body& body) {
   const std::int64_t stride = std::int64_t{gridDim.x} * block_threads;
@@ -25,11 +25,12 @@ __device__ void for_each_index(std::int64_t count, const Body& body) {
   for (std::int64_t i = std::int64_t{blockIdx.x} * block_threads + threadIdx.x; i < count; i += stride) body(i);
 }
 
-/// Finds the block that finishes last, so that a kernel needs no second launch to conclude.
+/// Detects the last block to finish, so that a kernel can do its final step without a second launch.
 struct FinishLine {
   unsigned* arrivals;  ///< 0 between kernels
 
-  /// All threads call this, once. Where it is true, every other block has done all that it did before the call.
+  /// Every thread must call this exactly once. It returns true in the last block to arrive, which can then see all that
+  /// the other blocks wrote before their calls.
   __device__ bool is_last_block() const {
     __threadfence();
     __syncthreads();

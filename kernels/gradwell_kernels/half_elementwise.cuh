@@ -1,4 +1,4 @@
-// Formulas on the half types, computed in float. One kernel serves both types, since memory is the limit.
+// Formulas on the half types, computed in float. They are memory-bound, so one kernel handles both types with a branch.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// Each of the types is bool, or float for a half type. The output's immediate says whether that is bfloat16.
+/// Each type argument is bool, or float to stand for a half type. The output's `immediate` is nonzero for bfloat16.
 template <class Op, class Output, class... Inputs>
 struct HalfElementwise {
   static constexpr int operand_count = 1 + sizeof...(Inputs);

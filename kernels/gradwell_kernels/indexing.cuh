@@ -15,7 +15,7 @@ template <class T>
 __global__ void __launch_bounds__(block_threads) sequence_kernel(T* output, std::int64_t count, Sequence sequence) {
   for_each_index(count, [&](std::int64_t i) {
     const bool from_last = sequence.has_last && i > 0 && i >= count / 2;
-    // Rounded before the sum, as on the CPU: nvcc would fuse the two.
+    // Round the product before adding, as the CPU does. nvcc would otherwise contract the two into an FMA.
     const double distance = __dmul_rn(sequence.step, static_cast<double>(from_last ? count - 1 - i : i));
     output[i] = static_cast<T>(from_last ? sequence.last - distance : sequence.first + distance);
   });
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(block_threads)
   });
 }
 
-/// Lengths and strides count `Unit`s, which are whatever size divides the rows' bytes.
+/// Lengths and strides are in `Unit`s: any type whose size divides a row's size in bytes.
 template <class Unit>
 __global__ void __launch_bounds__(block_threads)
     take_rows_kernel(Unit* output, std::int64_t count, Divider row_length, const Unit* source, std::int64_t source_rows,

@@ -1,4 +1,4 @@
-// A linear layer with int8 weights, for few rows. Reading the weights is the limit, so the products are in float.
+// A linear layer with int8 weights, for few rows. Reading the weights is the bottleneck, so the arithmetic is in float.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ struct Int8Linear {
   bool relu;
 };
 
-/// A team makes one element. Those that share their weights are neighbours, so the cache serves all but the first.
+/// Each team computes one output element. Teams that use the same weights are adjacent, so all but one hit the cache.
 static __global__ void __launch_bounds__(block_threads)
     int8_linear_kernel(const __grid_constant__ Int8Linear p, Teams teams) {
   constexpr int width = full_width<std::int8_t>;

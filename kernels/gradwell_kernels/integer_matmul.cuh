@@ -1,4 +1,4 @@
-// Products of integer matrices, which cuBLAS lacks. They wrap.
+// Integer matrix products, which cuBLAS lacks. Overflow wraps.
 #pragma once
 
 #include <cstdint>

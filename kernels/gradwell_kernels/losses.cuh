@@ -26,7 +26,7 @@ struct CrossEntropyBatch {
     return label != how.ignore_index && label >= 0 && label < classes;
   }
   __device__ T weight(std::int64_t label) const { return weights != nullptr ? weights[label] : T{1}; }
-  /// The share of the smoothed label that every class gets.
+  /// The probability that label smoothing gives to every class.
   __device__ double spread() const { return how.smoothing / static_cast<double>(classes); }
 };
 
@@ -37,7 +37,7 @@ struct LossTotals {
   __device__ static LossTotals combine(LossTotals a, LossTotals b) { return {a.loss + b.loss, a.weight + b.weight}; }
 };
 
-/// The row's loss and weight for the first member of its team, and zeros for the others. The whole block calls it.
+/// Returns the row's loss and weight in the team's first thread, and zeros in the others. The whole block must call it.
 template <class T>
 __device__ LossTotals row_loss(const CrossEntropyBatch<T>& batch, std::int64_t row, std::int64_t label) {
   const Teams& teams = batch.teams;
@@ -59,8 +59,8 @@ __device__ LossTotals row_loss(const CrossEntropyBatch<T>& batch, std::int64_t r
   return {(1 - batch.how.smoothing) * surprise(label) + batch.spread() * all_surprises, batch.weight(label)};
 }
 
-/// `of_block` is working space, with a place for each block.
-/// Told that two blocks to a multiprocessor are enough, ptxas spills no registers to fit more.
+/// `of_block` is workspace, with one entry per block. The launch bounds ask for only two blocks per multiprocessor, so
+/// that ptxas does not spill registers to fit more.
 template <class T>
 __global__ void __launch_bounds__(block_threads, 2)
     cross_entropy_kernel(T* output, CrossEntropyBatch<T> batch, LossTotals* of_block, FinishLine finish,
@@ -85,7 +85,7 @@ __global__ void __launch_bounds__(block_threads, 2)
 
   totals = {0, 0};
   for (unsigned block = threadIdx.x; block < gridDim.x; block += block_threads) {
-    const volatile LossTotals& written = of_block[block];  // by another block, so not through this one's cache
+    const volatile LossTotals& written = of_block[block];  // volatile bypasses L1: another block wrote it
     totals = LossTotals::combine(totals, {written.loss, written.weight});
   }
   totals = whole_block.combine<LossTotals>(totals);
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(block_threads, 2)
   if (batch.how.reduce) *output = static_cast<T>(totals.loss / divisor);
 }
 
-/// The gradient is scale * (softmax * sum(targets) - targets). With no `upstream` it gives the targets alone.
+/// The gradient is scale * (softmax * sum(targets) - targets). A null `upstream` gives just targets / divisor.
 template <class T>
 __global__ void __launch_bounds__(block_threads)
     cross_entropy_backward_kernel(T* output, CrossEntropyBatch<T> batch, const T* upstream) {

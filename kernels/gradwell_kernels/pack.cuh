@@ -1,4 +1,4 @@
-// Neighbouring elements that move in one load or store of up to 128 bits.
+// Vectorized memory access: a `Pack` is adjacent elements that move in one load or store of up to 128 bits.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -23,7 +23,7 @@ __host__ __device__ inline bool is_aligned(const void* address, std::size_t byte
   return reinterpret_cast<std::uintptr_t>(address) % bytes == 0;
 }
 
-/// At any address, with `left` elements before the array ends. Lanes past the end are 0.
+/// Loads a pack from a possibly unaligned address, `left` elements before the array's end. Lanes past the end are 0.
 template <class T>
 __device__ Pack<T> load_some(const T* address, std::int64_t left) {
   if (left >= full_width<T> && is_aligned(address, pack_bytes)) return *reinterpret_cast<const Pack<T>*>(address);
@@ -37,7 +37,8 @@ __device__ void store_some(T* address, std::int64_t left, const Pack<T>& pack) {
   if (left >= full_width<T> && is_aligned(address, pack_bytes)) {
     uint4 bits;
     memcpy(&bits, &pack, sizeof(bits));
-    __stwb(reinterpret_cast<uint4*>(address), bits);  // nvcc would split a plain store, as the loop below has it
+    // Nvcc would split a plain store into scalar ones, like those below.
+    __stwb(reinterpret_cast<uint4*>(address), bits);
     return;
   }
   for (int lane = 0; lane < full_width<T>; ++lane) {

@@ -1,8 +1,9 @@
-// The CPU's shuffle, in parallel.
+// A parallel shuffle that gives the same permutation as the CPU's inside-out Fisher-Yates.
 //
-// There, step i picks a place j up to i, moves the value at j to i, and puts i at j. So before some step, a place
-// holds the last step that picked it, or else what its own step brought there. Each thread follows that rule back
-// from the end, through lists of the steps that picked each place. Lists and chains are about log(n) long at most.
+// There, step i picks a position j <= i, moves the value at j to i, and writes i at j. So before any given step, a
+// position holds the number of the last step that picked it or, if none has, the value that its own step moved there.
+// Each thread traces one position back from the end by that rule, using per-position lists of the steps that picked it.
+// Lists and traces are at most about log(n) long.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// Linked lists of steps, in any order. -1 ends one.
+/// For each position, an unordered linked list of the steps that picked it. -1 ends a list.
 struct Picks {
   std::int64_t* first_of_place;
   std::int64_t* next_of_step;
@@ -21,7 +22,7 @@ __device__ inline std::int64_t place_picked(const Generator& generator, std::int
   return static_cast<std::int64_t>(generator.below(static_cast<std::uint64_t>(step) + 1, step));
 }
 
-/// The lists start empty. It leaves the counter for the next kernel to move.
+/// Builds the lists, which must start empty. Does not advance the generator: `permutation_kernel` does.
 static __global__ void __launch_bounds__(block_threads)
     list_picks_kernel(Picks picks, std::int64_t count, const Generator* state) {
   const Generator generator = *state;

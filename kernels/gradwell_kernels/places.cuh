@@ -1,4 +1,4 @@
-// Spreads the elements of a tensor over the grid, with their places around one axis.
+// A grid-stride loop over a tensor's elements that also gives their (outer, axis, inner) coordinates.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// The places of a dense [outer, length, inner].
+/// The index space of a dense [outer, length, inner] tensor.
 struct Places {
   std::int64_t count;
   Divider length;
@@ -19,7 +19,7 @@ struct Places {
     return {axis.outer * axis.length * axis.inner, Divider::by(axis.length), Divider::by(axis.inner)};
   }
 
-  /// Calls `body(position in memory, outer, place along the length, inner)`.
+  /// Calls `body(flat offset, outer index, index along the axis, inner index)` for each element.
   template <class Body>
   __device__ void for_each(const Body& body) const {
     for_each_index(count, [&](std::int64_t at) {

@@ -1,4 +1,4 @@
-// Pooling and resampling. A thread makes one element, from all that reach it, so nothing is added atomically.
+// Pooling and resampling. Each thread gathers all contributions to one element, so there are no atomic additions.
 #pragma once
 
 #include <cstdint>
@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(block_threads, 2)
   });
 }
 
-/// For each row and then each column of the tensor that is written, the span of the other that it draws on.
+/// Writes the range of source positions for each destination row, and then for each destination column.
 template <class Axis>
 __global__ void __launch_bounds__(block_threads, 2)
     list_sources_kernel(Span* spans, Axis down, std::int64_t height, Axis across, std::int64_t width) {
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(block_threads, 2)
                  [&](std::int64_t i) { spans[i] = i < height ? down.sources(i) : across.sources(i - height); });
 }
 
-/// The windows over each input, along one axis.
+/// Finds the pooling windows that cover an input position, along one axis.
 struct Coverage {
   Slide slide;
   std::int64_t outputs;

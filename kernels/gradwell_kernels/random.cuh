@@ -1,7 +1,7 @@
-// Random numbers from cuRAND's Philox, counter for counter as the CPU draws them.
+// Random numbers from cuRAND's Philox, using the same counters as the CPU.
 //
-// The generator's seed and counter are in device memory. Each kernel reads them, and its last block moves the counter
-// on.
+// The generator's seed and counter live in device memory. Each kernel reads them, and its last block to
+// finish advances the counter.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -29,7 +29,7 @@ struct Generator {
 
   __device__ static std::uint64_t joined(unsigned low, unsigned high) { return low | std::uint64_t{high} << 32; }
 
-  /// As `Philox::below`: the top of the product of `count` and all 128 bits.
+  /// A random integer below `count`, as in `Philox::below`: the top 64 bits of `count` times all 128 random bits.
   __device__ std::uint64_t below(std::uint64_t count, std::int64_t index) const {
     const uint4 bits = words(index);
     const std::uint64_t upper = joined(bits.x, bits.y);
@@ -38,7 +38,7 @@ struct Generator {
     return __umul64hi(upper, count) + (carries ? 1 : 0);
   }
 
-  /// From 0 up to 1.
+  /// Uniform numbers in [0, 1).
   template <class T>
   __device__ Pack<T> uniform(std::int64_t index) const {
     const uint4 bits = words(index);
@@ -52,7 +52,7 @@ struct Generator {
   }
 };
 
-/// Calls `body(generator, i)` for each of `count` counters, and uses them up.
+/// Calls `body(generator, i)` for each of `count` counters, and then advances the generator past them.
 template <class Body>
 __device__ void for_each_counter(Generator* state, std::int64_t count, FinishLine finish, const Body& body) {
   const Generator generator = *state;
@@ -61,7 +61,7 @@ __device__ void for_each_counter(Generator* state, std::int64_t count, FinishLin
     state->counter = generator.counter + static_cast<std::uint64_t>(count);
 }
 
-/// Box and Muller's method: two uniform numbers become two standard normal ones.
+/// Box-Muller transform: turns two uniform numbers into two standard normal ones.
 template <class T>
 __device__ void make_normal(T& even, T& odd) {
   const T radius = square_root(-2 * logarithm(1 - even));
@@ -85,7 +85,7 @@ __device__ Pack<T> draw_pack(const Generator& generator, std::int64_t index, T f
   for (T& value : pack.lanes) {
     if constexpr (distribution == Distribution::uniform) {
       value = std::fma(value, second - first, first);
-      value = value < second ? value : first;  // rounding may reach the excluded end
+      value = value < second ? value : first;  // rounding may produce the excluded upper bound
     } else if constexpr (distribution == Distribution::normal) {
       value = std::fma(value, second, first);
     } else {

@@ -35,7 +35,7 @@ struct Reducer {
                                : reduce == Reduce::amax ? Extremes<T>::bottom
                                                         : Extremes<T>::top;
 
-  /// A NaN wins.
+  /// Propagates NaN.
   __device__ static T combine(T a, T b) {
     if constexpr (reduce == Reduce::sum) {
       return static_cast<T>(wrapping(a) + wrapping(b));
@@ -48,7 +48,7 @@ struct Reducer {
 template <class T>
 using Sum = Reducer<Reduce::sum, T>;
 
-// What a reduction folds: a function of an element's offset, its place along the axis, and its line's number.
+// A reduction reads its input through a functor of (flat offset, index along the axis, line number).
 template <class T>
 struct Elements {
   const T* input;
@@ -57,7 +57,7 @@ struct Elements {
   }
 };
 
-/// The places where a line holds the value sought in it, or NaN.
+/// Gives an element's index if it equals its line's `sought` value or is NaN, and INT64_MAX otherwise.
 template <class T>
 struct Matches {
   const T* input;
@@ -68,8 +68,8 @@ struct Matches {
   }
 };
 
-/// Each thread folds at most this many elements. Longer lines are cut into pieces, and those are reduced again:
-/// that fills the GPU, and keeps a sum's error to the logarithm of its length.
+/// The most elements that one thread reduces. Longer lines are split into pieces, whose results are reduced in another
+/// launch. That keeps the GPU busy, and makes a sum's rounding error grow only with the logarithm of its length.
 inline constexpr std::int64_t longest_run = 64;
 
 /// The input is [outer, length, inner], and the output [outer, pieces, inner].

@@ -1,4 +1,4 @@
-// Running sums, and the kernels that find places from them. No thread waits for another.
+// Prefix sums (reduce, then scan), and the nonzero and sampling kernels built on them. No thread waits for another.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ namespace gradwell::detail::cuda {
 
 inline constexpr std::int64_t scanned_piece = 64;
 
-/// A thread runs along one piece of a line. `pieces` are the places of [outer, pieces, inner].
+/// Each thread scans one piece of a line sequentially. `pieces` is the index space [outer, pieces, inner].
 template <class Input>
 struct Scan {
   const Input* input;
@@ -18,7 +18,7 @@ struct Scan {
   std::int64_t length;
   bool from_end;
 
-  /// Calls `body(position in memory)` along a piece.
+  /// Calls `body(flat offset)` for each element of a piece, in scan order.
   template <class Body>
   __device__ void along(std::int64_t i, std::int64_t piece, std::int64_t k, const Body& body) const {
     const std::int64_t end = smaller(length, (piece + 1) * scanned_piece);
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(block_threads) sum_pieces_kernel(Total* sums, 
   });
 }
 
-/// `sums` are the running sums of the pieces. The output may be the input.
+/// `sums` is the inclusive prefix sum of the pieces' totals. The output may alias the input.
 template <class Output, class Total, class Input>
 __global__ void __launch_bounds__(block_threads)
     scan_pieces_kernel(Output* output, const Total* sums, Scan<Input> scan) {
@@ -53,7 +53,7 @@ struct Sizes {
   Divider of[max_dims];
 };
 
-/// The scan is of the mask, and `sums` are the running sums of its pieces.
+/// `scan` is over the mask, and `sums` is the inclusive prefix sum of each piece's count of true elements.
 static __global__ void __launch_bounds__(block_threads)
     nonzero_kernel(std::int64_t* output, std::int64_t rows, const std::uint64_t* sums, Scan<std::uint8_t> scan,
                    const __grid_constant__ Sizes sizes) {

@@ -1,5 +1,5 @@
-// What the formulas call, on one element. GRADWELL_SOURCE passes it on as code, or as text for NVRTC, which has no
-// standard headers.
+// The scalar functions that formulas call. GRADWELL_SOURCE expands them either as code or as a string for NVRTC, which
+// has no standard headers.
 
 // clang-format off
 GRADWELL_SOURCE(
@@ -16,7 +16,7 @@ __device__ V constant(double value) {
   return static_cast<V>(value);
 }
 
-/// Integers become unsigned, whose overflow wraps, and too wide to be promoted to a signed int.
+/// Casts integers to an unsigned type, so that overflow wraps. It has at least 32 bits, to avoid promotion to int.
 template <class V>
 __device__ auto wrapping(V x) {
   if constexpr (!is_whole<V>) {

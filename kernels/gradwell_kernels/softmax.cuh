@@ -8,16 +8,17 @@
 
 namespace gradwell::detail::cuda {
 
-/// `total` is the sum of exp(x - largest). A NaN passes `largest` by, and spoils the total.
+/// `total` is the sum of exp(x - largest). A NaN input leaves `largest` unchanged, but makes `total` NaN.
 template <class T>
 struct Exponentials {
   T largest;
   T total;
 
-  /// Finite, since with -inf a masked element would give exp(-inf + inf).
+  /// The initial `largest`. It is finite, since with -inf a masked element would give exp(-inf + inf).
   static constexpr T floor = std::numeric_limits<T>::lowest();
 
-  /// Sorted first, so that two lanes that swap their values round alike, and equal inputs get equal outputs.
+  /// Orders its arguments first, so that both lanes of a warp shuffle round identically and equal
+  /// inputs give equal outputs.
   __device__ static Exponentials combine(Exponentials a, Exponentials b) {
     const Exponentials high = a.largest > b.largest ? a : b;
     const Exponentials low = a.largest > b.largest ? b : a;
@@ -25,7 +26,7 @@ struct Exponentials {
   }
 };
 
-/// Of `length` elements, `stride` apart. The whole block calls it.
+/// The maximum and sum of exponentials of `length` elements, `stride` apart. All threads of the block must call it.
 template <class T>
 __device__ Exponentials<T> summarize_line(const Teams& teams, const T* line, std::int64_t length, std::int64_t stride) {
   constexpr int group = 4;  // elements for each rescaling of the total

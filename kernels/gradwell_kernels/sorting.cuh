@@ -1,5 +1,5 @@
-// A merge sort in which no thread waits for another. Each item finds its own place: by counting within a short run, and
-// then by a binary search of the run that it is merged with.
+// A merge sort with no synchronization between threads. Each item computes its own rank: first by counting within a
+// short run, and then, in each merge, by binary search in the other run.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(block_threads)
 
 inline constexpr std::int64_t counted_run = 64;
 
-/// Sorts runs of `run` items: by counting if that is `counted_run`, and else from their sorted halves.
+/// Sorts each run of `run` items: by counting if `run` is `counted_run`, and otherwise by merging its sorted halves.
 static __global__ void __launch_bounds__(block_threads)
     sort_runs_kernel(Ranked* to, const Ranked* from, std::int64_t count, Divider length, std::int64_t run) {
   for_each_index(count, [&](std::int64_t at) {

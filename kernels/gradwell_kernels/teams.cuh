@@ -1,7 +1,8 @@
-// A block split into teams of threads, each of which works along one line of a tensor and then pools its results.
+// Splits a block into "teams": groups of threads that together process and reduce one line of a tensor. A line is all
+// the elements along one axis, with the other indices fixed.
 //
-// Neighbouring threads read neighbouring memory either way: along rows a team's members are neighbours, and down
-// columns the teams are. Results never depend on the number of blocks, or on the order in which they run.
+// Accesses are coalesced in both directions: along rows a team's threads are adjacent, and down columns adjacent
+// threads belong to adjacent teams. Results never depend on the grid size, or on the order in which blocks run.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// The value of the lane whose number differs from this one's by the bits of `distance`. The whole warp calls it.
+/// A butterfly shuffle for any type: returns the value from lane (this lane ^ `distance`). The whole warp must call it.
 template <class T>
 __device__ T exchange_with_lane(T value, int distance) {
   unsigned words[(sizeof(T) + 3) / 4] = {};
@@ -24,12 +25,13 @@ __device__ T exchange_with_lane(T value, int distance) {
 struct Teams {
   std::int64_t lines;
   int size;     ///< a power of two, up to a block
-  int spacing;  ///< between a team's threads: 1, or the number of teams in a block
+  int spacing;  ///< the stride between a team's threads: 1, or the number of teams in a block
 
   __host__ __device__ int per_block() const { return block_threads / size; }
   __device__ int member() const { return static_cast<int>(threadIdx.x) / spacing % size; }
 
-  /// Calls `body(line, is_real)`. Teams left over at the end get line 0 and false, since all must reach `combine`.
+  /// Calls `body(line, is_real)` in a grid-stride loop. Surplus teams get line 0 and `is_real` false, since every
+  /// thread must reach the barriers in `combine`.
   template <class Body>
   __device__ void for_each_line(const Body& body) const {
     const int thread = static_cast<int>(threadIdx.x);
@@ -41,7 +43,8 @@ struct Teams {
     }
   }
 
-  /// Gives each member the whole team's values, folded by `Fold::combine`. The whole block calls it.
+  /// Reduces `value` over the team with `Fold::combine`, and returns the result to every member. All threads of the
+  /// block must call it.
   template <class Fold, class T>
   __device__ T combine(T value) const {
     const int span = size * spacing;
@@ -58,7 +61,7 @@ struct Teams {
     const int first = thread - thread % span + thread % step;
     value = of_thread[first];
     for (int other = step; other < span; other += step) value = Fold::combine(value, of_thread[first + other]);
-    __syncthreads();  // before the next call writes
+    __syncthreads();  // before the next call overwrites `of_thread`
     return value;
   }
 };

@@ -11,7 +11,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// A block takes a chunk at a time, a pack for each thread.
+/// The elements that a block updates at a time: one `Pack` per thread.
 template <class T>
 inline constexpr std::int64_t update_chunk = std::int64_t{block_threads} * full_width<T>;
 
@@ -33,7 +33,8 @@ struct UpdateList {
   const bool* skip;  ///< may be null
   UpdateTensor<T> tensors[capacity];
 
-  /// The last tensor that starts at or before `chunk`, which is never an empty one.
+  /// The index of the tensor that contains `chunk`: the last one that starts at or before it, which
+  /// skips empty tensors.
   __device__ int owner_of(std::int64_t chunk) const {
     int low = 0;
     for (int high = size; high - low > 1;) {
@@ -104,12 +105,13 @@ __device__ void update_pack(const UpdateFactors<T>& factors, const UpdateTensor<
 template <UpdateRule rule, class T, int capacity>
 __global__ void __launch_bounds__(block_threads)
     update_kernel(const __grid_constant__ UpdateList<T, capacity> list, FinishLine finish, FaultSink faults) {
-  // The CPU would have thrown before this step. Here the error is still on its way, and must not cost the weights.
+  // Skip the step if an earlier kernel reported a fault. The CPU would already have thrown; here the host has not seen
+  // the error yet, and the weights must not be corrupted meanwhile.
   if (*faults.raised != 0) return;
   if (list.skip != nullptr && *list.skip) return;
 
-  __shared__ UpdateFactors<T> factors;  // from one thread, since powers in double are slow
-  // A run of neighbouring chunks, so that the tensor and its factors seldom change.
+  __shared__ UpdateFactors<T> factors;  // computed by one thread, since double-precision pow is slow
+  // Each block takes consecutive chunks, so that its tensor and factors seldom change.
   const std::int64_t share = pieces_of(list.chunks, gridDim.x);
   const std::int64_t end = smaller(list.chunks, share * (blockIdx.x + 1));
   for (std::int64_t chunk = share * blockIdx.x; chunk < end;) {

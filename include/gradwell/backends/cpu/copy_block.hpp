@@ -1,4 +1,4 @@
-// Copies a matrix of elements from any strides to any others.
+// Copies a matrix between two buffers with arbitrary strides.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 
 namespace gradwell::detail::cpu {
 
-/// In bytes: from one column to the next, and from one row to the next.
+/// Strides in bytes, between columns and between rows.
 struct Steps {
   std::int64_t column;
   std::int64_t row;
@@ -27,7 +27,8 @@ struct BlockCopy {
   std::int64_t columns;
 };
 
-/// For rows too short to pay for a call. The last chunk of each overlaps the one before it.
+/// For rows so short that calling memmove would cost more than the copy. Copies fixed-size chunks, which the compiler
+/// inlines; a row's last chunk may overlap the one before it.
 template <std::int64_t chunk>
 void copy_short_rows(BlockCopy c, std::int64_t bytes) {
   for (; c.rows > 0; --c.rows, c.to += c.to_steps.row, c.from += c.from_steps.row) {
@@ -47,7 +48,8 @@ void copy_short_rows(BlockCopy c, std::int64_t bytes) {
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 1675  // the unroll pragma is for the host compiler
 #endif
-/// In squares of one vector's side, which overlap at the edges. `T` only gives the size of the bits that are moved.
+/// Transposes in square tiles one 16-byte vector wide; edge tiles overlap their neighbours. Only the
+/// size of `T` matters.
 template <class T>
 void copy_transposed(BlockCopy c) {
   constexpr std::int64_t size = sizeof(T);

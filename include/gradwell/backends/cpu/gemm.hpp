@@ -1,4 +1,8 @@
-// One matrix product on one thread: the choice of tile, and the blocking for the caches.
+// Single-threaded GEMM: chooses a micro-kernel, and does the cache blocking and packing around it.
+//
+// "Depth" is the inner dimension, K. A "strip" is up to `strip_rows` rows of A, and a "panel" is the columns of B under
+// one register tile. The outer-product micro-kernel multiplies a strip by panels. The dot-product micro-kernel needs no
+// packing, but both operands must be contiguous along the depth.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +19,8 @@ namespace gradwell::detail::cpu {
 
 inline constexpr std::int64_t strip_rows = 6;
 inline constexpr int dot_columns = 4;
-/// Memory is fastest in so many long streams, each fetched so far ahead: a fifth faster than with neighbouring rows.
+/// Memory-bound kernels read this many widely spaced sequential streams, each prefetched `stream_ahead` elements ahead.
+/// That is about 20% faster than reading adjacent rows.
 inline constexpr int memory_streams = 8;
 template <class T>
 inline constexpr std::int64_t stream_ahead = 1024 / sizeof(T);
@@ -48,10 +53,10 @@ struct GemmProblem {
   std::int64_t depth;
   bool accumulate;
   bool relu;
-  bool is_packed = false;           ///< B is in panels already, and can be cut only between them
-  const Launch* chained = nullptr;  ///< its chain follows the ReLU
+  bool is_packed = false;           ///< B is already packed, so split it only between panels
+  const Launch* chained = nullptr;  ///< its fused epilogue runs after the ReLU
 
-  /// Narrows the product to at most `count` rows, columns or steps of depth, from `first` on.
+  /// These three return the sub-problem of at most `count` rows, columns or depth steps, starting at `first`.
   [[nodiscard]] GemmProblem some_rows(std::int64_t first, std::int64_t count) const {
     GemmProblem part = *this;
     part.a.data = a.at(first, 0);
@@ -129,11 +134,12 @@ class Gemm {
 
   explicit Gemm(const GemmLoops<T>& loops) : loops_(loops) {}
 
-  /// Dot tiles pay to add up their lanes, and outer tiles pay to transpose B. Few rows, or a long depth, favour dots.
+  /// Dot-product tiles end with a horizontal sum, while outer-product tiles must first transpose B. So dot products win
+  /// when there are few rows or the depth is long.
   [[nodiscard]] bool prefers_dots(const GemmProblem<T>& p) const {
     if (p.a.column_stride != 1 || p.b.row_stride != 1 || p.depth < 4) return false;
     if (p.columns <= dot_columns) return p.depth >= 2 * loops_.lanes || p.rows < strip_rows;
-    // Rows that do not start on a vector's boundary make many loads straddle two cache lines.
+    // Rows that are not vector-aligned make many loads straddle two cache lines.
     const bool aligned = (p.a.row_stride | p.b.column_stride) % loops_.lanes == 0;
     return p.rows < strip_rows || p.rows * loops_.lanes * (aligned ? 1 : 3) <= p.depth;
   }
@@ -146,8 +152,8 @@ class Gemm {
     }
   }
 
-  /// Points B at panels that are kept between launches, unless it is as fast where it lies: when it is narrow, or
-  /// when few rows read a large one as fast as memory gives it.
+  /// Replaces B with a packed copy that is cached between launches. Leaves B alone where packing gains nothing: when it
+  /// is narrow, or when it is large and there are so few rows that the product is memory-bound.
   void use_panels(GemmProblem<T>& p, PackedWeight& kept, const View& weight) const {
     const bool is_narrow =
         p.columns <= dot_columns ? p.rows > 1 || p.depth > 64 : p.rows < strip_rows && p.depth >= 8 * p.columns;
@@ -163,7 +169,7 @@ class Gemm {
   static constexpr auto element_bytes = static_cast<std::int64_t>(sizeof(T));
   static constexpr std::int64_t packed_strip_step = 8;
 
-  /// Four columns of B stay in the first-level cache while a block of A's rows passes by from the second.
+  /// Four columns of B stay in L1 while a block of A's rows streams from L2.
   void multiply_by_dots(const GemmProblem<T>& p) const {
     const std::int64_t depth_bytes = p.rows < strip_rows ? level1_cache_bytes : level1_cache_bytes / 2 / dot_columns;
     const auto multiply_block = [this](const GemmProblem<T>& block) {
@@ -178,13 +184,13 @@ class Gemm {
     }
   }
 
-  /// A strip of A stays in the first-level cache while a block of B's panels passes by from the second.
+  /// A strip of A stays in L1 while a block of B's panels streams from L2.
   void multiply_by_outer_products(const GemmProblem<T>& p) const {
     const std::int64_t width = loops_.tile_width();
     const std::int64_t block_bytes = level2_cache_bytes() / 2;
     const std::int64_t b_bytes = p.b.row_stride * p.depth * element_bytes;
-    // Packing pays only when B is large and many strips reuse it. Without it, short blocks keep a large B's
-    // rows few enough for the prefetcher to follow.
+    // Packing pays only when B is large and many strips reuse it. A large B that is not packed is read in shallow
+    // blocks, so that the hardware prefetcher has few rows to track.
     const bool in_place =
         !p.is_packed && p.b.column_stride == 1 && (p.rows <= 2 * strip_rows || b_bytes <= level1_cache_bytes);
     const bool streams = in_place && b_bytes > block_bytes && p.columns > width;
@@ -200,7 +206,7 @@ class Gemm {
           multiply_strips({block, width * p.b.column_stride});
           continue;
         }
-        // Reading a part of a vector in place could pass the end of B, so such a panel is packed.
+        // Loading a partial vector in place could read past the end of B, so such a panel is always packed.
         const std::int64_t ragged = block.columns % loops_.lanes == 0 ? 0 : block.columns % width;
         const std::int64_t unpacked = in_place ? block.columns - ragged : 0;
         if (unpacked > 0) multiply_strips({block.some_columns(0, unpacked), width});
@@ -224,7 +230,7 @@ class Gemm {
 
     std::int64_t finished = 0;
     for (std::int64_t row = 0; row < block.rows; row += strip_rows) {
-      // Enough at a time to pay for a call, while it is still in the first-level cache.
+      // Run the fused epilogue on enough elements to amortize the call, while they are still in L1.
       if (block.chained != nullptr && (row - finished) * block.columns >= 1024)
         block.finish(std::exchange(finished, row), row);
       Strip<T> strip{block.some_rows(row, strip_rows), block.panel_step};
@@ -244,7 +250,7 @@ class Gemm {
     block.finish(finished, block.rows);
   }
 
-  /// A transposed strip has each column in another cache line, often of one set. This gathers them.
+  /// Packs a strip of a transposed A. Unpacked, each column is in a different cache line, often of the same cache set.
   static Matrix<T> pack_strip(T* packed, const Strip<T>& strip) {
     const Matrix<T> a = strip.a;
     for (std::int64_t k = 0; k < strip.depth; ++k) {

@@ -1,6 +1,6 @@
-// The register tiles of matrix multiplication, and the packing that feeds them.
+// The GEMM micro-kernels, and the routine that packs B for them.
 
-/// Vectors in a row of the outer-product tile: with 6 rows, 12 of 16 registers or 24 of 32 hold sums.
+/// Vectors per row of the outer-product tile. With 6 rows, the accumulators take 12 of 16 registers, or 24 of 32.
 inline constexpr int tile_vectors = vector_registers / 8;
 
 template <class V>
@@ -8,7 +8,7 @@ GRADWELL_INLINE V rectify(V x) {
   return select(x <= 0, V{}, x);
 }
 
-/// Stores a tile that is cut short. It is shared by all tile sizes, which keeps each of them small.
+/// Stores a partial tile. All tile sizes share this one function, which keeps their code small.
 template <class T>
 GRADWELL_LOOP void store_short_tile(const GemmProblem<T>& p, T* c, const T* sums, std::int64_t step, std::int64_t rows,
                                     std::int64_t columns) {
@@ -21,7 +21,7 @@ GRADWELL_LOOP void store_short_tile(const GemmProblem<T>& p, T* c, const T* sums
   }
 }
 
-/// How a tile multiplies. loops/pairs.inl has the others, whose lanes each hold two 16-bit numbers.
+/// The micro-kernel's multiply-add, for float and double. pairs_loops.inl has versions for 16-bit numbers.
 struct PlainProducts {
   template <class V>
   GRADWELL_INLINE static V add(V a, V b, V sums) {
@@ -78,7 +78,7 @@ GRADWELL_LOOP void outer_tiles(const Strip<T>& strip) {
       for (std::int64_t at = 0; at < width; at += 64 / sizeof(T)) __builtin_prefetch(c_rows[r] + at, 1);
     }
 
-    // Each tile fetches a little of the next strip, which would otherwise start by waiting for memory.
+    // Each tile prefetches part of the next strip, which would otherwise begin with cache misses.
     if (a_step == 1 && strip.depth >= 128 && first < strip.depth) {
       GRADWELL_UNROLL
       for (int r = 0; r < rows; ++r) __builtin_prefetch(a_rows[r] + strip_rows * strip.a.row_stride + first, 0, 2);
@@ -87,7 +87,8 @@ GRADWELL_LOOP void outer_tiles(const Strip<T>& strip) {
     const T* b = panel;
     std::int64_t a_at = 0;
     std::int64_t steps = strip.depth;
-    // Only the full tile, which does nearly all the work, is worth unrolling. Unrolled by hand, g++ spills it.
+    // Only the full tile, which does nearly all the work, is worth unrolling. Use the pragma: g++ spills the
+    // accumulators if the loop is unrolled by hand.
     if constexpr (rows == strip_rows && vectors == tile_vectors) {  // NOLINT(bugprone-branch-clone)
       GRADWELL_UNROLL_BY_4
       for (; steps != 0; --steps, a_at += a_step, b += b_step) add_outer_product<Products>(sums, a_rows, a_at, b);
@@ -123,7 +124,7 @@ GRADWELL_LOOP void outer_tiles(const Strip<T>& strip) {
   }
 }
 
-/// Lays a block of B out as panels, each `depth` rows of one tile's width. The last vector is padded with zeros.
+/// Packs a block of B into panels, each `depth` rows by one tile's width. The last vector is zero-padded.
 template <class T>
 GRADWELL_LOOP void pack_panels(T* panels, const Matrix<T>& given, std::int64_t depth, std::int64_t columns) {
   constexpr std::int64_t width = tile_vectors * lanes<T>;
@@ -149,7 +150,7 @@ GRADWELL_LOOP void pack_panels(T* panels, const Matrix<T>& given, std::int64_t d
     const std::int64_t count = std::min(lanes<T>, columns - first);
     std::int64_t k = 0;
     for (; b.row_stride == 1 && count == lanes<T> && k + piece <= depth; k += piece) {
-      // The next columns start new streams, which the hardware would notice too late.
+      // Prefetch the next columns: they start new streams, which the hardware prefetcher would detect too late.
       const std::int64_t ahead = k % (4 * piece) / piece * (lanes<T> / 4);
       GRADWELL_UNROLL
       for (std::int64_t i = 0; i < lanes<T> / 4; ++i) __builtin_prefetch(b.at(k, first + lanes<T> + ahead + i));
@@ -179,7 +180,7 @@ GRADWELL_INLINE void add_products(Vec<T> (&sums)[rows][dot_columns], const T* a,
   for (int j = 0; j < dot_columns; ++j) {
     Vec<T> b_part = load(b[j] + k, count);
 #if GRADWELL_X86
-    asm("" : "+v"(b_part));  // or the compiler loads it again for each row
+    asm("" : "+v"(b_part));  // keeps it in a register, or the compiler reloads it for each row
 #endif
     GRADWELL_UNROLL
     for (int r = 0; r < rows; ++r) sums[r][j] = multiply_add(a_parts[r], b_part, sums[r][j]);
@@ -230,7 +231,7 @@ GRADWELL_INLINE void dot_tile(const GemmProblem<T>& p, std::int64_t row, std::in
   }
 }
 
-/// For a row or two and a large B, where memory is the limit. Each stream takes its own part of the columns.
+/// For the memory-bound case of very few rows and a large B. Each stream reads its own range of B's columns.
 template <class T>
 GRADWELL_LOOP void streamed_dots(const GemmProblem<T>& p) {
   const std::int64_t part = divide_up(p.columns, memory_streams);

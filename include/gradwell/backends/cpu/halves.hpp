@@ -1,4 +1,4 @@
-// The half types' conversions, for each instruction set.
+// Compiles the conversions between float and the half types for each instruction set.
 #pragma once
 
 #include "gradwell/backends/cpu/isa/sixteen_bits.hpp"

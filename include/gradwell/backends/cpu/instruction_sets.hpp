@@ -44,13 +44,13 @@ inline constexpr std::array<const char*, 3> isa_names{"baseline", "avx2", "avx51
   return isa;
 }
 
-/// What a processor may add to AVX-512.
+/// Optional extensions to AVX-512.
 struct Extensions {
   bool bf16 = false;
   bool vnni = false;
 };
 
-/// GRADWELL_ISA=avx512 leaves them out, so that tests reach the paths of the processors that lack them.
+/// Setting GRADWELL_ISA=avx512 disables the extensions, so tests can cover the code for processors that lack them.
 [[gnu::noinline]] inline Extensions active_extensions() {
 #if GRADWELL_X86
   static const Extensions found = [] {

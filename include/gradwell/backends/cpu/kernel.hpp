@@ -9,20 +9,21 @@
 
 namespace gradwell::detail {
 
-/// What a typed wrapper hands to an op's body, as its template argument `K`: the element types whose kernels the body
-/// may use. A header-only program thus compiles only its own types, and the precompiled library one body for all.
+/// The template argument `K` that a typed wrapper passes to an op's body. It selects which kernels are instantiated:
+/// only T's in a header-only program, and every type's in the precompiled library, where one body serves them all.
 template <class T>
 using Kernels = std::conditional_t<GRADWELL_HEADER_ONLY != 0, T, AnyType>;
 
 namespace cpu {
 
-/// A family's CPU files specialize this for each of its ops.
+/// The op's CPU kernel for type T. Specialized in ops/<family>/cpu/.
 template <class Op, class T>
 inline constexpr CpuKernel kernel = nullptr;
 
 }  // namespace cpu
 
-/// Null if the op has none for that type. `dtype` is K's, unless K is AnyType. Defined in kernel_table.hpp.
+/// Returns the op's kernel for `dtype`, or null if it has none. Unless K is AnyType, `dtype` must match K. Defined in
+/// kernel_table.hpp.
 template <class Op, class K>
 CpuKernel cpu_kernel(DType dtype);
 

@@ -29,7 +29,7 @@ namespace gradwell::detail::cpu {
   return text;
 }
 
-/// The processors' worth of time that the control group in `folder` grants, rounded up; 0 if it sets no limit.
+/// The CPU quota of the cgroup in `folder`, in cores, rounded up. 0 if it sets no limit.
 [[gnu::cold]] inline long cpu_quota_of(const std::string& folder) {
   std::string limit = read_small_file(folder + "/cpu.max");
   if (limit.empty()) {
@@ -61,12 +61,12 @@ namespace gradwell::detail::cpu {
   return tightest;
 }
 
-/// The processors' worth of time that this process's control groups grant, or 0 for no limit.
+/// The CPU quota of this process's cgroups, in cores. 0 if there is no limit.
 [[gnu::cold]] inline long cpu_quota() {
   return cgroup_cpu_limit(read_small_file("/proc/self/cgroup"), "/sys/fs/cgroup");
 }
 
-/// Physical cores, since two threads on one core share its vector units.
+/// Counts physical cores, within the affinity mask and the quota. Hyper-threads share a core's vector units.
 [[gnu::cold]] inline int usable_cores() {
   long cores = std::thread::hardware_concurrency();
 #if defined(__linux__)
@@ -83,7 +83,7 @@ namespace gradwell::detail::cpu {
   }
   if (const long quota = cpu_quota(); quota > 0) cores = std::min(cores, quota);
 #elif defined(__APPLE__)
-  // Only the performance cores, where there are two kinds: work is cut evenly, so the slowest core sets the pace.
+  // Count only performance cores, if there are two kinds: work is split evenly, so the slowest core sets the pace.
   for (const char* name : {"hw.physicalcpu", "hw.perflevel0.physicalcpu"}) {
     int count = 0;
     std::size_t size = sizeof(count);

@@ -1,5 +1,5 @@
-// What the products of half types and of int8 share. Few rows stream the weights as they are stored, since memory is
-// then the limit. More rows convert a slab of the weights at a time, for the float product's blocking.
+// Shared by the half-precision and int8 matrix products. With few rows they are memory-bound, so they read the weights
+// as stored. With more rows they convert one slab of the weights at a time, and reuse the float GEMM's blocking.
 #pragma once
 
 #include <algorithm>
@@ -14,11 +14,12 @@
 namespace gradwell::detail::cpu {
 
 inline constexpr std::int64_t most_streamed_rows = 16;
-/// So many sums of two products of int16 and int8 fit in an int32.
+/// An int32 accumulator can take this many steps without overflow, each adding two int16 × int8 products.
 inline constexpr std::int64_t most_pair_sums = 256;
 static_assert(most_pair_sums >= Gemm<float>::max_depth);
 
-/// C = A Bᵀ. A's rows hold lanes, with zeros up to a whole vector. B's rows hold `depth` weights.
+/// C = A Bᵀ. A is already converted to 32-bit lanes, with rows zero-padded to whole vectors. Each row of B holds
+/// `depth` unconverted weights.
 template <class W>
 struct StreamedProduct {
   const float* a;
@@ -37,7 +38,7 @@ struct StreamedProduct {
 
 namespace gradwell::detail::cpu {
 
-/// `finish(columns)` follows each task's share.
+/// Splits the columns between tasks. Each task calls `finish(columns)` after computing its own.
 template <class W, class Finish>
 void stream_in_parallel(const StreamedProduct<W>& p, int tasks, void (*tiles)(const StreamedProduct<W>&),
                         const Finish& finish) {
@@ -53,12 +54,13 @@ void stream_in_parallel(const StreamedProduct<W>& p, int tasks, void (*tiles)(co
   });
 }
 
-/// The columns of B to convert at a time: for each task, what the float product takes as one block.
+/// How many columns of B to convert at a time: about one cache block of the float GEMM per task.
 inline std::int64_t slab_columns(std::int64_t columns, int tasks) {
   return even_block(columns, std::int64_t{512} * tasks, 64);
 }
 
-/// Lanes from one converted line to the next. A multiple of 1024 would send all lines to the same sets of the cache.
+/// The row stride of a converted operand, in lanes: an odd number of cache lines. With a multiple of 1024 lanes, all
+/// rows would map to the same cache sets.
 inline std::int64_t padded_step(std::int64_t lanes) { return round_up(lanes, 16) | 16; }
 
 }  // namespace gradwell::detail::cpu

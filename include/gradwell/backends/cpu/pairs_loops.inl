@@ -1,7 +1,7 @@
-// Products of narrow numbers. Where a lane holds two of them, neighbours along the depth, it is typed as a float, so
-// that the blocking, the packing and the tiles of the float product serve unchanged.
+// Micro-kernels for half-precision and int8 products. A 32-bit lane may hold a pair of 16-bit numbers that are adjacent
+// along the depth. Such a lane is typed as float, so the float GEMM's blocking, packing and tiles work unchanged.
 
-/// The lanes of `sums` hold int32 until `total`.
+/// Multiplies pairs of int16. The accumulators hold int32 bits until `total` converts them to float.
 template <bool has_vnni>
 struct Int16Products {
   template <class V>
@@ -58,7 +58,7 @@ GRADWELL_INLINE void add_weights(Vec<float> (&sums)[rows][streams], const float*
   }
 }
 
-/// The weights that each column of a tile takes come from its own part of B, so that memory sees long streams.
+/// A tile's columns come from widely spaced parts of B, so that the weights are read as long sequential streams.
 template <class Products, class W, int rows, int streams>
 GRADWELL_INLINE void streamed_tile(const StreamedProduct<W>& p, std::int64_t row, std::int64_t first) {
   constexpr std::int64_t step = Products::per_lane * lanes<float>;
@@ -123,7 +123,7 @@ GRADWELL_LOOP void zip_run(float* to, const H* even, const H* odd, std::int64_t 
   for (; at < count; ++at) to[at] = std::bit_cast<float>(even[at].bits | std::uint32_t{odd[at].bits} << 16);
 }
 
-/// Writes `count` int8 as pairs, and zeros up to a whole vector.
+/// Widens `count` int8 values to int16, two per lane, and zero-pads to a whole vector.
 GRADWELL_LAZY GRADWELL_LOOP void pair_up_int8(float* to, const std::int8_t* from, std::int64_t count) {
   constexpr std::int64_t step = 2 * lanes<float>;
   std::int64_t at = 0;
@@ -134,7 +134,7 @@ GRADWELL_LAZY GRADWELL_LOOP void pair_up_int8(float* to, const std::int8_t* from
   store(to + at / 2, load_pairs(padded));
 }
 
-/// Writes a row as int16, and zeros up to a whole vector. Returns what a unit stands for: NaN if a value is not finite.
+/// Quantizes a row to int16, zero-padded to a whole vector. Returns the scale, or NaN if any value is not finite.
 GRADWELL_LAZY GRADWELL_LOOP float quantize_row(float* to, const float* from, std::int64_t count) {
   using Shorts = Vector<std::int16_t, vector_bytes / 2>;
   Vec<float> largest_lanes{};
@@ -144,7 +144,7 @@ GRADWELL_LAZY GRADWELL_LOOP float quantize_row(float* to, const float* from, std
     largest_lanes = Larger::combine(absolute(x), largest_lanes);
     spoiled += x * 0;
   }
-  // The floor keeps the factor finite.
+  // The lower bound keeps `factor` finite.
   const float unit = std::max(fold_lanes<Larger>(largest_lanes), 0x1p-110F) / 32767 + fold_lanes<Add>(spoiled);
   const float factor = 1 / unit;
   for (std::int64_t at = 0; at < round_up(count, 2 * lanes<float>); at += lanes<float>) {

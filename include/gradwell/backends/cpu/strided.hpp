@@ -1,7 +1,7 @@
-// Walks the operands of an elementwise launch, whatever their strides, and hands contiguous runs to a loop.
+// Iterates over the operands of an elementwise launch, with any strides, and passes contiguous runs to an inner loop.
 //
-// Dimensions are sorted by the output's strides and merged. Operands that are still not contiguous are staged
-// through small buffers, a block at a time. So each op compiles one simple loop, and this file compiles once.
+// Dimensions are sorted by the output's strides and coalesced. Operands that are still not contiguous are "staged":
+// copied through small buffers, a block at a time. So each op needs only one simple loop, and this code compiles once.
 #pragma once
 
 #include <algorithm>
@@ -22,24 +22,25 @@ inline constexpr std::int64_t elementwise_grain = 16384;
 /// An exponential costs about as much as eight plain operations.
 inline constexpr std::int64_t costly_grain = elementwise_grain / 8;
 
-/// An output this large will not stay in the caches.
+/// An output this large will not stay in cache, so it is written with non-temporal (streaming) stores.
 inline constexpr std::int64_t streamed_bytes = 16 << 20;
 
 inline constexpr std::int64_t staged_elements = 1024;
 
-/// Contiguous elements. Operand 0 is the output.
+/// The arguments of an inner loop: `count` contiguous elements of each operand. Operand 0 is the output.
 struct Run {
   std::array<std::byte*, max_elementwise_operands> data;
   std::int64_t count;
-  unsigned repeated;  ///< bit i: operand i is one element, used `count` times
+  unsigned repeated;  ///< bit i: operand i is one element, broadcast `count` times
   unsigned numbers;   ///< bit i: that element is an immediate
-  bool streaming;     ///< the output is too large to cache, so it need not be read first
-  bool continues;     ///< the caller finishes the streaming, after more runs
+  bool streaming;     ///< write with non-temporal stores: the output is too large to cache
+  bool continues;     ///< more runs follow, so the caller issues the store fence
 };
 
 using Loop = void (*)(const Run&);
 
-/// An elementwise kernel that is given no operands fills in the one that its parameters point to, and runs nothing.
+/// An elementwise kernel's inner loop, and its minimum elements per thread. To query these, call the kernel with no
+/// operands and a pointer to this struct as its parameters: it fills in the struct and runs nothing.
 struct ElementwiseLoop {
   Loop loop;
   std::int64_t grain;
@@ -55,11 +56,11 @@ inline bool is_streamed(const Launch& launch) {
          launch.output().numel * launch.output().type().bytes >= streamed_bytes;
 }
 
-/// What becomes of each block.
+/// How the caller uses each block, which decides the block's shape.
 enum class BlockUse : std::uint8_t {
-  looped,  ///< its rows go to a loop as they lie, where they can
+  looped,  ///< rows go straight to the inner loop where possible, and are otherwise staged
   staged,
-  copied,  ///< it may have several planes
+  copied,  ///< a plain copy, whose blocks may span several planes
 };
 
 /// Cuts the operands of an elementwise launch into blocks of rows and columns.
@@ -106,7 +107,7 @@ class BlockWalk {
     });
   }
 
-  /// Whether each row is a run as it lies, and long enough to be worth a call.
+  /// Whether rows are contiguous or broadcast, so need no staging, and are long enough to be worth a call each.
   [[nodiscard]] bool goes_row_by_row() const { return row_by_row_; }
   [[nodiscard]] Steps steps(std::size_t i) const { return {strides_[0][i], strides_[1][i]}; }
 
@@ -123,7 +124,7 @@ class BlockWalk {
   void scatter(const std::byte* run, const Block& block, std::size_t i) const {
     copy_block(bytes_[i], {block.data[i], steps(i), run, packed(block, i), block.rows, block.columns});
   }
-  /// From operand 1 to operand 0.
+  /// Copies the block from operand 1 to operand 0.
   void copy(const Block& block) const {
     for (std::int64_t plane = 0; plane < block.planes; ++plane) {
       copy_block(bytes_[0], {block.data[0] + plane * strides_[2][0], steps(0), block.data[1] + plane * strides_[2][1],
@@ -160,7 +161,7 @@ class BlockWalk {
     for (std::size_t i = 1; i < operands_ && !transposed; ++i) {
       if (strides_[0][i] <= bytes_[i]) continue;
       gaps = true;
-      // A transposed input is read in squares, along its own fastest dimension too, to use whole cache lines.
+      // Tile a transposed input along its own fastest dimension too, so that whole cache lines are used.
       std::size_t fastest = 0;
       for (std::size_t dim = 1; dim < ndim_; ++dim) {
         if (strides_[dim][i] != 0 && strides_[dim][i] < strides_[fastest][i]) fastest = dim;
@@ -180,7 +181,7 @@ class BlockWalk {
     extents_[0] = std::min(sizes_[0], elements / least_rows);
     extents_[1] = std::min(sizes_[1], elements / extents_[0]);
     if (use != BlockUse::copied) return;
-    // Whole cache lines and no slivers, which only a block that is not staged has the room for.
+    // Round to whole cache lines and even out the blocks. This may enlarge them, so staged blocks cannot do it.
     extents_[0] = even_block(sizes_[0], extents_[0], 16);
     extents_[1] = even_block(sizes_[1], extents_[1], transposed ? 16 : 1);
     extents_[2] = std::clamp<std::int64_t>(elements / (extents_[0] * extents_[1]), 1, sizes_[2]);
@@ -202,11 +203,11 @@ class BlockWalk {
   PerOperand bytes_{};
   std::array<std::int64_t, max_dims> sizes_{};    // the innermost comes first
   std::array<PerOperand, max_dims> strides_{};    // in bytes
-  std::array<std::int64_t, 3> extents_{1, 1, 1};  // of a block
+  std::array<std::int64_t, 3> extents_{1, 1, 1};  // a block's columns, rows and planes
   bool row_by_row_ = false;
 };
 
-/// With no loop, it copies operand 1.
+/// Runs `loop` on operands with any strides. A null `loop` copies operand 1 to the output.
 [[gnu::noinline]] inline void walk_strided(const Launch& launch, Loop loop, std::int64_t grain) {
   using Walk = BlockWalk<max_elementwise_operands>;
   const Walk walk(launch, grain, loop == nullptr ? BlockUse::copied : BlockUse::looped);
@@ -248,14 +249,15 @@ inline void run_contiguous(const Run& run, Loop loop, std::int64_t element_bytes
              {run.data[0], {element_bytes, 0}, run.data[1], {run.repeated != 0 ? 0 : element_bytes, 0}, 1, run.count});
 }
 
-/// With no loop, it copies operand 1. A thread gets at least `grain` elements.
+/// Runs `loop` over the launch, with at least `grain` elements per thread. A null `loop` copies operand
+/// 1 to the output.
 [[gnu::noinline]] inline void run_elementwise(const Launch& launch, Loop loop, std::int64_t grain = elementwise_grain) {
   if (launch.operands.empty()) return void(*launch.parameters.as<ElementwiseLoop*>() = {loop, grain});
   const View& output = launch.output();
   if (output.numel == 0) return;
   if (!output.contiguous) return walk_strided(launch, loop, grain);
 
-  // Contiguous operands need no plan.
+  // Fast path: every input is contiguous or a single element.
   Run run{{output.address()}, output.numel, 0, 0, false, false};
   for (std::size_t i = 1; i < launch.operands.size(); ++i) {
     const View* input = launch.operands[i].view;

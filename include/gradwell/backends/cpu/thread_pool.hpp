@@ -85,7 +85,7 @@ class alignas(128) Worker {
  private:
   enum class State : std::uint8_t { idle, posted, running };
 
-  // Spins through the gaps between one step's kernels, since waking costs tens of microseconds.
+  // Spins for a while before sleeping: gaps between kernels are short, and waking takes tens of microseconds.
   void wait_for_work() {
     using namespace std::chrono_literals;
     const auto has_work = [this] { return state_.load() == State::posted; };
@@ -99,7 +99,7 @@ class alignas(128) Worker {
     }
     std::unique_lock lock(mutex_);
     sleeping_.store(true);
-    if (!has_work()) wake_.wait(lock);  // once: if it wakes too late for this task, it spins for the next
+    if (!has_work()) wake_.wait(lock);  // no loop: if it wakes too late for this task, it spins for the next
     sleeping_.store(false);
   }
 
@@ -128,7 +128,7 @@ class ThreadPool {
     threads_.store(std::min(count, max_threads), std::memory_order_relaxed);
   }
 
-  /// For processes that share a machine. A number that the user chose stands.
+  /// Lowers the default thread count, for processes that share a machine. Does nothing if the user has set a count.
   void lower_default(int count) {
     if (!is_chosen_ && threads_from_environment() == 0) threads_ = std::min(count, threads());
   }
@@ -168,7 +168,8 @@ class ThreadPool {
 
   Worker& worker(int index) { return *workers_[static_cast<std::size_t>(index)]; }
 
-  /// How many of the wanted workers there are. If the system refuses a thread, the caller does its share.
+  /// Starts any missing workers, and returns how many of `wanted` exist. If the system refuses to create a thread, the
+  /// calling thread runs its task.
   int start_workers(int wanted) {
     for (; started_ < std::min(wanted, max_threads); ++started_) {
       Worker* fresh = nullptr;
@@ -196,7 +197,7 @@ class ThreadPool {
 
 GRADWELL_SHARED inline constinit ThreadPool thread_pool;
 
-/// A forked child has none of the workers, and starts its own.
+/// Threads do not survive fork, so this resets the pool in the child, which then starts its own workers.
 inline void ThreadPool::watch_for_fork() {
 #if GRADWELL_POSIX
   if (watching_.load(std::memory_order_acquire)) return;
@@ -258,6 +259,8 @@ inline void set_num_threads(int count) {
   detail::cpu::thread_pool.set_threads(count);
 }
 
+/// Returns how many threads CPU kernels may use. Until `set_num_threads` is called, this is GRADWELL_NUM_THREADS or
+/// OMP_NUM_THREADS if set, and otherwise the physical cores available to the process.
 inline int get_num_threads() { return detail::cpu::thread_pool.threads(); }
 
 }  // namespace gradwell

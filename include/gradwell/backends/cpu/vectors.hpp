@@ -26,9 +26,9 @@ T* for_active_isa(T* for_baseline, T* for_avx2, T* for_avx512) {
 
 }  // namespace gradwell::detail::cpu
 
-// The address of the named function or constant, from the active instruction set's namespace.
-// The second form takes AVX2 in place of AVX-512 if `narrow` holds. The third takes a template's first argument from
-// that namespace too.
+// GRADWELL_DISPATCH gives the address of a function or constant in the active instruction set's namespace.
+// GRADWELL_DISPATCH_NARROW uses AVX2 in place of AVX-512 if `narrow` is true.
+// GRADWELL_DISPATCH_WITH also looks up the first template argument in that namespace.
 #if GRADWELL_X86
 #define GRADWELL_DISPATCH_WITH(name, ...)                                                \
   for_active_isa(&baseline::name<baseline::__VA_ARGS__>, &avx2::name<avx2::__VA_ARGS__>, \

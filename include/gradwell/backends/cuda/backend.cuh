@@ -1,8 +1,8 @@
-// One GPU: its memory, its queue of work, and copies to and from it.
+// The back end for one GPU: its memory, its stream, and copies to and from it.
 //
-// All kernels share one stream, so a freed block can go straight to its next user, whose work queues behind the last
-// user's. Whatever touches a block from another stream (an upload sent ahead, a copy to another GPU, NCCL) first
-// follows this stream, and is followed by it before the block can be freed.
+// All kernels run on one stream, so a freed memory block can be reused at once: the new owner's work is queued after
+// the old owner's. Any other stream that touches a block (a prefetched upload, a copy to another GPU, NCCL) must first
+// wait for the main stream, and the main stream must wait for it before the block is freed.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +23,7 @@ namespace gradwell::detail::cuda {
 
 class CudaBackend final : public Backend {
  public:
-  /// The device is current. cuBLAS and cuDNN like blocks of 256 bytes.
+  /// `device` must be current. Memory is aligned to 256 bytes, which cuBLAS and cuDNN prefer.
   CudaBackend(Device device, LauncherFinder find_launcher)
       : Backend(device, 256), find_launcher_(find_launcher), context_(*this) {}
 
@@ -31,14 +31,14 @@ class CudaBackend final : public Backend {
     const bool is_for_cudnn = &op == &ops::Convolution::def && is_half(dtype);
     return (op.types.contains(dtype) || is_for_cudnn) && find_launcher_(op) != nullptr;
   }
-  /// cuDNN only convolves.
+  /// Convolutions go to cuDNN, with no fused epilogue.
   [[nodiscard]] bool fuses_epilogue(const OpDef& op) const override { return &op != &ops::Convolution::def; }
-  /// Generated kernels have only C++'s own types and conversions, so no half types and no casts that saturate.
+  /// Generated kernels use only built-in C++ types and casts, which rules out half types and saturating casts.
   [[nodiscard]] bool can_chain(const OpDef& op, DType input, DType output) const override {
     const bool saturates = &op == &ops::Cast::def && is_floating(input) && output > DType::boolean;
     return !saturates && !is_half(input) && !is_half(output);
   }
-  /// cuDNN is fastest in the layout that it is given.
+  /// cuDNN is fastest when the output has the input's layout.
   [[nodiscard]] ImageLayout convolution_layout() const override { return ImageLayout::like_input; }
 
   void* allocate(std::size_t bytes) override {
@@ -46,7 +46,7 @@ class CudaBackend final : public Backend {
     return allocate_or_null("cudaMalloc", [&](void** to) { return cudaMalloc(to, bytes); });
   }
 
-  /// cudaFree need not wait for the kernels that are still to use the memory.
+  /// Synchronizes first, since cudaFree is not guaranteed to wait for queued kernels that use the memory.
   void free(void* address, std::size_t /*bytes*/) noexcept override {
     wait_quietly();
     dismiss(cudaFree(address));
@@ -154,7 +154,7 @@ class CudaBackend final : public Backend {
     prepare_to_queue();
   }
 
-  /// It waits with no lock, so that other threads can queue work meanwhile.
+  /// Waits without holding the lock, so that other threads can queue work meanwhile.
   void download(void* to, const void* from, std::size_t bytes) {
     lock_and_prepare();
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream().get()), "cudaMemcpyAsync");
@@ -164,7 +164,7 @@ class CudaBackend final : public Backend {
 
   void upload_ahead(void* to, const void* from, std::size_t bytes) {
     handover_.record(stream().get());
-    uploads_.follow(handover_);  // the block's last user may not have run yet
+    uploads_.follow(handover_);  // the block's previous owner may still have work queued
     has_uploads_ = true;
     try {
       staging_.upload(to, from, bytes, uploads_);
@@ -174,7 +174,8 @@ class CudaBackend final : public Backend {
     }
   }
 
-  /// Destructors call this, so it cannot throw. If it fails, nothing more is queued until it has succeeded.
+  /// Makes the main stream wait for the upload stream. Destructors call this, so it cannot throw: after a failure,
+  /// `prepare_to_queue` retries, and no work is queued until it succeeds.
   void try_to_follow_uploads() noexcept {
     must_follow_uploads_ = has_uploads_;
     try {
@@ -206,7 +207,7 @@ class CudaBackend final : public Backend {
     source.stream().follow(read);
   }
 
-  /// Lets copies from `source` go directly where the hardware can. Otherwise the driver takes them through the host.
+  /// Enables peer access to `source`, if the hardware allows it. Otherwise the driver routes copies through the host.
   void meet(CudaBackend& source) {
     const std::lock_guard lock(mutex_);
     if (std::find(sources_.begin(), sources_.end(), &source) != sources_.end()) return;
@@ -222,7 +223,7 @@ class CudaBackend final : public Backend {
     sources_.push_back(&source);
   }
 
-  /// What is read here may have been computed on a GPU that this one copies from.
+  /// Also checks every GPU that this one has copied from, since the data being read may have been computed there.
   void throw_faults() {
     side_fault_.throw_if_set();
     context_.faults().throw_any();
@@ -232,7 +233,7 @@ class CudaBackend final : public Backend {
 
   LauncherFinder find_launcher_;
   LastingFault side_fault_;
-  std::mutex mutex_;  // for all below
+  std::mutex mutex_;  // guards the members below
   Context context_;
   Stream uploads_{cudaStreamNonBlocking};
   StreamEvent handover_;

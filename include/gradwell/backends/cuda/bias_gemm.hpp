@@ -1,4 +1,4 @@
-// Products with the bias added as they are written, by cuBLASLt.
+// Matrix products through cuBLASLt, with the bias added in the epilogue.
 #pragma once
 
 #include <cublasLt.h>
@@ -25,9 +25,9 @@ class BiasGemm {
 
   void set_stream(cudaStream_t stream) { stream_ = stream; }
 
-  /// False, with nothing done, where cuBLASLt has no kernel for the product.
+  /// Returns false, having done nothing, if cuBLASLt has no suitable kernel.
   bool multiply(const Gemm& gemm, const void* bias) {
-    // Vectors are left to cuBLAS, and so is a bias that a kernel could not load 16 bytes at a time.
+    // Leave batches, vectors and sizes beyond int to cuBLAS, and also a bias that is not 16-byte aligned.
     const std::int64_t largest = std::max({gemm.rows, gemm.columns, gemm.depth, gemm.left.leading, gemm.right.leading});
     if (gemm.batches != 1 || gemm.columns == 1 || gemm.depth == 1 || largest > std::numeric_limits<int>::max() ||
         alignment_of(bias) < 16) {
@@ -57,7 +57,7 @@ class BiasGemm {
     bool found = false;
   };
 
-  /// A program whose shapes never repeat must not grow without end.
+  /// Bounds the plan cache, for programs whose shapes never repeat.
   static constexpr std::size_t most_plans = 4096;
 
   static std::uint32_t alignment_of(const void* address) {
@@ -81,7 +81,7 @@ class BiasGemm {
           "cublasLtMatmulPreferenceSetAttribute");
   }
 
-  /// Of a row-major operand with this many rows and columns.
+  /// Makes the cuBLASLt layout for a row-major operand of `rows` by `columns`.
   static Matrix describe(DType dtype, const GemmOperand& operand, std::int64_t rows, std::int64_t columns) {
     cublasLtMatrixLayout_t matrix = nullptr;
     check(cublasLtMatrixLayoutCreate(&matrix, blas_type(dtype),

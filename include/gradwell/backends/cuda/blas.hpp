@@ -18,7 +18,7 @@ class Blas {
     cublasHandle_t handle = nullptr;
     check(cublasCreate(&handle), "cublasCreate");
     handle_.reset(handle);
-    // Otherwise the parts of a split sum may be kept in the output's half type.
+    // Otherwise a split-K product may keep its partial sums in the output's half type.
     check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "cublasSetMathMode");
     set_stream(stream);
   }
@@ -26,7 +26,7 @@ class Blas {
   void set_stream(cudaStream_t stream) {
     with_bias_.set_stream(stream);
     check(cublasSetStream(handle_.get(), stream), "cublasSetStream");
-    // After the stream, since setting that drops the workspace.
+    // This must come second, since cublasSetStream resets the workspace.
     check(cublasSetWorkspace(handle_.get(), workspace_.get(), workspace_bytes_), "cublasSetWorkspace");
   }
 

@@ -1,7 +1,7 @@
 // Captures the work that ops queue as a CUDA graph.
 //
-// It uses a stream of its own, so other threads may wait for the usual one meanwhile, or use CUDA's default stream. The
-// graph is then launched on the device's usual stream.
+// Capture uses its own stream, so other threads can meanwhile synchronize with the main stream or use CUDA's default
+// stream. The finished graph is launched on the main stream.
 #pragma once
 
 #include "gradwell/backends/cuda/context.cuh"

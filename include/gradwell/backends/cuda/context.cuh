@@ -1,4 +1,4 @@
-// What an op needs of one GPU: its stream, its pool and its libraries.
+// The per-GPU state that ops use: the stream, the memory pool and the library handles.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ inline int device_attribute(cudaDeviceAttr attribute, int index) {
   return value;
 }
 
-/// Made and used with its device current. Apart from `stream` and `faults`, it is not thread-safe.
+/// Its device must be current when it is created or used. Only `stream` and `faults` are thread-safe.
 class Context {
  public:
   explicit Context(Backend& backend)
@@ -33,19 +33,19 @@ class Context {
                    device_attribute(cudaDevAttrComputeCapabilityMinor, backend.device().index())) {}
 
   [[nodiscard]] const Stream& stream() const { return stream_; }
-  /// Where ops put their work: the stream, or another while that is being captured.
+  /// The stream that ops launch on: the main stream, or the capture stream during graph capture.
   [[nodiscard]] cudaStream_t queue() const { return queue_; }
-  /// The libraries follow at their next use, so this cannot fail.
+  /// cuBLAS and cuDNN switch streams at their next use, so this cannot fail.
   void set_queue(cudaStream_t queue) noexcept { queue_ = queue; }
   const Stream& capture_stream() {
     return capture_stream_ ? *capture_stream_ : capture_stream_.emplace(cudaStreamNonBlocking);
   }
   Backend& backend() { return backend_; }
   FaultLog& faults() { return faults_; }
-  /// Kernels on one stream never overlap, so they can all share it.
+  /// The counter that finds a kernel's last block. Kernels on one stream never overlap, so they all share it.
   [[nodiscard]] FinishLine finish_line() const { return {&words_->arrivals}; }
 
-  /// The blocks to launch for `count` items, of which a block takes `per_block` at a time. Never 0, which CUDA refuses.
+  /// The grid size for a grid-stride loop over `count` items, `per_block` to a block. Never 0, which CUDA rejects.
   [[nodiscard]] unsigned blocks_for(std::int64_t count, std::int64_t per_block = block_threads) const {
     return static_cast<unsigned>(std::clamp<std::int64_t>(pieces_of(count, per_block), 1, most_blocks_));
   }
@@ -57,10 +57,10 @@ class Context {
     config.blockDim = dim3(block_threads);
     config.stream = queue_;
     const auto attempt = [&] { check(cudaLaunchKernelEx(&config, kernel, arguments...), "a kernel's launch"); };
-    with_room(attempt);  // a kernel is loaded at its first launch
+    with_room(attempt);  // the first launch loads the kernel, which takes memory
   }
 
-  /// `source` defines the kernel that GeneratedKernels names.
+  /// `source` must define a kernel named `generated_kernel_name`.
   void launch_generated(const std::string& source, unsigned blocks, void** arguments) {
     with_room([&] {
       const void* kernel = generated_.kernel_for(source);
@@ -69,10 +69,10 @@ class Context {
     });
   }
 
-  /// Gives the libraries the present queue.
+  /// Points cuBLAS and cuDNN at the current `queue()`.
   void follow_queue() {
     if (libraries_queue_ == queue_) return;
-    libraries_queue_ = nullptr;  // until both have it
+    libraries_queue_ = nullptr;  // so that both are set again if either call throws
     if (blas_) blas_->set_stream(queue_);
     if (dnn_) dnn_->set_stream(queue_);
     libraries_queue_ = queue_;
@@ -97,7 +97,7 @@ class Context {
   }
 
  private:
-  /// A few times what a multiprocessor holds at once, so that the last wave is a small part of the whole.
+  /// Caps the grid at several times a multiprocessor's resident blocks, so the partial last wave costs little.
   static constexpr int blocks_per_processor = 64;
 
   struct Words {
@@ -113,19 +113,20 @@ class Context {
     return words;
   }
 
-  /// For calls that take memory of their own, which the pool's cache may be holding.
+  /// For calls that allocate outside the pool: if memory runs out, empties the pool's cache and retries once.
   template <class Attempt>
   void with_room(const Attempt& attempt) {
     try {
       attempt();
     } catch (const OutOfMemoryError&) {
-      if (is_capturing()) throw;  // nothing can be freed then
+      if (is_capturing()) throw;  // memory cannot be freed during capture
       backend_.pool().empty_cache();
       attempt();
     }
   }
 
-  /// The libraries report a lack of memory here under several statuses, so any failure gets a second try.
+  /// Creates a library handle. Running out of memory shows up here under several statuses, so after any failure this
+  /// empties the pool's cache and retries once.
   template <class Attempt>
   void make_handle(const Attempt& attempt) {
     if (is_capturing()) fail({"a library cannot start while a graph is captured"});
@@ -140,7 +141,8 @@ class Context {
 
   Backend& backend_;
   int most_blocks_;
-  // It keeps order with CUDA's default stream, so a user's plain cudaMemcpy or kernel on a tensor's memory is safe.
+  // A blocking stream: it synchronizes with CUDA's default stream, so a user's plain cudaMemcpy or kernel can safely
+  // use a tensor's memory.
   Stream stream_{cudaStreamDefault};
   std::optional<Stream> capture_stream_;
   cudaStream_t queue_ = stream_.get();
@@ -155,7 +157,7 @@ class Context {
 using Launcher = void (*)(Context&, const Launch&);
 using LauncherFinder = Launcher (*)(const OpDef&);
 
-/// A family's CUDA files specialize this for each op that they can run.
+/// The op's CUDA launcher, or null if it has none. Specialized in ops/<family>/cuda/.
 template <class Op>
 inline constexpr Launcher launcher = nullptr;
 

@@ -1,4 +1,4 @@
-// Which GPUs there are, or why there are none. Nothing here makes a context on one.
+// Finds the GPUs, or the reason why there are none, without creating a CUDA context on any of them.
 #pragma once
 
 #include <algorithm>
@@ -25,7 +25,7 @@ struct Discovery {
 inline std::string cuda_version_text(int version) { return join({version / 1000, ".", version % 1000 / 10}); }
 inline std::string capability_text(int capability) { return join({capability / 10, ".", capability % 10}); }
 
-/// Empty if kernels built for `oldest_built` and later can run on it.
+/// Why `gpu` cannot run kernels built for compute capability `oldest_built` and later. Empty if it can.
 inline std::string why_unusable(const GpuFacts& gpu, int oldest_built) {
   if (gpu.capability >= oldest_built) return {};
   return join({gpu.name, " has compute capability ", capability_text(gpu.capability),

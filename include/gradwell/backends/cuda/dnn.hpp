@@ -26,12 +26,12 @@ class Dnn {
 
   void set_stream(cudaStream_t stream) { check(cudnnSetStream(handle(), stream), "cudnnSetStream"); }
 
-  /// How often plans were let go of. A graph that was captured before that may use what they owned.
+  /// How many times plans have been destroyed. A graph captured before this last changed may use their freed resources.
   [[nodiscard]] std::int64_t plan_losses() const { return plan_losses_; }
 
   [[nodiscard]] cudnnHandle_t handle() const { return handle_.get(); }
 
-  /// `data` is in the order of the problem's operands. It may be called again after it has thrown.
+  /// `data` is in the order of `problem.operands`. Safe to retry after an exception.
   void convolve(const ConvolutionProblem& problem, const std::array<void*, 3>& data, Pool& pool) {
     DnnPlan& plan = plan_for(problem);
     for (;;) {
@@ -52,8 +52,8 @@ class Dnn {
   static constexpr std::size_t most_plans = 4096;
   static constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
 
-  /// The fast engines for channels-last data copy their operands. Some others ask for many gigabytes, and one of those
-  /// is taken only if there is no other.
+  /// The preferred workspace limit. It leaves room for the fast channels-last engines, which copy their operands. Some
+  /// other engines ask for many gigabytes, and are used only as a last resort.
   static std::int64_t usual_limit(const ConvolutionProblem& problem) {
     std::int64_t bytes = 0;
     for (const auto& operand : problem.operands)
@@ -75,7 +75,7 @@ class Dnn {
           " and the weight ", Shape(problem.operands[1].sizes)});
   }
 
-  /// Moves on to a later engine, if there is one.
+  /// Replaces `plan` with the next suitable engine in the heuristics' ranking. Returns false if there is none.
   bool replace(DnnPlan& plan, const ConvolutionProblem& problem, std::int64_t workspace_limit) {
     std::optional<DnnPlan> next = DnnPlanner(handle(), problem).find(workspace_limit, plan.next_rank);
     if (!next) return false;
@@ -102,13 +102,13 @@ class Dnn {
     return cudnnBackendExecute(handle(), plan.plan.get(), pack.get());
   }
 
-  /// A plan may own what its queued kernels use.
+  /// Call before destroying a plan, which may own resources that its queued kernels still use.
   void wait_for_plans() {
     check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
     ++plan_losses_;
   }
 
-  cudaStream_t stream_;  // where plans run, even while the handle has a capture's stream
+  cudaStream_t stream_;  // the main stream, where plans run even while the handle is set to a capture stream
   Owned<cudnnHandle_t, cudnnDestroy> handle_;
   std::map<ConvolutionProblem, DnnPlan> plans_;
   std::int64_t plan_losses_ = 0;

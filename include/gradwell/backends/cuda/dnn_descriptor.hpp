@@ -10,7 +10,8 @@
 
 namespace gradwell::detail::cuda {
 
-/// Whether another engine may do better. Throws for a lack of memory or a broken installation, which would stop all.
+/// Whether `status` is a failure that another engine might avoid. Throws for failures that would affect every engine:
+/// running out of memory, or a broken installation.
 inline bool is_refusal(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return false;
   if (const cudaError_t cause = cudaGetLastError(); cause == cudaErrorMemoryAllocation) check(cause, call);
@@ -51,12 +52,12 @@ class DnnDescriptor {
 
   void finalize() const { check(cudnnBackendFinalize(get()), "cudnnBackendFinalize"); }
 
-  /// False if cuDNN will not take what was set. That is how an engine declines a problem.
+  /// Returns false if cuDNN rejects the attributes, which is how an engine reports an unsupported problem.
   [[nodiscard]] bool try_to_finalize() const {
     return !is_refusal(cudnnBackendFinalize(get()), "cudnnBackendFinalize");
   }
 
-  /// Returns how many there are. Descriptors among them must have been made beforehand.
+  /// Reads up to `room` values of an attribute, and returns its count. Descriptors in `values` must already exist.
   std::size_t read(Name name, Type type, std::size_t room, void* values) const {
     std::int64_t count = 0;
     check(cudnnBackendGetAttribute(get(), name, type, static_cast<std::int64_t>(room), &count, values),

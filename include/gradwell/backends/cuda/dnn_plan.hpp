@@ -1,4 +1,4 @@
-// Asks cuDNN for a way to run one pass of one convolution.
+// Chooses a cuDNN engine and builds an execution plan for one pass of a convolution.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// All that a plan depends on.
+/// Everything that a plan depends on: the key of the plan cache.
 struct ConvolutionProblem {
   struct Operand {
     std::array<std::int64_t, 4> sizes;
@@ -38,14 +38,14 @@ struct DnnPlan {
   std::vector<DnnDescriptor> parts;  ///< cuDNN does not promise that a descriptor copies those that it was given
   DnnDescriptor plan;
   std::int64_t workspace_bytes;
-  int next_rank;  ///< where to go on in the heuristics' order
+  int next_rank;  ///< where to resume in the heuristics' ranking
   bool has_run = false;
 };
 
 class DnnPlanner {
  public:
   DnnPlanner(cudnnHandle_t handle, const ConvolutionProblem& problem) : handle_(handle), problem_(problem) {
-    parts_.reserve(7);  // so that references to them last
+    parts_.reserve(7);  // keeps references to the elements valid
     const DnnDescriptor& operation = make_operation();
     graph_ = &parts_.emplace_back(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     graph_->set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
@@ -53,7 +53,8 @@ class DnnPlanner {
     graph_->finalize();
   }
 
-  /// The first engine, in the heuristics' order, that repeats its bits and keeps the precision. Call it once.
+  /// Plans the first engine, in the heuristics' ranking, that is deterministic, keeps full precision and fits the
+  /// workspace limit. Call it only once: the plan takes this planner's descriptors.
   std::optional<DnnPlan> find(std::int64_t workspace_limit, int first_rank = 0) {
     int rank = 0;
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
@@ -75,7 +76,7 @@ class DnnPlanner {
   }
 
  private:
-  /// What a pass calls its attributes.
+  /// cuDNN's descriptor type and attribute names for one pass.
   struct Names {
     cudnnBackendDescriptorType_t type;
     std::array<DnnDescriptor::Name, 3> operands;
@@ -186,7 +187,7 @@ class DnnPlanner {
           if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
             return problem_.dtype == DType::float32 && !problem_.allows_tf32;
           if (note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) return is_half(problem_.dtype);
-          // These transforms spread a NaN, or the rounding error of one large value, to outputs that never meet it.
+          // These transforms spread a NaN, or a large value's rounding error, to outputs that do not depend on it.
           if (note == CUDNN_NUMERICAL_NOTE_WINOGRAD || note == CUDNN_NUMERICAL_NOTE_FFT) return true;
           return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
         });

@@ -1,4 +1,4 @@
-// The host's side of kernels' reports of bad values.
+// The host side of device error reporting: turns a bad value that a kernel reported into an exception.
 #pragma once
 
 #include <mutex>
@@ -25,7 +25,7 @@ class FaultLog {
 
   [[nodiscard]] FaultSink sink() const { return sink_; }
 
-  /// Throws what finished kernels have reported, once. The device can then be used as before.
+  /// Throws the error that a kernel has reported, if any, and clears it. The device remains usable.
   void throw_any() {
     const std::lock_guard lock(mutex_);
     const auto kind = static_cast<FaultKind>(__atomic_load_n(&first_->kind, __ATOMIC_ACQUIRE));

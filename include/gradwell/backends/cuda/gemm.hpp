@@ -1,7 +1,7 @@
-// A matrix product in the terms that cuBLAS and cuBLASLt share.
+// Describes a matrix product for both cuBLAS and cuBLASLt.
 //
-// They are column-major, and a row-major matrix read that way is its transpose. So each asks for Cᵀ = Bᵀ Aᵀ: the right
-// operand goes first, and the output's columns count as its rows.
+// Both are column-major, and a row-major matrix read that way is its transpose. So we ask them for Cᵀ = Bᵀ Aᵀ: the
+// right operand goes first, and the output's rows and columns are swapped.
 #pragma once
 
 #include <cublas_v2.h>
@@ -42,11 +42,11 @@ struct Gemm {
 
   [[nodiscard]] cublasComputeType_t compute_type() const {
     if (is_double()) return CUBLAS_COMPUTE_64F;
-    if (is_half(operand_dtype)) return CUBLAS_COMPUTE_32F;  // which takes the tensor cores
+    if (is_half(operand_dtype)) return CUBLAS_COMPUTE_32F;  // uses the tensor cores
     return tf32_allowed.load(std::memory_order_relaxed) ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   }
 
-  /// 1 or 0, in the type that alpha and beta have.
+  /// A pointer to 1 or 0, in the type that cuBLAS expects for alpha and beta.
   [[nodiscard]] const void* factor(bool one) const {
     static constexpr float floats[] = {0, 1};
     static constexpr double doubles[] = {0, 1};

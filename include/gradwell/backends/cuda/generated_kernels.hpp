@@ -24,13 +24,13 @@ inline void check(nvrtcResult status, const char* call) {
 
 class GeneratedKernels {
  public:
-  /// 90 for compute capability 9.0.
+  /// `capability` is 90 for compute capability 9.0.
   explicit GeneratedKernels(int capability) : capability_(capability) {}
 
   cudaKernel_t kernel_for(const std::string& source) {
     if (const auto known = kernels_.find(source); known != kernels_.end()) return known->second.kernel;
     const Target target = choose_target();
-    // With products fused into later ops' sums, a * b - a * b would not be 0. Chains are bound by memory anyway.
+    // Disable FMA contraction, which could make a * b - a * b nonzero. Fused chains are memory-bound anyway.
     const std::array<const char*, 3> options{"--std=c++17", "--fmad=false", target.option.c_str()};
     int major = 0;
     int minor = 0;

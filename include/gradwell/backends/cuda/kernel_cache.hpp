@@ -1,4 +1,4 @@
-// Compiled kernels on disk, one a file. A cache that cannot be read or written only costs time.
+// An on-disk cache of compiled kernels, one per file. Read and write failures are ignored: they only cost a recompile.
 #pragma once
 
 #include <unistd.h>
@@ -18,15 +18,15 @@
 
 namespace gradwell::detail::cuda {
 
-/// A file holds its whole key, the binary's checksum and the binary, so neither a clash of names nor damage can pass.
+/// Each file holds the full key, a checksum and the binary, so that hash collisions and corruption are detected.
 class KernelCacheEntry {
  public:
-  /// `key` is all that the binary depends on.
+  /// `key` must include everything that the binary depends on.
   explicit KernelCacheEntry(std::string key) : key_(std::move(key)) {
     if (const std::filesystem::path place = folder(); !place.empty()) path_ = place / join({hash_of(key_), ".kernel"});
   }
 
-  /// Empty if there is none.
+  /// Returns the cached binary, or an empty string if it is missing or corrupt.
   [[nodiscard]] std::string read() const {
     std::error_code ignored;
     if (!std::filesystem::is_regular_file(path_, ignored)) return {};
@@ -41,7 +41,7 @@ class KernelCacheEntry {
     return sum == join({hash_of(binary)}) ? binary : std::string();
   }
 
-  /// Other processes see the whole file, or none.
+  /// Writes a temporary file and renames it, so that other processes never see a partial file.
   void write(const std::string& binary) const {
     if (path_.empty()) return;
     static std::atomic<std::uint64_t> written{0};

@@ -1,4 +1,4 @@
-// The GPUs, as the rest of the library sees them. CUDA starts at the first question, and a GPU at its first use.
+// Gives the rest of the library access to the GPUs. CUDA is initialized at the first query, and each GPU at first use.
 #pragma once
 
 #include <algorithm>

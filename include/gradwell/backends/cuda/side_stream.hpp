@@ -1,4 +1,4 @@
-// A second stream for collectives, which keeps order with the launches only where it is told to.
+// A second stream for collectives. It synchronizes with the main stream only on request.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// Unlike a kernel's report of a bad value, it is thrown at every later read.
+/// A sticky error. Unlike a kernel's report of a bad value, it is never cleared, so every later read throws.
 class LastingFault {
  public:
   void set(const char* cause) {
@@ -27,7 +27,7 @@ class LastingFault {
   std::string cause_;
 };
 
-/// Made with the device current.
+/// Its device must be current when it is created.
 class SideStream final : public SideQueue {
  public:
   SideStream(int device, const Stream& launches, LastingFault& fault)

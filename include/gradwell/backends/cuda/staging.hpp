@@ -1,4 +1,4 @@
-// Uploads through pinned memory, which the GPU reads by itself while the host goes on.
+// Asynchronous host-to-device copies, staged through pinned memory.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace gradwell::detail::cuda {
 /// For one device. Not thread-safe.
 class Staging final : private MemorySource {
  public:
-  /// `from` is done with on return. The host waits only if it is far ahead of the GPU, which bounds the pinned memory.
+  /// `from` may be reused as soon as this returns. Blocks only if too many bytes are in flight, to bound pinned memory.
   void upload(void* to, const void* from, std::size_t bytes, const Stream& stream) {
     const std::size_t most_in_flight = std::clamp(4 * bytes, std::size_t{128} << 20, std::size_t{2} << 30);
     for (std::size_t done = 0; done < bytes; done += piece_bytes) {
@@ -31,7 +31,7 @@ class Staging final : private MemorySource {
   }
 
  private:
-  /// One piece crosses the bus while the next is filled.
+  /// Uploads are split into pieces, so that one is transferred while the host fills the next.
   static constexpr std::size_t piece_bytes = std::size_t{4} << 20;
 
   struct Piece {
@@ -53,7 +53,7 @@ class Staging final : private MemorySource {
     return in_flight_.back();
   }
 
-  /// Takes back the pieces that have been sent, and waits for more until `limit` bytes are left.
+  /// Frees the pieces whose transfers have finished, and waits for more until at most `limit` bytes are in flight.
   void reclaim(std::size_t limit) {
     while (!in_flight_.empty()) {
       Piece& oldest = in_flight_.front();

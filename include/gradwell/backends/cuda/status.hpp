@@ -18,7 +18,7 @@ namespace gradwell::detail::cuda {
   throw Error(message);
 }
 
-/// For a status that has been dealt with, or can only be ignored. The user's own `cudaGetLastError` must not find it.
+/// Clears an error that was handled or must be ignored, so that the user's own `cudaGetLastError` does not see it.
 inline void dismiss(cudaError_t status) noexcept {
   if (status != cudaSuccess) (void)cudaGetLastError();
 }
@@ -60,7 +60,7 @@ inline void check(cudnnStatus_t status, const char* call) {
             status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
 }
 
-/// Null when there is no more memory. `allocate(void**)` is the call.
+/// Calls `allocate(void**)`. Returns null if memory has run out, and throws on any other error.
 template <class Allocate>
 void* allocate_or_null(const char* call, const Allocate& allocate) {
   void* address = nullptr;
@@ -70,8 +70,8 @@ void* allocate_or_null(const char* call, const Allocate& allocate) {
   return status == cudaSuccess ? address : nullptr;
 }
 
-/// The thread's current device is left at this one. Switching back would make a context, of hundreds of megabytes, on
-/// a GPU that the program may never have meant to use.
+/// Makes the device current and leaves it so. Restoring the previous device would create a context, of hundreds of
+/// megabytes, on a GPU that the program may never have meant to use.
 inline void use_device(int index) { check(cudaSetDevice(index), "cudaSetDevice"); }
 
 }  // namespace gradwell::detail::cuda

@@ -58,7 +58,7 @@ class Stream {
   [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
   void wait() const { check(cudaStreamSynchronize(get()), "cudaStreamSynchronize"); }
 
-  /// What is queued here from now on runs after the event's last record. The host does not wait.
+  /// Makes later work on this stream wait for the event's latest record. Does not block the host.
   void follow(const StreamEvent& event) const {
     check(cudaStreamWaitEvent(get(), event.get(), 0), "cudaStreamWaitEvent");
   }

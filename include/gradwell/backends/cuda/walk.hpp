@@ -1,4 +1,4 @@
-// Plans an elementwise kernel's path through its operands: the fewest dimensions, in the output's order in memory.
+// Plans how an elementwise kernel indexes its operands: dimensions are sorted by the output's strides and coalesced.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ namespace gradwell::detail::cuda {
 template <std::size_t max_operands>
 class WalkPlan {
  public:
-  /// The first operand is an output, which has elements.
+  /// The first operand must be a non-empty output.
   explicit WalkPlan(std::span<const Operand> operands) : operands_(operands) {
     const View& output = *operands[0].view;
     for (const std::int64_t dim : memory_order(output)) {
@@ -36,7 +36,8 @@ class WalkPlan {
   [[nodiscard]] std::int64_t run() const { return sizes_[0]; }
   [[nodiscard]] bool is_one_run() const { return sizes_.ndim() == 1; }
 
-  /// Whether each operand's runs are aligned packs of `width`, or one repeated element.
+  /// Whether every operand allows aligned vector accesses of `width` elements along the fastest dimension, or is an
+  /// input that is broadcast along it.
   [[nodiscard]] bool suits_packs(int width) const {
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const View* view = operands_[i].view;
@@ -50,7 +51,7 @@ class WalkPlan {
     return true;
   }
 
-  /// Covers elements `begin` to `end` of each run, `width` at a time.
+  /// The kernel argument that covers elements `begin` to `end` of the fastest dimension, `width` at a time.
   template <int count>
   [[nodiscard, gnu::noinline]] Walk<count> walk(int width, std::int64_t begin, std::int64_t end) const {
     Walk<count> walk{};

@@ -11,7 +11,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// For the life of a device, and so outside the pool, where it would pin a segment for good.
+/// Memory that lives as long as the device. It bypasses the pool, where it would keep a whole segment from being freed.
 template <class T>
 using FixedMemory = Owned<T*, cudaFree>;
 
@@ -22,7 +22,7 @@ FixedMemory<T> allocate_fixed(std::size_t count) {
   return FixedMemory<T>(static_cast<T*>(address));
 }
 
-/// For a rearranged copy of an operand. It is scratch, which a captured graph keeps for itself.
+/// Storage for a temporary copy of an operand. It is scratch memory, so a captured graph keeps it reserved.
 inline Ref<Storage> scratch_like(const View& operand, const ElementType& type) {
   struct Holder final : MemoryOwner {
     Holder(Pool& pool, std::int64_t bytes) : scratch(pool, bytes) {}
@@ -37,7 +37,7 @@ inline Ref<Storage> scratch_like(const View& operand, const ElementType& type) {
 
 inline Ref<Storage> scratch_like(const View& operand) { return scratch_like(operand, operand.type()); }
 
-/// For a converted copy. It never meets the tape, so it needs no ops.
+/// The element type of a temporary converted copy. Autograd never sees such a copy, so the type needs no ops.
 template <class T>
 inline constexpr ElementType scratch_type{dtype_of<T>, sizeof(T)};
 

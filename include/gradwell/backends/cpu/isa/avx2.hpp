@@ -39,7 +39,7 @@ GRADWELL_INLINE Vec<T> load_partial(const T* address, std::int64_t count) {
   }
 }
 
-// AVX2's masked store is slow on AMD processors, and later loads cannot be forwarded from it.
+// Avoids AVX2's masked store, which is slow on AMD processors and defeats store-to-load forwarding.
 template <class T>
 GRADWELL_INLINE void store_partial(T* address, Vec<T> v, std::int64_t count) {
   copy_few<vector_bytes, sizeof(T)>(address, &v, static_cast<std::size_t>(count) * sizeof(T));

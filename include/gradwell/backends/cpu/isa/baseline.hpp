@@ -62,7 +62,7 @@ GRADWELL_INLINE Vec<std::uint64_t> multiply_low_halves(Vec<std::uint64_t> a, Vec
   return (Vec<std::uint64_t>)_mm_mul_epu32((__m128i)a, (__m128i)b);
 }
 
-/// Streaming stores are not ordered with others: call this before another thread may read them.
+/// Non-temporal (streaming) stores are weakly ordered: call this fence before another thread may read them.
 inline void finish_streaming() { _mm_sfence(); }
 
 #else

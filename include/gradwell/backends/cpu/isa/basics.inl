@@ -1,4 +1,6 @@
-// Loads, stores and lane operations that read the same on every instruction set.
+// Loads, stores and lane operations whose source is the same for every instruction set.
+//
+// A "piece" is a 16-byte part of a vector (what Intel calls a 128-bit lane), and to "fold" is to reduce horizontally.
 
 template <class T>
 inline constexpr std::int64_t lanes = vector_bytes / sizeof(T);
@@ -31,7 +33,7 @@ GRADWELL_INLINE void store(T* address, Vec<T> v) {
   reinterpret_cast<Unaligned<Vec<T>>*>(address)->vector = v;
 }
 
-/// With `count` elements left, which may be more than a vector holds.
+/// Loads at most `count` elements, and zeros any other lanes. `count` may exceed the vector's width.
 template <class T>
 GRADWELL_INLINE Vec<T> load(const T* address, std::int64_t count) {
   return count >= lanes<T> ? load(address) : load_partial(address, count);
@@ -63,7 +65,7 @@ GRADWELL_INLINE Vec<T> load(const T* address, std::int64_t count, T padding) {
   return select(lane_numbers<T>() < static_cast<T>(count), load_partial(address, count), splat(padding));
 }
 
-/// Signed integers become unsigned, whose overflow wraps, as PyTorch's does.
+/// Casts integers to unsigned, so that overflow wraps as it does in PyTorch. Floats pass through.
 template <class V>
 GRADWELL_INLINE auto wrapping(V x) {
   if constexpr (std::is_integral_v<Lane<V>>) {
@@ -82,7 +84,8 @@ GRADWELL_INLINE V absolute(V x) {
   }
 }
 
-// Both give `b` if either is NaN. A set's header may have a faster form, which g++ does not always find.
+// Both return `b` if either is NaN. An instruction set's header may overload them with max and min instructions, which
+// g++ does not always generate from this form.
 template <class V>
 GRADWELL_INLINE V larger(V a, V b) {
   return a > b ? a : b;
@@ -93,7 +96,7 @@ GRADWELL_INLINE V smaller(V a, V b) {
   return a < b ? a : b;
 }
 
-// Ways to combine two vectors or two numbers.
+// Reduction operators, for vectors or scalars.
 struct Add {
   template <class V>
   GRADWELL_INLINE static V combine(V a, V b) {
@@ -101,7 +104,7 @@ struct Add {
   }
 };
 
-/// Ignores NaN: for kernels whose later steps bring it back.
+/// A maximum that may drop NaNs. Use it only where a later step propagates them anyway.
 struct Larger {
   template <class V>
   GRADWELL_INLINE static V combine(V a, V b) {
@@ -134,7 +137,7 @@ GRADWELL_INLINE Lane<V> fold_lanes(V v) {
   return Combiner::combine(even, odd);
 }
 
-/// Transposes the square that each 16-byte piece of the vectors forms.
+/// Transposes a 4×4 matrix (2×2 for double) within each 16-byte piece of the vectors.
 GRADWELL_INLINE void transpose_pieces(Vec<float> (&v)[4]) {
   const Vec<float> zipped[4] = {zip_low(v[0], v[2]), zip_high(v[0], v[2]), zip_low(v[1], v[3]), zip_high(v[1], v[3])};
   v[0] = zip_low(zipped[0], zipped[2]);
@@ -155,7 +158,7 @@ GRADWELL_INLINE V fold_pairs(V a, V b) {
   return Combiner::combine(zip_low(a, b), zip_high(a, b));
 }
 
-/// Folds as many vectors as a piece has lanes, each into its own lane.
+/// Reduces 4 vectors (2 of doubles) at once: lane i of the result is the reduction of `v[i]`.
 template <class Combiner, class V>
 GRADWELL_INLINE Vector<Lane<V>, 16> fold_each(const V* v) {
   if constexpr (sizeof(Lane<V>) == 4) {

@@ -32,7 +32,7 @@ constexpr std::array<double, terms> atanh_coefficients() {
   return series;
 }
 
-/// Of erf(x) / x, as a series in -x^2.
+/// Taylor coefficients of erf(x) / x, as a series in -x^2.
 template <std::size_t terms>
 constexpr std::array<double, terms> erf_coefficients() {
   std::array<double, terms> series = inverse_factorials<terms>(0, 1);
@@ -61,11 +61,11 @@ struct FloatFormat {
   static constexpr int mantissa = std::numeric_limits<T>::digits - 1;
   static constexpr UnsignedLike<T> mantissa_mask = (UnsignedLike<T>{1} << mantissa) - 1;
   static constexpr unsigned bias = std::numeric_limits<T>::max_exponent - 1;
-  /// Adding it rounds to an integer, which then stands in the low bits.
+  /// Adding this rounds a value to an integer, and leaves that integer in the low bits of the mantissa.
   static constexpr T rounder = T(1.5) * static_cast<T>(mantissa_mask + 1);
 
-  /// ln 2 in two parts. The first is so short that its product with any exponent is exact.
-  // NOLINTNEXTLINE(modernize-use-std-numbers): only the leading bits
+  /// ln 2 in two parts (Cody-Waite). The first has so few bits that its product with any exponent is exact.
+  /// NOLINTNEXTLINE(modernize-use-std-numbers): only the leading bits
   static constexpr T ln2_high = T(0x1.62e4p-1);
   static constexpr T ln2_low = T(1.42860682030941723212e-6);
   static constexpr T exp_lowest = single ? -104 : -746;
@@ -74,7 +74,8 @@ struct FloatFormat {
   static constexpr auto exp_series = inverse_factorials<(single ? 6 : 12)>(2, 1);
   static constexpr auto sine_series = inverse_factorials<(single ? 7 : 11)>(1, 2);
   static constexpr auto cosine_series = inverse_factorials<(single ? 6 : 9)>(0, 2);
-  /// All but the last are so short that their products with any count of quarter turns up to `sine_limit` are exact.
+  /// pi/2 in four parts (Cody-Waite). All but the last have so few bits that multiplying them by the quadrant count is
+  /// exact, for arguments up to `sine_limit`.
   static constexpr auto half_pi_parts =
       single ? std::array<double, 4>{0x1.92p0, 0x1.fb4p-12, 0x1.444p-24, 0x1.68c234p-39}
              : std::array<double, 4>{0x1.921fb54p0, 0x1.10b4611p-30, 0x1.4c4c662p-59, 0x1.1701b839a252p-88};
@@ -86,7 +87,7 @@ struct FloatFormat {
   static constexpr auto atanh_series = atanh_coefficients<(single ? 4 : 10)>();
 };
 
-/// Integer exponents are not negative, and integer results wrap.
+/// An integer exponent must not be negative. Integer results wrap on overflow.
 template <class T>
 T scalar_power(T base, T exponent) {
   if constexpr (std::is_floating_point_v<T>) {

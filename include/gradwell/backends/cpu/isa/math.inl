@@ -25,7 +25,7 @@ GRADWELL_INLINE V reduced_exponential(V x, Bits<V>& power) {
 template <class V>
 GRADWELL_INLINE V exponential(V x) {
   using Format = FloatFormat<Lane<V>>;
-  const auto vanishes = x < Format::exp_lowest;  // set aside, since arithmetic that underflows can be slow
+  const auto vanishes = x < Format::exp_lowest;  // computed as exp(0) and zeroed, since underflow can be slow
   x = select(vanishes, V{}, select(x > Format::exp_highest, constant<V>(Format::exp_highest), x));
   Bits<V> power;
   const V near_one = reduced_exponential(x, power) + 1;
@@ -85,7 +85,7 @@ GRADWELL_INLINE V exponential_less_1(V x) {
   return select(absolute(x) < Lane<V>(0.25), reduced, result);  // halving would drop a subnormal's last bit
 }
 
-/// Halves go to the even neighbour.
+/// Rounds to the nearest integer, with ties to even.
 template <class V>
 GRADWELL_INLINE V nearest_whole(V x) {
   const V limit = constant<V>(FloatFormat<Lane<V>>::mantissa_mask + 1);
@@ -154,7 +154,7 @@ GRADWELL_INLINE V sine_of_turns(V turns) {
   return angle * polynomial(-angle * angle, FloatFormat<T>::sine_series);
 }
 
-/// Lane by lane. The pow op sends the usual exponents to faster formulas.
+/// A scalar loop. The pow op handles common exponents with faster formulas.
 template <class V>
 GRADWELL_INLINE V power(V x, V exponent) {
   for (std::int64_t i = 0; i < lanes<Lane<V>>; ++i) x[i] = scalar_power<Lane<V>>(x[i], exponent[i]);

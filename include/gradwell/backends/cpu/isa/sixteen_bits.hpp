@@ -105,7 +105,7 @@ GRADWELL_INLINE Vec<std::int32_t> multiply_pairs(Vec<float> a, Vec<float> b) {
   return (Vec<std::int32_t>)_mm512_maskz_madd_epi16(0xFFFF, (__m512i)a, (__m512i)b);
 }
 
-// The two extensions add one instruction each. As assembly, they need no instruction sets of their own.
+// AVX-512 BF16 and VNNI each supply one instruction. Inline assembly avoids compiling a separate target for each.
 
 GRADWELL_INLINE Vec<float> add_bf16_pairs(Vec<float> a, Vec<float> b, Vec<float> sums) {
   asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));

@@ -24,7 +24,7 @@
 #define GRADWELL_AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")))
 #define GRADWELL_LOOP GRADWELL_TARGET __attribute__((noinline))
 #define GRADWELL_INLINE GRADWELL_TARGET __attribute__((always_inline)) inline
-// For loops over a register tile, which -O2 alone would leave in memory.
+// Fully unrolls loops over a register tile. Without it, -O2 keeps the tile in memory.
 #define GRADWELL_UNROLL _Pragma("GCC unroll 24")
 #define GRADWELL_UNROLL_BY_4 _Pragma("GCC unroll 4")
 
@@ -46,7 +46,7 @@ struct __attribute__((packed, may_alias)) Unaligned {
 template <class V>
 using Lane = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
 
-/// bool is computed on as bytes.
+/// The lane type for T: bool is computed as bytes.
 template <class T>
 using LaneFor = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
 
@@ -54,7 +54,7 @@ template <class T>
 using UnsignedLike = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
                                                  std::conditional<sizeof(T) == 4, std::uint32_t, std::uint64_t>>::type;
 
-/// Copies fewer than `limit` bytes, a power of two, without calling memcpy.
+/// Copies `bytes` bytes, a multiple of `unit`, with inline moves. `bytes` must be below `limit`, a power of two.
 template <std::size_t limit, std::size_t unit>
 __attribute__((always_inline)) inline void copy_few(void* to, const void* from, std::size_t bytes) {
   if constexpr (limit > unit) {

@@ -1,5 +1,5 @@
-// Attention in tiles of scores that stay in the cache (Dao, Fu, Ermon, Rudra and Ré, 2022). Forward, a row's softmax is
-// corrected as each tile of keys arrives. Backward, the tiles are computed again.
+// FlashAttention (Dao, Fu, Ermon, Rudra and Ré, 2022): scores are computed in tiles that stay in cache. The forward
+// pass uses an online softmax, rescaled as each tile of keys arrives. The backward pass recomputes the tiles.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,7 @@
 
 namespace gradwell::detail::cpu {
 
-/// One item of the batch.
+/// Attention for one head of one batch item.
 template <class T>
 class AttentionHead : ops::AttentionBackward {
  public:
@@ -74,7 +74,7 @@ class AttentionHead : ops::AttentionBackward {
     const Matrix<T> out = matrix(output).from(down.begin, 0);
     const Matrix<T> summaries = matrix(rows).from(down.begin, 0);
     const auto through = GRADWELL_DISPATCH(through_softmax<T>);
-    std::array<T, tile_rows> means;  // of the weights' gradient, under the weights
+    std::array<T, tile_rows> means;  // per row, sum(weights * their gradient) = grad_output · output
     for (std::int64_t r = 0; r < down.size(); ++r)
       multiply({arrived.from(r, 0), out.from(r, 0).transposed(), &means[r], 1, nullptr, 1, 1, values_, false, false});
     for (std::int64_t first = 0; first < seen_by(down.end - 1); first += tile_keys) {
@@ -124,7 +124,7 @@ class AttentionHead : ops::AttentionBackward {
     return std::clamp<std::int64_t>(seen_by(row) - across.begin, 0, across.size());
   }
 
-  /// Returns the tile's keys.
+  /// Computes the tile of raw scores for queries `down` and the keys from `first` on. Returns the range of those keys.
   [[nodiscard]] Range score_tile(Range down, std::int64_t first) const {
     const Range across{first, std::min(first + tile_keys, seen_by(down.end - 1))};
     multiply({matrix(query).from(down.begin, 0), matrix(key).from(first, 0).transposed(), scores_, tile_step, nullptr,
@@ -175,13 +175,13 @@ void attention_kernel(const Launch& launch) {
   const View& key = launch.view(ops::AttentionBackward::key);
   const std::int64_t queries = launch.view(ops::AttentionBackward::query).sizes[-2];
   const std::int64_t heads = launch.view(ops::AttentionBackward::rows).numel / 2 / queries;
-  // Backward, all of a head's rows add to the same keys.
+  // The backward pass cannot split a head, since all its queries accumulate into the same key and value gradients.
   const std::int64_t blocks = backward ? 1 : divide_up(queries, Head::tile_rows);
   const std::int64_t work = std::min(queries + 4, matmul_grain) * std::min(key.numel, matmul_grain * max_threads);
   const auto tasks = static_cast<int>(std::min<std::int64_t>(task_count(work, matmul_grain / 2), heads * blocks));
   const std::int64_t room = 2 * std::min(queries, Head::tile_rows) * Head::tile_step;
   const Scratch<T> tiles(host_backend().pool(), tasks * room);
-  // Causal blocks differ in cost, so threads take them as they come, the costliest of a head first.
+  // Causal blocks differ in cost, so they are scheduled dynamically, starting with each head's costliest.
   std::atomic<std::int64_t> next{tasks};
   parallel_tasks(tasks, [&](int task) {
     const bool is_uneven = blocks > 1 || backward;

@@ -1,6 +1,6 @@
-// The steps of attention between its products, on one row of a tile of scores.
+// The softmax steps between attention's matrix products, each on one row of a tile of scores.
 
-/// Scales and masks the scores that the row sees, and gives the largest. `mask` may be null.
+/// Scales the row's `count` visible scores, adds the mask, and returns the maximum. `mask` may be null.
 template <class T>
 GRADWELL_LOOP T prepare_scores(T* scores, std::int64_t count, T scale, const T* mask) {
   constexpr T lowest = -std::numeric_limits<T>::infinity();
@@ -22,7 +22,7 @@ GRADWELL_LOOP T weigh_scores(T* scores, std::int64_t count, std::int64_t width, 
   std::int64_t at = 0;
   for (; at < count; at += lanes<T>) {
     const Vec<T> shifted = load(scores + at) - largest;
-    // A subnormal weight counts for nothing, and would slow the product that follows.
+    // Flush tiny weights to zero: they are negligible, and subnormals would slow the next matrix product.
     const Vec<T> value =
         select(shifted < Lane<Vec<T>>(sizeof(T) == 4 ? -64 : -600), Vec<T>{}, exponential(shifted) * factor);
     store(scores + at, value);
@@ -32,7 +32,7 @@ GRADWELL_LOOP T weigh_scores(T* scores, std::int64_t count, std::int64_t width, 
   return fold_lanes<Add>(sums);
 }
 
-/// row *= factors, or `factor` if there are none.
+/// Multiplies the row elementwise by `factors`, or by `factor` if `factors` is null.
 template <class T>
 GRADWELL_LOOP void scale_row(T* row, std::int64_t count, T factor, const T* factors) {
   for (std::int64_t at = 0; at < count; at += lanes<T>) {
@@ -41,7 +41,7 @@ GRADWELL_LOOP void scale_row(T* row, std::int64_t count, T factor, const T* fact
   }
 }
 
-/// Turns the weights' gradient into the scores'.
+/// Softmax backward, in place: turns the gradient of the weights into that of the unscaled scores.
 template <class T>
 GRADWELL_LOOP void through_softmax(T* gradient, const T* weights, std::int64_t count, T mean, T scale) {
   for (std::int64_t at = 0; at < count; at += lanes<T>)

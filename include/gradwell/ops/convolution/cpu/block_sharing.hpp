@@ -1,4 +1,4 @@
-// How threads share the blocks and panels of a convolution.
+// Distributes a convolution's image blocks and output-channel panels over threads.
 #pragma once
 
 #include <algorithm>
@@ -10,15 +10,15 @@
 
 namespace gradwell::detail::cpu {
 
-/// Calls `body(block, panels, the thread's next block)` for all blocks and panels. A thread starts on its own share,
-/// which the kernels before and after leave in its cache and look for there, and then helps with the others'.
+/// Calls `body(block, panels, next block)` for all blocks and panels; the next block is for prefetching. Each thread
+/// starts on its own share, for cache locality with the kernels before and after, and then steals work from the others.
 template <class T, class Body>
 void for_each_block(const Correlation<T>& job, const ImageBlocks& blocks, const Body& body) {
   const int tasks = job.tasks();
   const auto parts =
       static_cast<int>(blocks.count() >= std::int64_t{4} * tasks ? 1 : std::min<std::int64_t>(job.panels(), tasks));
   const std::int64_t items = blocks.count() * parts;
-  // Runs of neighbours, so that a thread knows its next block, and finds the rows that two blocks share in its cache.
+  // Claim consecutive blocks, so that a thread knows its next block, and finds the halo that they share in its cache.
   const std::int64_t run = divide_up(items, std::int64_t{16} * tasks);
   struct alignas(64) Progress {
     std::atomic<std::int64_t> taken{0};
@@ -40,13 +40,12 @@ void for_each_block(const Correlation<T>& job, const ImageBlocks& blocks, const 
   });
 }
 
-/// Sums a filter's gradient, with `rows` rows in each panel, over all blocks.
-/// `add(block, panels, next block, totals, accumulate)` adds one block, and `finish(panel, its totals)` takes the
-/// result.
+/// Sums a filter's gradient over all blocks. Each panel of it has `rows` rows.
+/// `add(block, panels, next block, totals, accumulate)` adds one block; `finish(panel, totals)` receives a panel's sum.
 template <class T, class Add, class Finish>
 void sum_over_blocks(const Correlation<T>& job, const ImageBlocks& blocks, std::int64_t rows, const Add& add,
                      const Finish& finish) {
-  // Threads that share out blocks need totals of their own. Those that share out panels all stage the same input.
+  // Splitting by blocks needs separate totals per thread. Splitting by panels makes each thread stage the same input.
   const std::int64_t size = rows * job.padded_outputs();
   const int tasks = job.tasks();
   const std::int64_t wanted =

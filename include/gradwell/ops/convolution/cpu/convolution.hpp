@@ -1,4 +1,4 @@
-// Turns each pass of a convolution into correlations, and picks the algorithm for them.
+// Expresses each pass of a convolution as cross-correlations, and chooses Winograd or direct convolution for them.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@
 
 namespace gradwell::detail::cpu {
 
-/// A window of one tap skips pixels, which staging need not copy.
+/// An unpadded kernel of size 1 reads only every stride-th pixel. Folding its stride into the image's
+/// lets staging skip the others.
 inline void fold_stride(Slide& slide, std::int64_t& size, std::int64_t& stride) {
   if (slide.taps != 1 || slide.padding != 0) return;
   size = divide_up(size, slide.stride);
@@ -26,7 +27,7 @@ template <class T>
   // Few channels would leave half of the widest vectors idle.
   const bool is_narrow = job.group_outputs() * sizeof(T) <= 32;
   job.loops = GRADWELL_DISPATCH_NARROW(is_narrow, convolution_loops<T>);
-  // Double is spared Winograd's larger rounding errors, for those who check gradients with it.
+  // Only float uses Winograd: it has larger rounding errors, and double is used for gradient checks.
   if constexpr (std::same_as<T, float>) {
     if (WinogradConvolution<T>::pays(job)) {
       const WinogradConvolution<T> winograd(job, *GRADWELL_DISPATCH_NARROW(is_narrow, winograd_loops<T>));
@@ -40,15 +41,16 @@ template <class T>
           batch->images = spoiled.size();
         }
       }
-      job.kept = nullptr;  // it holds the transformed filter
+      job.kept = nullptr;  // the cache holds the Winograd-transformed filter
     }
   }
   const DirectConvolution<T> direct(job);
   writes_filter ? direct.write_filter() : direct.write_target();
 }
 
-/// Along one axis, the input positions that leave `remainder` when divided by the stride all meet the same taps.
-/// Their gradient is a correlation of the output's with those taps, taken backwards.
+/// One phase of a transposed convolution, along one axis. Input positions with the same `remainder`
+/// modulo the stride all use the same filter taps. Their gradient is a stride-1 correlation of the
+/// output gradient with those taps reversed.
 struct Phase {
   Slide slide{0};
   std::int64_t last_tap = 0;
@@ -68,7 +70,7 @@ struct Phase {
   }
 };
 
-/// The weight with its inputs and outputs exchanged within each group. Only one group needs no copy for that.
+/// The weight with input and output channels swapped within each group: a view for one group, else written to `copy`.
 template <class T>
 Image<T> exchange_channels(const Image<T>& w, std::int64_t groups, T* copy) {
   const std::int64_t outputs = w.images / groups;

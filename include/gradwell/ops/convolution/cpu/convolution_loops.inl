@@ -1,6 +1,6 @@
-// The register tiles behind every convolution.
+// The micro-kernels of direct and Winograd convolution.
 
-/// Stores a tile that is cut short or rectified. It is shared by all tile sizes, which keeps each of them small.
+/// Stores a partial tile, or one that needs ReLU. All tile sizes share this one function, which keeps their code small.
 template <class T>
 GRADWELL_LOOP void store_indexed_rows(const IndexedProduct<T>& given, std::int64_t first_row, std::int64_t rows,
                                       const T* sums, std::int64_t step) {
@@ -30,7 +30,7 @@ GRADWELL_INLINE void sum_diagonal(Vec<T> (&sums)[rows][vectors], const T* const 
   }
 }
 
-/// The last vector is only half as wide. Processors that run a wide instruction as two halves save that much.
+/// Uses a half-width last vector, which saves time on processors that execute a 512-bit instruction as two halves.
 template <class T, std::size_t rows, std::size_t vectors>
 GRADWELL_INLINE void sum_with_half(Vec<T> (&sums)[rows][vectors], const T* const (&a_rows)[rows],
                                    const IndexedProduct<T>& p) {
@@ -84,7 +84,7 @@ GRADWELL_INLINE void indexed_tile(const IndexedProduct<T>& p, std::int64_t first
     }
   }
 
-  // Copies, since each store could change `p` for all that the compiler knows.
+  // Local copies, since the compiler must assume that any store may alias `p`.
   T* const c = p.c;
   const std::int64_t* const c_rows = p.c_rows + first_row;
   const bool accumulate = p.accumulate;
@@ -123,7 +123,7 @@ template <class T, int vectors, TileKind kind>
 GRADWELL_LOOP void indexed_tiles(const IndexedProduct<T>& p) {
   std::int64_t row = 0;
   const std::int64_t lines = std::min<std::int64_t>(p.depth * vectors / 4, 24);
-  constexpr int rows = vectors == 1 ? 8 : strip_rows;  // fewer than 8 sums would wait for each other
+  constexpr int rows = vectors == 1 ? 8 : strip_rows;  // it takes 8 accumulators to hide the multiply-add latency
   for (; row + rows - 1 <= p.rows; row += rows) {
     p.ahead->fetch(lines);
     indexed_tile<T, rows, vectors, kind>(p, row);
@@ -131,7 +131,7 @@ GRADWELL_LOOP void indexed_tiles(const IndexedProduct<T>& p) {
   for (; row < p.rows; row += 2) indexed_tile<T, 2, vectors, kind>(p, row);
 }
 
-/// Adds `taps` neighbouring taps to a run of pixels. Each pixel that is loaded serves all of them.
+/// Accumulates `taps` adjacent filter taps into a run of output pixels. Each input pixel is loaded once for all taps.
 template <int taps, class T>
 GRADWELL_INLINE void slide_taps(Vec<T> (&sums)[sliding_pixels], const T* a, std::int64_t a_step, const T* b,
                                 std::int64_t b_step) {
@@ -142,7 +142,7 @@ GRADWELL_INLINE void slide_taps(Vec<T> (&sums)[sliding_pixels], const T* a, std:
   for (int pixel = 0; pixel < sliding_pixels + taps - 1; ++pixel, a += a_step) {
     Vec<T> x = load(a);
 #if GRADWELL_X86
-    asm("" : "+v"(x));  // or the compiler loads it again for each tap
+    asm("" : "+v"(x));  // keeps it in a register, or the compiler reloads it for each tap
 #endif
     GRADWELL_UNROLL
     for (int tap = 0; tap < taps; ++tap) {
@@ -152,7 +152,7 @@ GRADWELL_INLINE void slide_taps(Vec<T> (&sums)[sliding_pixels], const T* a, std:
   }
 }
 
-/// A diagonal product that does not accumulate. A line's last run overlaps the one before it.
+/// Depthwise convolution along rows of pixels. Ignores `accumulate`. A row's last run may overlap the one before it.
 template <class T>
 GRADWELL_LOOP void sliding_tiles(const IndexedProduct<T>& given, const PixelLine& given_line) {
   const IndexedProduct<T> p = given;
@@ -165,7 +165,7 @@ GRADWELL_LOOP void sliding_tiles(const IndexedProduct<T>& given, const PixelLine
       p.ahead->fetch(sliding_pixels * p.columns * std::int64_t{sizeof(T)} / 64);
       for (std::int64_t at = 0; at < p.columns; at += lanes<T>) {
         const Vec<T> bias = p.bias != nullptr ? load(p.bias + at, p.columns - at) : Vec<T>{};
-        if (line.c_step > p.columns && at * sizeof(T) % 64 == 0) {  // the hardware does not foresee gapped stores
+        if (line.c_step > p.columns && at * sizeof(T) % 64 == 0) {  // the hardware does not prefetch strided stores
           GRADWELL_UNROLL
           for (int i = 0; i < sliding_pixels; ++i)
             __builtin_prefetch(outputs + (2 * sliding_pixels + i) * line.c_step + at, 1);

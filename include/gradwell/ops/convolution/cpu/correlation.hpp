@@ -1,8 +1,8 @@
-// What the direct and the Winograd convolution share.
+// Shared by direct and Winograd convolution.
 //
-// Both work on a block of the image at a time. It is first staged: copied into the thread's scratch, channels-last and
-// with its zero padding, so that no later step minds strides or edges. The products then read it through tables of
-// offsets, which take the place of an im2col buffer.
+// Both work on one block of the image at a time. The block is first "staged": copied into the thread's scratch buffer,
+// channels-last and with its halo and zero padding, so that later steps can ignore strides and edges. The micro-kernels
+// read it through tables of offsets (indirect convolution), so no im2col buffer is needed.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@
 
 namespace gradwell::detail::cpu {
 
-/// Pixels, or tiles of them.
+/// A box of "cells" in a batch of images. A cell is a pixel, or for Winograd a tile of pixels.
 struct ImageBlock {
   Range images;
   Range rows;
@@ -41,7 +41,7 @@ struct ImageBlock {
 /// Cuts a batch into blocks of about `cells`: several images, or whole rows, or parts of rows.
 class ImageBlocks {
  public:
-  /// A block has `least_rows` and `least_columns` if it can, so that staging copies little twice.
+  /// Blocks span at least `least_rows` and `least_columns` where possible, which limits the halo that is staged twice.
   ImageBlocks(std::int64_t images, std::int64_t height, std::int64_t width, std::int64_t cells, std::int64_t least_rows,
               std::int64_t least_columns)
       : images_(images), height_(height), width_(width) {
@@ -72,13 +72,13 @@ class ImageBlocks {
   std::int64_t group_, rows_, columns_;
 };
 
-/// Up to a tile's width of one group's output channels.
+/// A range of one group's output channels, at most one register tile wide.
 struct Panel {
   std::int64_t first_input;
   std::int64_t first_output;
   std::int64_t columns;
   std::int64_t width;  ///< `columns`, padded to whole vectors
-  std::int64_t place;  ///< the widths of all earlier panels
+  std::int64_t place;  ///< the total width of all earlier panels
 };
 
 /// target[n, k, i, j] = bias[k] + the sum of filter[k, c, u, v] * source[n, c, row(i, u), column(j, v)], by groups.
@@ -91,9 +91,9 @@ struct Correlation {
   ConvolutionParameters how;
   const T* bias;
   const ConvolutionLoops<T>* loops;
-  const Launch* chained = nullptr;  ///< its chain follows the ReLU
+  const Launch* chained = nullptr;  ///< its fused epilogue runs after the ReLU
   PackedWeight* kept = nullptr;
-  const View* weight = nullptr;  ///< that `kept` is made from
+  const View* weight = nullptr;  ///< the tensor that `kept` is packed from
 
   [[nodiscard]] bool is_depthwise() const { return filter.channels == 1 && filter.images == how.groups; }
   [[nodiscard]] std::int64_t taps() const { return filter.height * filter.width; }
@@ -112,13 +112,14 @@ struct Correlation {
     const std::int64_t outputs = group_outputs();
     const std::int64_t in_group = divide_up(outputs, loops->tile_width);
     const std::int64_t group = index / in_group;
-    // Near-equal panels, since a narrow tile is slow.
+    // Make the panels about equally wide, since a narrow tile is slow.
     const Range part = share_of(outputs, static_cast<int>(index % in_group), static_cast<int>(in_group), loops->lanes);
     return {is_depthwise() ? part.begin : group * filter.channels, group * outputs + part.begin, part.size(),
             round_up(part.size(), loops->lanes), group * round_up(outputs, loops->lanes) + part.begin};
   }
 
-  /// The filter as `arrange(T*)` writes it, in `room` unless it is kept between launches.
+  /// Returns the filter as packed by `arrange(T*)`: from the cache `kept` if there is one, else newly
+  /// written to `room`.
   template <class Arrange>
   const T* arranged_filter(std::optional<Scratch<T>>& room, std::int64_t count, const Arrange& arrange) const {
     if (kept != nullptr) return kept->of<T>(*weight, count, arrange);
@@ -126,7 +127,7 @@ struct Correlation {
     return room->get();
   }
 
-  /// Hands the block's pixels to the chain, in the channels of a range of panels.
+  /// Runs the fused epilogue on the block's output pixels, for the channels in `some_panels`.
   [[gnu::noinline]] void finish(const ImageBlock& block, Range some_panels) const {
     if (some_panels.size() == 0) return;
     const std::int64_t first = panel(some_panels.begin).first_output;
@@ -140,7 +141,7 @@ struct Correlation {
     }
   }
 
-  /// Writes a panel of the filter as [channels, height, width, panel.width].
+  /// Packs one panel of the filter as [channels, height, width, panel.width].
   [[gnu::noinline]] void pack(T* packed, const Panel& panel) const {
     const Image<T>& f = filter;
     const T* first = f.at(panel.first_output, 0, 0, 0);
@@ -155,7 +156,7 @@ struct Correlation {
     }
   }
 
-  /// Sets a panel of the contiguous filter from [height, width, channels, panel.width].
+  /// Unpacks one panel from [height, width, channels, panel.width] into the filter, which must be contiguous.
   [[gnu::noinline]] void unpack(const T* packed, const Panel& panel) const {
     const std::int64_t count = taps();
     for (std::int64_t channel = 0; channel < filter.channels; ++channel) {
@@ -168,7 +169,7 @@ struct Correlation {
   }
 };
 
-/// The place in scratch for the part of an image that a window passes over, as it makes one block.
+/// The layout of a staging buffer, which holds the input pixels that one block of output needs, halo included.
 template <class T>
 class Stage {
  public:
@@ -176,7 +177,7 @@ class Stage {
         bool whole_vectors, std::int64_t most_channels = INT64_MAX)
       : loops_(loops), image_(image), window_(window) {
     pixel_step = round_up(std::min(image.channels, most_channels), whole_vectors ? loops.lanes : 1);
-    // Pixels that are a multiple of 256 bytes apart would use only some sets of the cache.
+    // Pad the pixel stride: a multiple of 256 bytes would use only some of the cache's sets.
     if (pixel_step * sizeof(T) % 256 == 0) pixel_step += 64 / sizeof(T);
     row_step = covered(window.columns, largest.columns).size() * pixel_step;
     image_step = covered(window.rows, largest.rows).size() * row_step;
@@ -205,7 +206,7 @@ class Stage {
 
   void fill(T* to, const ImageBlock& block) const { fill(to, block, {0, image_.channels}); }
 
-  /// The stretch of memory that holds the block's pixels, unless it is far larger than the stage.
+  /// The address range of the block's input pixels, for prefetching. Empty if it is far larger than the staging buffer.
   [[nodiscard]] Lookahead::Stretch stretch_of(const ImageBlock& block) const {
     const auto real = [](Range range, std::int64_t limit) { return Span{range.begin, range.end}.within(limit); };
     const Span rows = real(covered(window_.rows, block.rows), image_.height);
@@ -239,7 +240,8 @@ inline void list_multiples(std::int64_t* offsets, std::int64_t count, std::int64
   for (std::int64_t i = 0; i < count; ++i) offsets[i] = i * step;
 }
 
-/// The thread's scratch, as `values` elements and then `offsets` offsets. `values` is a multiple of 16.
+/// Splits the thread's scratch buffer into `values` elements followed by `offsets` offsets. `values` is
+/// a multiple of 16.
 template <class T>
 std::pair<T*, std::int64_t*> scratch_with_offsets(std::int64_t values, std::int64_t offsets) {
   T* const first = thread_scratch<T>(static_cast<std::size_t>(values + offsets * std::int64_t{8 / sizeof(T)}));

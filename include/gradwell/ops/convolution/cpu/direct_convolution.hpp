@@ -1,5 +1,5 @@
-// Convolution as it is defined, for any window. Pixels and filter taps are the product's rows and depth, and trade
-// places for the filter's gradient.
+// Direct convolution, for any kernel size, stride and dilation, as an implicit GEMM. The GEMM's rows are output pixels
+// and its depth is the filter's taps and input channels. For the filter's gradient the two swap roles.
 #pragma once
 
 #include <algorithm>
@@ -39,7 +39,8 @@ class DirectConvolution {
     for_each_block(job_, blocks_, [&](const ImageBlock& block, Range panels, const ImageBlock& next) {
       Lookahead ahead{source_.stretch_of(next), {}};
       const bool slides = can_slide && block.columns.size() >= sliding_pixels;
-      const ImageBlock listed{block.images, block.rows, slides ? Range{0, 1} : block.columns};  // only a line's start
+      // A sliding kernel needs only each row's first pixel.
+      const ImageBlock listed{block.images, block.rows, slides ? Range{0, 1} : block.columns};
       const std::int64_t pixels = listed.cells();
       const auto [staged, reads] = scratch_with_offsets<T>(source_.size, 4 * pixels + job_.filter.channels);
       std::int64_t* const writes = reads + pixels;
@@ -113,7 +114,8 @@ class DirectConvolution {
     return job.is_depthwise() ? std::min(image.channels, job.loops->tile_width) : image.channels;
   }
 
-  /// Returns the place of `channel`, the panel's first. The block's first panel stages for all that share channels.
+  /// Stages the channels that `panel` needs, and returns the address of its first, `channel`. Unless the convolution is
+  /// depthwise, the block's first panel stages all channels and later panels reuse them.
   const T* fill(const Stage<T>& stage, T* to, const ImageBlock& block, std::int64_t channel, const Panel& panel,
                 bool is_first) const {
     if (job_.is_depthwise()) {
@@ -128,7 +130,7 @@ class DirectConvolution {
     const auto& [rows, columns] = static_cast<const Window&>(job.how);
     const std::int64_t inputs = staged_channels(job, job.source) * rows.stride * columns.stride;
     const std::int64_t pixel_bytes = (inputs + staged_channels(job, job.target)) * std::int64_t{sizeof(T)};
-    // Enough pixels to pay for reading the filter, even where they then outgrow their share of the cache.
+    // Take enough pixels to amortize reading the filter, even if they exceed their share of the cache.
     const std::int64_t least = job.is_depthwise() ? 24 : 96;
     const std::int64_t fitting = std::clamp<std::int64_t>(level2_cache_bytes() / 8 / pixel_bytes, least, 1024);
     const std::int64_t cells = std::min(fitting, divide_up(job.pixels(), divide_up(job.tasks(), job.panels())));

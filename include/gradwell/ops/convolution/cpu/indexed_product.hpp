@@ -1,4 +1,4 @@
-// A product whose rows and depth are found through tables of offsets: the arithmetic of every convolution.
+// An indirect GEMM, which finds its rows and depth steps through tables of offsets. All convolutions are built on it.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,8 @@
 
 namespace gradwell::detail::cpu {
 
-/// Memory that the next block will stage. Tiles fetch it a few lines at a time, so that waiting overlaps their work.
+/// Prefetches the next block's input. Each tile requests a few cache lines, so the latency overlaps
+/// with its arithmetic.
 struct Lookahead {
   struct Stretch {
     const char* next = nullptr;
@@ -27,8 +28,8 @@ struct Lookahead {
   }
 };
 
-/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_steps[k]] * b[k * b_step + j], for a tile's width of columns.
-/// A diagonal product adds j to the index into `a` too. Whole vectors of `a` and `b` are read.
+/// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_steps[k]] * b[k * b_step + j], for up to one tile of columns. A
+/// "diagonal" (depthwise) product also adds j to the index into `a`. Loads from `a` and `b` are always whole vectors.
 template <class T>
 struct IndexedProduct {
   const T* a;
@@ -50,7 +51,7 @@ struct IndexedProduct {
 
 inline constexpr int sliding_pixels = 8;
 
-/// What each row of a sliding product stands for.
+/// For the sliding depthwise kernel, each row of the product is a whole line of pixels, described here.
 struct PixelLine {
   std::int64_t pixels;
   std::int64_t taps;  ///< along the line
@@ -65,11 +66,11 @@ struct ConvolutionLoops {
   std::int64_t lanes;
   std::int64_t tile_width;
   std::array<std::array<void (*)(const IndexedProduct<T>&), 4>, 3> kinds;  ///< each for 1 vector, 2, and so on
-  /// For a depthwise filter whose taps, along a line of at least `sliding_pixels`, are as far apart as its pixels.
+  /// The sliding depthwise kernel. Needs lines of at least `sliding_pixels`, and equal horizontal stride and dilation.
   void (*slide)(const IndexedProduct<T>&, const PixelLine&);
   void (*stage)(T* to, std::int64_t to_step, const Matrix<T>& from, std::int64_t pixels, std::int64_t channels);
 
-  /// Takes the depth in pieces whose part of `b` has about `b_bytes`, and so stays in a cache.
+  /// Blocks the depth so that each block of `b` takes about `b_bytes`, and stays in cache.
   [[gnu::noinline]] void multiply(const IndexedProduct<T>& whole, std::int64_t b_bytes, bool is_diagonal) const {
     const std::int64_t vectors = divide_up(whole.columns, lanes);
     const TileKind kind = is_diagonal                                    ? TileKind::diagonal

@@ -1,6 +1,6 @@
-// The copy that puts a block of an image, or a filter, into the order that the convolution tiles read.
+// Packs a block of an image, or a filter, into the channels-last order that the convolution micro-kernels read.
 
-/// Transposes a square of one vector's size. It is copied first, since its rows may all share one set of the cache.
+/// Transposes a square one vector wide. Copies it to a local buffer first, since its rows may all map to one cache set.
 template <class T>
 GRADWELL_INLINE void transpose_square(T* to, std::int64_t to_step, const T* from, std::int64_t from_step,
                                       std::int64_t pixels, std::int64_t channels) {
@@ -24,8 +24,8 @@ GRADWELL_INLINE void transpose_square(T* to, std::int64_t to_step, const T* from
   }
 }
 
-/// Copies a matrix of pixels by channels so that each pixel's channels are neighbours. The rest of the last vector
-/// becomes zero, as far as `to_step` leaves room; it may write up to a vector past the last pixel.
+/// Copies a pixels × channels matrix into channels-last order. Zeros the rest of each pixel's last vector, as far as
+/// `to_step` leaves room. May write up to one vector past the last pixel.
 template <class T>
 GRADWELL_LOOP void stage_pixels(T* to, std::int64_t to_step, const Matrix<T>& given, std::int64_t pixels,
                                 std::int64_t channels) {
@@ -40,7 +40,7 @@ GRADWELL_LOOP void stage_pixels(T* to, std::int64_t to_step, const Matrix<T>& gi
   const std::int64_t last = channels - channels % lanes<T>;
   const bool is_last_squared = 4 * (channels - last) > lanes<T>;
   const std::int64_t squared = from.row_stride != 1 ? 0 : is_last_squared ? channels : last;
-  // Backwards, since a short last vector may run into the next pixel's first.
+  // Go backwards, since storing a partial last vector may overwrite the start of the next pixel.
   for (std::int64_t at = round_up(squared, lanes<T>) - lanes<T>; at >= 0; at -= lanes<T>) {
     for (std::int64_t pixel = 0; pixel < pixels; pixel += lanes<T>) {
       transpose_square(to + pixel * to_step + at, to_step, from.at(pixel, at), from.column_stride, pixels - pixel,

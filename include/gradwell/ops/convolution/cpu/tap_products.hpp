@@ -1,5 +1,5 @@
-// A direct convolution as one product for each tap, which leaves out the pixels where that tap meets the padding.
-// Under a 7x7 filter, a fifth of the work on 16x16 pixels is such zeros.
+// Direct convolution as one GEMM per filter tap, skipping the pixels for which that tap reads padding. With a 7×7
+// filter on a 16×16 image, a fifth of all multiplications are by padding.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,7 @@
 
 namespace gradwell::detail::cpu {
 
-/// Along one axis, those of the outputs whose `tap` falls on the image.
+/// The part of `outputs`, along one axis, for which `tap` reads the image and not the padding.
 [[gnu::noinline]] inline Range meeting_image(const Slide& slide, std::int64_t tap, Range outputs, std::int64_t inputs) {
   const std::int64_t shift = tap * slide.dilation;
   while (outputs.size() > 0 && slide.start(outputs.begin) + shift < 0) ++outputs.begin;
@@ -25,7 +25,8 @@ inline double share_meeting_image(const Slide& slide, std::int64_t outputs, std:
 template <class T>
 bool tap_products_pay(const Correlation<T>& job) {
   if (job.depth() == 0 || job.is_depthwise()) return false;
-  // Loading and storing the sums for each tap takes as long as this many more channels. A short last vector is slow.
+  // Reloading and storing the accumulators for each tap costs as much as this many extra input channels. It costs more
+  // when the last vector is partial.
   const double overhead = job.group_outputs() % job.loops->lanes == 0 ? 8 : 16;
   const auto channels = static_cast<double>(job.filter.channels);
   const double share = share_meeting_image(job.how.rows, job.target.height, job.source.height) *
@@ -33,11 +34,11 @@ bool tap_products_pay(const Correlation<T>& job) {
   return share * (channels + overhead) < 0.97 * channels;
 }
 
-/// Does the work of `whole`. `lists` has room for two offsets a pixel, and one a channel.
+/// Computes `whole`, one tap at a time. `lists` needs room for two offsets per pixel and one per input channel.
 template <class T>
 [[gnu::noinline]] void multiply_by_taps(const Correlation<T>& job, const Stage<T>& source, const ImageBlock& block,
                                         const IndexedProduct<T>& whole, std::int64_t* lists) {
-  // With no depth, a product only sets the bias, or applies the ReLU.
+  // A product of depth 0 only applies the epilogue: the bias here, and the ReLU at the end.
   IndexedProduct<T> ends = whole;
   ends.depth = 0;
   ends.relu = false;

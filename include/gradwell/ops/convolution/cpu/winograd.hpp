@@ -1,9 +1,8 @@
-// Winograd's F(4×4, 3×3) (Lavin and Gray, 2016): 36 products make 16 outputs of a 3×3 convolution, instead of 144.
+// Winograd's F(4×4, 3×3) (Lavin and Gray, 2016): 16 outputs of a 3×3 convolution take 36 multiplications, not 144.
 //
-// A block of tiles is transformed, multiplied at each of the 36 points and transformed back while it stays in the
-// second-level cache. A NaN would spread over its whole tile, and so would the rounding error of a value that is far
-// larger than its neighbours. So each pass checks its results, and the caller turns to the direct convolution where
-// they cannot be trusted.
+// A block of tiles is transformed, multiplied at each of the 36 points and transformed back, all within L2. The
+// transforms spread a NaN over its whole tile, and likewise the rounding error of a value far larger than its
+// neighbours. So each pass checks its results, and the caller falls back to direct convolution where the check fails.
 #pragma once
 
 #include <algorithm>
@@ -17,13 +16,14 @@
 
 namespace gradwell::detail::cpu {
 
-/// How many times smaller a result may be than the terms that cancel in it. It then keeps three to four digits.
+/// Limits cancellation: a result may be this many times smaller than its terms, and still keep three to four digits.
 inline constexpr int widest_range = 128;
-/// The same for a few results of one channel, which are far more often small by chance.
+/// The same limit for a few results of a single channel. It is looser, since those are far more often small by chance.
 inline constexpr int widest_channel_range = 256;
 
 struct WinogradPoints {
-  // Exact in binary, and near reciprocals, which rounds several times better than the usual 1 and 2.
+  // The interpolation points. They are exact in binary and nearly reciprocal, which makes the rounding error several
+  // times smaller than with the usual 1 and 2.
   static constexpr double p = 0.625;
   static constexpr double q = 1.5;
 
@@ -39,7 +39,7 @@ struct WinogradTile {
   std::int64_t point_step;
   T* target;
   std::int64_t row_step, column_step;
-  std::int64_t rows, columns;  ///< that are left in the image
+  std::int64_t rows, columns;  ///< from the tile's corner to the image's edge
   std::int64_t channels;
   const T* bias;
   bool relu;
@@ -68,15 +68,15 @@ namespace gradwell::detail::cpu {
 template <class T>
 class WinogradConvolution {
  public:
-  /// Whether it applies, and saves more products than its transforms cost.
+  /// Whether Winograd applies to `job`, and saves more multiplications than its transforms cost.
   static bool pays(const Correlation<T>& job) {
     const auto is_plain = [](const Slide& slide) {
       return slide.taps == 3 && slide.stride == 1 && slide.dilation == 1;
     };
     if (!is_plain(job.how.rows) || !is_plain(job.how.columns) || job.is_depthwise()) return false;
     if (job.group_outputs() < fewest_to_judge) return false;
-    // In multiply-adds. Transforming the filter costs as much as multiplying 24 tiles, and starting and
-    // storing a product as much as 12 more input channels.
+    // Costs are in multiply-adds. Transforming the filter costs as much as multiplying 24 tiles. Setting up and storing
+    // a product costs as much as 12 more input channels.
     const auto inputs = static_cast<double>(job.filter.channels);
     const auto outputs = static_cast<double>(round_up(job.group_outputs(), job.loops->lanes));
     const auto tiles = static_cast<double>(job.target.images * tiles_down(job) * tiles_across(job));
@@ -93,7 +93,7 @@ class WinogradConvolution {
                 true),
         source_step_(point_step(source_.pixel_step)) {}
 
-  /// Returns the images that must be written again.
+  /// Computes the output. Returns the range of images that failed the accuracy check and must be recomputed.
   [[nodiscard]] Range write_target() const {
     const std::int64_t channels = job_.filter.channels;
     std::optional<Scratch<T>> room;
@@ -107,7 +107,7 @@ class WinogradConvolution {
       const std::int64_t tiles = block.cells();
       const std::int64_t shared = std::max(source_.size, points * point_step(job_.panel(0).width));
       const auto [source, tile_rows] = scratch_with_offsets<T>(points * source_step_ + shared, 2 * tiles + channels);
-      T* const products = source + points * source_step_;  // first the staged pixels
+      T* const products = source + points * source_step_;  // also holds the staged pixels until they are transformed
       std::int64_t* const product_rows = tile_rows + tiles;
       std::int64_t* const each_channel = product_rows + tiles;
       transform_source(source, products, tile_rows, block);
@@ -131,7 +131,7 @@ class WinogradConvolution {
     return spoiled.begin < spoiled.end ? spoiled : Range{0, 0};
   }
 
-  /// False if it must be written again.
+  /// Computes the filter's gradient. Returns false if it failed the accuracy check and must be recomputed.
   [[nodiscard]] bool write_filter() const {
     T largest_term = 0;
     SpinLock lock;
@@ -187,11 +187,11 @@ class WinogradConvolution {
 
  private:
   static constexpr std::int64_t points = 36;
-  /// A pixel is judged by all of a panel's channels together. One or two alone are often near zero by chance.
+  /// The accuracy check pools a panel's channels, and needs this many: one or two are often near zero by chance.
   static constexpr std::int64_t fewest_to_judge = 3;
 
-  /// The size of the largest value at the points that every input but a tile's corners adds to, in the units of a
-  /// filter's gradient.
+  /// The largest magnitude at five points that together depend on every input of a tile except its corners, scaled to
+  /// the units of the filter's gradient.
   [[nodiscard]] T largest_point(const T* first, std::int64_t step, std::int64_t tiles, std::int64_t tile_step,
                                 std::int64_t channels) const {
     T largest = 0;
@@ -200,7 +200,7 @@ class WinogradConvolution {
     return largest * static_cast<T>(WinogradPoints::filter_scale(3));
   }
 
-  /// Whether the filter is finite, and each of its nine taps reaches `floor` for some pair of channels.
+  /// Whether the filter is finite, and each of its nine taps has a magnitude of `floor` or more in some channel pair.
   [[nodiscard]] bool is_filter_above(T floor) const {
     const T* const filter = job_.filter.data;
     const std::int64_t count = job_.filter.images * job_.depth();
@@ -217,14 +217,14 @@ class WinogradConvolution {
 
   static ImageBlocks plan_blocks(const Correlation<T>& job) {
     const std::int64_t tile_bytes = points * (job.source.channels + job.panel(0).width) * std::int64_t{sizeof(T)};
-    // Enough tiles to pay for reading the filter, even where they then outgrow the cache.
+    // Take enough tiles to amortize reading the filter, even if they exceed the cache.
     const std::int64_t fitting = std::max<std::int64_t>(level2_cache_bytes() / 2 / tile_bytes, 32);
     const std::int64_t tiles = job.target.images * tiles_down(job) * tiles_across(job);
     const std::int64_t cells = std::min(fitting, divide_up(tiles, divide_up(job.tasks(), job.panels())));
     return {job.target.images, tiles_down(job), tiles_across(job), cells, 2, 2};
   }
 
-  /// From one point's matrix to the next: an odd number of cache lines, so that a tile's points fall in different sets.
+  /// The stride between the points' matrices: an odd number of cache lines, so a tile's points map to different sets.
   [[nodiscard]] std::int64_t point_step(std::int64_t row_length) const {
     constexpr std::int64_t line = 64 / sizeof(T);
     return (divide_up(blocks_[0].cells() * row_length, line) | 1) * line;
@@ -251,7 +251,7 @@ class WinogradConvolution {
     });
   }
 
-  /// Leaves the offset of each tile's row in `tile_rows`.
+  /// Stages the block and applies the input transform. Sets `tile_rows` to each tile's offset in a point's matrix.
   void transform_source(T* to, T* staged, std::int64_t* tile_rows, const ImageBlock& block) const {
     source_.fill(staged, block);
     source_.list_cells(tile_rows, block);

@@ -5,7 +5,7 @@ GRADWELL_INLINE V plus_times(V sum, double factor, V x) {
   return multiply_add(constant<V>(factor), x, sum);
 }
 
-/// Six pixels to six points.
+/// The input transform: six pixels to six points.
 struct PixelsToPoints : WinogradPoints {
   static constexpr int inputs = 6, outputs = 6;
 
@@ -106,8 +106,9 @@ GRADWELL_LOOP void transform_square(T* to, std::int64_t to_step, const T* from, 
   }
 }
 
-/// Whether the tile's results can be trusted. Both arguments are sums of squares, still apart by lanes: of some points,
-/// whose rounding errors reach the whole tile, and of each pixel's results.
+/// Whether the tile's results are finite and large enough, relative to their rounding error. Both
+/// arguments are per-lane sums of squares: `of_points` of sample points, whose errors reach the whole
+/// tile, and `of_pixels` of each output pixel.
 template <class T>
 GRADWELL_INLINE bool is_above_noise(const WinogradTile<T>& tile, Vec<T> of_points, const Vec<T> (&of_pixels)[16]) {
   const T floor = tile.checks_range ? fold_lanes<Add>(of_points) / T{widest_range * widest_range} : 0;
@@ -129,8 +130,9 @@ GRADWELL_INLINE bool is_above_noise(const WinogradTile<T>& tile, Vec<T> of_point
          std::min(std::min(least[0], least[1]), std::min(least[2], least[3])) >= floor;
 }
 
-/// For each channel, the least sum of squares along a side of the tile. An outlier's windows miss at least one side. A
-/// side with fewer than three pixels in the image is left out, since it is too often small by chance.
+/// Per channel, the smallest sum of squares along an edge of the tile, capped at `least`. An outlier in
+/// the input leaves at least one edge unaffected. Edges with under three pixels in the image are
+/// skipped: they are often small by chance.
 template <class V>
 GRADWELL_INLINE V quietest_side(const V (&pixels)[4][4], std::int64_t rows, std::int64_t columns, V least) {
   V sides[4]{};
@@ -147,18 +149,18 @@ GRADWELL_INLINE V quietest_side(const V (&pixels)[4][4], std::int64_t rows, std:
   return least;
 }
 
-/// Writes a tile that is whole, in whole vectors, or else in one that is cut short. False if it cannot be trusted.
+/// Applies the output transform, bias and ReLU, and stores a full or partial tile. False if the accuracy check fails.
 template <class T>
 GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
   const WinogradTile<T> tile = given;
-  // Streaming is fast only in whole cache lines, so a vector of half a line waits for the other half.
+  // Non-temporal stores are fast only for whole cache lines, so a 32-byte vector is held until the other half is ready.
   constexpr std::int64_t line = 64 / sizeof(T);
   const bool streams = vector_bytes >= 32 && tile.streaming && tile.channels % line == 0;
   Vec<T> first_halves[16];
   GRADWELL_UNROLL
   for (Vec<T>& half : first_halves) half = Vec<T>{};
   Vec<T> of_points{};
-  Vec<T> noise_over_side{};  // positive where one channel is spoiled, which larger channels would hide in the sums
+  Vec<T> noise_over_side{};  // positive if one channel is inaccurate, which larger channels would hide in the sums
   Vec<T> of_pixels[16];
   GRADWELL_UNROLL
   for (Vec<T>& squares : of_pixels) squares = Vec<T>{};
@@ -168,7 +170,7 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
     const Vec<T> floor = splat(tile.relu ? T{0} : -std::numeric_limits<T>::infinity());
     Vec<T> rows[4][6];
     transform_columns<Combine<4>>(rows, tile.points + at, 6 * tile.point_step, tile.point_step);
-    // Every input but the four corners, which reach one output each, adds to one of these.
+    // Together these points depend on every input except the four corners, each of which affects only one output.
     Vec<T> of_own_points{};
     GRADWELL_UNROLL
     for (const int point : {3, 18, 21, 23, 33}) {
@@ -192,7 +194,7 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
     }
     GRADWELL_UNROLL
     for (int i = 0; i < 16; ++i) {
-      // Without the bias, since one channel's would hide the noise in all the others.
+      // Measure before adding the bias, since one channel's large bias would hide the error in all the others.
       Vec<T>& pixel = pixels[i / 4][i % 4];
       of_pixels[i] = multiply_add(pixel, pixel, of_pixels[i]);
       pixel = Larger::combine(floor, pixel + bias);

@@ -10,10 +10,10 @@
 
 namespace gradwell::detail::cuda {
 
-/// `view` with the usual strides of the layout, in a copy if need be.
+/// Returns `view` as a dense NCHW or NHWC tensor, in scratch memory if necessary. Copies the data only if `is_read`.
 inline View in_layout(Context& gpu, const View& view, bool channels_come_last, bool is_read) {
   Layout layout = channels_come_last ? channels_last(view.sizes) : row_major(view.sizes);
-  // Halves get no tensor cores otherwise.
+  // Half types must be 16-byte aligned to use the tensor cores.
   const bool needs_aligning = is_read && is_half(view.type().dtype) && !is_aligned(view.address(), 16);
   if (same_steps(view, layout) && !needs_aligning) {
     layout.offset = view.offset;
@@ -56,7 +56,7 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
     operand.alignment = static_cast<std::int64_t>(bits & (~bits + 1));
   }
   gpu.convolve(problem, data);
-  // A float copy of a strided input may ask for another layout than the one that the result was given.
+  // The result is in scratch if the output has another layout, as can happen when a strided input was copied to float.
   const View& written =
       views[static_cast<std::size_t>(std::find(order.begin(), order.end(), ops::Convolution::output) - order.begin())];
   if (written.address() != launch.output().address()) copy_elements(gpu, launch.output(), reads(written));

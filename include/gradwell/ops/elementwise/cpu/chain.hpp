@@ -1,5 +1,5 @@
-// Runs a chain of elementwise ops with no compiler: each op's own vector loop takes a short piece in turn, and the
-// values between them stay in the first-level cache.
+// Interprets a fused chain of elementwise ops. Each op (a "link") runs its own vector loop on one short piece of the
+// data in turn, so intermediate values stay in L1.
 #pragma once
 
 #include <algorithm>
@@ -20,12 +20,13 @@ struct ChainRun {
   std::int64_t count;
   std::uint64_t repeated;
   bool streaming = false;
-  bool fetches_ahead = false;  ///< the inputs are too large for the caches
+  bool fetches_ahead = false;  ///< prefetch the inputs, which are too large for the caches
 };
 
 inline constexpr std::int64_t chain_slot_bytes = 2048;
 
-/// Gives each link its loop and a slot, from the kernels that would have run them. Returns the chain's grain.
+/// Gets each link's inner loop from its kernel, and assigns buffer slots to intermediate values, reusing a slot after
+/// its last reader. Returns the chain's minimum elements per thread.
 GRADWELL_LAZY std::int64_t prepare_links(std::span<Link> links, std::span<const CpuKernel> kernels) {
   std::array<std::size_t, Chain::max_links> last_reader{};
   for (std::size_t i = 0; i < links.size(); ++i) {
@@ -49,7 +50,7 @@ GRADWELL_LAZY std::int64_t prepare_links(std::span<Link> links, std::span<const 
 
 GRADWELL_LAZY [[gnu::noinline]] void run_chain(const Chain& chain, const ChainRun& whole) {
   alignas(64) std::array<std::array<std::byte, chain_slot_bytes>, Chain::max_links> slots;
-  // Where each link's operands lie for the next piece, and how far they then move.
+  // For each link: its operands' addresses for the next piece, and the bytes by which they advance per element.
   std::array<Run, Chain::max_links> runs;
   std::array<std::array<std::int64_t, 4>, Chain::max_links> advance;
   const std::span<const Link> links = chain.links;
@@ -89,7 +90,7 @@ GRADWELL_LAZY [[gnu::noinline]] void run_chain(const Chain& chain, const ChainRu
   for (std::int64_t done = 0; done < whole.count; done += piece) {
     for (std::size_t i = 0; i < links.size(); ++i) {
       runs[i].count = std::min(piece, whole.count - done);
-      // Each link fetches its share of a later piece, so that waiting for memory overlaps the arithmetic.
+      // Each link prefetches its share of a later piece, so that memory latency overlaps with the arithmetic.
       const std::int64_t ahead = done + 2 * piece + static_cast<std::int64_t>(i) * share;
       for (std::size_t k = 0; whole.fetches_ahead && ahead + share <= whole.count && k < operands; ++k) {
         for (std::int64_t at = 0; at < share * input_bytes[k]; at += 64)
@@ -102,7 +103,7 @@ GRADWELL_LAZY [[gnu::noinline]] void run_chain(const Chain& chain, const ChainRu
   if (whole.streaming) baseline::finish_streaming();
 }
 
-/// Elements `range` of a flat chain, whose operands are `operands`.
+/// Runs the chain on elements `range`. The chain must be flat: operands are single elements, or dense in one layout.
 GRADWELL_LAZY void run_flat_chain(const Chain& chain, std::span<const Operand> operands, Range range, bool streaming) {
   std::array<std::byte*, Chain::max_operands> data;
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -148,7 +149,8 @@ GRADWELL_LAZY void chain_kernel(const Launch& launch) {
   parallel_for(count, chain.grain, run_part, 64);
 }
 
-/// A `Fusion::finish`.
+/// Implements `Fusion::finish`: runs a matmul's or convolution's fused epilogue on `count` outputs,
+/// starting at `first`.
 GRADWELL_LAZY void finish_product(const Launch& launch, const void* first, std::int64_t count) {
   const View& output = launch.output();
   const std::int64_t begin = (static_cast<const std::byte*>(first) - output.address()) / output.type().bytes;

@@ -28,7 +28,7 @@ using FormulaTruths = std::true_type;
 
 namespace gradwell::detail::cpu {
 
-/// Takes a run of halves through a loop on floats, in pieces that stay in the first-level cache.
+/// Runs a float loop on half-precision data, converting it in pieces that stay in L1.
 template <class H>
 [[gnu::noinline]] void run_widened(const Run& run, Loop loop, std::size_t inputs, FormulaForm form) {
   constexpr std::int64_t piece = 512;

@@ -17,7 +17,7 @@ struct Formula;
 #include "gradwell/ops/elementwise/formulas.inl"
 #undef GRADWELL_FORMULA
 
-/// Reads one input, stored as `Stored`, as vectors of T. A repeated one is read from a local copy, with no step.
+/// Reads one input, stored as `Stored`, as vectors of T. A broadcast input is read from a local vector, with step 0.
 template <class T, class Stored>
 struct Reader {
   const Stored* next;

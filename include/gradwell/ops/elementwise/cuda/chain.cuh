@@ -11,7 +11,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// The output has elements.
+/// The output must not be empty.
 inline void run_chain(Context& gpu, const Launch& launch) {
   const Chain& chain = launch.fusion->chain;
   const ChainWalk walk(launch.operands);

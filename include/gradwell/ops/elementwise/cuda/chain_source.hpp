@@ -1,7 +1,7 @@
-// Writes the kernel for a chain of elementwise ops, from the same formulas as the eager kernels.
+// Generates the CUDA source for a fused chain of elementwise ops, from the same formulas as the eager kernels.
 //
-// Strides and inner sizes are constants in it, which makes their divisions cheap. The count, the addresses and the
-// numbers are parameters, so another batch size or factor finds the same source in the cache.
+// Strides and inner sizes are compile-time constants, which makes index division cheap. The count, the addresses and
+// the scalars are kernel parameters, so changing the batch size or a scalar does not recompile.
 #pragma once
 
 #include <array>
@@ -30,7 +30,7 @@ inline std::string shared_source() {
 #define GRADWELL_SOURCE(...) #__VA_ARGS__ "\n"
   const char* const functions =
 #include "gradwell_kernels/scalar_math.inl"
-  // After the functions that they call.
+  // This must follow scalar_math.inl, whose functions it calls.
 #include "gradwell/ops/elementwise/formula_helpers.inl"
       ;
 #undef GRADWELL_SOURCE
@@ -40,7 +40,7 @@ inline std::string shared_source() {
                "template <class T, int width> struct alignas(sizeof(T) * width) Pack { T lanes[width]; };\n"});
 }
 
-/// Those of the formulas that the chain uses.
+/// The source of the formulas that the chain uses.
 inline std::string formulas_source(const Chain& chain) {
   std::string text;
   const auto add_if_used = [&](const OpDef& formula, const char* definition) {
@@ -58,7 +58,7 @@ inline std::string formulas_source(const Chain& chain) {
   return text;
 }
 
-/// Its parameters are the count of packs, each operand's address, and each number in the order of the links.
+/// The kernel's parameters are the number of packs, each operand's address, and then each scalar, in link order.
 class ChainSource {
  public:
   /// A thread takes `width` neighbouring elements at a time.
@@ -92,7 +92,7 @@ class ChainSource {
     return operands_[operand].access == Access::read && walk_.stride(0, operand) == 0;
   }
 
-  /// Every load comes before the first store, so an output may lie over an input.
+  /// All loads come before the first store, so an output may alias an input.
   void add_operand(std::size_t i) {
     const char* const type = source_name(operands_[i].view->type().dtype);
     parameters_ += join({", ", type, "* p", i});

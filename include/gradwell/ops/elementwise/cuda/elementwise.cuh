@@ -88,13 +88,13 @@ namespace run_formula {
 #include "gradwell/ops/elementwise/formulas.inl"
 #undef GRADWELL_FORMULA
 
-/// ReLU on the launch's output, where it lies.
+/// Applies ReLU to the launch's output, in place.
 inline void rectify_output(Context& gpu, const Launch& launch) {
   const std::array<Operand, 2> operands{updates(launch.output()), reads(launch.output())};
   run_formula::relu(gpu, {&formulas::relu::def, nullptr, launch.output().type().dtype, operands});
 }
 
-/// It moves bits, so only the element's size matters.
+/// Copies raw bits, so one kernel serves all types of the same size.
 inline void copy_elements(Context& gpu, const View& to, const Operand& from) {
   const std::array<Operand, 2> operands{writes(to), from};
   switch (to.type().bytes) {

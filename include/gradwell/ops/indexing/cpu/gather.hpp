@@ -1,4 +1,4 @@
-// Reading and writing at the places that a tensor of indices names.
+// Gather, scatter and nonzero.
 #pragma once
 
 #include <algorithm>
@@ -27,7 +27,7 @@ inline void check_indices(const IndexLines& all, std::int64_t length, const Inde
   });
 }
 
-/// For an index that has been checked.
+/// Wraps a negative index. The index must already have been bounds-checked.
 inline std::int64_t wrapped(std::int64_t index, std::int64_t length) { return index < 0 ? index + length : index; }
 
 template <class Word>
@@ -48,7 +48,7 @@ void gather_words(Word* output, const Lines<const Word> source, const IndexLines
   });
 }
 
-/// Threads take different lines, so each place gets its writes in order.
+/// Threads split the work across lines, never along one, so writes to the same element happen in index order.
 template <class Word>
 void scatter_words(const Lines<Word> target, const Lines<const Word> source, const IndexLines index, bool adds) {
   constexpr std::int64_t width = 256;
@@ -106,7 +106,7 @@ GRADWELL_LAZY void nonzero_kernel(const Launch& launch) {
   std::fill(place.begin(), place.end(), 0);
   const std::int64_t leading = sizes.ndim() - 1;
   for (; output != output_end; mask += width) {
-    // Each place is written, and kept only if it is true: a branch would be mispredicted half of the time.
+    // Write every coordinate, but advance only if the mask is true: a branch would be mispredicted half of the time.
     for (std::int64_t column = 0; column < width && output != output_end; ++column) {
       for (std::int64_t dim = 0; dim < leading; ++dim) output[dim] = place.data()[dim];
       output[leading] = column;

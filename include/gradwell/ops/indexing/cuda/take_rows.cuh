@@ -11,7 +11,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// False, with nothing done, if the rows are not made of whole, aligned `Unit`s.
+/// Copies rows in `Unit`s. Returns false, having done nothing, unless the rows consist of whole, aligned `Unit`s.
 template <class Unit>
 bool take_rows_by(Context& gpu, const Launch& launch) {
   constexpr std::int64_t unit = sizeof(Unit);

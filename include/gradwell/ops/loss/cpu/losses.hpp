@@ -41,7 +41,7 @@ struct CrossEntropyBatch : CrossEntropyParameters {
         grain(costly_grain / std::max<std::int64_t>(classes, 16)) {}
 
   [[nodiscard]] double weight(std::int64_t label) const { return weights != nullptr ? weights[label] : 1; }
-  /// The share of the smoothed label that every class gets.
+  /// The probability that label smoothing gives to every class.
   [[nodiscard]] double spread() const { return smoothing / static_cast<double>(classes); }
 
   T* summaries;

@@ -1,4 +1,4 @@
-// The softmax of one row inside cross-entropy, which never stores it on the way forward.
+// Per-row softmax loops for cross-entropy. The forward pass never stores the softmax itself.
 
 template <class T>
 GRADWELL_LOOP RowSummary<T> summarize_row(const T* input, std::int64_t length) {
@@ -11,7 +11,7 @@ GRADWELL_LOOP RowSummary<T> summarize_row(const T* input, std::int64_t length) {
 
   double total = 0;
   for (std::int64_t at = 0; at < length;) {
-    Vec<T> sums{};  // emptied into a double now and then, to keep long rows accurate
+    Vec<T> sums{};  // added to a double every 64 vectors, to keep long rows accurate
     for (const std::int64_t end = std::min(length, at + 64 * lanes<T>); at < end; at += lanes<T>) {
       sums += exponential(load(input + at, length - at, lowest) - largest);
     }

@@ -27,7 +27,7 @@ CrossEntropyBatch<T> cross_entropy_batch(const Launch& launch) {
 inline void run_cross_entropy(Context& gpu, const Launch& launch) {
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
     const CrossEntropyBatch<T> batch = cross_entropy_batch<T>(launch);
-    // The same on every GPU, since each block adds up its own rows.
+    // The grid size must not depend on the GPU, since it decides the order of summation.
     const auto blocks =
         static_cast<unsigned>(std::clamp<std::int64_t>(pieces_of(batch.teams.lines, batch.teams.per_block()), 1, 1024));
     const Scratch<LossTotals> of_block(gpu.backend().pool(), blocks);

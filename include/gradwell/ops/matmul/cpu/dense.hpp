@@ -1,5 +1,5 @@
-// Several small linear layers in one launch. A thread takes a block of rows through all of them, so threads meet once,
-// and the values between the layers never leave the first-level cache.
+// Runs several small linear layers in one launch. Each thread takes a block of rows through all the layers, so threads
+// synchronize only once, and the activations between layers stay in L1.
 #pragma once
 
 #include <algorithm>
@@ -29,7 +29,7 @@ class DenseLayers {
       const View& weight = launch.view(ops::Dense::weight_of(i));
       const auto how = launch.fusion[i].parameters.as<MatmulParameters>();
       const std::int64_t columns = weight.sizes.data()[how.transpose_right ? 0 : 1];
-      // Rows that start on a vector's boundary are faster to write, but a chain takes no gaps.
+      // Vector-aligned rows are faster to write, but a fused elementwise chain needs rows without padding.
       const bool is_padded = i + 1 < count_ && launch.fusion[i].chain.links.empty();
       GemmProblem<T>& layer = layers_.push_back({.a = i == 0 ? matrix_of<T>(launch.view(ops::Dense::input), false)
                                                              : Matrix<T>{nullptr, layers_[i - 1].c_step, 1},
@@ -55,7 +55,7 @@ class DenseLayers {
     const std::int64_t grain = std::max(matmul_grain / work_, strip_rows);
     const bool has_whole_blocks = rows_ >= width * task_count(rows_, grain);
     const auto run_share = [&](Range own) {
-      // The layout pays for its transposition only when it serves several layers, and a block is nearly full.
+      // Transposing rows into lanes pays only if several layers use the result, and the block is nearly full.
       for (; count_ > 1 && 4 * own.size() >= 3 * width && layers_[0].depth <= 256; own.begin += width)
         run_across_lanes({own.begin, std::min(own.begin + width, own.end)});
       if (own.size() > 0) run_by_rows(own);
@@ -103,7 +103,7 @@ class DenseLayers {
     GemmProblem<T> layer = layers_[0];
     for (std::size_t i = 0; i < count_; ++i, std::swap(from, to)) {
       layer = layers_[i];
-      // A wide last layer turns the rows back as it multiplies.
+      // A wide last layer uses the ordinary GEMM, which reads the transposed input and writes row-major output.
       if (i + 1 == count_ && layer.columns > std::max<std::int64_t>(loops_.lanes - 1, dot_columns)) {
         layer.a = {from, 1, width};
         layer.c = output_at(own.begin);

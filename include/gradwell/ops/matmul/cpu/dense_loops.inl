@@ -1,6 +1,7 @@
-// The loops of small linear layers: for one row, and for many.
+// Micro-kernels for small linear layers: one for a single row, and one for many rows.
 
-/// With so few sums, waiting on each addition would take most of the time, so the depth is dealt out over several sets.
+/// Multiplies one row by one packed panel. A row has too few accumulators to hide the multiply-add latency, so the
+/// depth is interleaved over several sets of them.
 template <class T, int vectors>
 GRADWELL_INLINE void row_times_panel(const GemmProblem<T>& p, std::int64_t first) {
   constexpr int ways = 8 / vectors;
@@ -78,12 +79,12 @@ GRADWELL_INLINE void outputs_across_rows(const GemmProblem<T>& p, T* to, const T
   }
 }
 
-/// A layer on a tile's width of rows, which lie across the lanes: `from` and `to` hold one feature after another. No
-/// lane is idle however narrow the layer is, and B is read where it lies. `to` has room for an even number of features.
+/// Computes a layer for one tile's width of rows, one row per lane: `from` and `to` are [features, rows]. This fills
+/// every lane however narrow the layer is, and B needs no packing. `to` must have room for an even number of features.
 template <class T>
 GRADWELL_LOOP void layer_across_rows(const GemmProblem<T>& p, T* to, const T* from) {
   std::int64_t first = 0;
-  // Two outputs alone have too few sums, so eight are taken as two fours.
+  // Two outputs have too few accumulators to hide latency, so split eight as 4 + 4, not 6 + 2.
   for (; p.columns - first > 8 || (p.columns - first > 4 && p.columns - first <= 6); first += 6)
     outputs_across_rows<T, 6>(p, to, from, first);
   for (; p.columns - first > 2; first += 4) outputs_across_rows<T, 4>(p, to, from, first);

@@ -1,5 +1,5 @@
-// Products whose operands are rounded to a half type, and whose sums are floats. AVX-512 BF16 multiplies bfloat16 in
-// pairs. Otherwise the rounded operands become floats again.
+// Matrix products with operands rounded to a half type and accumulation in float. AVX-512 BF16 multiplies pairs of
+// bfloat16 directly. In all other cases the rounded operands are widened back to float.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,8 @@
 
 namespace gradwell::detail::cpu {
 
-/// An operand as it is stored, in float or H: `count` lines along the depth, which are A's rows or B's columns.
+/// An operand before conversion, stored as float or H. It has `count` "lines" of length `depth`: A's
+/// rows or B's columns.
 template <class H>
 struct HalfOperand {
   const std::byte* data;
@@ -41,7 +42,8 @@ struct HalfOperand {
 
   [[nodiscard]] const H* halves() const { return reinterpret_cast<const H*>(data); }
 
-  /// `length` elements from `offset` on, rounded. They are put in `room` unless they can be used where they lie.
+  /// Returns `length` contiguous elements of type H, read from `offset` on. Uses `room` if they need
+  /// rounding or gathering.
   const H* fetch(H* room, std::int64_t offset, std::int64_t stride, std::int64_t length) const {
     const auto* const floats = reinterpret_cast<const float*>(data);
     if (stride == 1 && !holds_floats) return halves() + offset;
@@ -52,7 +54,8 @@ struct HalfOperand {
   }
 };
 
-/// An operand as the tiles take it: lines by lanes, each lane a float or a pair. It keeps its order in memory.
+/// An operand converted for the micro-kernels: each 32-bit lane holds a float or a pair of bfloat16. It keeps the
+/// source's order in memory, unless `along_depth` forces each line to be contiguous.
 template <class H>
 class Lanes {
  public:

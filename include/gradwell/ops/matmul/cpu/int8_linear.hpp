@@ -1,5 +1,5 @@
-// A linear layer with int8 weights. Each row of the input becomes int16 with a scale of its own: a transformer's
-// activations have outliers that int8 cannot span. The integer sums are exact on every instruction set.
+// A linear layer with int8 weights. Each input row is quantized to int16 with its own scale, since int8 lacks the range
+// for the outliers in a transformer's activations. The integer sums are exact on every instruction set.
 #pragma once
 
 #include <cstdint>

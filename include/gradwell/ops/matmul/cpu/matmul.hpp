@@ -1,4 +1,4 @@
-// The matmul launch: batches, and the sharing of a product between threads.
+// The CPU matmul kernel: loops over the batch, and splits each product between threads.
 #pragma once
 
 #include <algorithm>
@@ -39,13 +39,13 @@ template <class Multiply>
 void for_each_product(const View& output, std::int64_t depth, const Multiply& multiply) {
   const std::int64_t rows = output.sizes[-2];
   const std::int64_t columns = output.sizes[-1];
-  // Reading B costs about as much as four more rows, and a few columns as much as a tile's width.
+  // Reading B costs about as much as four more rows, and a few columns cost as much as a full tile.
   const std::int64_t work = std::min((rows + 4) * std::max<std::int64_t>(columns, 16), matmul_grain * max_threads) *
                             std::clamp<std::int64_t>(depth, 1, matmul_grain * max_threads);
   const int tasks_each = task_count(work, matmul_grain);
   if (output.ndim() == 2) return multiply(0, tasks_each);
-  // Whole products go to threads as far as they divide evenly. The rest are each shared, if that keeps more
-  // threads busy.
+  // Give each thread whole products, as far as the batch divides evenly. Split each remaining product between threads,
+  // if that keeps more of them busy.
   const std::int64_t batch = output.numel / (rows * columns);
   const std::int64_t rest = tasks_each == 1 ? 0 : batch % thread_pool.threads();
   const std::int64_t whole = rest >= tasks_each ? batch : batch - rest;
@@ -55,7 +55,7 @@ void for_each_product(const View& output, std::int64_t depth, const Multiply& mu
   for (std::int64_t index = whole; index < batch; ++index) multiply(index, tasks_each);
 }
 
-/// The product of nothing is the bias.
+/// With an inner size of 0, the result is just the bias, followed by any ReLU.
 template <class T>
 void multiply_without_depth(const GemmProblem<T>& p, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
@@ -64,7 +64,7 @@ void multiply_without_depth(const GemmProblem<T>& p, std::int64_t count) {
   }
 }
 
-/// Products and sums wrap.
+/// Integer matmul. Overflow wraps.
 template <std::integral T>
 void multiply_in_parallel(const GemmProblem<T>& p, int tasks) {
   parallel_tasks(tasks, [&](int task) {
@@ -82,8 +82,8 @@ void multiply_in_parallel(const GemmProblem<T>& p, int tasks) {
   });
 }
 
-/// How many parts to cut the rows into, for `tasks` tasks that share nothing: each reads its rows of A, and packs
-/// its columns of B. This picks the cut with the least such work for the busiest thread.
+/// Chooses how many ways to split the rows, when C is divided into a grid of `tasks` parts. Each task reads its own
+/// rows of A and packs its own columns of B, so this minimizes that overhead plus the arithmetic, for the largest part.
 template <class T>
 int row_parts(const GemmProblem<T>& p, int tasks, std::int64_t column_step) {
   int best = 1;
@@ -93,7 +93,8 @@ int row_parts(const GemmProblem<T>& p, int tasks, std::int64_t column_step) {
     const std::int64_t rows = share_of(p.rows, 0, parts, 2).size();
     const std::int64_t columns = share_of(p.columns, 0, tasks / parts, column_step).size();
     std::int64_t cost = rows * columns + 4 * rows + 8 * columns;
-    // A transposed A makes a weight's gradient. Cutting its rows leaves each part with the thread that updates it.
+    // A transposed A suggests a weight gradient. Splitting by rows leaves each part in the cache of the thread that
+    // will apply the optimizer's update to it.
     if (p.a.column_stride != 1 && parts == tasks) cost -= cost / 8;
     if (cost < least) {
       best = parts;
@@ -107,14 +108,14 @@ template <std::floating_point T>
 void multiply_in_parallel(GemmProblem<T> p, int tasks, const GemmLoops<T>& loops = *GRADWELL_DISPATCH(gemm_loops<T>)) {
   const Gemm<T> gemm(loops);
   if (p.columns == 1 && p.c_step == 1 && p.rows > 1 && p.bias == nullptr && !p.is_packed) {
-    // A column is best computed as a row: C' = B' A'.
+    // A single column is faster to compute as a single row: Cᵀ = Bᵀ Aᵀ.
     p = {p.b.transposed(), p.a.transposed(), p.c, p.rows, nullptr, 1, p.rows, p.depth, false, p.relu, false, p.chained};
   }
   if (tasks == 1) return gemm.multiply(p);
 
-  // A large product gets spare pieces, for the threads that finish first: cores are not always equally fast.
+  // Split a large product into extra pieces for threads that finish early: cores are not always equally fast.
   const int pieces = tasks * static_cast<int>(std::clamp<std::int64_t>(p.rows * p.columns / tasks / (1 << 17), 1, 8));
-  // Where C's rows start on cache lines, threads share none of them.
+  // If C's rows are aligned to cache lines, split on cache lines too, to avoid false sharing.
   constexpr std::int64_t line = 64 / sizeof(T);
   const std::int64_t column_step = pieces > tasks || p.is_packed ? loops.tile_width()
                                    : p.c_step % line == 0        ? line

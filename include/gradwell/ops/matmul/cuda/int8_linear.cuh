@@ -1,4 +1,4 @@
-// Launches a linear layer with int8 weights. Many rows repay turning them into floats for cuBLAS.
+// Launches a linear layer with int8 weights. With many rows, it is faster to dequantize the weights and call cuBLAS.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Launches matrix products. Transposed, sliced and evenly spaced operands are used where they lie.
+// Launches matrix products. Transposed, sliced and evenly strided operands need no copy.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 
 namespace gradwell::detail::cuda {
 
-/// The operand as it enters the product: transposed if asked, and with the output's leading dimensions.
+/// A view of the operand, transposed if requested, and broadcast to the output's batch dimensions.
 inline View oriented(const View& operand, bool transpose, const Shape& output) {
   Layout layout{{}, {}, operand.offset};
   for (int dim = 0; dim < output.ndim() - 2; ++dim) {
@@ -23,7 +23,7 @@ inline View oriented(const View& operand, bool transpose, const Shape& output) {
   return make_view("matmul", operand.storage, layout);
 }
 
-/// Nothing if cuBLAS cannot read the matrices as they lie.
+/// Returns nullopt if cuBLAS cannot handle these strides.
 inline std::optional<GemmOperand> as_gemm_operand(const View& matrices) {
   std::int64_t batch_stride = 0;
   std::int64_t batches = 1;
@@ -100,7 +100,7 @@ inline void run_matmul(Context& gpu, const Launch& launch) {
   if (lacks_bfloat16_for(gpu, launch)) return run_on_floats(gpu, launch, &run_matmul);
   const auto how = launch.parameters.as<MatmulParameters>();
   multiply_and_add_bias(gpu, launch, how);
-  if (how.relu) rectify_output(gpu, launch);  // not cuBLASLt's ReLU, which makes no promise to keep a NaN
+  if (how.relu) rectify_output(gpu, launch);  // not cuBLASLt's ReLU epilogue, which may not propagate NaN
 }
 
 template <class H>

@@ -12,7 +12,7 @@ inline bool lacks_bfloat16_for(Context& gpu, const Launch& launch) {
          device_attribute(cudaDevAttrComputeCapabilityMajor, gpu.backend().device().index()) < 8;
 }
 
-/// For a matmul or a convolution.
+/// Runs a matmul or convolution on float copies of its bfloat16 operands, and converts the result back.
 inline void run_on_floats(Context& gpu, const Launch& launch, void (*run)(Context&, const Launch&)) {
   std::array<Operand, ProductOp::operand_count> operands{};
   std::array<View, ProductOp::operand_count> copies;

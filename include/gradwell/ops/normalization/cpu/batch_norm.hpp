@@ -1,6 +1,7 @@
-// Batch norm, with or without ReLU. Each direction crosses memory twice: once to sum, and once to write.
+// Batch norm, with optional fused ReLU. Forward and backward each make two passes over memory: one to
+// sum, one to write.
 //
-// Sums are taken in T over patches that fit in the cache, and in double across them.
+// Sums are accumulated in T within a cache-sized "patch" of the input, and in double across patches.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,7 @@
 
 namespace gradwell::detail::cpu {
 
-/// The factors are padded to whole vectors.
+/// One patch, with its per-channel factors. The factor arrays are padded to whole vectors.
 template <class T>
 struct NormPatch {
   const T* input;
@@ -84,7 +85,7 @@ class BatchNormPass {
             is_large && !planar_};
   }
 
-  /// `work` has room for three values a channel, each list `step` long.
+  /// Merges the patch's sums into `totals`. `work` holds three per-channel arrays, each `step` long.
   void add_patch(NormPatch<T> patch, Moments* totals, T* work, std::int64_t step) const {
     const auto sum =
         planar_ ? GRADWELL_DISPATCH(sum_patch<T, true, backward>) : GRADWELL_DISPATCH(sum_patch<T, false, backward>);
@@ -94,7 +95,7 @@ class BatchNormPass {
     T* const products = work + step;
     T* const centers = work + 2 * step;
     std::fill_n(work, 3 * step, T{0});
-    if constexpr (!backward) {  // the mean first, so that the squares do not cancel
+    if constexpr (!backward) {  // find the mean first, to avoid cancellation in the variance
       patch.center = centers;
       sum(patch, sums, products);
       for (std::int64_t i = 0; i < channels; ++i) centers[i] = sums[i] / static_cast<T>(count);
@@ -119,7 +120,7 @@ class BatchNormPass {
     }
   }
 
-  /// A channel is written straight after it is summed, while it may still be in the cache.
+  /// For channels-first input. Each channel is written straight after it is summed, while it may still be in cache.
   void run_by_channels() const {
     constexpr std::int64_t run = 2048;
     const auto map = GRADWELL_DISPATCH(map_patch<T, true, backward>);
@@ -155,7 +156,7 @@ class BatchNormPass {
     }
   }
 
-  /// Copies the factors for each of the joined rows.
+  /// Repeats the per-channel factors `joined_` times, to match rows that are processed as one.
   void repeat_factors() const {
     for (std::int64_t i = 0; i < factor_count * joined_; ++i) {
       T* const first = factors_.get() + i / joined_ * padded_;
@@ -197,7 +198,7 @@ class BatchNormPass {
   Normalization<T> norm_;
   Axis axis_;
   bool planar_;
-  std::int64_t joined_;  // rows that are taken as one, so that any number of channels fills whole vectors
+  std::int64_t joined_;  // rows processed as one, so that any number of channels fills whole vectors
   std::int64_t padded_;
   Scratch<T> factors_;
   const T* gradient_;

@@ -1,4 +1,4 @@
-// The passes of batch norm over a patch: rows of all channels, or with `planar`, one run of a single channel.
+// Batch norm's inner loops over one patch: channels-last rows, or with `planar`, a contiguous run of a single channel.
 
 template <class T, bool planar>
 struct ChannelFactors {
@@ -11,7 +11,7 @@ struct ChannelFactors {
   GRADWELL_INLINE ChannelFactors(const NormPatch<T>& patch, std::int64_t at)
       : center(of(patch.center, at)), scale(of(patch.scale, at)), shift(of(patch.shift, at)) {}
 
-  /// Both passes compute this alike, so the backward one finds again where ReLU cut.
+  /// Forward and backward compute this identically, so backward recovers exactly the same ReLU mask.
   [[nodiscard]] GRADWELL_INLINE Vec<T> normalized(Vec<T> centered) const {
     return multiply_add(centered, scale, shift);
   }
@@ -21,7 +21,7 @@ struct ChannelFactors {
 template <class T, bool planar, bool has_gradient>
 GRADWELL_LOOP void sum_patch(const NormPatch<T>& given, T* sums, T* products) {
   const NormPatch<T> patch = given;
-  // A run is summed in one vector. Rows go eight at a time: few enough streams for the prefetcher.
+  // A planar run needs one accumulator. Rows are taken eight at a time, so the prefetcher can track them all.
   const std::int64_t step = planar ? lanes<T> : patch.columns;
   const std::int64_t total = patch.rows * patch.columns;
   const std::int64_t group = planar ? total : 8 * step;
@@ -54,7 +54,7 @@ GRADWELL_LOOP void sum_patch(const NormPatch<T>& given, T* sums, T* products) {
   }
 }
 
-/// Writes the output, or the input's gradient. The caller ends any streaming.
+/// Writes the output, or the input's gradient. The caller must fence non-temporal stores with `finish_streaming`.
 template <class T, bool planar, bool has_gradient>
 GRADWELL_LOOP void map_patch(const NormPatch<T>& given, T* output) {
   const NormPatch<T> patch = given;

@@ -21,7 +21,7 @@ void run_batch_norm(Context& gpu, const Launch& launch) {
         backward ? launch.data<T>(ops::BatchNormBackward::grad_weight) : launch.data<T>(ops::BatchNorm::running_var),
         Divider::by(axis.length),
         Divider::by(axis.inner)};
-    // Neighbouring threads take neighbouring channels if those come last, and else neighbouring values of one channel.
+    // For coalescing, adjacent threads take adjacent channels if channels come last, else adjacent values of a channel.
     Teams teams = teams_for(axis.inner == 1 ? Axis{1, norm.count(), axis.length} : Axis{axis.length, norm.count(), 1});
     const std::int64_t piece = std::int64_t{32} * teams.size;
     const std::int64_t pieces = backward || shared.how.training ? pieces_of(norm.count(), piece) : 0;

@@ -12,8 +12,8 @@
 
 namespace gradwell::detail::cpu {
 
-/// Orders the first `count` items, which come in the order of their indices. `spare` has room for all.
-/// Returns whichever of the two holds the result.
+/// Sorts at least the smallest `count` of `length` items, which must arrive in index order. `spare` needs room for
+/// `length` items. Returns whichever buffer holds the result.
 [[gnu::noinline]] inline Ranked* sort_ranked(Ranked* items, Ranked* spare, std::int64_t length, std::int64_t count) {
   if (count * 16 <= length) {
     std::partial_sort(items, items + count, items + length);
@@ -38,7 +38,7 @@ namespace gradwell::detail::cpu {
   return items;
 }
 
-/// The output is not empty, here and below.
+/// This kernel and those below require a non-empty output.
 template <class T>
 void argsort_kernel(const Launch& launch) {
   const auto how = launch.parameters.as<OrderParameters>();

@@ -1,4 +1,4 @@
-// Launches running sums, and the drawing of classes from them.
+// Launches prefix sums, and the sampling of classes from cumulative weights.
 #pragma once
 
 #include <cstdint>

@@ -10,7 +10,8 @@
 
 namespace gradwell::detail::cuda {
 
-/// `items` holds `count`, in lines of `length`, and has room for as many again. Returns the half that holds the result.
+/// Sorts each line of `length` items. `items` holds `count` items, followed by as much spare room. Returns the half of
+/// the buffer that holds the result.
 inline const Ranked* sort_lines(Context& gpu, Ranked* items, std::int64_t count, std::int64_t length) {
   Ranked* spare = items + count;
   for (std::int64_t run = counted_run; run == counted_run || run / 2 < length; run *= 2) {

@@ -12,7 +12,7 @@
 
 namespace gradwell::detail::cpu {
 
-/// The sources of one position along an axis.
+/// The range of input positions that one output position reads along an axis, and their weights.
 template <class T>
 struct Taps {
   std::int64_t first;
@@ -27,7 +27,7 @@ struct Taps {
 
 namespace gradwell::detail::cpu {
 
-/// Calls `by_pixel(image, row)` if vectors can hold both tensors' channels, and else `by_plane(image, channel, row)`.
+/// Calls `by_pixel(image, row)` if both tensors are channels-last, and otherwise `by_plane(image, channel, row)`.
 template <class T, class ByPixel, class ByPlane>
 void for_output_rows(const Image<T>& output, const Image<const T>& input, const ByPixel& by_pixel,
                      const ByPlane& by_plane) {
@@ -123,7 +123,7 @@ void resample_kernel(const Launch& launch) {
             down.taps[static_cast<std::size_t>(row)], across.taps);
   };
   for_output_rows(output, input, by_pixel, [&](std::int64_t image, std::int64_t channel, std::int64_t row) {
-    // The rows are blended first, so that each is read once.
+    // Interpolate vertically first, so that each input row is read once.
     const Taps<T>& rows = down.taps[static_cast<std::size_t>(row)];
     T* const blended = thread_scratch<T>(static_cast<std::size_t>(input.width));
     std::fill_n(blended, input.width, T{0});

@@ -1,4 +1,4 @@
-// Pooling and resampling of one row of an image whose channels are neighbours.
+// Pooling and resampling for one row of a channels-last image, vectorized across channels.
 
 template <class T>
 using Positions = Vector<std::make_signed_t<UnsignedLike<T>>, vector_bytes>;
@@ -43,7 +43,7 @@ GRADWELL_LOOP void max_pool_row(T* output, std::int32_t* positions, std::int64_t
   }
 }
 
-/// `position` is that of the row's first pixel.
+/// `position` is the flat index of the row's first pixel within its image plane.
 template <class T>
 GRADWELL_LOOP void max_pool_backward_row(T* output, std::int64_t step, std::int64_t position,
                                          const Image<const T>& given, const std::int32_t* positions, std::int64_t image,

@@ -16,7 +16,7 @@ inline void run_max_pool(Context& gpu, const Launch& launch) {
   });
 }
 
-/// Finding a span takes divisions or a search, so it is done once for each row and column.
+/// Precomputes the source range of each output row and column, since finding one takes divisions or a search.
 struct SourceSpans : Scratch<Span> {
   template <class Axis>
   SourceSpans(Context& gpu, const Shape& written, const Axis& down, const Axis& across)

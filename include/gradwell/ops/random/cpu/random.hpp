@@ -19,7 +19,7 @@ struct Counters {
   std::uint64_t first;
 };
 
-/// Takes `count` counters from the generator. Several threads may be drawing from it at once.
+/// Reserves `count` Philox counters. Atomic, since several threads may share the generator.
 inline Counters reserve_counters(const View& generator, std::int64_t count) {
   auto* state = generator.data<std::uint64_t>();
   return {__atomic_load_n(state, __ATOMIC_RELAXED),

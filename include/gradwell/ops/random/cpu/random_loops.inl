@@ -1,6 +1,6 @@
 // Philox on vectors, and the distributions made from its bits.
 
-/// Writes `random_block` uniform numbers from 0 up to 1. A float takes one word of the stream, and a double two.
+/// Writes `random_block` uniform numbers in [0, 1). A float uses one 32-bit word of Philox output, and a double two.
 template <class T>
 GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t counter) {
   using Words = Vec<std::uint64_t>;  // a word in the low half of each lane; the high half may hold anything
@@ -50,7 +50,7 @@ GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t cou
   }
 }
 
-/// Box and Muller's method: each two neighbouring uniform numbers become two standard normal ones.
+/// Box-Muller transform: turns each adjacent pair of uniform numbers into two standard normal ones.
 template <class T>
 GRADWELL_LOOP void make_normal(T* values) {
   constexpr std::int64_t pairs = random_block / 2;
@@ -85,7 +85,7 @@ GRADWELL_LOOP void draw_block(T* output, std::int64_t count, const RandomParamet
     Vec<T> value = load(values + at);
     if constexpr (distribution == Distribution::uniform) {
       value = multiply_add(value, second - first, first);
-      value = select(value < second, value, first);  // rounding may reach the excluded end
+      value = select(value < second, value, first);  // rounding may produce the excluded upper bound
     } else if constexpr (distribution == Distribution::normal) {
       value = multiply_add(value, second, first);
     } else {
@@ -95,7 +95,7 @@ GRADWELL_LOOP void draw_block(T* output, std::int64_t count, const RandomParamet
   }
 }
 
-/// Drops out up to `random_block` values. `mask` may be null.
+/// Applies dropout to at most `random_block` values. `mask` may be null.
 template <class T>
 GRADWELL_LOOP void dropout_block(T* output, T* mask, const T* input, std::int64_t count,
                                  const RandomParameters& parameters, std::uint64_t key, std::uint64_t counter) {

@@ -38,7 +38,7 @@ bool matches(T element, T value) {
 template <class Body>
 void for_column_blocks(const Axis& axis, std::int64_t grain, const Body& body, std::int64_t widest = column_block) {
   if (axis.outer * axis.inner == 0) return;
-  // Where there are few blocks, they are cut so that each thread gets as many.
+  // If there are few blocks, split the columns further so that every thread gets the same number.
   const std::int64_t tasks = task_count(axis.outer * axis.length * axis.inner, grain);
   const std::int64_t parts =
       round_up(divide_up(axis.inner, widest), axis.outer < 4 * tasks && axis.outer % tasks != 0 ? tasks : 1);
@@ -81,7 +81,7 @@ struct ReduceLoops {
     } else if (stride >= narrow || width < stride || length < 4 * group) {
       columns(output, input, length, stride, width);
     } else {
-      // Narrow rows would leave most lanes idle, so a group of them is taken as one row.
+      // Narrow rows would leave most lanes idle, so treat a group of them as one wide row.
       std::array<T, narrow * 32> partial;
       const std::int64_t rest = length % group;
       columns(partial.data(), input, length / group, group * stride, group * stride);
@@ -90,7 +90,7 @@ struct ReduceLoops {
     }
   }
 
-  /// For any size of `axis.inner`, on a part of the length.
+  /// Reduces only positions `steps` of the axis, on this thread, for any `axis.inner`.
   void all_blocks(T* output, const T* input, const Axis& axis, Range steps) const {
     for (std::int64_t outer = 0; outer < axis.outer; ++outer) {
       for (std::int64_t first = 0; first < axis.inner; first += column_block) {
@@ -105,7 +105,7 @@ struct ReduceLoops {
     if (axis.length == 1) return void(std::copy_n(input, results, output));
     const std::int64_t tasks = task_count(results * axis.length, 2 * elementwise_grain);
     if (tasks > 1 && axis.outer * divide_up(axis.inner, column_block) < 4 * tasks && axis.length >= 16 * tasks) {
-      // There are too few blocks to share evenly, so the threads share their length.
+      // There are too few column blocks to balance the threads, so split the reduced axis instead.
       List<T> partial(static_cast<std::size_t>(tasks * results));
       parallel_tasks(static_cast<int>(tasks), [&](int task) {
         all_blocks(partial.data() + task * results, input, axis, share_of(axis.length, task, static_cast<int>(tasks)));
@@ -125,8 +125,8 @@ struct ReduceLoops {
   }
 };
 
-/// Lanes add in their own order, so a partial sum may overflow although the whole does not. This adds each line whose
-/// sum is not finite again, scaled down.
+/// Vectorized summation reorders the terms, so a partial sum can overflow even though the total would not. This
+/// recomputes every non-finite sum with the terms scaled down.
 template <class T>
 [[gnu::cold, gnu::noinline]] void redo_overflowed_sums(T* output, const T* input, const Axis& axis) {
   for (std::int64_t line = 0; line < axis.outer * axis.inner; ++line) {

@@ -1,7 +1,7 @@
-// Sums and extremes along rows and down columns.
+// Sum, max and min, along rows and down columns.
 //
-// Long runs are halved until they are short, so a sum's rounding error grows with the logarithm of its length:
-// one running float would stop growing at 2^24 ones.
+// Long runs use pairwise summation, so rounding error grows with the logarithm of the length. A single float
+// accumulator would stop growing after adding 2^24 ones.
 
 template <Reduce reduce>
 struct Reducer {
@@ -38,7 +38,7 @@ GRADWELL_LOOP T reduce_row(const T* input, std::int64_t length) {
   return fold_lanes<R>(total);
 }
 
-/// Reduces each of `rows` neighbouring rows. Short ones go several at a time, and share the work across lanes.
+/// Reduces each of `rows` consecutive rows. Short rows are taken several at a time, to share the horizontal reduction.
 template <Reduce reduce, class T>
 GRADWELL_LOOP void reduce_rows(T* output, const T* input, std::int64_t rows, std::int64_t length) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -73,7 +73,7 @@ GRADWELL_LOOP void reduce_columns(T* output, const T* input, std::int64_t length
     reduce_columns<reduce>(totals, input + length / 2 * stride, length - length / 2, stride, columns);
   } else {
     for (std::int64_t at = 0; at < columns; at += lanes<T>) store(totals + at, splat(neutral_element<reduce, T>()));
-    // Eight rows at a time: few enough streams for the prefetcher, and few trips to the totals.
+    // Eight rows at a time: few enough for the prefetcher to track, and enough to amortize updating `totals`.
     for (std::int64_t first = 0; first < length; first += 8) {
       const std::int64_t last = std::min(length, first + 8);
       std::int64_t at = 0;
@@ -104,7 +104,7 @@ GRADWELL_LOOP void reduce_columns(T* output, const T* input, std::int64_t length
   }
 }
 
-/// The first place in a row that holds `value` or a NaN. There is one.
+/// The index of the first element that equals `value` or is NaN. The row must contain one.
 template <class T>
 GRADWELL_LOOP std::int64_t find_in_row(const T* input, std::int64_t length, T value) {
   std::int64_t at = 0;

@@ -14,17 +14,18 @@
 
 namespace gradwell::detail::cpu {
 
-/// Whether a vector of columns stays in the first-level cache. Rows a multiple of 2 kB apart use only two of its sets.
+/// Whether a strip of columns one vector wide fits in L1. Rows a multiple of 2 kB apart map to only two cache sets.
 template <class T>
 bool has_short_columns(const Axis& axis) {
   if (axis.inner * sizeof(T) % 2048 == 0) return axis.length <= 4;
   return axis.length <= 32 || (axis.length <= 128 && axis.length * axis.inner <= 16384);
 }
 
-/// Narrower than a reduction's, since a softmax passes over a block four times.
+/// Columns per block. Fewer than in a reduction, since softmax makes four passes over each block.
 inline constexpr std::int64_t softmax_block = 512;
 
-/// On one matrix of at most `softmax_block` columns. Each task keeps the same rows through all the steps.
+/// Softmax down the columns of one matrix, at most `softmax_block` wide, with its rows split between tasks. Each task
+/// keeps the same rows in every step.
 template <class T, bool log>
 void softmax_sharing_rows(T* output, const T* input, std::int64_t length, std::int64_t width, int tasks) {
   const auto maxima = GRADWELL_DISPATCH(reduce_columns<Reduce::amax, T>);
@@ -67,7 +68,7 @@ void softmax_kernel(const Launch& launch) {
       }
     });
   }
-  // Threads that cut narrow rows between them fetch each other's cache lines, so they share the rows instead.
+  // Splitting a narrow matrix by columns would make threads fetch each other's cache lines, so split it by rows.
   const std::int64_t matrix = axis.length * axis.inner;
   const std::int64_t tasks = std::min<std::int64_t>(task_count(matrix, 2 * costly_grain), axis.length / 64);
   if (tasks > 1 && axis.inner <= softmax_block && axis.outer < 4 * tasks && axis.outer % tasks != 0) {

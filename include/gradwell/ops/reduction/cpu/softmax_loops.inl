@@ -1,6 +1,6 @@
 // Softmax along rows and down columns. The largest value is subtracted first, so nothing overflows.
 
-/// Turns totals into what each element is multiplied by, or for `log`, into what is subtracted.
+/// Replaces each total with its reciprocal, or for log-softmax with its logarithm.
 template <class T, bool log>
 GRADWELL_INLINE void make_factors(T* totals, std::int64_t count) {
   for (std::int64_t at = 0; at < count; at += lanes<T>) {
@@ -9,7 +9,8 @@ GRADWELL_INLINE void make_factors(T* totals, std::int64_t count) {
   }
 }
 
-/// On up to `column_block` neighbouring rows. Each step goes over all of them, so that short ones overlap in time.
+/// Softmax along at most `column_block` consecutive rows. Each step covers all the rows before the next starts, so the
+/// processor can overlap the work on short rows.
 template <class T, bool log>
 GRADWELL_LOOP void softmax_rows(T* output, const T* input, std::int64_t rows, std::int64_t length) {
   alignas(64) T largest[column_block];
@@ -31,7 +32,8 @@ GRADWELL_LOOP void softmax_rows(T* output, const T* input, std::int64_t rows, st
   }
 }
 
-/// On a few rows, `stride` apart. A vector of columns goes through every step at once, with its totals in registers.
+/// Softmax down short columns, whose rows are `stride` apart. Each vector of columns goes through all the steps before
+/// the next, with its maxima and totals in registers.
 template <class T, bool log>
 GRADWELL_LOOP void softmax_short_columns(T* output, const T* input, std::int64_t length, std::int64_t stride,
                                          std::int64_t columns) {
@@ -82,7 +84,7 @@ GRADWELL_LOOP void normalize_columns(T* output, const T* input, const T* largest
   }
 }
 
-/// On `length` rows, `stride` apart, of at most `column_block` columns.
+/// Softmax down at most `column_block` columns, over `length` rows that are `stride` apart.
 template <class T, bool log>
 GRADWELL_LOOP void softmax_columns(T* output, const T* input, std::int64_t length, std::int64_t stride,
                                    std::int64_t columns) {

@@ -23,7 +23,7 @@ struct Update : UpdateFactors<T> {
   std::array<T*, 3> states;  ///< momentum; mean square; AMSGrad's maximum or RMSprop's mean
 };
 
-/// Counts a step for the parameter whose operands start at `first`.
+/// Increments the step count of the parameter whose operands start at `first`, and gathers its arrays and factors.
 template <UpdateRule rule, class T>
 Update<T> begin_update(const Launch& launch, std::size_t first) {
   const auto array = [&](std::size_t role) { return launch.data<T>(first + role); };
@@ -44,7 +44,7 @@ Update<T> begin_update(const Launch& launch, std::size_t first) {
 
 namespace gradwell::detail::cpu {
 
-/// The last elements, if they do not fill a cache line, go through padded copies.
+/// Updates `range`. A tail shorter than a cache line is updated in zero-padded copies.
 template <class T>
 void update_range(void (*update_lines)(const Update<T>&, Range), const Update<T>& update, Range range) {
   constexpr std::int64_t line = 64 / sizeof(T);
@@ -80,7 +80,7 @@ void update_kernel(const Launch& launch) {
     elements += all.push_back(begin_update<rule, T>(launch, first)).count;
   }
 
-  // A thread takes the same rows of each weight that it took in the matmuls. Small tensors go round in turn.
+  // For cache locality, each thread takes the same rows of a weight as in the matmuls. Small tensors go round-robin.
   const int tasks = task_count(elements, 2 * grain);
   parallel_tasks(tasks, [&](int task) {
     int turn = 0;

@@ -11,9 +11,9 @@
 
 namespace gradwell::detail::cuda {
 
-// A launch copies its whole argument, so there are two sizes: one within the 4 KB that launches fastest, and one at
-// CUDA's limit of 32,764 bytes. A replay takes the first: nodes are cheap in a graph, and some drivers fail on large
-// ones.
+// A launch copies its whole argument, so the tensor list has two capacities: one within 4 KB, which launches fastest,
+// and one at CUDA's limit of 32,764 bytes. Graph replay always uses the small one: extra nodes are cheap in a graph,
+// and some drivers fail on large ones.
 inline constexpr int short_update_list = 48;
 inline constexpr int long_update_list = 448;
 
