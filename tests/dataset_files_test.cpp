@@ -1,9 +1,12 @@
 // The readers of IDX, MNIST and CIFAR-10 files.
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include <filesystem>
+#include <fstream>
 #include <gradwell/io.hpp>
 #include <gradwell/io/csv/numbers.hpp>
+#include <thread>
 
 #include "support/checks.hpp"
 #include "support/scratch_folder.hpp"
@@ -29,6 +32,14 @@ class Idx : public InScratchFolder {
   const std::string images = "\0\0\x08\x03\0\0\0\x02\0\0\0\x01\0\0\0\x02\0\x80\xff\x33"s;
   const std::string labels = "\0\0\x08\x01\0\0\0\x02\x07\x09"s;
 };
+
+TEST_F(Idx, ComesThroughAPipe) {
+  fs::create_directories(folder);
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  std::thread writer([this] { std::ofstream(folder / "pipe") << labels; });
+  EXPECT_HOLDS(data::read_idx(folder / "pipe").as<std::uint8_t>(), {7, 9});
+  writer.join();
+}
 
 TEST_F(Idx, MnistIsFoundAsPeopleKeepIt) {
   const std::vector<std::array<std::string, 4>> ways{

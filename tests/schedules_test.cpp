@@ -36,6 +36,14 @@ void expect_schedule(const std::string& name, const Make& make) {
 
 #define EXPECT_SCHEDULE(name, ...) expect_schedule(name, [](optim::Optimizer& o) { return optim::__VA_ARGS__; })
 
+TEST(Schedules, RefuseASavedBaseRateThatIsNegative) {
+  optim::Adam optimizer = two_groups(0.1);
+  optim::ExponentialLR schedule(optimizer, 0.5);
+  gw::StateDict state = schedule.state_dict();
+  state.set("base_lrs", gw::tensor<double>({0.1, -1.0}));
+  EXPECT_FAILS("base_lrs", schedule.load_state_dict(state));
+}
+
 TEST(Schedules, FollowPyTorchAndResume) {
   EXPECT_SCHEDULE("step", StepLR(o, 3, {.gamma = 0.5}));
   EXPECT_SCHEDULE("multi_step", MultiStepLR(o, {4, 9, 9}));

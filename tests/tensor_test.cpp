@@ -11,6 +11,11 @@ TEST(Shapes, AreSmallRanges) {
   EXPECT_EQ(Shape(sizes.begin(), sizes.end()), (Shape{sizes.size(), 3}));
   EXPECT_EQ(to_string(Shape(sizes)), "[2, 3]");
   EXPECT_NE(Shape{2}, (Shape{2, 1}));
+  Shape grown{2, 3};
+  grown.insert(-1, 7);
+  grown.insert(3, 9);
+  EXPECT_THROW(grown.insert(5, 1), gw::Error);
+  EXPECT_EQ(grown, (Shape{2, 7, 3, 9}));
   EXPECT_FAILS("index 2 is out of range for [2, 3]", Shape(sizes)[2]);
   EXPECT_FAILS("at most 12 dimensions", gw::zeros(std::vector<int>(13, 1)));
 }

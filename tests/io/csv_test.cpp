@@ -205,6 +205,18 @@ TEST_F(Csv, PiecesOfALongFileJoinAnywhere) {
   EXPECT_FAILS("line 30002: a byte is not", read<std::int64_t>(text + "\xFF,1\r\n", {.target = "kind"}));
 }
 
+TEST_F(Csv, DosEndOfFileCountsOnlyAtTheEnd) {
+  EXPECT_HOLDS(read("a,b\n1,2\n\x1A").inputs, {1, 2});
+  // The file is read in pieces of 32 KiB, after its first three bytes. One of these labels ends a piece.
+  for (std::size_t length = 32760; length < 32768; ++length) {
+    const std::string label = std::string(length, 'k') +
+                              "\x1A"
+                              "z";
+    const auto table = read<std::int64_t>("x,y\n1," + label + "\n2,b\n", {.target = "y"});
+    EXPECT_TRUE(table.classes.at(1) == label) << length;
+  }
+}
+
 TEST_F(Csv, ComesThroughAPipe) {
   ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
   std::thread writer([this] { std::ofstream(folder / "pipe") << "a,b\n1,2\n"; });

@@ -83,9 +83,10 @@ class Shape {
     values_[static_cast<std::size_t>(size_++)] = value;
   }
 
-  /// Inserts `value` at `index`, which must be from 0 to `size()`.
-  /// @throws Error if there are 12 entries already.
+  /// Inserts `value` at `index`, from 0 to `size()`. A negative index counts from the end, as in Python.
+  /// @throws Error if `index` is out of range, or there are 12 entries already.
   void insert(int index, std::int64_t value) {
+    if (index != size_) index = static_cast<int>(position(index));
     push_back(0);
     for (int i = size_ - 1; i > index; --i) (*this)[i] = (*this)[i - 1];
     (*this)[index] = value;

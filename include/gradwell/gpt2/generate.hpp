@@ -76,6 +76,8 @@ class Generator {
       if (token < 0 || token >= config.vocab_size)
         detail::fail({"gpt2: the token ", token, " is not among the model's ", config.vocab_size});
     }
+    if (options.expected_tokens < 0)
+      detail::fail({"gpt2: expected_tokens must not be negative, but is ", options.expected_tokens});
     length_ = std::ssize(first);
     unread_ = expand(tensor<std::int64_t>(first, model.device()), {batch, length_});
     const std::int64_t capacity = length_ + std::min(options.expected_tokens, config.n_positions - length_);

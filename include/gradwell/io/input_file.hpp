@@ -35,7 +35,10 @@ class InputFile {
   [[nodiscard]] std::uint64_t stored_size() const { return stored_bytes_; }
 
   /// An upper bound on the decompressed size, known before reading. Deflate shrinks data 1,032 times at best.
-  [[nodiscard]] std::uint64_t largest_size() const { return stored_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : 1032); }
+  [[nodiscard]] std::uint64_t largest_size() const {
+    if (stored_bytes_ == 0) return ~std::uint64_t{0};  // a pipe
+    return stored_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : 1032);
+  }
 
   /// Gives fewer than `bytes` only at the file's end, where the gzip checksum has been verified.
   std::size_t read(void* buffer, std::size_t bytes) {

@@ -116,6 +116,7 @@ class ScheduleState {
     const auto counters = own.contains("counters") ? state.get<double>("counters").to_vector() : std::vector<double>{};
     check_not_negative("load_state_dict", "last_epoch", static_cast<double>(epoch));
     for (const double rate : rates) check_not_negative("load_state_dict", "last_lr", rate);
+    for (const double rate : initial) check_not_negative("load_state_dict", "base_lrs", rate);
     try {
       if (options > 0) each_option({&state, nullptr});
       check_options();

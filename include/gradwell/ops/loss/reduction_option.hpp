@@ -31,7 +31,8 @@ class Reduction {
               : name == "sum"       ? sum
               : name == "batchmean" ? batchmean
                                     : mean) {
-    if (kind_ == mean && name != "mean") detail::fail({"reduction: expected none, mean or sum, got \"", name, "\""});
+    if (kind_ == mean && name != "mean")
+      detail::fail({"reduction: expected none, mean or sum (or batchmean, for kl_div), got \"", name, "\""});
   }
 
   constexpr bool operator==(const Reduction&) const = default;
