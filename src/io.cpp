@@ -1,12 +1,14 @@
-// The CSV reader and the JSON parser, for gradwell::precompiled.
+// The CSV and MNIST readers and the JSON parser, for gradwell::precompiled.
 #define GRADWELL_IO_IN_HEADERS
 #include "gradwell/io/csv.hpp"
 #include "gradwell/io/json.hpp"
+#include "gradwell/io/mnist.hpp"
 #include "gradwell/ops/methods.hpp"
 
 namespace gradwell::detail {
 
 template struct Json<>;
+template decltype(read_mnist<void>) read_mnist<void>;
 template data::ColumnInfo describe_column<void>(const std::filesystem::path&, const data::Column&,
                                                 const data::CsvOptions&);
 

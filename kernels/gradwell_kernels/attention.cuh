@@ -82,7 +82,7 @@ struct AttentionProblem {
     if (generator == nullptr) return;
     for (int r = 0; r < tile.own; ++r) {
       const std::int64_t row = head * queries + first_query + tile.first_row() + r;
-      const std::int64_t place = row * pieces_of(keys, 4) * 4 + first_key + tile.first_column();
+      const std::int64_t place = row * ceil_div(keys, 4) * 4 + first_key + tile.first_column();
       const Pack<T> factors = draw_pack<Distribution::bernoulli>(*generator, place / tile.own, kept_share, kept_factor);
       for (int c = 0; c < tile.own; ++c) tile.values[r][c] *= factors.lanes[c];
     }
@@ -144,7 +144,7 @@ struct TiledResult {
 /// One online-softmax step: replaces `scores` with exp(score - new maximum), and rescales the row's running total and
 /// output accumulators to that maximum.
 template <class T, int count>
-__device__ void absorb_scores(T (&scores)[count], Exponentials<T>& summary, T (&mixed)[count]) {
+__device__ void online_softmax_step(T (&scores)[count], Exponentials<T>& summary, T (&mixed)[count]) {
   T largest = summary.largest;
   for (const T score : scores) largest = score > largest ? score : largest;
   largest = Tile<T>::template combine_across<Reducer<Reduce::amax, T>>(largest);
@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(block_threads, 1)
     GRADWELL_KEEP_ROLLED
     for (std::int64_t first_key = 0; first_key < end; first_key += tile_side<T>) {
       Tile<T> tile = p.scores(head, first_query, first_key);
-      for (int r = 0; r < tile.own; ++r) absorb_scores(tile.values[r], summaries[r], mixed.values[r]);
+      for (int r = 0; r < tile.own; ++r) online_softmax_step(tile.values[r], summaries[r], mixed.values[r]);
       p.drop(tile, head, first_query, first_key);
       mixed.add_product(tile.share(true), p.of_head(p.value, head).columns(first_value, p.values, first_key),
                         smaller<std::int64_t>(tile_side<T>, end - first_key));

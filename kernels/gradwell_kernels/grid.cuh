@@ -26,7 +26,7 @@ __device__ void for_each_index(std::int64_t count, const Body& body) {
 }
 
 /// Detects the last block to finish, so that a kernel can do its final step without a second launch.
-struct FinishLine {
+struct LastBlockCounter {
   unsigned* arrivals;  ///< 0 between kernels
 
   /// Every thread must call this exactly once. It returns true in the last block to arrive, which can then see all that
@@ -47,7 +47,7 @@ __host__ __device__ constexpr T smaller(T a, T b) {
   return b < a ? b : a;
 }
 
-__host__ __device__ constexpr std::int64_t pieces_of(std::int64_t count, std::int64_t piece) {
+__host__ __device__ constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t piece) {
   return (count + piece - 1) / piece;
 }
 

@@ -63,7 +63,7 @@ __device__ LossTotals row_loss(const CrossEntropyBatch<T>& batch, std::int64_t r
 /// that ptxas does not spill registers to fit more.
 template <class T>
 __global__ void __launch_bounds__(block_threads, 2)
-    cross_entropy_kernel(T* output, CrossEntropyBatch<T> batch, LossTotals* of_block, FinishLine finish,
+    cross_entropy_kernel(T* output, CrossEntropyBatch<T> batch, LossTotals* of_block, LastBlockCounter finish,
                          FaultSink faults) {
   LossTotals totals{0, 0};
   batch.teams.for_each_line([&](std::int64_t row, bool is_real) {

@@ -33,7 +33,8 @@ static __global__ void __launch_bounds__(block_threads)
 }
 
 static __global__ void __launch_bounds__(block_threads)
-    permutation_kernel(std::int64_t* output, Picks picks, std::int64_t count, Generator* state, FinishLine finish) {
+    permutation_kernel(std::int64_t* output, Picks picks, std::int64_t count, Generator* state,
+                       LastBlockCounter finish) {
   for_each_counter(state, count, finish, [&](const Generator& generator, std::int64_t i) {
     std::int64_t latest = -1;
     for (std::int64_t place = i, before = count; latest < 0; before = place, place = place_picked(generator, place)) {

@@ -54,7 +54,7 @@ struct Generator {
 
 /// Calls `body(generator, i)` for each of `count` counters, and then advances the generator past them.
 template <class Body>
-__device__ void for_each_counter(Generator* state, std::int64_t count, FinishLine finish, const Body& body) {
+__device__ void for_each_counter(Generator* state, std::int64_t count, LastBlockCounter finish, const Body& body) {
   const Generator generator = *state;
   for_each_index(count, [&](std::int64_t i) { body(generator, i); });
   if (finish.is_last_block() && threadIdx.x == 0)
@@ -97,8 +97,8 @@ __device__ Pack<T> draw_pack(const Generator& generator, std::int64_t index, T f
 
 template <Distribution distribution, class T>
 __global__ void __launch_bounds__(block_threads)
-    random_kernel(T* output, std::int64_t count, T first, T second, Generator* state, FinishLine finish) {
-  for_each_counter(state, pieces_of(count, full_width<T>), finish, [&](const Generator& generator, std::int64_t i) {
+    random_kernel(T* output, std::int64_t count, T first, T second, Generator* state, LastBlockCounter finish) {
+  for_each_counter(state, ceil_div(count, full_width<T>), finish, [&](const Generator& generator, std::int64_t i) {
     const std::int64_t at = i * full_width<T>;
     store_some(output + at, count - at, draw_pack<distribution>(generator, i, first, second));
   });
@@ -106,9 +106,10 @@ __global__ void __launch_bounds__(block_threads)
 
 /// `mask` may be null.
 template <class T>
-__global__ void __launch_bounds__(block_threads) dropout_kernel(T* output, T* mask, const T* input, std::int64_t count,
-                                                                T kept, T scale, Generator* state, FinishLine finish) {
-  for_each_counter(state, pieces_of(count, full_width<T>), finish, [&](const Generator& generator, std::int64_t i) {
+__global__ void __launch_bounds__(block_threads)
+    dropout_kernel(T* output, T* mask, const T* input, std::int64_t count, T kept, T scale, Generator* state,
+                   LastBlockCounter finish) {
+  for_each_counter(state, ceil_div(count, full_width<T>), finish, [&](const Generator& generator, std::int64_t i) {
     const std::int64_t at = i * full_width<T>;
     Pack<T> values = load_some(input + at, count - at);
     const Pack<T> factors = draw_pack<Distribution::bernoulli>(generator, i, kept, scale);
@@ -120,7 +121,7 @@ __global__ void __launch_bounds__(block_threads) dropout_kernel(T* output, T* ma
 
 static __global__ void __launch_bounds__(block_threads)
     random_integers_kernel(std::int64_t* output, std::int64_t count, RandomIntegers bounds, Generator* state,
-                           FinishLine finish) {
+                           LastBlockCounter finish) {
   for_each_counter(state, count, finish, [&](const Generator& generator, std::int64_t i) {
     output[i] = static_cast<std::int64_t>(wrapping(bounds.low) + generator.below(bounds.count, i));
   });

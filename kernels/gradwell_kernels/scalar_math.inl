@@ -46,7 +46,7 @@ template <class V> __device__ V exponential_less_1(V x) { return ::expm1(x); }
 template <class V> __device__ V sine(V x) { return ::sin(x); }
 template <class V> __device__ V cosine(V x) { return ::cos(x); }
 template <class V> __device__ V error_function(V x) { return ::erf(x); }
-template <class V> __device__ V nearest_whole(V x) { return ::rint(x); }
+template <class V> __device__ V round_to_even(V x) { return ::rint(x); }
 
 template <class V>
 __device__ V power(V base, V exponent) {

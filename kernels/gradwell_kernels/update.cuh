@@ -104,7 +104,7 @@ __device__ void update_pack(const UpdateFactors<T>& factors, const UpdateTensor<
 
 template <UpdateRule rule, class T, int capacity>
 __global__ void __launch_bounds__(block_threads)
-    update_kernel(const __grid_constant__ UpdateList<T, capacity> list, FinishLine finish, FaultSink faults) {
+    update_kernel(const __grid_constant__ UpdateList<T, capacity> list, LastBlockCounter finish, FaultSink faults) {
   // Skip the step if an earlier kernel reported a fault. The CPU would already have thrown; here the host has not seen
   // the error yet, and the weights must not be corrupted meanwhile.
   if (*faults.raised != 0) return;
@@ -112,7 +112,7 @@ __global__ void __launch_bounds__(block_threads)
 
   __shared__ UpdateFactors<T> factors;  // computed by one thread, since double-precision pow is slow
   // Each block takes consecutive chunks, so that its tensor and factors seldom change.
-  const std::int64_t share = pieces_of(list.chunks, gridDim.x);
+  const std::int64_t share = ceil_div(list.chunks, gridDim.x);
   const std::int64_t end = smaller(list.chunks, share * (blockIdx.x + 1));
   for (std::int64_t chunk = share * blockIdx.x; chunk < end;) {
     const UpdateTensor<T>& tensor = list.tensors[list.owner_of(chunk)];
@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(block_threads)
       factors = update_factors<rule, T>(*tensor.settings, tensor.steps_taken != nullptr ? *tensor.steps_taken + 1 : 1);
     }
     __syncthreads();  // the factors are ready
-    const std::int64_t stop = smaller(end, tensor.first_chunk + pieces_of(tensor.count, update_chunk<T>));
+    const std::int64_t stop = smaller(end, tensor.first_chunk + ceil_div(tensor.count, update_chunk<T>));
     for (; chunk < stop; ++chunk) {
       const std::int64_t at =
           (chunk - tensor.first_chunk) * update_chunk<T> + std::int64_t{threadIdx.x} * full_width<T>;

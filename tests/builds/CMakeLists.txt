@@ -14,6 +14,7 @@ target_compile_options(api_compile PRIVATE -O0)
 add_test(NAME api_compile COMMAND api_compile)
 add_executable(api_vision ../api/vision.cpp)
 target_link_libraries(api_vision PRIVATE gradwell::gradwell)
+target_compile_options(api_vision PRIVATE -O0)
 add_test(NAME api_vision COMMAND api_vision)
 
 add_library(typed_ops OBJECT typed_ops.cpp)
@@ -66,6 +67,7 @@ foreach(way IN ITEMS find_package add_subdirectory fetch_content archive)
 endforeach()
 set_tests_properties(consumer_find_package PROPERTIES COST 100)
 
+add_test(NAME layers COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tests/scripts/layers_test.py")
 add_test(NAME installs COMMAND Python3::Interpreter -B "${PROJECT_SOURCE_DIR}/tests/scripts/installs_test.py")
 set_tests_properties(installs PROPERTIES LABELS packaging)
 

@@ -17,15 +17,17 @@
 
 // GRADWELL_FUNCTION marks a non-template function that is never inlined, and GRADWELL_MEMBER such a member function.
 // GRADWELL_COMPILE_ONCE(f<AnyType>), placed after a function template, puts that instantiation in the precompiled
-// library. The template must not be overloaded.
+// library. The template must not be overloaded. GRADWELL_COMPILE_CLASS_ONCE(C<float>) does that for a class template.
 #if GRADWELL_HEADER_ONLY
 #define GRADWELL_FUNCTION [[gnu::noinline]] inline
 #define GRADWELL_MEMBER [[gnu::noinline]]
 #define GRADWELL_COMPILE_ONCE(...) static_assert(true)
+#define GRADWELL_COMPILE_CLASS_ONCE(...) static_assert(true)
 #elif defined(GRADWELL_DEFINE_FUNCTIONS)
 #define GRADWELL_FUNCTION [[gnu::noinline, gnu::used]] inline
 #define GRADWELL_MEMBER [[gnu::noinline, gnu::used]]
 #define GRADWELL_COMPILE_ONCE(...) template decltype(__VA_ARGS__) __VA_ARGS__
+#define GRADWELL_COMPILE_CLASS_ONCE(...) template class __VA_ARGS__
 #else
 // A gnu_inline definition is never emitted, so calls go to the library. GCC refuses `noinline` beside it, but neither
 // inlines nor optimizes a function that is marked O0. Clang warns of gnu_inline on a member.
@@ -37,10 +39,12 @@
 #define GRADWELL_MEMBER [[gnu::gnu_inline, gnu::optimize("O0")]] inline
 #endif
 #define GRADWELL_COMPILE_ONCE(...) extern template decltype(__VA_ARGS__) __VA_ARGS__
+#define GRADWELL_COMPILE_CLASS_ONCE(...) extern template class __VA_ARGS__
 #endif
 
-// Whether this translation unit includes the CSV reader and nlohmann/json. CMake sets GRADWELL_IO_IN_HEADERS for users
-// of the precompiled library if a missing dependency kept them out of it. The library's own src/io.cpp sets it too.
+// Whether this translation unit includes the CSV and MNIST readers and nlohmann/json. CMake sets GRADWELL_IO_IN_HEADERS
+// for users of the precompiled library if a missing dependency kept them out of it. The library's own src/io.cpp sets
+// it too.
 #if GRADWELL_HEADER_ONLY || defined(GRADWELL_IO_IN_HEADERS)
 #define GRADWELL_IO_DEFINITIONS 1
 #else

@@ -102,7 +102,7 @@ GRADWELL_LAZY class ChainFusion {
     for (const Step& reader : second) {
       for (const Use& use : reader.uses) {
         for (const Step& writer : first) {
-          if (use.is_read() && use.buffer == writer.output().buffer) return {&use, writer.uses.data()};
+          if (use.is_read() && use.buffer == writer.output().buffer) return {&use, &writer.output()};
         }
       }
     }
@@ -161,10 +161,12 @@ GRADWELL_LAZY class ChainFusion {
 
   /// The type of a step's scalar operands: that of the output, or in a comparison that of the tensor operand.
   [[nodiscard]] const ElementType& type_of_numbers(const Step& step) const {
-    const bool compares = program_.dtype_of(step.output()) == DType::boolean && step.uses.size() > 2;
-    const auto tensor =
-        std::find_if(step.uses.begin() + 1, step.uses.end(), [](const Use& use) { return use.is_view(); });
-    return *program_.buffer_of(compares && tensor != step.uses.end() ? *tensor : step.output()).type;
+    if (step.op->kind == OpKind::formula && program_.dtype_of(step.output()) == DType::boolean) {
+      for (const Use& input : step.inputs()) {
+        if (input.is_view()) return *program_.buffer_of(input).type;
+      }
+    }
+    return *program_.buffer_of(step.output()).type;
   }
 
   [[nodiscard]] Step as_one_step(const Group& group, std::size_t index) const {
@@ -188,9 +190,9 @@ GRADWELL_LAZY class ChainFusion {
       link.op = member.op;
       link.dtype = program_.dtype_of(member.output());
       link.bytes = static_cast<std::uint8_t>(program_.buffer_of(member.output()).type->bytes);
-      link.arity = member.uses.size() - 1;
+      link.arity = member.inputs().size();
       for (std::size_t k = 0; k < link.arity; ++k) {
-        const Use& use = member.uses[k + 1];
+        const Use& use = member.inputs()[k];
         const ElementType& type = use.is_view() ? *program_.buffer_of(use).type : type_of_numbers(member);
         Link::Input& input =
             link.inputs[k] = {Link::Input::number, 0, static_cast<std::uint8_t>(type.bytes), type.dtype, use.value};
@@ -203,7 +205,8 @@ GRADWELL_LAZY class ChainFusion {
       }
       last_writer[member.output().buffer] = i;
       kernels.push_back(member.cpu_kernel);
-      fused.label = i == 0 ? member.label : join({fused.label, " + ", member.label});
+      if (i == 0) fused.label = member.label;
+      if (i > 0) fused.note_fused(member.label);
     }
 
     part.chain.grain = cpu::prepare_links(part.links, kernels);
@@ -227,7 +230,7 @@ GRADWELL_LAZY class ChainFusion {
       write_in_place(product, fused, {earlier, index});
       product.uses.insert(product.uses.end(), fused.uses.begin(), fused.uses.end());
       product.parts = std::move(fused.parts);
-      product.label += " + " + fused.label;
+      product.note_fused(fused.label);
       steps_[index] = std::exchange(product, {});
       return true;
     }

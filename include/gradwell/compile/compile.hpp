@@ -12,7 +12,6 @@
 
 #include "gradwell/compile/lane.hpp"
 #include "gradwell/compile/values.hpp"
-#include "gradwell/nn/call.hpp"
 
 namespace gradwell {
 
@@ -47,10 +46,16 @@ void describe_call(Call& call, const Arguments&... arguments) {
    ...);
 }
 
+/// Argument-dependent lookup finds `is_module` and `call_module` in nn/call.hpp, so this layer needs nothing of `nn`.
+template <class Function>
+concept IsModule = requires(Function* function) {
+  is_module(Method{}, function);
+};
+
 template <class Function, class... Arguments>
 auto invoke_function(Function& function, Arguments&... arguments) {
-  if constexpr (std::derived_from<Function, nn::Module>) {
-    return nn::call(function, arguments...);
+  if constexpr (IsModule<Function>) {
+    return call_module(Method{}, function, arguments...);
   } else {
     return std::invoke(function, arguments...);
   }
@@ -61,9 +66,8 @@ using ResultOf = decltype(invoke_function(std::declval<Function&>(), std::declva
 
 /// How `compile` stores its argument: by reference if it is an lvalue module or a non-copyable lvalue, else by value.
 template <class Function, class Plain = std::decay_t<Function>>
-using Stored = std::conditional_t<std::is_lvalue_reference_v<Function> &&
-                                      (std::derived_from<Plain, nn::Module> || !std::is_copy_constructible_v<Plain>),
-                                  Function, Plain>;
+using Stored = std::conditional_t<
+    std::is_lvalue_reference_v<Function> && (IsModule<Plain> || !std::is_copy_constructible_v<Plain>), Function, Plain>;
 
 /// Copies the arguments, with each tensor replaced by its placeholder. Tracing is off meanwhile, or the caller's
 /// tensors would be recorded as captured by the function.

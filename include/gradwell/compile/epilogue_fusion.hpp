@@ -40,10 +40,10 @@ GRADWELL_LAZY class EpilogueFusion {
       if (step.is_removed() || step.op->epilogue.set_relu == nullptr) continue;
       const bool is_product = step.op->epilogue.product != nullptr;
       if (is_product && !product_traits(step).takes_bias) continue;
-      if (is_product && step.uses[bias].is_view()) step.label += " + bias";
+      if (is_product && step.uses[bias].is_view()) step.note_fused("bias");
       while (!has_relu(step) && fuse_next(i)) {
       }
-      if (has_relu(step)) step.label += " + relu";
+      if (has_relu(step)) step.note_fused("relu");
     }
     program_.erase_removed();
   }
@@ -97,7 +97,7 @@ GRADWELL_LAZY class EpilogueFusion {
     }
     if (extent(added.layout) != channels) return false;
     product.uses[bias] = {Access::read, added.buffer, {{channels}, {1}, added.layout.offset}};
-    product.label += " + bias";
+    product.note_fused("bias");
     return true;
   }
 
@@ -142,7 +142,7 @@ GRADWELL_LAZY class EpilogueFusion {
 
     product.uses[weight] = new_weight;
     product.uses[bias] = new_bias;
-    product.label += " + batch_norm";
+    product.note_fused("batch_norm");
     product.has_folded_norm = true;
     set_relu(product, how.relu);
     return true;
@@ -172,7 +172,9 @@ GRADWELL_LAZY void separate_unfused_epilogues(Program& program) {
     Use bias = std::exchange(step.uses[ProductOp::bias], {});
     const bool relu = has_relu(step);
     set_relu(step, false);
-    step.label = step.name + (step.has_folded_norm ? " + batch_norm" : "");
+    step.label = step.name;
+    step.is_fused = false;
+    if (step.has_folded_norm) step.note_fused("batch_norm");
     steps.push_back(std::move(step));
     if (bias.is_view()) {
       bias.layout = {{bias.numel(), 1, 1}, {1, 0, 0}, bias.layout.offset};

@@ -37,7 +37,7 @@ GRADWELL_LAZY std::string describe_program(const Optimized& optimized, std::size
     } else {
       text += join({" -> ", program.dtype_of(step.output()), " ", step.output().layout.sizes});
     }
-    if (step.label.find(" + ") != std::string::npos || step.parts.size() > 1) text += ", fused";
+    if (step.is_fused || step.parts.size() > 1) text += ", fused";
     text += !step.parts.empty() && step.parts[0].keeps_packed ? ", weights prepared once\n" : "\n";
   }
   return text + join({"  launches: ", optimized.recorded_steps, " recorded, ", optimized.dead_steps, " dead, ",

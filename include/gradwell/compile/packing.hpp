@@ -36,7 +36,8 @@ GRADWELL_LAZY Step as_dense_layer(const Program& program, const Step& step) {
           .dtype = step.dtype,
           .uses = {step.uses.begin(), chained},
           .parts = step.parts,
-          .label = step.label};
+          .label = step.label,
+          .is_fused = step.is_fused};
 }
 
 /// Within this limit every weight is packed ahead of time. So no layer needs the thread's scratch memory, which holds

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -86,6 +87,7 @@ struct Step {
   std::vector<FusedPart> parts = {};                 ///< one, or one for each dense layer
   std::string name = op != nullptr ? op->name : "";  ///< the op's, or that of a user's kernel
   std::string label = name;                          ///< for `explain`
+  bool is_fused = false;                             ///< it does the work of several recorded ops
   bool has_folded_norm = false;                      ///< its weight and bias include a batch norm
   bool sets_constant = false;                        ///< it fills a whole temporary with values that host code wrote
   bool is_staging = false;  ///< it copies between the caller's tensor and one whose address is fixed
@@ -103,6 +105,14 @@ struct Step {
   /// The first operand, which every op writes.
   [[nodiscard]] const Use& output() const { return uses.front(); }
   Use& output() { return uses.front(); }
+  /// The operands after the output.
+  [[nodiscard]] std::span<const Use> inputs() const { return std::span(uses).subspan(1); }
+
+  /// Records, for `explain`, that the work of `other` is now part of this step.
+  void note_fused(const std::string& other) {
+    label += " + " + other;
+    is_fused = true;
+  }
 
   [[nodiscard]] bool touches(std::size_t buffer) const {
     return std::any_of(uses.begin(), uses.end(), [&](const Use& use) { return use.buffer == buffer; });

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "gradwell/data/dataset.hpp"
 #include "gradwell/io/idx.hpp"
@@ -19,6 +20,12 @@ enum class Split : std::uint8_t { train, test };
 
 namespace detail {
 
+/// The images and their labels. `Library` is always void: it lets the precompiled library hold the definition.
+template <class Library>
+std::pair<Tensor<std::uint8_t>, Tensor<std::uint8_t>> read_mnist(const std::filesystem::path& folder,
+                                                                 data::Split split);
+
+#if GRADWELL_IO_DEFINITIONS
 /// Finds the file under any of the names and subfolders that the usual downloads and unpackers produce.
 [[gnu::cold]] inline std::filesystem::path find_mnist_file(const std::filesystem::path& folder, const std::string& stem,
                                                            int ndim) {
@@ -45,6 +52,22 @@ namespace detail {
   return typed<std::uint8_t>(file.read(element_type<std::uint8_t>()));
 }
 
+template <class Library>
+[[gnu::cold]] std::pair<Tensor<std::uint8_t>, Tensor<std::uint8_t>> read_mnist(const std::filesystem::path& folder,
+                                                                               data::Split split) {
+  const std::string prefix = split == data::Split::train ? "train" : "t10k";
+  const std::filesystem::path images_path = find_mnist_file(folder, prefix + "-images", 3);
+  const std::filesystem::path labels_path = find_mnist_file(folder, prefix + "-labels", 1);
+  const Tensor<std::uint8_t> images = read_mnist_bytes(images_path, "images", 3);
+  const Tensor<std::uint8_t> labels = read_mnist_bytes(labels_path, "labels", 1);
+  if (images.size(0) != labels.size(0)) {
+    fail({"mnist: ", images_path.string(), " has ", images.size(0), " images, but ", labels_path.string(), " has ",
+          labels.size(0), " labels"});
+  }
+  return {images, labels};
+}
+#endif
+
 }  // namespace detail
 
 namespace data {
@@ -55,15 +78,7 @@ namespace data {
 /// @throws Error if a file is missing or malformed, or the numbers of images and labels differ.
 template <class T = float>
 TensorDataset<T, std::int64_t> mnist(const std::filesystem::path& folder, Split split = Split::train) {
-  const std::string prefix = split == Split::train ? "train" : "t10k";
-  const std::filesystem::path images_path = detail::find_mnist_file(folder, prefix + "-images", 3);
-  const std::filesystem::path labels_path = detail::find_mnist_file(folder, prefix + "-labels", 1);
-  const Tensor<std::uint8_t> images = detail::read_mnist_bytes(images_path, "images", 3);
-  const Tensor<std::uint8_t> labels = detail::read_mnist_bytes(labels_path, "labels", 1);
-  if (images.size(0) != labels.size(0)) {
-    detail::fail({"mnist: ", images_path.string(), " has ", images.size(0), " images, but ", labels_path.string(),
-                  " has ", labels.size(0), " labels"});
-  }
+  const auto [images, labels] = detail::read_mnist<void>(folder, split);
   return {cast<T>(unsqueeze(images, 1)).div_(255), cast<std::int64_t>(labels)};
 }
 

@@ -30,13 +30,19 @@ struct LabelPairs {
 };
 
 /// `predictions` holds scores, or int64 labels in the targets' shape.
-template <class T>
-LabelPairs label_pairs(const char* op, const Tensor<T>& predictions, const Tensor<std::int64_t>& targets) {
-  if (std::same_as<T, std::int64_t> && predictions.shape() == targets.shape())
+template <class K>
+LabelPairs label_pairs_impl(const char* op, const Tensor<K>& predictions, const Tensor<std::int64_t>& targets) {
+  if (predictions.dtype() == DType::int64 && predictions.shape() == targets.shape())
     return {typed<std::int64_t>(on_host(predictions)), typed<std::int64_t>(on_host(targets))};
   const Tensor<std::int64_t> truths = targets_for_scores(op, predictions.shape(), targets);
   check_labels(op, truths, predictions.size(1));
   return {typed<std::int64_t>(on_host(argmax(predictions, 1))), truths};
+}
+GRADWELL_COMPILE_ONCE(label_pairs_impl<AnyType>);
+
+template <class T>
+LabelPairs label_pairs(const char* op, const Tensor<T>& predictions, const Tensor<std::int64_t>& targets) {
+  return label_pairs_impl<Kernels<T>>(op, predictions, targets);
 }
 
 inline void check_state(const char* op, bool fits) {

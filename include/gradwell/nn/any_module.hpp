@@ -81,6 +81,7 @@ class AnyModule final : public Callable<AnyModule<T>> {
   Tensor<T> (*forward_)(Module&, const Tensor<T>&);
   Tensor<T> (*forward_with_relu_)(Module&, const Tensor<T>&) = nullptr;
 };
+GRADWELL_COMPILE_CLASS_ONCE(AnyModule<float>);
 
 }  // namespace nn
 }  // namespace gradwell

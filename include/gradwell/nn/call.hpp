@@ -85,3 +85,15 @@ class Callable : public Module {
 };
 
 }  // namespace gradwell::nn
+
+namespace gradwell::detail {
+
+// How `compile` recognizes a module, and calls it with its hooks.
+void is_module(Method, const nn::Module*);
+
+template <class M, class... Arguments>
+auto call_module(Method /*tag*/, M& module, Arguments&... arguments) {
+  return nn::call(module, arguments...);
+}
+
+}  // namespace gradwell::detail

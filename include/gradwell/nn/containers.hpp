@@ -135,6 +135,7 @@ class Sequential : public detail::Layer<T, T, ModuleList<T>> {
            !detail::hooks_of(layer.get()) && !detail::hooks_of(following);
   }
 };
+GRADWELL_COMPILE_CLASS_ONCE(Sequential<float>);
 
 /// Deduces the element type from the first module that has one, or else float.
 template <detail::OwnedModule... Modules>

@@ -171,6 +171,7 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
 
   ForwardOverrides<Layer, Tensor<T>, const Tensor<Input>&> overrides_{*this};
 };
+GRADWELL_COMPILE_CLASS_ONCE(Layer<float>);
 
 /// Like `Layer`, for a layer that takes several tensors, or an optional last argument. Below, a "short" `forward` is
 /// one that omits that argument.

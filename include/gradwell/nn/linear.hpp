@@ -88,5 +88,6 @@ class Linear : public detail::Layer<T> {
 
   detail::QuantizedWeight<T> quantized_;
 };
+GRADWELL_COMPILE_CLASS_ONCE(Linear<float>);
 
 }  // namespace gradwell::nn

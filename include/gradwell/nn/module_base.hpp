@@ -64,10 +64,7 @@ class ModuleBase : public virtual EndOfModule {
     if (this != &other) enter(&other);
     return *this;
   }
-  [[gnu::noinline]] virtual ~ModuleBase() {
-    const std::lock_guard lock(live_modules().mutex);
-    live_modules().all.erase(this);
-  }
+  virtual ~ModuleBase() { leave(); }
 
   /// Override this to list the module's submodules, parameters and buffers. Only what is listed is trained, saved and
   /// moved.
@@ -83,6 +80,11 @@ class ModuleBase : public virtual EndOfModule {
   virtual ModuleBase& unwrapped() { return *this; }
 
  private:
+  GRADWELL_MEMBER void leave() noexcept {
+    const std::lock_guard lock(live_modules().mutex);
+    live_modules().all.erase(this);
+  }
+
   friend class ForgottenParts;
   friend class MemberAudit;
   friend class nn::Module;

@@ -98,6 +98,9 @@ struct AdamRule {
   }
 };
 
+GRADWELL_COMPILE_CLASS_ONCE(OptimizerFor<AdamRule<false>>);
+GRADWELL_COMPILE_CLASS_ONCE(OptimizerFor<AdamRule<true>>);
+
 }  // namespace detail
 
 namespace optim {

@@ -83,6 +83,8 @@ struct RMSpropRule {
   }
 };
 
+GRADWELL_COMPILE_CLASS_ONCE(OptimizerFor<RMSpropRule>);
+
 }  // namespace detail
 
 namespace optim {

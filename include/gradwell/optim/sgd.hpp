@@ -81,6 +81,8 @@ struct SGDRule {
   }
 };
 
+GRADWELL_COMPILE_CLASS_ONCE(OptimizerFor<SGDRule>);
+
 }  // namespace detail
 
 namespace optim {

@@ -27,8 +27,7 @@ using OutputOf = decltype(compiler::invoke_function(std::declval<Model&>(), std:
 template <class Input, class Output, class Model>
 std::function<Output(const Input&)> hold_model(Model&& model) {
   using Plain = std::decay_t<Model>;
-  if constexpr (std::is_lvalue_reference_v<Model> &&
-                (std::derived_from<Plain, nn::Module> || !std::copy_constructible<Plain>)) {
+  if constexpr (std::is_lvalue_reference_v<Model> && (compiler::IsModule<Plain> || !std::copy_constructible<Plain>)) {
     return [&model](const Input& batch) { return compiler::invoke_function(model, batch); };
   } else {
     return [kept = std::make_shared<Plain>(std::forward<Model>(model))](const Input& batch) {

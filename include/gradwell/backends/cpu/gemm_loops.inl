@@ -257,7 +257,7 @@ GRADWELL_LOOP void streamed_dots(const GemmProblem<T>& p) {
     }
     T totals[memory_streams];
     GRADWELL_UNROLL
-    for (int j = 0; j < memory_streams; ++j) totals[j] = fold_lanes<Add>(sums[j]);
+    for (int j = 0; j < memory_streams; ++j) totals[j] = reduce_lanes<Add>(sums[j]);
     for (std::int64_t j = 0, column = first; j < memory_streams && column < p.columns; ++j, column += part) {
       T& c = p.c[row * p.c_step + column];
       T value = totals[j] + (p.bias != nullptr ? p.bias[column] : 0) + (p.accumulate ? c : 0);

@@ -76,7 +76,7 @@ class CudaBackend final : public Backend {
       graph->captured = capture_graph(context, [&] {
         for (const Launch& launch : launches) find_launcher_ (*launch.op)(context, launch);
       });
-      graph->plan_losses = context.plan_losses();
+      graph->plan_evictions = context.plan_evictions();
     });
     return graph;
   }
@@ -135,7 +135,7 @@ class CudaBackend final : public Backend {
     bool launch() override {
       bool is_whole = false;
       backend.with_context([&](Context& context) {
-        is_whole = plan_losses == context.plan_losses();
+        is_whole = plan_evictions == context.plan_evictions();
         if (is_whole) check(cudaGraphLaunch(captured.get(), context.queue()), "cudaGraphLaunch");
       });
       return is_whole;
@@ -143,7 +143,7 @@ class CudaBackend final : public Backend {
 
     CudaBackend& backend;
     GraphExecutable captured;
-    std::int64_t plan_losses = 0;
+    std::int64_t plan_evictions = 0;
   };
 
   void use() const { use_device(device().index()); }
@@ -232,7 +232,7 @@ class CudaBackend final : public Backend {
   }
 
   LauncherFinder find_launcher_;
-  LastingFault side_fault_;
+  StickyError side_fault_;
   std::mutex mutex_;  // guards the members below
   Context context_;
   Stream uploads_{cudaStreamNonBlocking};

@@ -43,11 +43,11 @@ class Context {
   Backend& backend() { return backend_; }
   FaultLog& faults() { return faults_; }
   /// The counter that finds a kernel's last block. Kernels on one stream never overlap, so they all share it.
-  [[nodiscard]] FinishLine finish_line() const { return {&words_->arrivals}; }
+  [[nodiscard]] LastBlockCounter last_block_counter() const { return {&words_->arrivals}; }
 
   /// The grid size for a grid-stride loop over `count` items, `per_block` to a block. Never 0, which CUDA rejects.
   [[nodiscard]] unsigned blocks_for(std::int64_t count, std::int64_t per_block = block_threads) const {
-    return static_cast<unsigned>(std::clamp<std::int64_t>(pieces_of(count, per_block), 1, most_blocks_));
+    return static_cast<unsigned>(std::clamp<std::int64_t>(ceil_div(count, per_block), 1, most_blocks_));
   }
 
   template <class... Parameters>
@@ -57,12 +57,12 @@ class Context {
     config.blockDim = dim3(block_threads);
     config.stream = queue_;
     const auto attempt = [&] { check(cudaLaunchKernelEx(&config, kernel, arguments...), "a kernel's launch"); };
-    with_room(attempt);  // the first launch loads the kernel, which takes memory
+    retry_on_oom(attempt);  // the first launch loads the kernel, which takes memory
   }
 
   /// `source` must define a kernel named `generated_kernel_name`.
   void launch_generated(const std::string& source, unsigned blocks, void** arguments) {
-    with_room([&] {
+    retry_on_oom([&] {
       const void* kernel = generated_.kernel_for(source);
       check(cudaLaunchKernel(kernel, dim3(blocks), dim3(block_threads), arguments, 0, queue_),
             "a generated kernel's launch");
@@ -78,7 +78,7 @@ class Context {
     libraries_queue_ = queue_;
   }
 
-  [[nodiscard]] std::int64_t plan_losses() const { return dnn_ ? dnn_->plan_losses() : 0; }
+  [[nodiscard]] std::int64_t plan_evictions() const { return dnn_ ? dnn_->plan_evictions() : 0; }
 
   Blas& blas() {
     if (!blas_) {
@@ -93,7 +93,7 @@ class Context {
   void convolve(const ConvolutionProblem& problem, const std::array<void*, 3>& data) {
     if (!dnn_) make_handle([&] { dnn_.emplace(stream_.get()); });
     follow_queue();
-    with_room([&] { dnn_->convolve(problem, data, backend_.pool()); });  // cuDNN loads kernels as it plans
+    retry_on_oom([&] { dnn_->convolve(problem, data, backend_.pool()); });  // cuDNN loads kernels as it plans
   }
 
  private:
@@ -115,7 +115,7 @@ class Context {
 
   /// For calls that allocate outside the pool: if memory runs out, empties the pool's cache and retries once.
   template <class Attempt>
-  void with_room(const Attempt& attempt) {
+  void retry_on_oom(const Attempt& attempt) {
     try {
       attempt();
     } catch (const OutOfMemoryError&) {

@@ -27,7 +27,7 @@ class Dnn {
   void set_stream(cudaStream_t stream) { check(cudnnSetStream(handle(), stream), "cudnnSetStream"); }
 
   /// How many times plans have been destroyed. A graph captured before this last changed may use their freed resources.
-  [[nodiscard]] std::int64_t plan_losses() const { return plan_losses_; }
+  [[nodiscard]] std::int64_t plan_evictions() const { return plan_evictions_; }
 
   [[nodiscard]] cudnnHandle_t handle() const { return handle_.get(); }
 
@@ -37,7 +37,7 @@ class Dnn {
     for (;;) {
       const cudnnStatus_t status = execute(plan, problem, data, pool);
       // A plan that cuDNN has accepted may still refuse to run.
-      if (!plan.has_run && is_refusal(status, "cudnnBackendExecute")) {
+      if (!plan.has_run && is_engine_failure(status, "cudnnBackendExecute")) {
         if (replace(plan, problem, usual_limit(problem)) || replace(plan, problem, no_limit)) continue;
         wait_for_plans();
         plans_.erase(problem);  // so that a later call starts from the best engine
@@ -105,13 +105,13 @@ class Dnn {
   /// Call before destroying a plan, which may own resources that its queued kernels still use.
   void wait_for_plans() {
     check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
-    ++plan_losses_;
+    ++plan_evictions_;
   }
 
   cudaStream_t stream_;  // the main stream, where plans run even while the handle is set to a capture stream
   Owned<cudnnHandle_t, cudnnDestroy> handle_;
   std::map<ConvolutionProblem, DnnPlan> plans_;
-  std::int64_t plan_losses_ = 0;
+  std::int64_t plan_evictions_ = 0;
 };
 
 }  // namespace gradwell::detail::cuda

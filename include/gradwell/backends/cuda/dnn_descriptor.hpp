@@ -12,7 +12,7 @@ namespace gradwell::detail::cuda {
 
 /// Whether `status` is a failure that another engine might avoid. Throws for failures that would affect every engine:
 /// running out of memory, or a broken installation.
-inline bool is_refusal(cudnnStatus_t status, const char* call) {
+inline bool is_engine_failure(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return false;
   if (const cudaError_t cause = cudaGetLastError(); cause == cudaErrorMemoryAllocation) check(cause, call);
   const bool stops_all = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
@@ -54,7 +54,7 @@ class DnnDescriptor {
 
   /// Returns false if cuDNN rejects the attributes, which is how an engine reports an unsupported problem.
   [[nodiscard]] bool try_to_finalize() const {
-    return !is_refusal(cudnnBackendFinalize(get()), "cudnnBackendFinalize");
+    return !is_engine_failure(cudnnBackendFinalize(get()), "cudnnBackendFinalize");
   }
 
   /// Reads up to `room` values of an attribute, and returns its count. Descriptors in `values` must already exist.

@@ -10,7 +10,7 @@
 namespace gradwell::detail::cuda {
 
 /// A sticky error. Unlike a kernel's report of a bad value, it is never cleared, so every later read throws.
-class LastingFault {
+class StickyError {
  public:
   void set(const char* cause) {
     const std::lock_guard lock(mutex_);
@@ -30,7 +30,7 @@ class LastingFault {
 /// Its device must be current when it is created.
 class SideStream final : public SideQueue {
  public:
-  SideStream(int device, const Stream& launches, LastingFault& fault)
+  SideStream(int device, const Stream& launches, StickyError& fault)
       : device_(device), launches_(launches), fault_(fault) {}
 
   void* follow_launches() override {
@@ -64,7 +64,7 @@ class SideStream final : public SideQueue {
 
   int device_;
   const Stream& launches_;
-  LastingFault& fault_;
+  StickyError& fault_;
   Stream stream_{cudaStreamNonBlocking};
   StreamEvent handover_;
 };

@@ -38,7 +38,7 @@ class WalkPlan {
 
   /// Whether every operand allows aligned vector accesses of `width` elements along the fastest dimension, or is an
   /// input that is broadcast along it.
-  [[nodiscard]] bool suits_packs(int width) const {
+  [[nodiscard]] bool can_vectorize(int width) const {
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const View* view = operands_[i].view;
       if (i > 0 && strides_[0][i] == 0) continue;

@@ -75,11 +75,13 @@ GRADWELL_FUNCTION AnyTensor launch_formula(const OpDef& op, KernelForType kernel
     if (++tensor == inputs.end()) fail_undefined();
   }
   const ElementType& type = tensor->type();
-  std::array<Operand, 4> operands;
-  std::size_t count = 1;
-  for (const Term& input : inputs) operands[count++] = input.operand(op.name, type.dtype);
+  // Each is built in place: clearing the array and then copying into it costs a tiny op a tenth of its time.
+  const auto input = [&](std::size_t i) {
+    return i < inputs.size() ? inputs.begin()[i].operand(op.name, type.dtype) : Operand{};
+  };
+  std::array<Operand, 4> operands{Operand{}, input(0), input(1), input(2)};
   return launch_elementwise(op, kernel_for(type.dtype), type.dtype, result_type != nullptr ? *result_type : type,
-                            {operands.data(), count});
+                            {operands.data(), inputs.size() + 1});
 }
 
 template <class Formula, class K, class... Inputs>

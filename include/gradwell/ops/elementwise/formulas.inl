@@ -58,9 +58,9 @@ GRADWELL_FORMULA(erf, FLOATS, costly, (V x), error_function(x))
 GRADWELL_FORMULA(log1p, FLOATS, costly, (V x), select(x > constant<V>(1e30), logarithm(x), logarithm_1p(x)))
 GRADWELL_FORMULA(expm1, FLOATS, costly, (V x), exponential_less_1(x))
 GRADWELL_FORMULA(rsqrt, FLOATS, values, (V x), 1 / square_root(x))
-GRADWELL_FORMULA(round, FLOATS, values, (V x), nearest_whole(x))
-GRADWELL_FORMULA(floor, FLOATS, values, (V x), select(nearest_whole(x) > x, nearest_whole(x) - 1, nearest_whole(x)))
-GRADWELL_FORMULA(ceil, FLOATS, values, (V x), select(nearest_whole(x) < x, -(-nearest_whole(x) - 1), nearest_whole(x)))
+GRADWELL_FORMULA(round, FLOATS, values, (V x), round_to_even(x))
+GRADWELL_FORMULA(floor, FLOATS, values, (V x), select(round_to_even(x) > x, round_to_even(x) - 1, round_to_even(x)))
+GRADWELL_FORMULA(ceil, FLOATS, values, (V x), select(round_to_even(x) < x, -(-round_to_even(x) - 1), round_to_even(x)))
 
 GRADWELL_FORMULA(gelu, FLOATS, costly, (V x), x / 2 * (1 + error_function(x * constant<V>(Gelu::inverse_sqrt2))))
 GRADWELL_FORMULA(gelu_backward, FLOATS, costly, (V grad, V x),

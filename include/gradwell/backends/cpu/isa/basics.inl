@@ -125,7 +125,7 @@ GRADWELL_INLINE Vector<Lane<V>, 16> fold_pieces(V v) {
 }
 
 template <class Combiner, class V>
-GRADWELL_INLINE Lane<V> fold_lanes(V v) {
+GRADWELL_INLINE Lane<V> reduce_lanes(V v) {
   const auto piece = fold_pieces<Combiner>(v);
   Lane<V> even = piece[0];
   Lane<V> odd = piece[1];

@@ -87,7 +87,7 @@ GRADWELL_INLINE V exponential_less_1(V x) {
 
 /// Rounds to the nearest integer, with ties to even.
 template <class V>
-GRADWELL_INLINE V nearest_whole(V x) {
+GRADWELL_INLINE V round_to_even(V x) {
   const V limit = constant<V>(FloatFormat<Lane<V>>::mantissa_mask + 1);
   const V size = absolute(x);
   return select(size < limit, (V)((Bits<V>)((size + limit) - limit) | ((Bits<V>)x ^ (Bits<V>)size)), x);
@@ -106,7 +106,7 @@ GRADWELL_INLINE V sine_or_cosine(V x) {
   const V near_zero = r * polynomial(-r * r, Format::sine_series);
   const V size = select((quadrant & 1) == 0, near_zero, polynomial(-r * r, Format::cosine_series));
   V result = select((quadrant & 2) == 0, size, -size);
-  if (fold_lanes<Larger>(select(absolute(x) > Format::sine_limit, constant<V>(1), V{})) == 0) return result;
+  if (reduce_lanes<Larger>(select(absolute(x) > Format::sine_limit, constant<V>(1), V{})) == 0) return result;
   for (std::int64_t i = 0; i < lanes<Lane<V>>; ++i) {
     if (std::abs(x[i]) > Format::sine_limit) result[i] = is_cosine ? std::cos(x[i]) : std::sin(x[i]);
   }

@@ -73,7 +73,7 @@ class AttentionHead : ops::AttentionBackward {
     const Matrix<T> arrived = matrix(grad_output).from(down.begin, 0);
     const Matrix<T> out = matrix(output).from(down.begin, 0);
     const Matrix<T> summaries = matrix(rows).from(down.begin, 0);
-    const auto through = GRADWELL_DISPATCH(through_softmax<T>);
+    const auto through = GRADWELL_DISPATCH(softmax_backward_row<T>);
     std::array<T, tile_rows> means;  // per row, sum(weights * their gradient) = grad_output · output
     for (std::int64_t r = 0; r < down.size(); ++r)
       multiply({arrived.from(r, 0), out.from(r, 0).transposed(), &means[r], 1, nullptr, 1, 1, values_, false, false});

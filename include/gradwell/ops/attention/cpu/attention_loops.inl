@@ -12,7 +12,7 @@ GRADWELL_LOOP T prepare_scores(T* scores, std::int64_t count, T scale, const T* 
     store(scores + at, value);
     largest = Larger::combine(value, largest);
   }
-  return fold_lanes<Larger>(largest);
+  return reduce_lanes<Larger>(largest);
 }
 
 /// Turns prepared scores into exp(score - largest) * factor, with zeros from `count` to `width`, and gives their sum.
@@ -29,7 +29,7 @@ GRADWELL_LOOP T weigh_scores(T* scores, std::int64_t count, std::int64_t width, 
     sums += value;
   }
   for (; at < width; at += lanes<T>) store(scores + at, Vec<T>{});
-  return fold_lanes<Add>(sums);
+  return reduce_lanes<Add>(sums);
 }
 
 /// Multiplies the row elementwise by `factors`, or by `factor` if `factors` is null.
@@ -43,7 +43,7 @@ GRADWELL_LOOP void scale_row(T* row, std::int64_t count, T factor, const T* fact
 
 /// Softmax backward, in place: turns the gradient of the weights into that of the unscaled scores.
 template <class T>
-GRADWELL_LOOP void through_softmax(T* gradient, const T* weights, std::int64_t count, T mean, T scale) {
+GRADWELL_LOOP void softmax_backward_row(T* gradient, const T* weights, std::int64_t count, T mean, T scale) {
   for (std::int64_t at = 0; at < count; at += lanes<T>)
     store(gradient + at, load(weights + at) * (load(gradient + at, count - at) - mean) * scale);
 }

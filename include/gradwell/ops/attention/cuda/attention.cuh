@@ -38,7 +38,7 @@ class AttentionLauncher : ops::AttentionBackward {
   void attend() {
     constexpr std::int64_t few = 4;
     if (p_.queries > few || p_.generator != nullptr) return fill(result, &attention_kernel<T>);
-    const std::int64_t spans = pieces_of(p_.values, query_span);
+    const std::int64_t spans = ceil_div(p_.values, query_span);
     const Teams teams{p_.heads * p_.queries * spans, block_threads, 1};
     gpu_.launch(&few_queries_kernel<T>, blocks_for(gpu_, teams), p_, heads_of(result), teams, Divider::by(p_.queries),
                 Divider::by(spans));
@@ -67,8 +67,8 @@ class AttentionLauncher : ops::AttentionBackward {
 
   void fill(std::size_t operand, void (*kernel)(AttentionProblem<T>, TiledResult<T>)) {
     const Shape& sizes = launch_.view(operand).sizes;
-    const std::int64_t down = pieces_of(sizes[-2], tile_side<T>);
-    const std::int64_t across = pieces_of(sizes[-1], tile_side<T>);
+    const std::int64_t down = ceil_div(sizes[-2], tile_side<T>);
+    const std::int64_t across = ceil_div(sizes[-1], tile_side<T>);
     const TiledResult<T> target{heads_of(operand), sizes[-2],           sizes[-1],
                                 Divider::by(down), Divider::by(across), p_.heads * down * across};
     gpu_.launch(kernel, gpu_.blocks_for(target.tiles, 1), p_, target);

@@ -2,9 +2,9 @@
 
 /// Stores a partial tile, or one that needs ReLU. All tile sizes share this one function, which keeps their code small.
 template <class T>
-GRADWELL_LOOP void store_indexed_rows(const IndexedProduct<T>& given, std::int64_t first_row, std::int64_t rows,
+GRADWELL_LOOP void store_indexed_rows(const IndirectGemm<T>& given, std::int64_t first_row, std::int64_t rows,
                                       const T* sums, std::int64_t step) {
-  const IndexedProduct<T> p = given;
+  const IndirectGemm<T> p = given;
   for (std::int64_t r = 0; r < rows; ++r, sums += step) {
     T* const c = p.c + p.c_rows[first_row + r];
     for (std::int64_t at = 0; at < p.columns; at += lanes<T>) {
@@ -18,7 +18,7 @@ GRADWELL_LOOP void store_indexed_rows(const IndexedProduct<T>& given, std::int64
 
 template <class T, std::size_t rows, std::size_t vectors>
 GRADWELL_INLINE void sum_diagonal(Vec<T> (&sums)[rows][vectors], const T* const (&a_rows)[rows],
-                                  const IndexedProduct<T>& p) {
+                                  const IndirectGemm<T>& p) {
   const T* b = p.b;
   for (const std::int64_t *step = p.a_steps, *end = step + p.depth; step != end; ++step, b += p.b_step) {
     GRADWELL_UNROLL
@@ -33,7 +33,7 @@ GRADWELL_INLINE void sum_diagonal(Vec<T> (&sums)[rows][vectors], const T* const 
 /// Uses a half-width last vector, which saves time on processors that execute a 512-bit instruction as two halves.
 template <class T, std::size_t rows, std::size_t vectors>
 GRADWELL_INLINE void sum_with_half(Vec<T> (&sums)[rows][vectors], const T* const (&a_rows)[rows],
-                                   const IndexedProduct<T>& p) {
+                                   const IndirectGemm<T>& p) {
   using Half = Vector<T, vector_bytes / 2>;
   Half last[rows];
   GRADWELL_UNROLL
@@ -57,7 +57,7 @@ GRADWELL_INLINE void sum_with_half(Vec<T> (&sums)[rows][vectors], const T* const
 }
 
 template <class T, int rows, int vectors, TileKind kind>
-GRADWELL_INLINE void indexed_tile(const IndexedProduct<T>& p, std::int64_t first_row) {
+GRADWELL_INLINE void indexed_tile(const IndirectGemm<T>& p, std::int64_t first_row) {
   const std::int64_t last_row = p.rows - 1;
   const std::int64_t last_columns = p.is_padded ? lanes<T> : p.columns - (vectors - 1) * lanes<T>;
   const T* a_rows[rows];
@@ -120,7 +120,7 @@ GRADWELL_INLINE void indexed_tile(const IndexedProduct<T>& p, std::int64_t first
 }
 
 template <class T, int vectors, TileKind kind>
-GRADWELL_LOOP void indexed_tiles(const IndexedProduct<T>& p) {
+GRADWELL_LOOP void indexed_tiles(const IndirectGemm<T>& p) {
   std::int64_t row = 0;
   const std::int64_t lines = std::min<std::int64_t>(p.depth * vectors / 4, 24);
   constexpr int rows = vectors == 1 ? 8 : strip_rows;  // it takes 8 accumulators to hide the multiply-add latency
@@ -154,8 +154,8 @@ GRADWELL_INLINE void slide_taps(Vec<T> (&sums)[sliding_pixels], const T* a, std:
 
 /// Depthwise convolution along rows of pixels. Ignores `accumulate`. A row's last run may overlap the one before it.
 template <class T>
-GRADWELL_LOOP void sliding_tiles(const IndexedProduct<T>& given, const PixelLine& given_line) {
-  const IndexedProduct<T> p = given;
+GRADWELL_LOOP void sliding_tiles(const IndirectGemm<T>& given, const PixelLine& given_line) {
+  const IndirectGemm<T> p = given;
   const PixelLine line = given_line;
   for (std::int64_t row = 0; row < p.rows; ++row) {
     for (std::int64_t next = 0; next < line.pixels; next += sliding_pixels) {

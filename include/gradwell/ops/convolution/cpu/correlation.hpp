@@ -207,7 +207,7 @@ class Stage {
   void fill(T* to, const ImageBlock& block) const { fill(to, block, {0, image_.channels}); }
 
   /// The address range of the block's input pixels, for prefetching. Empty if it is far larger than the staging buffer.
-  [[nodiscard]] Lookahead::Stretch stretch_of(const ImageBlock& block) const {
+  [[nodiscard]] Prefetcher::Stretch prefetch_range(const ImageBlock& block) const {
     const auto real = [](Range range, std::int64_t limit) { return Span{range.begin, range.end}.within(limit); };
     const Span rows = real(covered(window_.rows, block.rows), image_.height);
     const Span columns = real(covered(window_.columns, block.columns), image_.width);

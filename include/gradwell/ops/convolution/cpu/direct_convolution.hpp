@@ -37,7 +37,7 @@ class DirectConvolution {
     const Image<T>& target = job_.target;
     const bool can_slide = job_.is_depthwise() && job_.how.columns.stride == job_.how.columns.dilation;
     for_each_block(job_, blocks_, [&](const ImageBlock& block, Range panels, const ImageBlock& next) {
-      Lookahead ahead{source_.stretch_of(next), {}};
+      Prefetcher ahead{source_.prefetch_range(next), {}};
       const bool slides = can_slide && block.columns.size() >= sliding_pixels;
       // A sliding kernel needs only each row's first pixel.
       const ImageBlock listed{block.images, block.rows, slides ? Range{0, 1} : block.columns};
@@ -51,21 +51,21 @@ class DirectConvolution {
         T* const first = target.at(block.images.begin, panel.first_output, block.rows.begin, block.columns.begin);
         const T* const inputs =
             depth > 0 ? fill(source_, staged, block, panel.first_input, panel, index == panels.begin) : staged;
-        const IndexedProduct<T> product{inputs,
-                                        reads,
-                                        taps_.get(),
-                                        filter + panel.place * depth,
-                                        panel.width,
-                                        first,
-                                        writes,
-                                        pixels,
-                                        depth,
-                                        panel.columns,
-                                        &ahead,
-                                        false,
-                                        false,
-                                        job_.how.relu,
-                                        job_.bias != nullptr ? job_.bias + panel.first_output : nullptr};
+        const IndirectGemm<T> product{inputs,
+                                      reads,
+                                      taps_.get(),
+                                      filter + panel.place * depth,
+                                      panel.width,
+                                      first,
+                                      writes,
+                                      pixels,
+                                      depth,
+                                      panel.columns,
+                                      &ahead,
+                                      false,
+                                      false,
+                                      job_.how.relu,
+                                      job_.bias != nullptr ? job_.bias + panel.first_output : nullptr};
         if (slides) {
           job_.loops->slide(product,
                             {block.columns.size(), job_.filter.width, tap_column_step(), target.column_stride});
@@ -88,7 +88,7 @@ class DirectConvolution {
     const Stage<T> target(*job_.loops, job_.target, {}, blocks_[0], true, target_channels);
 
     const auto add = [&](const ImageBlock& block, Range panels, const ImageBlock& next, T* totals, bool accumulate) {
-      Lookahead ahead{source_.stretch_of(next), target.stretch_of(next)};
+      Prefetcher ahead{source_.prefetch_range(next), target.prefetch_range(next)};
       const std::int64_t pixels = block.cells();
       const auto [staged, reads] = scratch_with_offsets<T>(source_.size + target.size, pixels + rows);
       T* const gradient = staged + source_.size;

@@ -12,7 +12,7 @@ namespace gradwell::detail::cpu {
 
 /// Prefetches the next block's input. Each tile requests a few cache lines, so the latency overlaps
 /// with its arithmetic.
-struct Lookahead {
+struct Prefetcher {
   struct Stretch {
     const char* next = nullptr;
     const char* end = nullptr;
@@ -31,7 +31,7 @@ struct Lookahead {
 /// c[c_rows[i] + j] = the sum over k of a[a_rows[i] + a_steps[k]] * b[k * b_step + j], for up to one tile of columns. A
 /// "diagonal" (depthwise) product also adds j to the index into `a`. Loads from `a` and `b` are always whole vectors.
 template <class T>
-struct IndexedProduct {
+struct IndirectGemm {
   const T* a;
   const std::int64_t* a_rows;
   const std::int64_t* a_steps;
@@ -42,7 +42,7 @@ struct IndexedProduct {
   std::int64_t rows;
   std::int64_t depth;
   std::int64_t columns;
-  Lookahead* ahead;
+  Prefetcher* ahead;
   bool is_padded;  ///< the rows of `c` have room for whole vectors
   bool accumulate = false;
   bool relu = false;
@@ -65,20 +65,20 @@ template <class T>
 struct ConvolutionLoops {
   std::int64_t lanes;
   std::int64_t tile_width;
-  std::array<std::array<void (*)(const IndexedProduct<T>&), 4>, 3> kinds;  ///< each for 1 vector, 2, and so on
+  std::array<std::array<void (*)(const IndirectGemm<T>&), 4>, 3> kinds;  ///< each for 1 vector, 2, and so on
   /// The sliding depthwise kernel. Needs lines of at least `sliding_pixels`, and equal horizontal stride and dilation.
-  void (*slide)(const IndexedProduct<T>&, const PixelLine&);
+  void (*slide)(const IndirectGemm<T>&, const PixelLine&);
   void (*stage)(T* to, std::int64_t to_step, const Matrix<T>& from, std::int64_t pixels, std::int64_t channels);
 
   /// Blocks the depth so that each block of `b` takes about `b_bytes`, and stays in cache.
-  [[gnu::noinline]] void multiply(const IndexedProduct<T>& whole, std::int64_t b_bytes, bool is_diagonal) const {
+  [[gnu::noinline]] void multiply(const IndirectGemm<T>& whole, std::int64_t b_bytes, bool is_diagonal) const {
     const std::int64_t vectors = divide_up(whole.columns, lanes);
     const TileKind kind = is_diagonal                                    ? TileKind::diagonal
                           : vectors * lanes - whole.columns >= lanes / 2 ? TileKind::half
                                                                          : TileKind::full;
     const auto tiles = kinds[static_cast<std::size_t>(kind)][static_cast<std::size_t>(vectors - 1)];
     const std::int64_t depth = even_block(whole.depth, b_bytes / (vectors * lanes * std::int64_t{sizeof(T)}), 1);
-    for (IndexedProduct<T> piece = whole;; piece.accumulate = true, piece.bias = nullptr) {
+    for (IndirectGemm<T> piece = whole;; piece.accumulate = true, piece.bias = nullptr) {
       const std::int64_t rest = whole.a_steps + whole.depth - piece.a_steps;
       piece.depth = std::min(depth, rest);
       piece.relu = whole.relu && rest <= depth;

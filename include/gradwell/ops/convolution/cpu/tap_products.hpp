@@ -9,16 +9,18 @@
 namespace gradwell::detail::cpu {
 
 /// The part of `outputs`, along one axis, for which `tap` reads the image and not the padding.
-[[gnu::noinline]] inline Range meeting_image(const Slide& slide, std::int64_t tap, Range outputs, std::int64_t inputs) {
+[[gnu::noinline]] inline Range unpadded_outputs(const Slide& slide, std::int64_t tap, Range outputs,
+                                                std::int64_t inputs) {
   const std::int64_t shift = tap * slide.dilation;
   while (outputs.size() > 0 && slide.start(outputs.begin) + shift < 0) ++outputs.begin;
   while (outputs.size() > 0 && slide.start(outputs.end - 1) + shift >= inputs) --outputs.end;
   return outputs;
 }
 
-inline double share_meeting_image(const Slide& slide, std::int64_t outputs, std::int64_t inputs) {
+inline double unpadded_fraction(const Slide& slide, std::int64_t outputs, std::int64_t inputs) {
   std::int64_t meeting = 0;
-  for (std::int64_t tap = 0; tap < slide.taps; ++tap) meeting += meeting_image(slide, tap, {0, outputs}, inputs).size();
+  for (std::int64_t tap = 0; tap < slide.taps; ++tap)
+    meeting += unpadded_outputs(slide, tap, {0, outputs}, inputs).size();
   return static_cast<double>(meeting) / static_cast<double>(outputs * slide.taps);
 }
 
@@ -29,17 +31,17 @@ bool tap_products_pay(const Correlation<T>& job) {
   // when the last vector is partial.
   const double overhead = job.group_outputs() % job.loops->lanes == 0 ? 8 : 16;
   const auto channels = static_cast<double>(job.filter.channels);
-  const double share = share_meeting_image(job.how.rows, job.target.height, job.source.height) *
-                       share_meeting_image(job.how.columns, job.target.width, job.source.width);
+  const double share = unpadded_fraction(job.how.rows, job.target.height, job.source.height) *
+                       unpadded_fraction(job.how.columns, job.target.width, job.source.width);
   return share * (channels + overhead) < 0.97 * channels;
 }
 
 /// Computes `whole`, one tap at a time. `lists` needs room for two offsets per pixel and one per input channel.
 template <class T>
 [[gnu::noinline]] void multiply_by_taps(const Correlation<T>& job, const Stage<T>& source, const ImageBlock& block,
-                                        const IndexedProduct<T>& whole, std::int64_t* lists) {
+                                        const IndirectGemm<T>& whole, std::int64_t* lists) {
   // A product of depth 0 only applies the epilogue: the bias here, and the ReLU at the end.
-  IndexedProduct<T> ends = whole;
+  IndirectGemm<T> ends = whole;
   ends.depth = 0;
   ends.relu = false;
   job.loops->multiply(ends, level1_cache_bytes, false);
@@ -50,8 +52,8 @@ template <class T>
   list_multiples(channels, job.filter.channels, 1);
   for (std::int64_t tap = 0; tap < job.taps(); ++tap) {
     const ImageBlock part{block.images,
-                          meeting_image(job.how.rows, tap / job.filter.width, block.rows, job.source.height),
-                          meeting_image(job.how.columns, tap % job.filter.width, block.columns, job.source.width)};
+                          unpadded_outputs(job.how.rows, tap / job.filter.width, block.rows, job.source.height),
+                          unpadded_outputs(job.how.columns, tap % job.filter.width, block.columns, job.source.width)};
     if (part.cells() == 0) continue;
     const std::int64_t first =
         (part.rows.begin - block.rows.begin) * block.columns.size() + part.columns.begin - block.columns.begin;

@@ -17,7 +17,7 @@
 namespace gradwell::detail::cpu {
 
 /// Limits cancellation: a result may be this many times smaller than its terms, and still keep three to four digits.
-inline constexpr int widest_range = 128;
+inline constexpr int max_cancellation = 128;
 /// The same limit for a few results of a single channel. It is looser, since those are far more often small by chance.
 inline constexpr int widest_channel_range = 256;
 
@@ -74,7 +74,7 @@ class WinogradConvolution {
       return slide.taps == 3 && slide.stride == 1 && slide.dilation == 1;
     };
     if (!is_plain(job.how.rows) || !is_plain(job.how.columns) || job.is_depthwise()) return false;
-    if (job.group_outputs() < fewest_to_judge) return false;
+    if (job.group_outputs() < min_checked_channels) return false;
     // Costs are in multiply-adds. Transforming the filter costs as much as multiplying 24 tiles. Setting up and storing
     // a product costs as much as 12 more input channels.
     const auto inputs = static_cast<double>(job.filter.channels);
@@ -103,7 +103,7 @@ class WinogradConvolution {
     Range spoiled{job_.target.images, 0};
     SpinLock lock;
     for_each_block(job_, blocks_, [&](const ImageBlock& block, Range panels, const ImageBlock& next) {
-      Lookahead ahead{source_.stretch_of(next), {}};
+      Prefetcher ahead{source_.prefetch_range(next), {}};
       const std::int64_t tiles = block.cells();
       const std::int64_t shared = std::max(source_.size, points * point_step(job_.panel(0).width));
       const auto [source, tile_rows] = scratch_with_offsets<T>(points * source_step_ + shared, 2 * tiles + channels);
@@ -139,7 +139,7 @@ class WinogradConvolution {
     const Stage<T> target(*job_.loops, job_.target, {{4, 4}, {4, 4}}, blocks_[0], true);
 
     const auto add = [&](const ImageBlock& block, Range panels, const ImageBlock& next, T* totals, bool accumulate) {
-      Lookahead ahead{source_.stretch_of(next), target.stretch_of(next)};
+      Prefetcher ahead{source_.prefetch_range(next), target.prefetch_range(next)};
       const std::int64_t tiles = block.cells();
       const std::int64_t staging = std::max(source_.size, target.size);
       const auto [source, tile_rows] = scratch_with_offsets<T>(
@@ -182,13 +182,13 @@ class WinogradConvolution {
       loops_.to_filter(taps, plane, total, 6 * plane, plane, plane);
       job_.unpack(taps, panel);
     });
-    return is_filter_above(largest_term / widest_range);
+    return is_filter_above(largest_term / max_cancellation);
   }
 
  private:
   static constexpr std::int64_t points = 36;
   /// The accuracy check pools a panel's channels, and needs this many: one or two are often near zero by chance.
-  static constexpr std::int64_t fewest_to_judge = 3;
+  static constexpr std::int64_t min_checked_channels = 3;
 
   /// The largest magnitude at five points that together depend on every input of a tile except its corners, scaled to
   /// the units of the filter's gradient.
@@ -278,7 +278,7 @@ class WinogradConvolution {
                          job_.how.relu,
                          is_aligned && job_.chained == nullptr &&
                              job_.pixels() * target.channels * std::int64_t{sizeof(T)} >= streamed_bytes,
-                         panel.columns >= fewest_to_judge};
+                         panel.columns >= min_checked_channels};
     bool is_trusted = true;
     for (std::int64_t image = block.images.begin; image < block.images.end; ++image) {
       for (std::int64_t row = 4 * block.rows.begin; row < 4 * block.rows.end; row += 4) {

@@ -111,7 +111,7 @@ GRADWELL_LOOP void transform_square(T* to, std::int64_t to_step, const T* from, 
 /// tile, and `of_pixels` of each output pixel.
 template <class T>
 GRADWELL_INLINE bool is_above_noise(const WinogradTile<T>& tile, Vec<T> of_points, const Vec<T> (&of_pixels)[16]) {
-  const T floor = tile.checks_range ? fold_lanes<Add>(of_points) / T{widest_range * widest_range} : 0;
+  const T floor = tile.checks_range ? reduce_lanes<Add>(of_points) / T{max_cancellation * max_cancellation} : 0;
   alignas(16) T sums[16];
   GRADWELL_UNROLL
   for (int i = 0; i < 16; i += 4) baseline::store(sums + i, fold_each<Add>(of_pixels + i));
@@ -134,7 +134,7 @@ GRADWELL_INLINE bool is_above_noise(const WinogradTile<T>& tile, Vec<T> of_point
 /// the input leaves at least one edge unaffected. Edges with under three pixels in the image are
 /// skipped: they are often small by chance.
 template <class V>
-GRADWELL_INLINE V quietest_side(const V (&pixels)[4][4], std::int64_t rows, std::int64_t columns, V least) {
+GRADWELL_INLINE V min_edge_energy(const V (&pixels)[4][4], std::int64_t rows, std::int64_t columns, V least) {
   V sides[4]{};
   GRADWELL_UNROLL
   for (int i = 0; i < 4; ++i) {
@@ -184,12 +184,12 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
     for (int i = 0; i < 4; ++i) Combine<4>::apply(rows[i], pixels[i]);
     const bool is_whole = tile.rows >= 4 && tile.columns >= 4;
     if (is_whole) {
-      noise_over_side = larger(noise - quietest_side(pixels, 4, 4, noise), noise_over_side);
+      noise_over_side = larger(noise - min_edge_energy(pixels, 4, 4, noise), noise_over_side);
     } else {
       Vec<T> in_memory[4][4];  // so that `pixels` can stay in registers
       std::memcpy(in_memory, pixels, sizeof pixels);
-      const Vec<T> side = quietest_side(in_memory, std::min<std::int64_t>(tile.rows, 4),
-                                        std::min<std::int64_t>(tile.columns, 4), noise);
+      const Vec<T> side = min_edge_energy(in_memory, std::min<std::int64_t>(tile.rows, 4),
+                                          std::min<std::int64_t>(tile.columns, 4), noise);
       noise_over_side = larger(noise - side, noise_over_side);
     }
     GRADWELL_UNROLL
@@ -224,7 +224,7 @@ GRADWELL_LOOP bool write_tile(const WinogradTile<T>& given) {
       }
     }
   }
-  return is_above_noise(tile, of_points, of_pixels) && fold_lanes<Larger>(noise_over_side) <= 0;
+  return is_above_noise(tile, of_points, of_pixels) && reduce_lanes<Larger>(noise_over_side) <= 0;
 }
 
 /// The largest absolute value in a matrix.
@@ -239,7 +239,7 @@ GRADWELL_LOOP T largest_size(const T* values, std::int64_t rows, std::int64_t ro
       lowest = smaller(some, lowest);
     }
   }
-  return fold_lanes<Larger>(larger(highest, -lowest));
+  return reduce_lanes<Larger>(larger(highest, -lowest));
 }
 
 template <class T>

@@ -18,7 +18,7 @@ inline void run_chain(Context& gpu, const Launch& launch) {
   int width = 4;
   for (const Operand& operand : launch.operands)
     width = std::min(width, pack_bytes / static_cast<int>(operand.view->type().bytes));
-  while (width > 1 && (walk.run() % width != 0 || !walk.suits_packs(width))) width /= 2;
+  while (width > 1 && (walk.run() % width != 0 || !walk.can_vectorize(width))) width /= 2;
 
   long long packs = launch.output().numel / width;
   std::vector<void*> addresses(launch.operands.size());

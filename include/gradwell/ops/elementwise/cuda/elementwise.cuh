@@ -22,7 +22,8 @@ template <int count>
   if (operands[0].view->numel == 0) return;
   const WalkPlan<4> plan(operands);
   const std::int64_t tail = plan.run() % width;
-  const bool packs = (tail == 0 || (plan.is_one_run() && plan.run() >= worth_two_launches)) && plan.suits_packs(width);
+  const bool packs =
+      (tail == 0 || (plan.is_one_run() && plan.run() >= worth_two_launches)) && plan.can_vectorize(width);
   const std::int64_t packed = packs ? plan.run() - tail : 0;
   if (packed > 0) {
     const Walk<count> walk = plan.walk<count>(width, 0, packed);

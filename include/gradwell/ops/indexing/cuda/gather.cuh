@@ -51,7 +51,7 @@ inline void run_scatter(Context& gpu, const Launch& launch) {
 
 inline void run_nonzero(Context& gpu, const Launch& launch) {
   const View& mask = launch.view(ops::Nonzero::mask);
-  const Axis pieces{1, pieces_of(mask.numel, scanned_piece), 1};
+  const Axis pieces{1, ceil_div(mask.numel, scanned_piece), 1};
   const Scan<std::uint8_t> scan{mask.data<std::uint8_t>(), Places::of(pieces), mask.numel, false};
   const unsigned blocks = gpu.blocks_for(scan.pieces.count);
   const Scratch<std::uint64_t> sums(gpu.backend().pool(), scan.pieces.count);

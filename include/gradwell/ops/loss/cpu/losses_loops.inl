@@ -7,7 +7,7 @@ GRADWELL_LOOP RowSummary<T> summarize_row(const T* input, std::int64_t length) {
   for (std::int64_t at = 0; at < length; at += lanes<T>) {
     largest_lanes = Larger::combine(load(input + at, length - at, lowest), largest_lanes);
   }
-  const T largest = fold_lanes<Larger>(largest_lanes);
+  const T largest = reduce_lanes<Larger>(largest_lanes);
 
   double total = 0;
   for (std::int64_t at = 0; at < length;) {
@@ -15,7 +15,7 @@ GRADWELL_LOOP RowSummary<T> summarize_row(const T* input, std::int64_t length) {
     for (const std::int64_t end = std::min(length, at + 64 * lanes<T>); at < end; at += lanes<T>) {
       sums += exponential(load(input + at, length - at, lowest) - largest);
     }
-    total += fold_lanes<Add>(sums);
+    total += reduce_lanes<Add>(sums);
   }
   return {largest, static_cast<T>(total)};
 }

@@ -29,10 +29,10 @@ inline void run_cross_entropy(Context& gpu, const Launch& launch) {
     const CrossEntropyBatch<T> batch = cross_entropy_batch<T>(launch);
     // The grid size must not depend on the GPU, since it decides the order of summation.
     const auto blocks =
-        static_cast<unsigned>(std::clamp<std::int64_t>(pieces_of(batch.teams.lines, batch.teams.per_block()), 1, 1024));
+        static_cast<unsigned>(std::clamp<std::int64_t>(ceil_div(batch.teams.lines, batch.teams.per_block()), 1, 1024));
     const Scratch<LossTotals> of_block(gpu.backend().pool(), blocks);
     gpu.launch(&cross_entropy_kernel<T>, blocks, launch.data<T>(ops::CrossEntropy::loss), batch, of_block.get(),
-               gpu.finish_line(), gpu.faults().sink());
+               gpu.last_block_counter(), gpu.faults().sink());
   });
 }
 

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "gradwell/backends/cpu/kernel.hpp"
-#include "gradwell/backends/cpu/pairs.hpp"
+#include "gradwell/ops/matmul/cpu/pairs.hpp"
 #include "gradwell/ops/matmul/definitions.hpp"
 
 namespace gradwell::detail::cpu {

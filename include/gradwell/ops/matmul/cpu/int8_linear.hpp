@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "gradwell/backends/cpu/kernel.hpp"
-#include "gradwell/backends/cpu/pairs.hpp"
+#include "gradwell/ops/matmul/cpu/pairs.hpp"
 #include "gradwell/ops/matmul/definitions.hpp"
 
 namespace gradwell::detail::cpu {

@@ -44,8 +44,8 @@ GRADWELL_LOOP void sum_patch(const NormPatch<T>& given, T* sums, T* products) {
         product = multiply_add(term, centered, product);
       }
       if constexpr (planar) {
-        *sums += fold_lanes<Add>(sum);
-        *products += fold_lanes<Add>(product);
+        *sums += reduce_lanes<Add>(sum);
+        *products += reduce_lanes<Add>(product);
       } else {
         store(sums + at, load(sums + at) + sum);
         store(products + at, load(products + at) + product);

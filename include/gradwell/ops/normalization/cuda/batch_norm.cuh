@@ -24,7 +24,7 @@ void run_batch_norm(Context& gpu, const Launch& launch) {
     // For coalescing, adjacent threads take adjacent channels if channels come last, else adjacent values of a channel.
     Teams teams = teams_for(axis.inner == 1 ? Axis{1, norm.count(), axis.length} : Axis{axis.length, norm.count(), 1});
     const std::int64_t piece = std::int64_t{32} * teams.size;
-    const std::int64_t pieces = backward || shared.how.training ? pieces_of(norm.count(), piece) : 0;
+    const std::int64_t pieces = backward || shared.how.training ? ceil_div(norm.count(), piece) : 0;
     teams.lines *= pieces;
     const Scratch<Moments> parts(gpu.backend().pool(), teams.lines);
     if (pieces > 0)

@@ -11,7 +11,7 @@ namespace gradwell::detail::cuda {
 
 template <class Total, class Output, class Input>
 void scan_axis(Context& gpu, Output* output, const Input* input, const Axis& axis, bool from_end) {
-  const Axis pieces{axis.outer, pieces_of(axis.length, scanned_piece), axis.inner};
+  const Axis pieces{axis.outer, ceil_div(axis.length, scanned_piece), axis.inner};
   const Scan<Input> scan{input, Places::of(pieces), axis.length, from_end};
   const unsigned blocks = gpu.blocks_for(scan.pieces.count);
   if (pieces.length == 1) return gpu.launch(&scan_pieces_kernel<Output, Total, Input>, blocks, output, nullptr, scan);

@@ -15,9 +15,10 @@ void run_random(Context& gpu, const Launch& launch) {
   if (count == 0) return;
   const auto parameters = launch.parameters.as<RandomParameters>();
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
-    gpu.launch(&random_kernel<distribution, T>, gpu.blocks_for(pieces_of(count, full_width<T>)),
+    gpu.launch(&random_kernel<distribution, T>, gpu.blocks_for(ceil_div(count, full_width<T>)),
                launch.data<T>(ops::Uniform::output), count, static_cast<T>(parameters.first),
-               static_cast<T>(parameters.second), launch.data<Generator>(ops::Uniform::generator), gpu.finish_line());
+               static_cast<T>(parameters.second), launch.data<Generator>(ops::Uniform::generator),
+               gpu.last_block_counter());
   });
 }
 
@@ -26,10 +27,10 @@ inline void run_dropout(Context& gpu, const Launch& launch) {
   if (count == 0) return;
   const auto parameters = launch.parameters.as<RandomParameters>();
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
-    gpu.launch(&dropout_kernel<T>, gpu.blocks_for(pieces_of(count, full_width<T>)),
-               launch.data<T>(ops::Dropout::output), launch.data<T>(ops::Dropout::mask),
-               launch.data<T>(ops::Dropout::input), count, static_cast<T>(parameters.first),
-               static_cast<T>(parameters.second), launch.data<Generator>(ops::Dropout::generator), gpu.finish_line());
+    gpu.launch(&dropout_kernel<T>, gpu.blocks_for(ceil_div(count, full_width<T>)), launch.data<T>(ops::Dropout::output),
+               launch.data<T>(ops::Dropout::mask), launch.data<T>(ops::Dropout::input), count,
+               static_cast<T>(parameters.first), static_cast<T>(parameters.second),
+               launch.data<Generator>(ops::Dropout::generator), gpu.last_block_counter());
   });
 }
 
@@ -38,7 +39,7 @@ inline void run_randint(Context& gpu, const Launch& launch) {
   if (count == 0) return;
   gpu.launch(&random_integers_kernel, gpu.blocks_for(count), launch.data<std::int64_t>(ops::Randint::output), count,
              launch.parameters.as<RandomIntegers>(), launch.data<Generator>(ops::Randint::generator),
-             gpu.finish_line());
+             gpu.last_block_counter());
 }
 
 inline void run_randperm(Context& gpu, const Launch& launch) {
@@ -51,7 +52,7 @@ inline void run_randperm(Context& gpu, const Launch& launch) {
       "cudaMemsetAsync");
   gpu.launch(&list_picks_kernel, gpu.blocks_for(count), picks, count, launch.data<Generator>(ops::Randperm::generator));
   gpu.launch(&permutation_kernel, gpu.blocks_for(count), launch.data<std::int64_t>(ops::Randperm::output), picks, count,
-             launch.data<Generator>(ops::Randperm::generator), gpu.finish_line());
+             launch.data<Generator>(ops::Randperm::generator), gpu.last_block_counter());
 }
 
 template <>

@@ -35,7 +35,7 @@ GRADWELL_LOOP T reduce_row(const T* input, std::int64_t length) {
   }
   Vec<T> total = R::combine(R::combine(totals[0], totals[1]), R::combine(totals[2], totals[3]));
   for (; at < length; at += lanes<T>) total = R::combine(total, load(input + at, length - at, neutral));
-  return fold_lanes<R>(total);
+  return reduce_lanes<R>(total);
 }
 
 /// Reduces each of `rows` consecutive rows. Short rows are taken several at a time, to share the horizontal reduction.
@@ -115,7 +115,7 @@ GRADWELL_LOOP std::int64_t find_in_row(const T* input, std::int64_t length, T va
       const Vec<T> x = load(input + at + i * lanes<T>);
       found = select(x != x, splat(T{1}), select(x == value, splat(T{1}), found));  // NOLINT(misc-redundant-expression)
     }
-    if (fold_lanes<Larger>((Vec<std::uint64_t>)found) != 0) break;
+    if (reduce_lanes<Larger>((Vec<std::uint64_t>)found) != 0) break;
   }
   while (at + 1 < length && !matches(input[at], value)) ++at;
   return at;

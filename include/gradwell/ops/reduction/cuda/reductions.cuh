@@ -16,7 +16,7 @@ void reduce_axis(Context& gpu, typename Fold::Value* output, const Source& sourc
   using T = typename Fold::Value;
   Teams teams = teams_for(axis);
   if (teams.lines == 0) return;
-  const std::int64_t pieces = std::max<std::int64_t>(pieces_of(axis.length, teams.size * longest_run), 1);
+  const std::int64_t pieces = std::max<std::int64_t>(ceil_div(axis.length, teams.size * longest_run), 1);
   teams.lines *= pieces;
   const auto reduce_into = [&](T* target) {
     gpu.launch(&reduce_kernel<Fold, Source>, blocks_for(gpu, teams), target, source, teams, axis.length,

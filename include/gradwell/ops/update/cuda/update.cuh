@@ -32,9 +32,9 @@ void update_tensors(Context& gpu, const Launch& launch) {
         .states = {array(ops::Update::state0), array(ops::Update::state1), array(ops::Update::state2)},
         .steps_taken = launch.data<std::int64_t>(first + ops::Update::step),
         .settings = launch.data<UpdateSettings>(first + ops::Update::settings)};
-    list.chunks += pieces_of(count, update_chunk<T>);
+    list.chunks += ceil_div(count, update_chunk<T>);
     if (list.size < capacity && first + ops::Update::operand_count < launch.operands.size()) continue;
-    gpu.launch(&update_kernel<rule, T, capacity>, gpu.blocks_for(list.chunks, 1), list, gpu.finish_line(),
+    gpu.launch(&update_kernel<rule, T, capacity>, gpu.blocks_for(list.chunks, 1), list, gpu.last_block_counter(),
                gpu.faults().sink());
     list.size = 0;
     list.chunks = 0;

@@ -33,7 +33,7 @@ struct StreamedProduct {
 
 }  // namespace gradwell::detail::cpu
 
-#define GRADWELL_LOOPS "gradwell/backends/cpu/pairs_loops.inl"
+#define GRADWELL_LOOPS "gradwell/ops/matmul/cpu/pairs_loops.inl"
 #include "gradwell/backends/cpu/isa/for_each.inl"
 
 namespace gradwell::detail::cpu {

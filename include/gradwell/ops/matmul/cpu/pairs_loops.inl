@@ -91,7 +91,7 @@ GRADWELL_INLINE void streamed_tile(const StreamedProduct<W>& p, std::int64_t row
     }
     GRADWELL_UNROLL
     for (int i = 0; i < rows * streams; ++i)
-      totals[i / streams][i % streams] += fold_lanes<Add>(Products::total(sums[i / streams][i % streams]));
+      totals[i / streams][i % streams] += reduce_lanes<Add>(Products::total(sums[i / streams][i % streams]));
   }
   for (int r = 0; r < rows; ++r) {
     for (std::int64_t j = 0; j < streams && first + j * part < p.columns; ++j)
@@ -145,7 +145,7 @@ GRADWELL_LAZY GRADWELL_LOOP float quantize_row(float* to, const float* from, std
     spoiled += x * 0;
   }
   // The lower bound keeps `factor` finite.
-  const float unit = std::max(fold_lanes<Larger>(largest_lanes), 0x1p-110F) / 32767 + fold_lanes<Add>(spoiled);
+  const float unit = std::max(reduce_lanes<Larger>(largest_lanes), 0x1p-110F) / 32767 + reduce_lanes<Add>(spoiled);
   const float factor = 1 / unit;
   for (std::int64_t at = 0; at < round_up(count, 2 * lanes<float>); at += lanes<float>) {
     const Vec<float> x = at < count ? load(from + at, count - at) : Vec<float>{};
