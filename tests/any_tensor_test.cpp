@@ -17,6 +17,42 @@ TEST(Untyped, ParametersChangeInPlace) {
   EXPECT_HOLDS(layer.bias, {2.25});
 }
 
+TEST(Untyped, InitializersAndLossesTakeThem) {
+  nn::Linear layer(3, 2, {.bias = false});
+  const AnyTensor weight = layer.parameters()[0];
+  nn::init::eye_(weight);
+  EXPECT_HOLDS(layer.weight, {1, 0, 0, 0, 1, 0});
+  EXPECT_NEAR(gw::distillation_loss(weight, weight + 1).item(), 0, 1e-5);  // a shift leaves the softmax as it is
+}
+
+TEST(Untyped, ALoaderGathersThemWithoutStacking) {
+  struct Mixed {
+    [[nodiscard]] static std::size_t size() { return 2; }
+    [[nodiscard]] static std::pair<AnyTensor, int> get(std::size_t i) {
+      return {gw::cast(gw::ones({2}), i == 0 ? DType::float64 : DType::uint8), 0};
+    }
+  };
+  gw::data::DataLoader loader(Mixed{}, {.batch_size = 2});
+  const std::vector<AnyTensor> items = std::get<0>(*loader.begin());
+  EXPECT_HOLDS(items.at(0).as<double>(), {1, 1});
+  EXPECT_HOLDS(items.at(1).as<std::uint8_t>(), {1, 1});
+}
+
+TEST(Untyped, ALayerChecksTheirType) {
+  const auto layer = nn::Linear<>::from_pretrained(gw::ones({1, 2}));
+  EXPECT_HOLDS(layer(AnyTensor(gw::ones({2}))), {2});
+  EXPECT_FAILS("float64", layer(AnyTensor(gw::ones<double>({2}))));
+}
+
+TEST(Untyped, AnotherTypeAssignedThroughOneIsCaught) {
+  nn::Linear layer(1, 1);
+  AnyTensor& weight = layer.weight;
+  weight = gw::ones<double>({1, 1});
+  EXPECT_FAILS("declared as float32 holds float64", layer.weight.to_vector());
+  EXPECT_FAILS("declared as float32 holds float64", layer.weight.item());
+  EXPECT_FAILS("float32 and float64", layer(gw::ones({1})));
+}
+
 TEST(Untyped, BackwardGivesGradients) {
   const AnyTensor x = gw::tensor<double>({1, 2, 3}).requires_grad_();
   const AnyTensor loss = (x * x).sum();
@@ -54,6 +90,11 @@ TEST(Untyped, WrongTypesAreErrors) {
   EXPECT_FAILS(differ, single.copy_(wide));
   EXPECT_FAILS(differ, gw::equal(single, wide));
   EXPECT_FAILS("int32 and float32", whole / single);
+  EXPECT_FAILS("float32 and int32", gw::clamp(whole, 0.5, whole.as<std::int32_t>()));
+  EXPECT_FAILS("float32 and int32", gw::clamp(single, whole, 0.5));
+  EXPECT_FAILS("float32 and int32", single.clamp_(0.5, whole));
+  EXPECT_FAILS(differ, gw::distillation_loss(single, wide));
+  EXPECT_FAILS("einsum: it needs numbers", gw::einsum("ij->ji", mask));
   EXPECT_FAILS("float64", single.clone().requires_grad_().exp().backward(wide));
   EXPECT_FAILS("mul_: only a floating tensor can hold this result in place", whole.mul_(0.5));
   EXPECT_FAILS("div_: only a floating tensor", whole.div_(2));

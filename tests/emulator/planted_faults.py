@@ -224,7 +224,9 @@ FAULTS = [
         "Copies.EmptyingTheCache*",
         r"emulator: a kernel touched device memory outside",
     ),
-    left_out("missing_wait_for_an_upload", "gradwell/backends/cuda/backend.cuh", "stream().follow(handover_);", "Loader.*"),
+    left_out(
+        "missing_wait_for_an_upload", "gradwell/backends/cuda/backend.cuh", "stream().follow(handover_);", "Loader.*"
+    ),
     left_out(
         "block_reused_too_early",
         "gradwell/backends/cuda/backend.cuh",

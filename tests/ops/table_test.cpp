@@ -267,7 +267,9 @@ TEST_P(Table, AgreesWithItsReference) {
       one.check_values();
       if (!row.differentiable) continue;
       one.check_gradients(layout);
-      if (!is_brief() && layout != Layout::gapped && layout != Layout::repeated) one.check_jacobians();
+      // Whole Jacobians test the derivatives' host code, and take thousands of launches: on a GPU one layout serves.
+      const bool is_dense = layout != Layout::gapped && layout != Layout::repeated;
+      if (!is_brief() && (test_device().is_cpu() ? is_dense : layout == Layout::row_major)) one.check_jacobians();
     }
   }
 

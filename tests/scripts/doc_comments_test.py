@@ -50,7 +50,9 @@ def read_compounds(sources):
     with tempfile.TemporaryDirectory() as folder:
         settings = (ROOT / "docs/Doxyfile").read_text() + f'INPUT = "{sources}"\nOUTPUT_DIRECTORY = "{folder}"\n'
         subprocess.run(["doxygen", "-"], input=settings, text=True, cwd=ROOT, check=True)
-        files = [file for kind in ("namespace", "class", "struct", "concept") for file in Path(folder).glob(f"xml/{kind}*")]
+        files = [
+            file for kind in ("namespace", "class", "struct", "concept") for file in Path(folder).glob(f"xml/{kind}*")
+        ]
         compounds = [ElementTree.parse(file).find("compounddef") for file in files]
     return {compound.get("id"): compound for compound in compounds}
 

@@ -6,6 +6,8 @@
 // symbols, so they do not clash with the library's.
 #pragma once
 
+#include <type_traits>
+
 #include "gradwell/base/config.hpp"
 
 // nvcc's host pass takes the headers alone. Its weak definitions link beside the library's.
@@ -54,3 +56,11 @@
 // Compilers instantiate every template that an inline function names, even if nothing calls that function. This turns a
 // function or a class into a template with a dummy parameter, so that only programs that use it pay to compile it.
 #define GRADWELL_LAZY template <class = void>
+
+namespace gradwell::detail {
+
+/// `T`, but dependent on a template's parameter, so that what names it is instantiated only with that template.
+template <class T, class Parameter>
+using Lazy = std::conditional_t<std::is_void_v<Parameter*>, void, T>;
+
+}  // namespace gradwell::detail

@@ -22,8 +22,9 @@ template <class T, class U>
 Tensor<T> distillation_loss(const Tensor<T>& student, const Tensor<U>& teacher,
                             const DistillationOptions& options = {}) {
   using namespace detail;
-  require_same_type<T, U>();
   const char* op = "distillation_loss";
+  check_floating(op, student);
+  check_same_type(op, student, teacher);
   const double temperature = options.temperature;
   if (student.ndim() < 2 || student.shape() != teacher.shape())
     fail({op, ": the student's logits ", student.shape(), " and the teacher's ", teacher.shape(),
@@ -33,7 +34,8 @@ Tensor<T> distillation_loss(const Tensor<T>& student, const Tensor<U>& teacher,
   const auto taught = softmax(widened(detach(teacher)) / temperature, 1);
   // A class that both models have masked with -inf must contribute 0, not NaN.
   const auto learnt = where(taught == 0, 0, log_softmax(widened(student) / temperature, 1));
-  return cast<T>(mean(sum(kl_div(learnt, taught, {.reduction = Reduction::none}), 1)) * (temperature * temperature));
+  return narrowed(mean(sum(kl_div(learnt, taught, {.reduction = Reduction::none}), 1)) * (temperature * temperature),
+                  student);
 }
 
 /// `alpha * distillation_loss(student, teacher) + (1 - alpha) * cross_entropy(student, labels)`.

@@ -57,7 +57,7 @@ GRADWELL_FUNCTION AnyTensor take_rows(const AnyTensor& source, Indices indices) 
 template <class Item, class Getter>
 auto collate_field(const std::vector<Item>& items, Indices indices, const Getter& field) {
   using Field = std::remove_cvref_t<decltype(field(items[0]))>;
-  if constexpr (is_tensor<Field>) {
+  if constexpr (is_typed_tensor<Field>) {
     return typed<typename Field::value_type>(stack_items(indices, [&](std::size_t i) { return field(items[i]); }));
   } else if constexpr (Scalar<Field>) {
     using T = std::conditional_t<std::same_as<Field, bool>, bool,
@@ -80,9 +80,10 @@ auto collate_fields(const std::vector<Item>& items, Indices indices, std::index_
   using Fields = decltype(fields_of(items[0]));
   std::tuple batch{collate_field(
       items, indices, [](const Item& item) -> auto& { return std::get<i>(fields_of(item)); })...};
-  if constexpr (std::is_aggregate_v<Item> && (is_tensor<std::remove_cvref_t<std::tuple_element_t<i, Fields>>> && ...)) {
+  if constexpr (std::is_aggregate_v<Item> &&
+                (is_typed_tensor<std::remove_cvref_t<std::tuple_element_t<i, Fields>>> && ...)) {
     return Item{std::get<i>(batch)...};
-  } else if constexpr (sizeof...(i) == 2 && (is_tensor<std::tuple_element_t<i, decltype(batch)>> && ...)) {
+  } else if constexpr (sizeof...(i) == 2 && (is_typed_tensor<std::tuple_element_t<i, decltype(batch)>> && ...)) {
     return data::Example{std::get<i>(batch)...};
   } else {
     return batch;

@@ -51,11 +51,11 @@ class RocAuc {
 
   /// The area for all batches so far, from 0 to 1.
   /// @throws Error unless every class has occurred as a target.
-  template <class Score = double>
+  GRADWELL_LAZY
   [[nodiscard]] double compute() const {
     detail::check_not_empty("roc_auc", std::ssize(truths_));
     double sum = 0;
-    std::vector<std::pair<Score, bool>> items(truths_.size());
+    std::vector<std::pair<double, bool>> items(truths_.size());
     for (std::int64_t column = 0; column < columns_; ++column) {
       const std::int64_t label = columns_ == 1 ? 1 : column;
       for (std::size_t i = 0; i < items.size(); ++i) items[i] = {scores_[i * columns_ + column], truths_[i] == label};
@@ -64,7 +64,7 @@ class RocAuc {
       double negatives = 0;
       for (std::size_t i = 0; i < items.size();) {
         std::array<double, 2> tied{};
-        for (const Score score = items[i].first; i < items.size() && items[i].first == score; ++i)
+        for (const double score = items[i].first; i < items.size() && items[i].first == score; ++i)
           ++tied[items[i].second ? 1 : 0];
         wins += tied[1] * (negatives + tied[0] / 2);
         negatives += tied[0];

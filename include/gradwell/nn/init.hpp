@@ -99,7 +99,8 @@ template <class T>
 Tensor<T> eye_(const Tensor<T>& tensor) {
   if (tensor.ndim() != 2) detail::fail({"eye_: expected 2 dimensions, got shape ", tensor.shape()});
   const NoGrad no_grad;
-  return tensor.copy_(eye<T>(tensor.size(0), tensor.size(1), tensor.device()));
+  const auto place = [&](int dim) { return arange<std::int64_t>(tensor.size(dim), tensor.device()); };
+  return tensor.copy_(detail::cast_to<T>(unsqueeze(place(0), 1) == place(1), tensor.dtype()));
 }
 
 /// Fills `tensor` in place with uniform random values from `a` to `b`, and returns it.

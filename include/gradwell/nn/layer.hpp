@@ -150,13 +150,21 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
   template <class U>
   Tensor<T> operator()(const Tensor<U>& input) const {
     require_same_type<Input, U>();
-    return this->other_.has_any(*this) ? nn::call<const ByValue>(*this, input) : nn::call(*this, input);
+    if constexpr (Untyped<U>) {
+      return (*this)(input.template as<Input>());
+    } else {
+      return this->other_.has_any(*this) ? nn::call<const ByValue>(*this, input) : nn::call(*this, input);
+    }
   }
 
   template <class U>
   Tensor<T> operator()(const Tensor<U>& input) {
     require_same_type<Input, U>();
-    return this->other_.has_any(*this) ? nn::call<ByValue>(*this, input) : nn::call(*this, input);
+    if constexpr (Untyped<U>) {
+      return (*this)(input.template as<Input>());
+    } else {
+      return this->other_.has_any(*this) ? nn::call<ByValue>(*this, input) : nn::call(*this, input);
+    }
   }
 
  protected:

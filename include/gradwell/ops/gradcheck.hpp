@@ -153,8 +153,9 @@ bool check_second_derivatives(const ListFunction<T>& function, std::vector<Tenso
 /// @return Whether all derivatives match.
 /// @throws Error on a mismatch, saying where it is, unless `raise_exception` is false. Also if an input is not float64,
 /// or if none requires grad.
-template <class Callable, class T = double>
+template <class Callable>
 bool gradcheck(const Callable& function, const TensorList& inputs, const GradcheckOptions& options = {}) {
+  using T = detail::Lazy<double, Callable>;
   const EnableGrad enable_grad;
   return detail::check_jacobians<T>(
       "gradcheck", [&](const std::vector<Tensor<T>>& x) { return detail::call_with<T>(function, x); },
@@ -162,8 +163,9 @@ bool gradcheck(const Callable& function, const TensorList& inputs, const Gradche
 }
 
 /// Like `gradcheck`, for the second derivatives.
-template <class Callable, class T = double>
+template <class Callable>
 bool gradgradcheck(const Callable& function, const TensorList& inputs, const GradcheckOptions& options = {}) {
+  using T = detail::Lazy<double, Callable>;
   const EnableGrad enable_grad;
   return detail::check_second_derivatives<T>(
       [&](const std::vector<Tensor<T>>& x) { return detail::call_with<T>(function, x); },

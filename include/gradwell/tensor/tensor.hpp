@@ -44,7 +44,8 @@ void cast();
 }  // namespace adl
 
 /// Implements `Tensor::data`. Throws where the pointer would behave differently from PyTorch's.
-GRADWELL_FUNCTION std::byte* users_pointer(const Handle& tensor, bool can_write) {
+GRADWELL_FUNCTION std::byte* users_pointer(const Handle& tensor, DType dtype, bool can_write) {
+  check_holds(tensor, dtype);
   const View& view = view_of(tensor);
   note_host_access(view);
   if (!view.contiguous && view.storage->reordering && !same_steps(view, nominal_layout(view))) {
@@ -128,10 +129,12 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
 
   /// The address of the first element, on the tensor's device. The others follow `strides()`.
   /// @throws Error if an op gave the tensor another order in memory than PyTorch would: call `contiguous()` first.
-  T* data() requires(!detail::Untyped<T>) { return reinterpret_cast<T*>(detail::users_pointer(*this, true)); }
+  T* data() requires(!detail::Untyped<T>) {
+    return reinterpret_cast<T*>(detail::users_pointer(*this, dtype_of<T>, true));
+  }
   /// The same, for reading only.
   [[nodiscard]] const T* data() const requires(!detail::Untyped<T>) {
-    return reinterpret_cast<T*>(detail::users_pointer(*this, false));
+    return reinterpret_cast<T*>(detail::users_pointer(*this, dtype_of<T>, false));
   }
   /// The one element, which an AnyTensor gives as a double. It waits for a GPU.
   /// @throws Error if there is not exactly one, or if a double would round an AnyTensor's integer.

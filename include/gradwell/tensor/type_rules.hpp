@@ -69,15 +69,26 @@ constexpr void require_same_type() {
   fail({op, ": ", rule, ", but the tensor holds ", dtype, ": convert it with cast<T>()"});
 }
 
+/// Assigning through an `AnyTensor&` can put another type into a `Tensor<T>`. So typed tensors are checked at run time
+/// too: where their elements are read, where two meet in an op, and where a kernel is picked.
+inline void check_holds(const Handle& tensor, DType dtype) {
+  if (tensor.dtype() != dtype) [[unlikely]]
+    fail({"a tensor declared as ", dtype, " holds ", tensor.dtype(),
+          ", which was assigned to it through an AnyTensor&"});
+}
+
+GRADWELL_FUNCTION void check_same_dtype(const char* op, const Handle& left, const Handle& right) {
+  if (left.defined() && right.defined() && left.dtype() != right.dtype())
+    fail_mixed_types(op, left.dtype(), right.dtype());
+}
+
 /// Checks that `others` have the element type of `input`. Numbers and undefined tensors are skipped.
 template <class T, class... Others>
 void check_same_type(const char* op, const Tensor<T>& input, const Others&... others) {
   const auto check = [&]<class Other>(const Other& other) {
     if constexpr (is_tensor<Other>) {
       require_same_type<T, typename Other::value_type>();
-      if constexpr (Untyped<T> || Untyped<typename Other::value_type>) {
-        if (other.defined() && other.dtype() != input.dtype()) fail_mixed_types(op, input.dtype(), other.dtype());
-      }
+      check_same_dtype(op, input, other);
     }
   };
   (check(others), ...);

@@ -20,11 +20,11 @@ constexpr CpuKernel kernel_if_any() {
 }
 
 template <class Op, class K>
-CpuKernel cpu_kernel([[maybe_unused]] DType dtype) {
+CpuKernel cpu_kernel(DType dtype) {
   if constexpr (Untyped<K>) {
     return visit(dtype, []<class T>(std::type_identity<T>) { return kernel_if_any<Op, T>(); });
   } else {
-    return kernel_if_any<Op, K>();
+    return dtype == dtype_of<K> ? kernel_if_any<Op, K>() : nullptr;  // see check_holds
   }
 }
 

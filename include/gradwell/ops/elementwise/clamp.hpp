@@ -121,6 +121,12 @@ Tensor<detail::Clamped<T, Low, High>> clamp(const Tensor<T>& input, const Low& m
   require_same_elements<Tensor<T>, Low>();
   require_same_elements<Tensor<Common<Tensor<T>, Low>>, High>();
   require_number<R>();
+  // Promotion would convert the bounds too, and hide a mismatch that an AnyTensor shows only now.
+  check_same_type("clamp", input, min);
+  if constexpr (is_tensor<High>) {
+    const DType bounded = Floating<Low> && !input.is_floating_point() ? DType::float32 : input.dtype();
+    if (max.dtype() != bounded) fail_mixed_types("clamp", bounded, max.dtype());
+  }
   return typed<R>(clamp_impl<Kernels<R>>(promoted<Low, High>(input), bound_or_infinity<false, High>(min),
                                          bound_or_infinity<true, Low>(max)));
 }

@@ -195,6 +195,7 @@ auto item_method(Method /*tag*/, const Tensor<T>& tensor) {
       fail({"item: a double would round the integer ", value, ": use as<std::int64_t>().item()"});
     return value.real();
   } else {
+    check_holds(host, dtype_of<T>);
     return *view_of(host).template data<T>();
   }
 }

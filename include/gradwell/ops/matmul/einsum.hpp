@@ -180,6 +180,7 @@ AnyTensor einsum_impl(std::string_view equation, const TensorList& operands) {
   Labelled<K> total;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     check_same_type("einsum", operands[0], operands[i]);
+    check_number("einsum", operands[i]);
     Labelled<K> next{typed<K>(operands[i]), parsed.inputs[i]};
     next.simplify(parsed);
     next.sum_unless([&](std::int64_t label) { return parsed.needs(label, i, i); });

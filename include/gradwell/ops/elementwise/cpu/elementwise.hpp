@@ -107,13 +107,13 @@ inline constexpr CpuKernel kernel<Op, T> = &formula_kernel<Op, T>;
 namespace gradwell::detail {
 
 template <class To, class From>
-CpuKernel cpu_cast_kernel([[maybe_unused]] DType to, [[maybe_unused]] DType from) {
+CpuKernel cpu_cast_kernel([[maybe_unused]] DType to, DType from) {
   if constexpr (Untyped<To>) {
     return visit(to, [=]<class T>(std::type_identity<T>) { return cpu_cast_kernel<T, From>(to, from); });
   } else if constexpr (Untyped<From>) {
     return visit(from, [=]<class T>(std::type_identity<T>) { return cpu_cast_kernel<To, T>(to, from); });
   } else {
-    return &cpu::cast_kernel<To, From>;
+    return from == dtype_of<From> ? &cpu::cast_kernel<To, From> : nullptr;  // see check_holds
   }
 }
 

@@ -72,7 +72,9 @@ class DenseLayers {
     run_chain(chain, {in_place.data(), count, 0});
   }
 
-  [[nodiscard]] T* output_at(std::int64_t row) const { return launch_.data<T>(0) + row * layers_[count_ - 1].columns; }
+  [[nodiscard]] T* output_at(std::int64_t row) const {
+    return launch_.output().template data<T>() + row * layers_[count_ - 1].columns;
+  }
 
   void run_by_rows(Range own) const {
     constexpr std::int64_t step = 2 * strip_rows;

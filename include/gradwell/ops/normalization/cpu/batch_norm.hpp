@@ -111,11 +111,14 @@ class BatchNormPass {
 
   void conclude(std::int64_t channel, const Moments& total) const {
     if constexpr (backward) {
-      norm_.set_gradients(channel, total, launch_.data<T>(0), launch_.data<T>(7));
-      factor(drift)[channel] = norm_.drift(launch_.data<T>(0)[channel]);
-      factor(slope)[channel] = norm_.slope(channel, launch_.data<T>(7)[channel]);
+      T* const grad_bias = launch_.data<T>(ops::BatchNormBackward::grad_bias);
+      T* const grad_weight = launch_.data<T>(ops::BatchNormBackward::grad_weight);
+      norm_.set_gradients(channel, total, grad_bias, grad_weight);
+      factor(drift)[channel] = norm_.drift(grad_bias[channel]);
+      factor(slope)[channel] = norm_.slope(channel, grad_weight[channel]);
     } else {
-      norm_.settle(channel, total, launch_.data<T>(6), launch_.data<T>(7));
+      norm_.settle(channel, total, launch_.data<T>(ops::BatchNorm::running_mean),
+                   launch_.data<T>(ops::BatchNorm::running_var));
       set_factors(channel);
     }
   }
