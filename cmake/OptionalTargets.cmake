@@ -51,6 +51,8 @@ function(gradwell_add_optional_targets source_dir)
     else()
       target_compile_definitions(gradwell_precompiled INTERFACE GRADWELL_IO_IN_HEADERS)
     endif()
+    # These two set a macro before any header is read.
+    set_source_files_properties("${source_dir}/functions.cpp" "${source_dir}/io.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     # So that a program that is linked with --gc-sections keeps only the functions that it reaches.
     target_compile_options(gradwell_precompiled PRIVATE -ffunction-sections -fdata-sections)
     set_target_properties(gradwell_precompiled PROPERTIES POSITION_INDEPENDENT_CODE ON)

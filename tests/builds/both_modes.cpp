@@ -3,7 +3,7 @@
 
 #include "every_op.hpp"
 
-int main() {
+int main() try {
   namespace gw = gradwell;
   gw::manual_seed(1);
   const auto values = gw::randint(1, 5, {2, 2, 4, 4});
@@ -22,4 +22,7 @@ int main() {
     }
   }
   return failures;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -53,6 +53,8 @@ check_macos() {
     exit 1
   fi
   batch library "${files[@]}"
+  # src/functions.cpp and src/io.cpp set these, which must come before any header.
+  sed -i '1i #define GRADWELL_DEFINE_FUNCTIONS\n#define GRADWELL_IO_IN_HEADERS' "$folder/sources/library.cpp"
   batch optional_headers tests/platforms/optional_headers.cpp
   batch op_table tests/ops/*_rows.cpp
   batch models tests/models/*.cpp

@@ -169,7 +169,7 @@ constexpr bool fits(S value) {
     constexpr auto past_highest = static_cast<Real>(__int128_t{std::numeric_limits<T>::max()} + 1);
     return static_cast<Real>(value) - lowest > -1 && static_cast<Real>(value) < past_highest;
   } else {
-    const auto wide = static_cast<__int128_t>(value);
+    const auto wide = static_cast<__int128_t>(value);  // NOLINT(bugprone-signed-char-misuse): int8_t is a number
     return wide >= std::numeric_limits<T>::min() && wide <= std::numeric_limits<T>::max();
   }
 }

@@ -19,7 +19,7 @@ class Number {
   Number(S value) : real_(static_cast<double>(value)), is_single_(sizeof(S) <= sizeof(float)) {
     if constexpr (std::integral<S>) {
       is_integer_ = detail::fits<std::int64_t>(value);
-      whole_ = static_cast<std::int64_t>(value);
+      whole_ = static_cast<std::int64_t>(value);  // NOLINT(bugprone-signed-char-misuse): int8_t is a number
     }
   }
 

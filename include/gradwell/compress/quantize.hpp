@@ -103,7 +103,7 @@ void quantize(nn::Module& model) {
   using namespace detail;
   static_assert(std::same_as<Stored, std::int8_t> || Half<Stored>,
                 "gradwell: quantize takes std::int8_t, bfloat16 or float16");
-  using T = float;
+  using T = Lazy<float, Stored>;
   refuse_if_tracing("quantize");
   const NoGrad no_grad;
   auto layers = layers_in<nn::Linear<T>>(model);

@@ -82,6 +82,10 @@ class ForwardOverrides {
 // its own `forward`.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverloaded-virtual"
+#ifdef __NVCC__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 997
+#endif
 
 /// Declares an alternative signature of `forward`, so that a user's override with that signature is found and called.
 template <class Base, class Result, class... Arguments>
@@ -255,6 +259,9 @@ class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, In
   ForwardOverrides<LayerWithOptions, Result, const Inputs&..., const Optional&> overrides_{*this};
 };
 
+#ifdef __NVCC__
+#pragma nv_diagnostic pop
+#endif
 #pragma GCC diagnostic pop
 
 /// Whether `M` can fuse a ReLU into its kernel. A class derived from such a layer does not qualify, since it may have

@@ -16,7 +16,7 @@ using Kernels = std::conditional_t<GRADWELL_HEADER_ONLY != 0, T, AnyType>;
 
 namespace cpu {
 
-/// The op's CPU kernel for type T. Specialized in ops/<family>/cpu/.
+/// The op's CPU kernel for type T. Specialized in ops/FAMILY/cpu/.
 template <class Op, class T>
 inline constexpr CpuKernel kernel = nullptr;
 

@@ -157,7 +157,7 @@ class Context {
 using Launcher = void (*)(Context&, const Launch&);
 using LauncherFinder = Launcher (*)(const OpDef&);
 
-/// The op's CUDA launcher, or null if it has none. Specialized in ops/<family>/cuda/.
+/// The op's CUDA launcher, or null if it has none. Specialized in ops/FAMILY/cuda/.
 template <class Op>
 inline constexpr Launcher launcher = nullptr;
 

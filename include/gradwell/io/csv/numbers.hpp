@@ -31,7 +31,7 @@ inline std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-/// Whether the cell is empty, a usual marker for a missing value, an infinity, or a spreadsheet error like #DIV/0!.
+/// Whether the cell is empty, a usual marker for a missing value, an infinity, or a spreadsheet error like `#DIV/0!`.
 inline bool is_missing(std::string_view cell) {
   constexpr std::string_view words[]{"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "..", "inf", "-inf"};
   if (cell.starts_with('#') && cell.size() <= 10 && (cell.ends_with('!') || cell.ends_with('?'))) return true;

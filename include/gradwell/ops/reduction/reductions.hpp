@@ -149,7 +149,7 @@ AnyTensor sum_impl(const Tensor<K>& input, const Dims& dims, bool keepdim) {
   if constexpr (may_be_integral<K> && !std::same_as<K, std::int64_t>) {
     if (!input.is_floating_point() && input.dtype() != DType::int64) {
       if (input.numel() <= int64_piece) return sum_over<Summed<K>>(summable(input), set, shape);
-      const Tensor<Summed<K>> totals = allocate_beside<std::int64_t>("sum", input, shape).zero_();
+      Tensor<Summed<K>> totals = allocate_beside<std::int64_t>("sum", input, shape).zero_();
       add_integer_sums(reshape(totals, with_ones(sizes_of(input), set)), input, set);
       return totals;
     }
