@@ -180,6 +180,18 @@ TEST(Members, ANumberDoesNotPointToALayerOnTheHeap) {
   EXPECT_NE(values_of(net.first.weight), before);
 }
 
+TEST(Members, PaddingDoesNotPointToALayerOnTheHeap) {
+  using Net = Forgetful<std::array<double, 3>>;
+  const auto on_heap = std::make_unique<int>();
+  alignas(Net) std::array<const void*, sizeof(Net) / sizeof(void*)> used_before{};
+  used_before.fill(on_heap.get());
+  const std::shared_ptr<Net> net(new (&used_before) Net({1, 2, 3}), [](Net* each) { each->~Net(); });
+  const auto head = std::make_unique<nn::Linear<>>(2, 1);
+  gw::optim::SGD optimizer(net->parameters());
+  (*head)(net->first(gw::ones({2}))).sum().backward();
+  EXPECT_NO_THROW(optimizer.step());
+}
+
 TEST(Members, AListedParameterTrainsUnlessItWasFrozen) {
   struct Scaled : nn::Module {
     Tensor<float> scale = gw::ones({4}).reshape({2, 2});

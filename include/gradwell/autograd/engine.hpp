@@ -267,7 +267,9 @@ class BackwardPass {
     leaf.note_grad_change();
     leaf.grad = Ref<TensorCore>::share(core_of(gradient));
     auto& noted = this_thread.leaves_without_optimizer;
-    if (!leaf.has_optimizer) noted[this_thread.leaves_noted++ % noted.size()] = &leaf;
+    if (leaf.has_optimizer) return;
+    noted[this_thread.leaves_noted++ % noted.size()] = &leaf;
+    leaf.is_noted = true;
   }
 
   std::span<const Edge> roots_;

@@ -36,7 +36,7 @@ struct ThreadState {
   std::array<FreeObject*, size_classes> free_objects{};
   std::byte* scratch = nullptr;
   std::size_t scratch_bytes = 0;
-  // A ring of the latest leaves that got a gradient but have no optimizer. The pointers may dangle.
+  // A ring of the latest leaves that got a gradient but have no optimizer. One that another thread frees stays.
   std::array<const void*, 16> leaves_without_optimizer{};
   std::size_t leaves_noted = 0;
 };

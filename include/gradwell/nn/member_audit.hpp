@@ -164,7 +164,11 @@ class MemberAudit {
     for (std::size_t at = owner.record_.fields_begin; at < owner.record_.fields_end; at += sizeof(void*)) {
       const void* const word = word_at(owner, at);
       const void* const field = reinterpret_cast<const std::byte*>(&owner) + at;
-      const auto is_here = [&](const ModuleBase* member) { return extent_of(*member).contains(field); };
+      // A member's last word is its end marker and padding, which may hold what is left of any old pointer.
+      const auto is_here = [&](const ModuleBase* member) {
+        const Extent extent = extent_of(*member);
+        return reinterpret_cast<std::uintptr_t>(field) - extent.begin < extent.object_bytes();
+      };
       const auto is_listed = [&](const nn::Members::Entry& entry) { return core_if_defined(entry.tensor) == word; };
       if (std::none_of(inside.begin(), inside.end(), is_here) &&
           std::none_of(list.entries_.begin(), list.entries_.end(), is_listed))

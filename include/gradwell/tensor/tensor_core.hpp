@@ -41,6 +41,7 @@ struct TensorCore : Counted {
   bool is_trainable_leaf = false;
   bool is_frozen = false;          ///< by `requires_grad_(false)`, so that being listed as a parameter does not undo it
   bool has_optimizer = false;      ///< it was passed to an optimizer
+  bool is_noted = false;           ///< it has been in `leaves_without_optimizer`
   bool is_replaced = false;        ///< pruning or quantizing gave its layer another tensor in its place
   bool made_without_grad = false;  ///< a view taken under NoGrad, which never follows its base's history
   SpinLock lock;                   ///< guards `grad`, and a view's `node`, which is rebuilt on reading
@@ -64,7 +65,12 @@ struct TensorCore : Counted {
   TensorCore() {}                                          // NOLINT(modernize-use-equals-default)
   explicit TensorCore(const View& shown) : view(shown) {}  // NOLINT(modernize-pass-by-value)
 
-  static void destroy(TensorCore* core) noexcept { delete core; }
+  static void destroy(TensorCore* core) noexcept {
+    if (core->is_noted) [[unlikely]] {
+      for (const void*& leaf : this_thread.leaves_without_optimizer) leaf = leaf == core ? nullptr : leaf;
+    }
+    delete core;
+  }
 
   /// The base of a view. Null if this is not a view, or if the base has since moved to other storage.
   [[nodiscard]] TensorCore* live_base() const {
