@@ -7,10 +7,8 @@
 
 #if GRADWELL_IO_DEFINITIONS
 #include "gradwell/io/csv/reader.hpp"
-#endif
-
-namespace gradwell {
-namespace detail {
+#else
+namespace gradwell::detail {
 
 template <class Input, class Target>
 data::Table<Input, Target> read_table(const std::filesystem::path& path, const data::CsvOptions& options);
@@ -18,9 +16,10 @@ template <class>
 data::ColumnInfo describe_column(const std::filesystem::path& path, const data::Column& column,
                                  const data::CsvOptions& options);
 
-}  // namespace detail
+}  // namespace gradwell::detail
+#endif
 
-namespace data {
+namespace gradwell::data {
 
 /// Reads a CSV or TSV file, which may be gzipped, to tensors. If `Target` is `int64_t`, the target holds class labels.
 /// @throws Error for a bad cell, or if the file is ambiguous. The message names the option that resolves it.
@@ -37,5 +36,4 @@ GRADWELL_LAZY ColumnInfo csv_column(const std::filesystem::path& path, const Col
   return detail::describe_column<void>(path, column, options);
 }
 
-}  // namespace data
-}  // namespace gradwell
+}  // namespace gradwell::data
