@@ -39,7 +39,14 @@ struct Algorithm {
   Preference needs;
   std::int64_t fingerprint;
   std::uintptr_t bias_alignment;  // that of the bias which the heuristic saw
+  std::int32_t k_splits;
 };
+
+Algorithm algorithm_in(const cublasLtMatmulAlgo_t* algo) {
+  Algorithm algorithm{};
+  std::memcpy(static_cast<void*>(&algorithm), algo, sizeof(algorithm));
+  return algorithm;
+}
 
 template <class Own, class Handle>
 Own& behind(Handle handle) {
@@ -163,11 +170,25 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
   // The real one says "nothing" in both of these ways.
   if (*found == 0) return product.c.type == CUDA_R_64F ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
   const std::uintptr_t bias = reinterpret_cast<std::uintptr_t>(behind<Operation>(desc).bias) | 256U;
-  const Algorithm algorithm{behind<Preference>(preference), fingerprint_of(product), bias & (~bias + 1)};
+  // The real one often splits K where rows are not multiples of 16 bytes.
+  const bool is_ragged = (product.a.leading | product.b.leading | product.c.leading) % 8 != 0;
+  const Algorithm algorithm{behind<Preference>(preference), fingerprint_of(product), bias & (~bias + 1),
+                            is_ragged ? 2 : 1};
   static_assert(sizeof(algorithm) <= sizeof(results->algo));
   *results = {};
   std::memcpy(&results->algo, &algorithm, sizeof(algorithm));
   results->workspaceSize = algorithm.needs.workspace_bytes;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(const cublasLtMatmulAlgo_t* algo,
+                                                    cublasLtMatmulAlgoConfigAttributes_t attribute, void* value,
+                                                    std::size_t bytes, std::size_t* /*written*/) {
+  LT_CALL();
+  if (attribute != CUBLASLT_ALGO_CONFIG_SPLITK_NUM) stop("this attribute of an algorithm is not modelled");
+  const std::int32_t k_splits = algorithm_in(algo).k_splits;
+  if (bytes != sizeof(k_splits)) return CUBLAS_STATUS_INVALID_VALUE;
+  std::memcpy(value, &k_splits, bytes);
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -179,8 +200,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
   LT_CALL();
   if (c != d || algo == nullptr) stop("only a D in C's place, with a chosen algorithm, is modelled");
   Product product = product_of(desc, a_layout, b_layout, c_layout, d_layout);
-  Algorithm algorithm{};
-  std::memcpy(static_cast<void*>(&algorithm), algo, sizeof(algorithm));
+  const Algorithm algorithm = algorithm_in(algo);
   if (algorithm.fingerprint != fingerprint_of(product)) stop("an algorithm was used for another product");
   const std::array<const void*, 4> pointers{a, b, c, d};
   for (std::size_t i = 0; i < pointers.size(); ++i) {
@@ -200,6 +220,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
   product.c.data = d;
   product.alpha = alpha;
   product.beta = beta;
+  product.splits_k = algorithm.k_splits > 1;
   const bool keeps_wide_sums =
       (algorithm.needs.reductions & ~std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}) == 0;
   return queue_product({handle->device, stream, workspace, workspace_bytes, keeps_wide_sums}, product);

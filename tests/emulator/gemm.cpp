@@ -1,7 +1,6 @@
 #include "emulator/gemm.hpp"
 
 #include <algorithm>
-
 #include <cstring>
 #include <vector>
 
@@ -62,9 +61,15 @@ void multiply(const Product& product, T alpha, T beta) {
       for (std::int64_t i = 0; i < m; ++i) {
         const Matrix& c = product.c;
         const std::int64_t at = batch * c.batch_stride + j * c.leading + i;
-        T value = alpha * sums[i] + (beta == 0 ? 0 : beta * static_cast<T>(read_element(c.data, c.type, at)));
-        if (product.bias != nullptr) value += static_cast<T>(read_element(product.bias, c.type, i));
-        write_element(const_cast<void*>(c.data), c.type, at, value);
+        T addend = beta == 0 ? 0 : beta * static_cast<T>(read_element(c.data, c.type, at));
+        if (product.bias != nullptr) addend += static_cast<T>(read_element(product.bias, c.type, i));
+        T value = alpha * sums[i];
+        // On Hopper, these two kinds of kernel were seen to round the product to the output's type before they add.
+        if (beta != 0 || product.splits_k) {
+          write_element(const_cast<void*>(c.data), c.type, at, value);
+          value = static_cast<T>(read_element(c.data, c.type, at));
+        }
+        write_element(const_cast<void*>(c.data), c.type, at, value + addend);
       }
     }
   }

@@ -26,6 +26,7 @@ struct Product {
   const void* beta;
   std::int64_t batches = 1;
   const void* bias = nullptr;  ///< one for each row of D
+  bool splits_k = false;       ///< whether partial sums are added by a second kernel
 };
 
 /// Where a library's work goes.

@@ -172,6 +172,22 @@ FAULTS = [
         "Calls.ALessAlignedBias*",
         "emulator: a bias is misaligned",
     ),
+    Fault(
+        "half_bias_added_after_a_split_sum",
+        "gradwell/backends/cuda/bias_gemm.hpp",
+        "splits_k(plan.choice.algo))",
+        "splits_k(plan.choice.algo) && !PLANTED)",
+        "Halves.ProductsRound*",
+        WRONG_VALUES,
+    ),
+    Fault(
+        "half_product_added_to_its_output",
+        "gradwell/ops/matmul/cuda/matmul.cuh",
+        "if (has_bias && is_half(gemm.dtype))",
+        "if (has_bias && is_half(gemm.dtype) && !PLANTED)",
+        "Halves.ProductsRound*",
+        WRONG_VALUES,
+    ),
     left_out(
         "alignment_not_declared",
         "gradwell/backends/cuda/bias_gemm.hpp",

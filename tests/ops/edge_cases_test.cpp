@@ -128,10 +128,9 @@ TEST(Images, NormsKeepTheirDigitsFarFromZero) {
 }
 
 TEST(Images, ANaNSpoilsOnlyTheWindowsThatHoldIt) {
-  if (!test_device().is_cpu()) GTEST_SKIP() << "cuDNN's transforms may spread it";
-  const auto x = gw::ones({4, 32, 16, 16});
+  const auto x = gw::ones({4, 32, 16, 16}, test_device());
   x[1][2][5][6].fill_(not_a_number);
-  const auto weight = gw::ones({32, 32, 3, 3}).requires_grad_();
+  const auto weight = gw::ones({32, 32, 3, 3}, test_device()).requires_grad_();
   const auto y = gw::conv2d(x, weight, {}, {.padding = 1});
   EXPECT_EQ(y.isnan().sum().item(), 32 * 9);
   x[1][2][5][6].fill_(1);

@@ -127,6 +127,15 @@ class BiasGemm {
     return preference;
   }
 
+  static bool splits_k(const cublasLtMatmulAlgo_t& algorithm) {
+    std::int32_t splits = 0;
+    std::size_t written = 0;
+    check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &splits, sizeof(splits),
+                                               &written),
+          "cublasLtMatmulAlgoConfigGetAttribute");
+    return splits != 0 && splits != 1;
+  }
+
   Plan make_plan(const Gemm& gemm, const void* bias, cublasComputeType_t compute_type) const {
     cublasLtMatmulDesc_t operation = nullptr;
     check(cublasLtMatmulDescCreate(&operation, compute_type, gemm.factor_type()), "cublasLtMatmulDescCreate");
@@ -144,6 +153,9 @@ class BiasGemm {
                                        plan.output.get(), preference_for(gemm, bias).get(), 1, &plan.choice, &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "cublasLtMatmulAlgoGetHeuristic");
     plan.found = status == CUBLAS_STATUS_SUCCESS && found > 0 && plan.choice.state == CUBLAS_STATUS_SUCCESS;
+    // Many split-K kernels round the product to the output's type before they add the bias. In a half type, that loses
+    // most digits of a sum that cancels.
+    if (plan.found && is_half(gemm.dtype) && splits_k(plan.choice.algo)) plan.found = false;
     return plan;
   }
 

@@ -120,16 +120,20 @@ void cast_elements(Context& gpu, const View& to, const View& from) {
   launch_elementwise<Convert<To, From>, Stored<To>, Stored<From>>(gpu, operands);
 }
 
-inline void run_cast(Context& gpu, const Launch& launch) {
-  visit(launch.output().type().dtype, [&]<class To>(std::type_identity<To>) {
-    visit(launch.view(ops::Cast::input).type().dtype, [&]<class From>(std::type_identity<From>) {
+inline void convert_elements(Context& gpu, const View& to, const View& from) {
+  visit(to.type().dtype, [&]<class To>(std::type_identity<To>) {
+    visit(from.type().dtype, [&]<class From>(std::type_identity<From>) {
       if constexpr (std::is_same_v<To, From>) {
-        run_copy(gpu, launch);
+        copy_elements(gpu, to, reads(from));
       } else {
-        cast_elements<To, From>(gpu, launch.output(), launch.view(ops::Cast::input));
+        cast_elements<To, From>(gpu, to, from);
       }
     });
   });
+}
+
+inline void run_cast(Context& gpu, const Launch& launch) {
+  convert_elements(gpu, launch.output(), launch.view(ops::Cast::input));
 }
 
 template <>

@@ -71,6 +71,16 @@ inline void multiply_integers(Context& gpu, const Launch& launch, const Gemm& ge
   });
 }
 
+/// cuBLAS rounds a product to a half type before it adds what the output held. So this adds in float, and rounds once.
+inline void multiply_and_add_in_float(Context& gpu, Gemm gemm, const View& output, const View& bias) {
+  const View sums = make_view("matmul", scratch_like(output, scratch_type<float>), row_major(output.sizes));
+  convert_elements(gpu, sums, bias);
+  gemm.dtype = DType::float32;
+  gemm.output = sums.address();
+  gpu.blas().multiply(gemm, true);
+  convert_elements(gpu, output, sums);
+}
+
 inline void multiply_and_add_bias(Context& gpu, const Launch& launch, const MatmulParameters& how) {
   const View& output = launch.output();
   const bool has_bias = launch.has(ops::Matmul::bias);
@@ -90,6 +100,8 @@ inline void multiply_and_add_bias(Context& gpu, const Launch& launch, const Matm
                   .output = output.address()};
   const bool for_cublas = is_floating(gemm.dtype);
   if (has_bias && for_cublas && gpu.blas().with_bias().multiply(gemm, launch.view(ops::Matmul::bias).address())) return;
+  if (has_bias && is_half(gemm.dtype))
+    return multiply_and_add_in_float(gpu, gemm, output, launch.view(ops::Matmul::bias));
   if (has_bias) copy_elements(gpu, output, launch.operands[ops::Matmul::bias]);
   if (for_cublas) return gpu.blas().multiply(gemm, has_bias);
   multiply_integers(gpu, launch, gemm, has_bias);
