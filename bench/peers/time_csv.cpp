@@ -1,7 +1,7 @@
 // Reads the table that is named, once, with text as one-hot columns. Prints the processor's seconds, and the shape.
 #include <ctime>
 #include <gradwell/gradwell.hpp>
-#include <gradwell/io/csv.hpp>
+#include <gradwell/io.hpp>
 #include <iostream>
 
 int main(int argc, char** argv) try {

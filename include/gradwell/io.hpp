@@ -13,6 +13,9 @@
 #include "gradwell/io/csv.hpp"
 #include "gradwell/io/idx.hpp"
 #include "gradwell/io/mnist.hpp"
+#if GRADWELL_IO_DEFINITIONS
+#include "gradwell/io/csv/reader.hpp"
+#endif
 
 #pragma pop_macro("max")
 #pragma pop_macro("min")

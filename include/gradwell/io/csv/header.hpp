@@ -96,14 +96,10 @@ struct CsvHeader : CsvSample {
   std::optional<bool> judge(std::size_t index) const {
     const CsvRow& row = rows[index];
     if (row.cells.size() < width || index + 1 == rows.size()) return count(row, is_word) > 0 || numeric.empty();
+    if (numeric.empty() || count(row, is_word) > 0) return std::nullopt;
     const auto below = [&](std::size_t i, const auto& test) {
       return std::count_if(&row + 1, &rows.back() + 1, [&](auto& x) { return i < x.used && test(x.cells[i]); });
     };
-    // In a table of text, categories recur in their column, and a name does not.
-    std::size_t recurring = 0;
-    for (std::size_t i = 0; i < width; ++i) recurring += below(i, [&](auto& x) { return x == row.cells[i]; }) > 0;
-    if (numeric.empty() && 2 * recurring > width) return false;
-    if (numeric.empty() || count(row, is_word) > 0) return std::nullopt;
     // Numbers may be names if they count from 0 as pandas' do, are years, or are all unlike those below them.
     const auto size_of = [](auto& cell) { return std::abs(any_number(cell, '.').value_or(0)); };
     const auto is_year = [&](auto& cell) { return is_whole(cell) && std::abs(size_of(cell) - 1950) <= 150; };

@@ -153,16 +153,20 @@ class CsvReader {
   data::Table<Input, Target> result_;
 };
 
-template <class Input, class Target>
-data::Table<Input, Target> read_table(const std::filesystem::path& path, const data::CsvOptions& options) {
-  return CsvReader<Input, Target>(path, options).read();
+}  // namespace gradwell::detail
+
+namespace gradwell::data {
+
+template <std::floating_point Input, class Target>
+requires std::floating_point<Target> || std::same_as<Target, std::int64_t> Table<Input, Target> read_csv(
+    const std::filesystem::path& path, const CsvOptions& options) {
+  return detail::CsvReader<Input, Target>(path, options).read();
 }
 
 template <class>
-data::ColumnInfo describe_column(const std::filesystem::path& path, const data::Column& column,
-                                 const data::CsvOptions& options) {
-  const CsvTable table(path, options);
+ColumnInfo csv_column(const std::filesystem::path& path, const Column& column, const CsvOptions& options) {
+  const detail::CsvTable table(path, options);
   return {table.name_of(table.find(column)), table.is_text(table.find(column))};
 }
 
-}  // namespace gradwell::detail
+}  // namespace gradwell::data

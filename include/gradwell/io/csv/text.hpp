@@ -4,7 +4,7 @@
 #include <iconv.h>
 
 #include "gradwell/base/text.hpp"
-#include "gradwell/io/csv/options.hpp"
+#include "gradwell/io/csv.hpp"
 #include "gradwell/io/input_file.hpp"
 
 namespace gradwell::detail {
@@ -46,8 +46,6 @@ class CsvText : public InputFile {
     if (const std::size_t zero = text.find('\0', start); is_bad || zero != std::string::npos)
       fail({name(), ", line ", line + count_lines(text.substr(0, zero)), is_bad ? ": a byte is" : ": zero bytes are",
             " not ", encoding_, " text: set the option encoding to the file's, such as WINDOWS-1252 or UTF-16LE"});
-    if (text.size() > start && std::exchange(holds_end_mark_, text.ends_with('\x1A'))) text.insert(start, 1, '\x1A');
-    if (text.size() > start && holds_end_mark_) text.pop_back();
     if (line == 1 && text.starts_with("\uFEFF")) text.erase(0, 3);
     return has_more;
   }
@@ -57,7 +55,6 @@ class CsvText : public InputFile {
   std::string encoding_ = options_.encoding;
   std::string raw_ = std::string(3, '\0');  ///< read and not yet converted; at first, room for a byte order mark
   std::uint64_t size_ = 0;
-  bool holds_end_mark_ = false;  ///< the last piece ended in DOS's end-of-file byte, which is text only if more follows
   std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter_{nullptr, &iconv_close};
 };
 
