@@ -277,6 +277,18 @@ TEST(Kernels, BroadcastPassesTwoToThe31) {
   EXPECT_HOLDS(rows.slice(1, -1), {1, 2, 3});
 }
 
+/// For these weights' gradients cuDNN would choose Winograd's method, which was 0.2% off on the second.
+TEST(Kernels, ConvolutionSumsWholeNumbersExactly) {
+  for (const Shape& filter : {Shape{32, 3, 3, 3}, Shape{16, 1, 5, 5}}) {
+    EXPECT_TRUE(agrees_with_cpu([&](Device device) {
+      const auto weight = small_integers(filter, device).requires_grad_();
+      const auto y =
+          gw::conv2d(small_integers({32, filter[1], 28, 28}, device), weight, {}, {.padding = filter[2] / 2});
+      return gw::grad(y, weight, {.grad_outputs = {small_integers(y.shape(), device)}});
+    })) << filter;
+  }
+}
+
 TEST(Kernels, ConvolutionTakesAViewAtAnyOffset) {
   for (const int offset : {0, 1}) {
     const auto convolve = [&](gw::Device device) {

@@ -9,6 +9,12 @@ target_compile_definitions(emulator PRIVATE GRADWELL_CUDNN_LIBRARY="${GRADWELL_C
                                             GRADWELL_NVRTC_LIBRARY="${GRADWELL_NVRTC_LIBRARY}"
                                             GRADWELL_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
                                             GRADWELL_GENERATED_PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/generated_prelude.inl")
+add_library(cudnn_blas SHARED cudnn_blas.cpp)
+target_link_libraries(cudnn_blas PRIVATE cuda_headers)
+set_target_properties(cudnn_blas PROPERTIES OUTPUT_NAME cublasLt SOVERSION ${CUDAToolkit_VERSION_MAJOR}
+                                            LIBRARY_OUTPUT_DIRECTORY for_cudnn)
+add_dependencies(emulator cudnn_blas)
+target_compile_definitions(emulator PRIVATE GRADWELL_CUDNN_BLAS="$<TARGET_FILE:cudnn_blas>")
 set_source_files_properties(gemm.cpp convolution.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(emulator_checks OBJECT back_end_test.cpp graphs_test.cpp self_test.cpp)

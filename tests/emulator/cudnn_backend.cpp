@@ -24,13 +24,13 @@ using Name = cudnnBackendAttributeName_t;
 
 /// Loaded on first use, since most tests never need its hundreds of megabytes.
 void* real_symbol(const char* name) {
-  static void* const library = dlopen(GRADWELL_CUDNN_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+  static void* const blas = dlopen(GRADWELL_CUDNN_BLAS, RTLD_NOW | RTLD_LOCAL);  // cuDNN then finds it by its soname
+  static void* const library = blas != nullptr ? dlopen(GRADWELL_CUDNN_LIBRARY, RTLD_NOW | RTLD_LOCAL) : nullptr;
   void* const symbol = library != nullptr ? dlsym(library, name) : nullptr;
   if (symbol == nullptr) stop(std::string("the real cuDNN cannot be loaded: ") + dlerror());
   return symbol;
 }
 
-/// With no device, cuDNN leaks the cuBLASLt handles that it fails to make.
 template <class Function>
 auto real_call(const char* name) {
   return [name](auto... arguments) {
@@ -100,18 +100,20 @@ std::int64_t widened(cudnnBackendAttributeType_t type, const void* values, std::
   return value;
 }
 
-/// The numerical notes of a suggested engine.
-std::vector<std::int64_t> notes_of(Descriptor config) {
+/// Records the number and the numerical notes of a plan's engine.
+void note_engine(Record& plan, Descriptor config) {
   Descriptor engine = nullptr;
   std::int64_t count = 0;
+  std::int64_t number = 0;
   std::array<cudnnBackendNumericalNote_t, 32> notes{};
+  const auto get = REAL(cudnnBackendGetAttribute);
   REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine);
-  REAL(cudnnBackendGetAttribute)
-  (config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine);
-  REAL(cudnnBackendGetAttribute)
-  (engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(), &count, notes.data());
+  get(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine);
+  get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &count, &number);
+  get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(), &count, notes.data());
   REAL(cudnnBackendDestroyDescriptor)(engine);
-  return {notes.begin(), notes.begin() + count};
+  plan.numbers[CUDNN_ATTR_ENGINE_GLOBAL_INDEX] = {number};
+  plan.numbers[CUDNN_ATTR_ENGINE_NUMERICAL_NOTE].assign(notes.begin(), notes.begin() + count);
 }
 
 /// Checks what the real planner does not look at.
@@ -135,6 +137,10 @@ Convolution read_convolution(const Record& plan, const Record& pack) {
   const std::vector<std::int64_t>& notes = plan.list(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE);
   const auto is_noted = [&](std::int64_t note) { return std::count(notes.begin(), notes.end(), note) > 0; };
   if (is_noted(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) stop("this cuDNN engine does not repeat its bits");
+  // The Winograd engine for the weight's gradient has no note. On a GPU it gives itself away by its rounding errors.
+  const bool is_unnoted_winograd = !is_forward && !is_data && plan.list(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)[0] == 17;
+  if (is_noted(CUDNN_NUMERICAL_NOTE_FFT) || is_noted(CUDNN_NUMERICAL_NOTE_WINOGRAD) || is_unnoted_winograd)
+    stop("this cuDNN engine mixes neighbouring windows");
   const std::map<std::int64_t, cudaDataType_t> types{{CUDNN_DATA_FLOAT, CUDA_R_32F},
                                                      {CUDNN_DATA_DOUBLE, CUDA_R_64F},
                                                      {CUDNN_DATA_HALF, CUDA_R_16F},
@@ -193,8 +199,7 @@ cudnnStatus_t cudnnBackendSetAttribute(Descriptor descriptor, Name name, cudnnBa
   if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
     const Descriptor other = *static_cast<const Descriptor*>(values);
     record.links[name] = record_of(other);
-    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
-      record.numbers[CUDNN_ATTR_ENGINE_NUMERICAL_NOTE] = notes_of(other);
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) note_engine(record, other);
   } else {
     std::vector<std::int64_t>& numbers = record.numbers[name] = {};
     for (std::int64_t i = 0; i < count; ++i) numbers.push_back(widened(type, values, i));

@@ -61,12 +61,20 @@ FAULTS = [
         "emulator: a cuDNN tensor lacks the alignment",
     ),
     Fault(
+        "winograd_engine_known_only_by_its_notes",
+        "gradwell/backends/cuda/dnn_plan.hpp",
+        "number == unnoted_winograd_engine",
+        "number == unnoted_winograd_engine && !PLANTED",
+        "Kernels.ConvolutionSums*",
+        "emulator: this cuDNN engine mixes",
+    ),
+    Fault(
         "convolution_engine_unfiltered",
         "gradwell/backends/cuda/dnn_plan.hpp",
         "if (!is_suitable(config))",
         "if (!PLANTED && !is_suitable(config))",
         "*Table*/conv2d_relu",
-        "emulator: this cuDNN engine does not repeat|" + WRONG_VALUES,
+        "emulator: this cuDNN engine (does not repeat|mixes)|" + WRONG_VALUES,
     ),
     Fault(
         "missing_barrier",

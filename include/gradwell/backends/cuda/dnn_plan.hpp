@@ -76,6 +76,10 @@ class DnnPlanner {
   }
 
  private:
+  /// cuDNN 9 gives no numerical note to its Winograd engine for the weight's gradient, so it is known by its number. It
+  /// is 0.2% off for a 5×5 kernel in float.
+  static constexpr std::int64_t unnoted_winograd_engine = 17;
+
   /// cuDNN's descriptor type and attribute names for one pass.
   struct Names {
     cudnnBackendDescriptorType_t type;
@@ -179,18 +183,24 @@ class DnnPlanner {
                    CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0)
       return false;
 
+    std::int64_t number = 0;
+    engine.read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &number);
+    if (problem_.pass == ConvolutionPass::weight && number == unnoted_winograd_engine) return false;
+
     std::array<cudnnBackendNumericalNote_t, 32> notes{};
     const std::size_t count =
         engine.read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(), notes.data());
-    return std::none_of(
-        notes.begin(), notes.begin() + std::min(count, notes.size()), [this](cudnnBackendNumericalNote_t note) {
-          if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE)
-            return problem_.dtype == DType::float32 && !problem_.allows_tf32;
-          if (note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) return is_half(problem_.dtype);
-          // These transforms spread a NaN, or a large value's rounding error, to outputs that do not depend on it.
-          if (note == CUDNN_NUMERICAL_NOTE_WINOGRAD || note == CUDNN_NUMERICAL_NOTE_FFT) return true;
-          return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS;
-        });
+    return std::all_of(notes.begin(), notes.begin() + std::min(count, notes.size()),
+                       [this](cudnnBackendNumericalNote_t note) { return is_harmless(note); });
+  }
+
+  /// Any other note rules an engine out, even one that a later cuDNN adds. Today they mark engines that do not repeat
+  /// their bits, that round their inputs, or that use Winograd's or Fourier's transforms. Those spread a NaN, or a
+  /// large value's rounding error, to outputs that do not depend on it.
+  [[nodiscard]] bool is_harmless(cudnnBackendNumericalNote_t note) const {
+    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return problem_.dtype != DType::float32 || problem_.allows_tf32;
+    if (note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) return !is_half(problem_.dtype);
+    return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
   }
 
   cudnnHandle_t handle_;
