@@ -35,7 +35,9 @@ add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute
 target_link_libraries(model_checks PUBLIC fixtures)
 build_in_batches(model_checks 7)
 build_unoptimized(model_checks)
-target_sources(op_checks INTERFACE $<TARGET_OBJECTS:model_checks>)
+# Linked last, or the linker would keep their unoptimized copy of each inline function that both use.
+target_link_libraries(op_checks INTERFACE $<TARGET_OBJECTS:model_checks>)
+add_dependencies(op_checks model_checks)
 
 if(TARGET gradwell::cuda)
   find_package(CUDAToolkit REQUIRED QUIET)

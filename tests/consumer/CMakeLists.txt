@@ -20,7 +20,9 @@ if(WAY STREQUAL "add_subdirectory" OR WAY STREQUAL "find_package")
 endif()
 if(WAY STREQUAL "find_package")
   target_link_libraries(consumer PRIVATE gradwell::precompiled gradwell::io)
-  target_compile_options(gradwell_precompiled PRIVATE -O0) # only to keep this test short
+  # These two only keep this test short.
+  target_compile_options(gradwell_precompiled PRIVATE -O0)
+  set_target_properties(gradwell_precompiled PROPERTIES UNITY_BUILD ON)
   if(WITH_MPI)
     target_link_libraries(consumer PRIVATE gradwell::distributed)
   endif()

@@ -32,25 +32,30 @@ void for_each_term(const Convolution& c, std::int64_t image, std::int64_t output
   }
 }
 
+template <std::size_t written>
 void convolve_opened(const Convolution& c) {
-  const std::size_t first = (c.written + 1) % 3;
-  const std::size_t second = (c.written + 2) % 3;
-  const auto read = [&](std::size_t tensor, std::int64_t at) {
-    return read_element(c.tensors[tensor].data, c.type, at, c.is_tf32);
+  constexpr std::size_t first = (written + 1) % 3;
+  constexpr std::size_t second = (written + 2) % 3;
+  const auto read = [&](const DnnTensor& tensor) {
+    std::vector<double> values(static_cast<std::size_t>(extent(tensor)));
+    for (std::int64_t at = 0; at < std::ssize(values); ++at)
+      values[at] = read_element(tensor.data, c.type, at, c.is_tf32);
+    return values;
   };
-  std::vector<double> sums(static_cast<std::size_t>(extent(c.tensors[c.written])));
+  const std::vector<double> left = read(c.tensors[first]);
+  const std::vector<double> right = read(c.tensors[second]);
+  std::vector<double> sums(static_cast<std::size_t>(extent(c.tensors[written])));
   const std::vector<std::int64_t>& w = c.tensors[1].sizes;
   for (std::int64_t image = 0; image < c.tensors[0].sizes[0]; ++image) {
     for (std::int64_t slice = 0; slice < w[0] * w[1]; ++slice) {
       for (std::int64_t tap = 0; tap < w[2] * w[3]; ++tap) {
-        for_each_term(c, image, slice / w[1], slice % w[1], tap / w[3], tap % w[3],
-                      [&](const std::array<std::int64_t, 3>& at) {
-                        sums[at[c.written]] += read(first, at[first]) * read(second, at[second]);
-                      });
+        for_each_term(
+            c, image, slice / w[1], slice % w[1], tap / w[3], tap % w[3],
+            [&](const std::array<std::int64_t, 3>& at) { sums[at[written]] += left[at[first]] * right[at[second]]; });
       }
     }
   }
-  for (std::int64_t at = 0; at < std::ssize(sums); ++at) write_element(c.tensors[c.written].data, c.type, at, sums[at]);
+  for (std::int64_t at = 0; at < std::ssize(sums); ++at) write_element(c.tensors[written].data, c.type, at, sums[at]);
 }
 
 }  // namespace
@@ -59,7 +64,7 @@ void convolve(int device, const Convolution& convolution) {
   for (const DnnTensor& tensor : convolution.tensors) {
     open_range(device, tensor.data, extent(tensor) * element_bytes(convolution.type), "a cuDNN tensor");
   }
-  convolve_opened(convolution);
+  std::array{&convolve_opened<0>, &convolve_opened<1>, &convolve_opened<2>}.at(convolution.written)(convolution);
 }
 
 }  // namespace emulator

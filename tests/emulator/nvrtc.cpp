@@ -1,11 +1,13 @@
 // The stand-in for NVRTC. The real one compiles each program. Its output is then put behind the source, from which
 // cudaLibraryLoadData builds code that can run here.
+#include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "emulator/calls.hpp"
 
@@ -80,7 +82,11 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   NVRTC_CALL();
   ++counters().programs_compiled;
   const LeaksIgnored in_the_real_library;
-  return REAL_NVRTC(nvrtcCompileProgram)(program, count, options);
+  std::vector all(options, options + count);
+#if CUDART_VERSION >= 13000
+  all.push_back("--Ofast-compile=max");  // its output never runs, so optimizing it would only slow the tests
+#endif
+  return REAL_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(all.size()), all.data());
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, std::size_t* size) {

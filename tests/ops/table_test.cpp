@@ -71,11 +71,31 @@ double dot(const Values& a, const Values& b) {
   return static_cast<double>(std::inner_product(a.begin(), a.end(), b.begin(), 0.0L));
 }
 
-void check_every_derivative(const Row& row, const Typed<double>& inputs) {
-  const auto op = [&](const Typed<double>& x) { return result_of(row, x); };
-  const gw::GradcheckOptions tight{.atol = 1e-7, .rtol = 1e-6};
-  EXPECT_TRUE(gw::gradcheck(op, inputs, tight));
-  EXPECT_TRUE(gw::gradgradcheck(op, inputs, tight));
+/// First and second derivatives against finite differences. The CPU checks whole Jacobians. Those take thousands of
+/// launches, and the derivatives' host code is the same for every device, so a GPU checks one direction for each input.
+void check_derivatives(const Row& row, const Typed<double>& inputs) {
+  const auto check = [](const auto& function, const Typed<double>& at) {
+    const gw::GradcheckOptions tight{.atol = 1e-7, .rtol = 1e-6};
+    EXPECT_TRUE(gw::gradcheck(function, at, tight));
+    EXPECT_TRUE(gw::gradgradcheck(function, at, tight));
+  };
+  // An empty input has no direction to move in.
+  if (test_device().is_cpu() || inputs[0].numel() == 0)
+    return check([&](const Typed<double>& x) { return result_of(row, x); }, inputs);
+
+  std::mt19937 engine(5);
+  const auto random_like = [&](const Tensor<double>& x) {
+    return lay_out<double>(random_array(array_of(x).shape, Domain::mixed, engine), Layout::row_major);
+  };
+  Typed<double> directions;
+  for (const Tensor<double>& input : inputs) directions.push_back(random_like(input));
+  const Tensor<double> weights = random_like(result_of(row, inputs));
+  const auto projected = [&](const Typed<double>& steps) {
+    Typed<double> moved;
+    for (std::size_t i = 0; i < inputs.size(); ++i) moved.push_back(inputs[i].detach() + steps[0][i] * directions[i]);
+    return (result_of(row, moved) * weights).sum();
+  };
+  check(projected, {gw::zeros<double>({inputs.size()}, test_device()).requires_grad_()});
 }
 
 /// For repeated runs under a sanitizer or the emulator, where a launch takes many times as long.
@@ -210,11 +230,11 @@ class Case {
     }
   }
 
-  /// For small samples: every entry of the first and second derivatives.
+  /// For small samples only.
   void check_jacobians() const {
     const auto is_small = [](const Array& array) { return array.values.size() <= 40; };
     if (!is_small(expected_) || !std::all_of(arrays_.begin(), arrays_.end(), is_small)) return;
-    check_every_derivative(row_, doubles_);
+    check_derivatives(row_, doubles_);
   }
 
  private:
@@ -248,8 +268,7 @@ void check_against_pytorch(const Row& row, const fixtures::Case& expected, Layou
   output.backward(lay_out<T>({record->shape, fixtures::pattern(record->shape, 9)}, layout));
   for (const Tensor<T>& input : inputs) EXPECT_TRUE(agrees(input.grad(), *++record));
   if constexpr (std::same_as<T, double>) {
-    if (is_small && row.samples.empty() && layout == Layout::row_major && !is_brief())
-      check_every_derivative(row, inputs);
+    if (is_small && row.samples.empty() && layout == Layout::row_major && !is_brief()) check_derivatives(row, inputs);
   }
 }
 
@@ -267,7 +286,6 @@ TEST_P(Table, AgreesWithItsReference) {
       one.check_values();
       if (!row.differentiable) continue;
       one.check_gradients(layout);
-      // Whole Jacobians test the derivatives' host code, and take thousands of launches: on a GPU one layout serves.
       const bool is_dense = layout != Layout::gapped && layout != Layout::repeated;
       if (!is_brief() && (test_device().is_cpu() ? is_dense : layout == Layout::row_major)) one.check_jacobians();
     }
