@@ -12,6 +12,9 @@
 //   conv    batch, channels, side, then one layer: its forward pass with no gradients, on a row-major input
 //   cnn     batch, channels, side, then layers: one step with batch norm, ReLU, a last Linear to 10, and Adam
 //   resnet18  batch, channels, side: one forward pass in evaluation mode, with no gradients
+//   resnet50  batch, side: one step with cross-entropy and AdamW. In place of the activation comes float32, or
+//             bfloat16 for autocast.
+//   gpt2      batch, length: the same for GPT-2 124M, with no dropout
 //
 // After the word "compiled", gradwell runs a train, infer, chain, conv, cnn or resnet18 workload through
 // gradwell::compile. A layer is its channels, kernel size, stride and groups, and then the size of the max pooling
@@ -46,6 +49,8 @@ struct Workload {
     for (std::int64_t size = 0; words >> size;) sizes.push_back(size);
     if (sizes.empty()) throw std::invalid_argument("not a workload: " + text);
   }
+
+  [[nodiscard]] bool is_large_model() const { return kind == "resnet50" || kind == "gpt2"; }
 
   [[nodiscard]] std::vector<std::int64_t> widths() const { return {sizes.begin() + 1, sizes.end()}; }
 

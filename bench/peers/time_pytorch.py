@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable
 
+import large_models
 import torch
 from timer import Iteration, median_seconds
 from torch import nn
@@ -108,6 +109,8 @@ def make_iteration(kind: str, activation: str, sizes: list[int], prepare: Prepar
         return make_training_step(make_model(activation, sizes[1:]), torch.randn(sizes[:2]), sizes[-1], prepare)
     if kind in ("conv", "cnn", "resnet18"):
         return make_image_iteration(kind, sizes, prepare)
+    if kind in large_models.KINDS:
+        return large_models.make_step(kind, activation, *sizes)
     if kind == "tape":
         return make_tape(*sizes)
     if kind == "infer":
@@ -144,14 +147,14 @@ def main() -> None:
     least_repeats, finish = (100, torch.cuda.synchronize) if arguments.device == "cuda" else (1, lambda: None)
     for workload in arguments.workloads:
         kind, activation, *sizes = workload.removeprefix("compiled ").split()
-        infers = kind not in ("train", "tape", "cnn")
+        infers = kind not in ("train", "tape", "cnn", *large_models.KINDS)
         prepare: Prepare = lambda function: function  # noqa: E731
         if arguments.compile:  # freezing lets it fold and pack the weights
             prepare = functools.partial(torch.compile, options={"freezing": infers})
         with torch.inference_mode(infers):
             with torch.device(arguments.device):  # only while making tensors, since this mode slows every call
                 iteration = make_iteration(kind, activation, [int(size) for size in sizes], prepare)
-            print(median_seconds(iteration, least_repeats, finish), flush=True)
+            print(median_seconds(iteration, 1 if kind in large_models.KINDS else least_repeats, finish), flush=True)
 
 
 if __name__ == "__main__":

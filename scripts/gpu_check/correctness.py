@@ -34,7 +34,7 @@ EDGES = "Kernels.Views*:Kernels.R*:Kernels.Casts*:Optimizers.Reach*:Faults.*:Loa
 EDGES += ":Quantize.Int8*:Halves.*:Autocast.*:Attention.Tiles*:Attention.Few*"
 # Each tool's options, its tests, and its seconds in a whole run.
 SANITIZED: dict[str, tuple[list[str], str, float]] = {
-    "racecheck": (OWN_KERNELS, SHARING, 30),
+    "racecheck": (OWN_KERNELS, SHARING, 90),
     "synccheck": (OWN_KERNELS, SHARING, 20),
     "initcheck": ([], SHARING, 20),
     "memcheck": ([], f"*/Table.*:{EDGES}", math.inf),

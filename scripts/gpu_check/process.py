@@ -23,7 +23,8 @@ class Result:
 
     def tail(self) -> str:
         ending = "ran out of time" if self.status is None else f"exit status {self.status}"
-        return f"```\n{self.output[-4000:].strip()}\n({ending})\n```"
+        # Room for hundreds of failed tests, since the machine may be gone before a second run.
+        return f"```\n{self.output[-200_000:].strip()}\n({ending})\n```"
 
 
 def end_group(process: subprocess.Popen[bytes]) -> None:

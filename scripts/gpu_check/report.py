@@ -73,7 +73,8 @@ class Report:
         self.steps.append(Step(self.begun[-1], name, outcome, details.strip(), now - self.last_step))
         self.last_step = now
         self.write()
-        print(f"[{now - self.start:4.0f} s] {self.begun[-1]}: {name}: {outcome}\n{details.strip()}\n", flush=True)
+        brief = details.strip()[-4000:]
+        print(f"[{now - self.start:4.0f} s] {self.begun[-1]}: {name}: {outcome}\n{brief}\n", flush=True)
 
     def rows(self) -> list[Step]:
         """The steps, and a row for each stage that they leave unaccounted for."""

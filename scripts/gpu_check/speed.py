@@ -10,7 +10,7 @@ from pathlib import Path
 from report import FAILED, PASSED, SHORT, SKIPPED, Report
 
 BENCH = Path(__file__).resolve().parents[2] / "bench"
-ROUNDS = 2
+Sides = dict[str, Sequence[object]]  # the command of each
 
 
 @dataclass
@@ -44,14 +44,14 @@ def time_memory(report: Report, programs: Path) -> float | None:
     return time_copies(report, programs)
 
 
-def best_times(report: Report, sides: dict[str, Sequence[object]], texts: list[str]) -> dict[str, list[float]]:
+def best_times(report: Report, sides: Sides, texts: list[str], rounds: int, seconds: float) -> dict[str, list[float]]:
     """The sides take turns, and each keeps its best. One that fails is reported and left out."""
     best: dict[str, list[float]] = {}
-    for round_number in range(ROUNDS):
+    for round_number in range(rounds):
         for side, command in list(sides.items()):
             if round_number > 0 and (side == "CPU" or side not in best):
                 continue
-            result = report.run([*command, *texts], 90)
+            result = report.run([*command, *texts], 90, {"BENCH_SECONDS": str(seconds)})
             times = [float(line) for line in re.findall(r"(?m)^\d[\d.e+-]*$", result.output)]
             if result.ok and len(times) == len(texts):
                 best[side] = [min(pair) for pair in zip(times, best.get(side, times), strict=True)]
@@ -79,17 +79,37 @@ def speed_table(workloads: list[Workload], times: dict[str, list[float]], bandwi
     return SHORT if False in ratios else SKIPPED if None in ratios else PASSED, "\n".join(lines)
 
 
+def sides_on_gpu(report: Report, programs: Path, python: str) -> tuple[Sides, str]:
+    """Returns them, and a sentence on the peer."""
+    sides: Sides = {"GPU": [programs / "time_device", "cuda"]}
+    probe = "import torch; assert torch.cuda.is_available(); print('PyTorch', torch.__version__)"
+    pytorch = re.search(r"(?m)^PyTorch \S+", report.run([python, "-c", probe], 60).output)
+    if not pytorch:
+        return sides, f"{python} has no PyTorch with CUDA."
+    sides["PyTorch"] = [python, "-B", BENCH / "peers/time_pytorch.py", "--device", "cuda"]
+    return sides, f"{pytorch[0]}, in eager mode. TF32 is off on both sides."
+
+
+def add_table(
+    report: Report, peer: str, workloads: list[Workload], times: dict[str, list[float]], bandwidth: float | None
+) -> None:
+    if "GPU" in times:
+        outcome, table = speed_table(workloads, times, bandwidth)
+        report.add("speed", outcome, f"{peer}\n\n{table}")
+
+
 def time_workloads(
     report: Report, programs: Path, python: str, workloads: list[Workload], bandwidth: float | None
 ) -> None:
-    sides: dict[str, Sequence[object]] = {"GPU": [programs / "time_device", "cuda"]}
-    probe = "import torch; assert torch.cuda.is_available(); print('PyTorch', torch.__version__)"
-    pytorch = re.search(r"(?m)^PyTorch \S+", report.run([python, "-c", probe], 60).output)
-    if pytorch:
-        sides["PyTorch"] = [python, "-B", BENCH / "peers/time_pytorch.py", "--device", "cuda"]
+    sides, peer = sides_on_gpu(report, programs, python)
     sides["CPU"] = [programs / "time_device", "cpu"]
-    times = best_times(report, sides, [workload.text for workload in workloads])
-    if "GPU" in times:
-        outcome, table = speed_table(workloads, times, bandwidth)
-        peer = pytorch[0] if pytorch else f"{python} has no PyTorch with CUDA"
-        report.add("speed", outcome, f"{peer}. Float32, with TF32 off.\n\n{table}")
+    times = best_times(report, sides, [workload.text for workload in workloads], rounds=2, seconds=1)
+    add_table(report, peer, workloads, times, bandwidth)
+
+
+def time_large_models(report: Report, programs: Path, python: str) -> None:
+    """A step takes a tenth of a second or more and hardly varies, so a few of them are enough."""
+    workloads = read_workloads(BENCH / "gpu_large_workloads.txt")
+    sides, peer = sides_on_gpu(report, programs, python)
+    times = best_times(report, sides, [workload.text for workload in workloads], rounds=1, seconds=0.25)
+    add_table(report, peer, workloads, times, None)

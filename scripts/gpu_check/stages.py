@@ -11,10 +11,11 @@ from pathlib import Path
 
 import correctness
 import speed
-from report import FAILED, PASSED, Report
+from report import FAILED, PASSED, SKIPPED, Report
 
 DEVICES = Path("tests/cuda/gpu_devices")
 TESTS = Path("tests/cuda/gpu_tests")
+FULL_SIZE_TESTS = Path("tests/cuda/gpu_full_size_tests")
 RANKS = Path("tests/distributed")
 BENCH = Path("bench")
 
@@ -26,6 +27,7 @@ class Context:
     python: str
     workloads: Path
     gpus: int = 0
+    mebibytes: int = 0  # of the first GPU
     bandwidth: float | None = None
 
 
@@ -46,11 +48,18 @@ def find_sanitizer(folder: Path) -> str | None:
 def list_devices(context: Context) -> None:
     devices = context.report.run([context.folder / DEVICES], 60)
     context.gpus = len(set(re.findall(r"cuda:\d+", devices.output))) if devices.ok else 0
+    memory = re.search(r"cuda:0: .* (\d+) MiB", devices.output)
+    context.mebibytes = int(memory[1]) if memory else 0
     context.report.add("devices", PASSED if context.gpus else FAILED, f"```\n{devices.output}```")
 
 
 def run_tests(groups: dict[str, str], context: Context) -> None:
     correctness.run_tests(context.report, context.folder / TESTS, groups)
+
+
+def run_full_size_tests(context: Context) -> None:
+    groups = {"ops": "-FullSizeModels.*", "ResNet-50 and GPT-2": "FullSizeModels.*"}
+    correctness.run_tests(context.report, context.folder / FULL_SIZE_TESTS, groups)
 
 
 def run_ranks(context: Context) -> None:
@@ -67,6 +76,13 @@ def time_workloads(context: Context) -> None:
     speed.time_workloads(report, programs, context.python, speed.read_workloads(context.workloads), bandwidth)
 
 
+def time_large_models(context: Context) -> None:
+    if context.mebibytes < 32_000:
+        context.report.add("speed", SKIPPED, "The large models need a GPU with 32 GB.")
+        return
+    speed.time_large_models(context.report, context.folder / BENCH, context.python)
+
+
 def run_sanitized(tool: str, context: Context) -> None:
     correctness.run_sanitized(context.report, context.folder / TESTS, find_sanitizer(context.folder), tool)
 
@@ -75,9 +91,11 @@ def run_sanitized(tool: str, context: Context) -> None:
 STAGES = {
     "devices": Stage([DEVICES], list_devices),
     **{name: Stage([TESTS], partial(run_tests, groups)) for name, groups in correctness.GROUPS.items()},
+    "full-size": Stage([FULL_SIZE_TESTS], run_full_size_tests),
     "nccl": Stage([RANKS / "gpu_link_tests", RANKS / "gpu_rank_tests"], run_ranks),
     "memory": Stage([BENCH / "time_allocators", BENCH / "time_copies"], time_memory),
     "speed": Stage([BENCH / "time_device", BENCH / "time_copies"], time_workloads),
+    "large-speed": Stage([BENCH / "time_device"], time_large_models),
     **{tool: Stage([TESTS], partial(run_sanitized, tool)) for tool in correctness.SANITIZED},
 }
 NAMES = ["build", *STAGES]

@@ -15,6 +15,11 @@ if(NOT GRADWELL_SANITIZE)
   set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
 endif()
 
+# Too slow for the emulator, so only ./run gpu-check builds it.
+add_executable(gpu_full_size_tests EXCLUDE_FROM_ALL ../support/on_gpu.cpp full_size_ops_test.cpp full_size_models_test.cpp)
+target_link_libraries(gpu_full_size_tests PRIVATE test_settings gradwell::cuda)
+build_unoptimized(gpu_full_size_tests)
+
 if(GRADWELL_GPU_CHECK)
   add_executable(gpu_devices "${PROJECT_SOURCE_DIR}/examples/devices.cpp")
   target_link_libraries(gpu_devices PRIVATE gradwell::precompiled gradwell::cuda)

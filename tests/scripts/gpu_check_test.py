@@ -20,7 +20,8 @@ import stages  # noqa: E402
 from report import Report  # noqa: E402
 
 PROGRAMS = {
-    "tests/cuda/gpu_devices": "echo 'cuda:0: a GPU'",
+    "tests/cuda/gpu_devices": "echo 'cuda:0: a GPU, 16000 MiB'",
+    "tests/cuda/gpu_full_size_tests": "echo '[  PASSED  ] 3 tests.'",
     "tests/cuda/gpu_tests": "echo '[  PASSED  ] 3 tests.'",
     "bench/time_allocators": "echo table",
     "bench/time_copies": "echo 'read plus written: 1000.0 GB/s'",
@@ -68,6 +69,19 @@ class Check(Scratch):
     def test_a_missed_or_unmeasured_target_is_not_passed(self):
         self.assertIn("| speed | short of target |", self.report_of({"bench/time_device": "echo 0.0002; echo 1e-5"})[1])
         self.assertIn("| speed | skipped |", self.report_of({"python": "exit 1"})[1])
+
+    def test_large_models_are_timed_only_where_they_fit(self):
+        self.assertIn("| large-speed | speed | skipped |", self.report_of({})[1])
+        programs = {
+            "tests/cuda/gpu_devices": "echo 'cuda:0: a GPU, 81079 MiB'",
+            "bench/time_device": 'shift; for workload in "$@"; do echo 0.2; done',
+            "python": '[ "$1" = -c ] && echo "PyTorch 2" && exit; shift 4; for workload in "$@"; do echo 0.1; done',
+        }
+        text = self.report_of(programs)[1]
+        self.assertIn("| gpt2 | 200000.0 | - | 100000.0 | 0.50 times PyTorch | 1, missed |", text)
+
+    def test_a_report_keeps_the_first_of_many_failures(self):
+        self.assertIn("first failure", self.report_of({"tests/cuda/gpu_tests": "echo first failure; seq 9999; false"})[1])
 
     def test_the_cpu_never_passes_for_a_gpu(self):
         self.assertFalse(self.report_of({"tests/cuda/gpu_devices": "echo 'no GPU'"})[0])
@@ -175,7 +189,7 @@ class Stages(Scratch):
         self.built = set(log.read_text().split()) if log.exists() else set()
         self.report = (self.folder / "build/report.md").read_text()
         self.outcomes = {name: set() for name in stages.NAMES}
-        for name, outcome in re.findall(r"(?m)^\| (\w+) \| [^|]+ \| ([^|]+) \| \d+ \|$", self.report):
+        for name, outcome in re.findall(r"(?m)^\| ([\w-]+) \| [^|]+ \| ([^|]+) \| \d+ \|$", self.report):
             self.outcomes[name].add(outcome)
         return result.returncode
 
@@ -209,7 +223,7 @@ class Stages(Scratch):
 
     def test_a_program_that_does_not_build_is_not_run_from_an_earlier_build(self):
         self.check("--only", "build")
-        self.assertEqual((len(self.built), self.stages_that("passed")), (5, ["build"]))
+        self.assertEqual((len(self.built), self.stages_that("passed")), (6, ["build"]))
         self.write_programs({"tests/cuda/gpu_tests": "if", "build/tests/distributed/gpu_link_tests": "exit 1"})
         self.assertEqual(self.check(), 1)
         self.assertRegex(self.report, "^# gpu-check: FAILED")

@@ -7,6 +7,7 @@
 
 #include "gradwell/ops/convolution/definitions.hpp"
 #include "gradwell/ops/matmul/cuda/without_bfloat16.cuh"
+#include "gradwell/ops/reduction/cuda/reductions.cuh"
 
 namespace gradwell::detail::cuda {
 
@@ -30,6 +31,34 @@ inline void add_channel_bias(Context& gpu, const View& result, const View& bias)
   run_formula::add(gpu, {&formulas::add::def, nullptr, result.type().dtype, operands});
 }
 
+/// How many parts of the batch get their own gradient of the weight. Without tensor cores, cuDNN's repeatable engines
+/// spread that pass only over the weight's elements, so a small weight would leave most of the GPU idle.
+inline std::int64_t batch_parts(const ConvolutionProblem& problem, std::int64_t batch, std::int64_t weight_elements) {
+  constexpr std::int64_t elements_to_fill_a_gpu = 1 << 21;
+  constexpr std::int64_t most_parts = 32;
+  if (problem.pass != ConvolutionPass::weight || is_half(problem.dtype) || problem.allows_tf32) return 1;
+  std::int64_t parts = std::clamp<std::int64_t>(elements_to_fill_a_gpu / weight_elements, 1, most_parts);
+  while (batch % parts != 0) --parts;
+  return parts;
+}
+
+/// Runs the parts as groups: dense NCHW images [N, C, H, W] are also [N / parts, parts * C, H, W]. Then adds up the
+/// groups' gradients.
+template <class T>
+void convolve_in_parts(Context& gpu, ConvolutionProblem problem, const std::array<void*, 3>& data, std::int64_t parts) {
+  auto& [images, filter, results] = problem.operands;
+  for (ConvolutionProblem::Operand* batched : {&images, &results}) {
+    batched->sizes[0] /= parts;
+    batched->sizes[1] *= parts;
+    batched->strides[0] *= parts;
+  }
+  const std::int64_t elements = filter.sizes[0] * filter.strides[0];
+  filter.sizes[0] *= parts;
+  const Scratch<T> of_part(gpu.backend().pool(), parts * elements);
+  gpu.convolve(problem, {data[0], of_part.get(), data[2]});
+  reduce_axis<Sum<T>>(gpu, static_cast<T*>(data[1]), Elements<T>{of_part.get()}, {1, parts, elements});
+}
+
 inline void run_convolution(Context& gpu, const Launch& launch) {
   if (lacks_bfloat16_for(gpu, launch)) return run_on_floats(gpu, launch, &run_convolution);
   const auto how = launch.parameters.as<ConvolutionParameters>();
@@ -43,11 +72,12 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
                              dtype == DType::float32 && tf32_allowed.load(std::memory_order_relaxed)};
   const auto roles = ops::Convolution::roles_in(how.pass);
   const std::array<std::size_t, 3> order{roles.images, roles.filter, roles.results};  // as cuDNN takes them
+  const std::int64_t parts = batch_parts(problem, launch.view(roles.images).sizes[0], launch.view(roles.filter).numel);
+  const bool channels_come_last = parts == 1 && is_channels_last(launch.view(ops::Convolution::input));
   std::array<View, 3> views;
   std::array<void*, 3> data{};
   for (std::size_t i = 0; i < 3; ++i) {
-    views[i] = in_layout(gpu, launch.view(order[i]), is_channels_last(launch.view(ops::Convolution::input)),
-                         order[i] != ops::Convolution::output);
+    views[i] = in_layout(gpu, launch.view(order[i]), channels_come_last, order[i] != ops::Convolution::output);
     data[i] = views[i].address();
     ConvolutionProblem::Operand& operand = problem.operands[i];
     std::copy_n(views[i].sizes.begin(), 4, operand.sizes.begin());
@@ -55,7 +85,11 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
     const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(data[i]) | 32U;
     operand.alignment = static_cast<std::int64_t>(bits & (~bits + 1));
   }
-  gpu.convolve(problem, data);
+  if (parts == 1) {
+    gpu.convolve(problem, data);
+  } else {
+    visit_floats(launch, [&]<class T>(std::type_identity<T>) { convolve_in_parts<T>(gpu, problem, data, parts); });
+  }
   // The result is in scratch if the output has another layout, as can happen when a strided input was copied to float.
   const View& written =
       views[static_cast<std::size_t>(std::find(order.begin(), order.end(), ops::Convolution::output) - order.begin())];
