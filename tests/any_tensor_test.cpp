@@ -100,7 +100,11 @@ TEST(Untyped, WrongTypesAreErrors) {
   EXPECT_FAILS("div_: only a floating tensor", whole.div_(2));
   EXPECT_FAILS("clamp_: only a floating tensor", whole.clamp_(0.5));
   EXPECT_FAILS("normal_: it needs a floating type, but the tensor holds int32", whole.normal_());
-  EXPECT_FAILS("add: there is no kernel for bool", mask + mask);
+  EXPECT_FAILS("add: there is no kernel for bool: convert the tensor with cast", mask + mask);
+  EXPECT_FAILS("square: it needs numbers", gw::square(mask));
+  EXPECT_FAILS("sign: it needs numbers", gw::sign(mask));
+  EXPECT_FAILS("rand_like: it needs a floating type", gw::rand_like(mask));
+  EXPECT_FAILS("randn_like: it needs a floating type", gw::randn_like(mask));
   EXPECT_FAILS("where: a mask must hold bool", gw::where(single, single, 0));
   EXPECT_FAILS("a mask must hold bool", whole & whole);
   EXPECT_FAILS("gather: indices must be int64 or int32", single.gather(0, single));

@@ -41,7 +41,7 @@ struct AttentionProblem {
   T* rows;   ///< [heads, queries, 2]
   T* means;  ///< [heads, queries]: each row's sum(weights * their gradient)
   const Generator* generator;
-  Divider head_sizes[max_dims - 2];
+  FastDivmod head_sizes[max_dims - 2];
   int head_dims;
   std::int64_t heads, queries, keys, features, values, causal_offset;
   T scale, kept_share, kept_factor;
@@ -120,7 +120,7 @@ template <class T>
 struct TiledResult {
   StridedHeads<T> target;
   std::int64_t rows, columns;
-  Divider tiles_down, tiles_across;
+  FastDivmod tiles_down, tiles_across;
   std::int64_t tiles;
 
   /// Stores `make(head, first row, first column)` for each of the block's tiles.
@@ -185,8 +185,8 @@ __global__ void __launch_bounds__(block_threads, 1)
 
 template <class T>
 __global__ void __launch_bounds__(block_threads)
-    attention_means_kernel(const __grid_constant__ AttentionProblem<T> p, Teams teams, Divider queries) {
-  teams.for_each_line([&](std::int64_t line, bool is_real) {
+    attention_means_kernel(const __grid_constant__ AttentionProblem<T> p, Teams teams, FastDivmod queries) {
+  teams.for_each_line([&](std::int64_t line, bool in_bounds) {
     const Division place = queries.divide(line);
     const HeadMatrix<T> output = p.of_head(p.output, place.quotient);
     const HeadMatrix<T> arrived = p.of_head(p.of_output, place.quotient);
@@ -194,7 +194,7 @@ __global__ void __launch_bounds__(block_threads)
     for (std::int64_t i = teams.member(); i < p.values; i += teams.size)
       sum += output.at(place.remainder, i) * arrived.at(place.remainder, i);
     sum = teams.combine<Sum<T>>(sum);
-    if (is_real && teams.member() == 0) p.means[line] = sum;
+    if (in_bounds && teams.member() == 0) p.means[line] = sum;
   });
 }
 

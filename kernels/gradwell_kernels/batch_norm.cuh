@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "gradwell/ops/normalization/definitions.hpp"
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 #include "gradwell_kernels/teams.cuh"
 
 namespace gradwell::detail::cuda {
@@ -23,8 +23,8 @@ struct BatchNorm : Normalization<T> {
   const T* gradient;
   T* first_result;   ///< the running mean, or backward the bias's gradient
   T* second_result;  ///< the running variance, or backward the weight's gradient
-  Divider channels;
-  Divider inner;
+  FastDivmod channels;
+  FastDivmod inner;
 
   /// Forward and backward compute this identically, so backward recovers exactly the same ReLU mask.
   __device__ T normalized(std::int64_t channel, T centered) const {
@@ -60,16 +60,16 @@ struct BatchNorm : Normalization<T> {
 template <class T, bool backward>
 __global__ void __launch_bounds__(block_threads, 2)
     sum_channels_kernel(Moments* parts, BatchNorm<T, backward> norm, Teams teams, std::int64_t piece) {
-  teams.for_each_line([&](std::int64_t line, bool is_real) {
+  teams.for_each_line([&](std::int64_t line, bool in_bounds) {
     const Division place = norm.channels.divide(line);
     const std::int64_t first = place.quotient * piece;
     const std::int64_t count = smaller(piece, norm.count() - first);
-    const std::int64_t end = is_real ? first + count : first;
+    const std::int64_t end = in_bounds ? first + count : first;
     // The forward pass finds the mean first, to avoid cancellation in the variance.
     const T center = backward ? norm.mean[place.remainder]
                               : norm.sum(teams, place.remainder, first, end, 0).terms / static_cast<T>(count);
     const TwoSums<T> sums = norm.sum(teams, place.remainder, first, end, center);
-    if (!is_real || teams.member() != 0) return;
+    if (!in_bounds || teams.member() != 0) return;
     parts[line] = backward ? Moments{0, sums.terms, sums.products}
                            : Moments::around(center, static_cast<double>(count), sums.terms, sums.products);
   });
@@ -78,12 +78,12 @@ __global__ void __launch_bounds__(block_threads, 2)
 template <class T, bool backward>
 __global__ void __launch_bounds__(block_threads, 2)
     conclude_channels_kernel(const Moments* parts, BatchNorm<T, backward> norm, Teams teams, std::int64_t pieces) {
-  teams.for_each_line([&](std::int64_t channel, bool is_real) {
+  teams.for_each_line([&](std::int64_t channel, bool in_bounds) {
     Moments total{};
     for (std::int64_t i = teams.member(); i < pieces; i += teams.size)
       merge_totals<backward>(total, parts[i * teams.lines + channel]);
     total = teams.combine<BatchNorm<T, backward>>(total);
-    if (!is_real || teams.member() != 0) return;
+    if (!in_bounds || teams.member() != 0) return;
     if constexpr (backward) {
       norm.set_gradients(channel, total, norm.first_result, norm.second_result);
     } else {

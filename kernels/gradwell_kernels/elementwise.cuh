@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "gradwell/base/shape.hpp"
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 #include "gradwell_kernels/grid.cuh"
 #include "gradwell_kernels/pack.cuh"
 
@@ -26,7 +26,7 @@ template <int operand_count>
 struct Walk {
   std::int64_t packs;
   int last_dim;
-  Divider sizes[max_dims - 1];
+  FastDivmod sizes[max_dims - 1];
   WalkOperand operands[operand_count];
 };
 

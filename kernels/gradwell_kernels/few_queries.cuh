@@ -25,11 +25,11 @@ __device__ T score_of(const AttentionProblem<T>& p, std::int64_t head, std::int6
 template <class T>
 __global__ void __launch_bounds__(block_threads, 1)
     few_queries_kernel(const __grid_constant__ AttentionProblem<T> p, const __grid_constant__ StridedHeads<T> result,
-                       Teams teams, Divider queries, Divider spans) {
+                       Teams teams, FastDivmod queries, FastDivmod spans) {
   __shared__ T of_key[block_threads];
   const int thread = static_cast<int>(threadIdx.x);
   const Teams by_column{0, block_threads / query_span, query_span};
-  teams.for_each_line([&](std::int64_t line, bool /*is_real*/) {
+  teams.for_each_line([&](std::int64_t line, bool /*in_bounds*/) {
     const Division across = spans.divide(line);
     const Division place = queries.divide(across.quotient);
     const std::int64_t column = across.remainder * query_span + thread % query_span;

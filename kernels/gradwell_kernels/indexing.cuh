@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "gradwell/ops/creation/definitions.hpp"
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 #include "gradwell_kernels/fault.cuh"
 #include "gradwell_kernels/formulas.cuh"
 #include "gradwell_kernels/grid.cuh"
@@ -32,8 +32,9 @@ __global__ void __launch_bounds__(block_threads)
 /// Lengths and strides are in `Unit`s: any type whose size divides a row's size in bytes.
 template <class Unit>
 __global__ void __launch_bounds__(block_threads)
-    take_rows_kernel(Unit* output, std::int64_t count, Divider row_length, const Unit* source, std::int64_t source_rows,
-                     std::int64_t source_stride, const std::int64_t* indices, FaultSink faults) {
+    take_rows_kernel(Unit* output, std::int64_t count, FastDivmod row_length, const Unit* source,
+                     std::int64_t source_rows, std::int64_t source_stride, const std::int64_t* indices,
+                     FaultSink faults) {
   for_each_index(count, [&](std::int64_t i) {
     const Division place = row_length.divide(i);
     const std::int64_t row = indices[place.quotient];

@@ -18,7 +18,7 @@ struct Int8Linear {
   const std::int8_t* weights;
   const float* bias;  ///< may be null
   const float* scales;
-  Divider rows;
+  FastDivmod rows;
   std::int64_t columns, depth;
   bool relu;
 };
@@ -27,12 +27,12 @@ struct Int8Linear {
 static __global__ void __launch_bounds__(block_threads)
     int8_linear_kernel(const __grid_constant__ Int8Linear p, Teams teams) {
   constexpr int width = full_width<std::int8_t>;
-  teams.for_each_line([&](std::int64_t line, bool is_real) {
+  teams.for_each_line([&](std::int64_t line, bool in_bounds) {
     const Division place = p.rows.divide(line);
     const std::int64_t column = place.quotient;
     const float* const input = p.input + place.remainder * p.depth;
     float sum = 0;
-    for (std::int64_t k = std::int64_t{teams.member()} * width; is_real && k < p.depth;
+    for (std::int64_t k = std::int64_t{teams.member()} * width; in_bounds && k < p.depth;
          k += std::int64_t{teams.size} * width) {
       const Pack<std::int8_t> weights = load_some(p.weights + column * p.depth + k, p.depth - k);
       for (int first = 0; first < width; first += full_width<float>) {
@@ -43,7 +43,7 @@ static __global__ void __launch_bounds__(block_threads)
       }
     }
     sum = teams.combine<Sum<float>>(sum);
-    if (!is_real || teams.member() != 0) return;
+    if (!in_bounds || teams.member() != 0) return;
     const float value = sum * p.scales[column] + (p.bias != nullptr ? p.bias[column] : 0);
     p.output[place.remainder * p.columns + column] = p.relu && value <= 0 ? 0 : value;
   });

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 #include "gradwell_kernels/formulas.cuh"
 #include "gradwell_kernels/grid.cuh"
 
@@ -20,7 +20,7 @@ struct StridedMatrices {
 /// The output is contiguous, with `count` elements in all.
 template <class T>
 __global__ void __launch_bounds__(block_threads)
-    integer_matmul_kernel(T* output, std::int64_t count, Divider rows, Divider columns, std::int64_t depth,
+    integer_matmul_kernel(T* output, std::int64_t count, FastDivmod rows, FastDivmod columns, std::int64_t depth,
                           StridedMatrices<T> left, StridedMatrices<T> right, bool accumulate) {
   for_each_index(count, [&](std::int64_t i) {
     const Division column = columns.divide(i);

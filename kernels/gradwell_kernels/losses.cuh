@@ -66,10 +66,10 @@ __global__ void __launch_bounds__(block_threads, 2)
     cross_entropy_kernel(T* output, CrossEntropyBatch<T> batch, LossTotals* of_block, LastBlockCounter finish,
                          FaultSink faults) {
   LossTotals totals{0, 0};
-  batch.teams.for_each_line([&](std::int64_t row, bool is_real) {
-    const std::int64_t label = is_real ? batch.labels[row] : batch.how.ignore_index;
+  batch.teams.for_each_line([&](std::int64_t row, bool in_bounds) {
+    const std::int64_t label = in_bounds ? batch.labels[row] : batch.how.ignore_index;
     LossTotals own = row_loss(batch, row, label);
-    if (!is_real || batch.teams.member() != 0) return;
+    if (!in_bounds || batch.teams.member() != 0) return;
     if (label != batch.how.ignore_index && !batch.counts(label)) {
       faults.report(FaultKind::label, {label, batch.classes, row, batch.how.ignore_index});
       own.loss = Extremes<double>::top;
@@ -106,8 +106,8 @@ __global__ void __launch_bounds__(block_threads)
     for (std::int64_t c = teams.member(); c < batch.classes; c += teams.size) own += batch.weights[c];
     all_weights = teams.combine<Sum<T>>(own);
   }
-  teams.for_each_line([&](std::int64_t row, bool is_real) {
-    if (!is_real) return;
+  teams.for_each_line([&](std::int64_t row, bool in_bounds) {
+    if (!in_bounds) return;
     const std::int64_t start = row * batch.classes;
     const std::int64_t label = batch.labels[row];
     if (!batch.counts(label)) {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "gradwell/ops/axis.hpp"
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 #include "gradwell_kernels/grid.cuh"
 
 namespace gradwell::detail::cuda {
@@ -12,11 +12,11 @@ namespace gradwell::detail::cuda {
 /// The index space of a dense [outer, length, inner] tensor.
 struct Places {
   std::int64_t count;
-  Divider length;
-  Divider inner;
+  FastDivmod length;
+  FastDivmod inner;
 
   static Places of(const Axis& axis) {
-    return {axis.outer * axis.length * axis.inner, Divider::by(axis.length), Divider::by(axis.inner)};
+    return {axis.outer * axis.length * axis.inner, FastDivmod::by(axis.length), FastDivmod::by(axis.inner)};
   }
 
   /// Calls `body(flat offset, outer index, index along the axis, inner index)` for each element.

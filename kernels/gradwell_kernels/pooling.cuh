@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "gradwell/ops/pooling/definitions.hpp"
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 #include "gradwell_kernels/grid.cuh"
 
 namespace gradwell::detail::cuda {
@@ -16,13 +16,14 @@ struct Pixel {
 /// The elements of a dense tensor of images, in their order in memory.
 struct Pixels {
   std::int64_t count;
-  Divider fastest, middle, slowest;
+  FastDivmod fastest, middle, slowest;
   bool channels_come_last;
 
   static Pixels of(const View& view) {
     const Shape& n = view.sizes;
-    if (is_channels_last(view)) return {view.numel, Divider::by(n[1]), Divider::by(n[3]), Divider::by(n[2]), true};
-    return {view.numel, Divider::by(n[3]), Divider::by(n[2]), Divider::by(n[1]), false};
+    if (is_channels_last(view))
+      return {view.numel, FastDivmod::by(n[1]), FastDivmod::by(n[3]), FastDivmod::by(n[2]), true};
+    return {view.numel, FastDivmod::by(n[3]), FastDivmod::by(n[2]), FastDivmod::by(n[1]), false};
   }
 
   template <class Body>

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "gradwell/ops/reduction/definitions.hpp"
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 #include "gradwell_kernels/formulas.cuh"
 #include "gradwell_kernels/teams.cuh"
 
@@ -74,17 +74,18 @@ inline constexpr std::int64_t longest_run = 64;
 
 /// The input is [outer, length, inner], and the output [outer, pieces, inner].
 template <class Fold, class Source>
-__global__ void __launch_bounds__(block_threads) reduce_kernel(typename Fold::Value* output, Source source, Teams teams,
-                                                               std::int64_t length, Divider pieces, Divider inner) {
+__global__ void __launch_bounds__(block_threads)
+    reduce_kernel(typename Fold::Value* output, Source source, Teams teams, std::int64_t length, FastDivmod pieces,
+                  FastDivmod inner) {
   using T = typename Fold::Value;
   constexpr int chains = 4;  // independent loads, to cover memory's latency
-  teams.for_each_line([&](std::int64_t line, bool is_real) {
+  teams.for_each_line([&](std::int64_t line, bool in_bounds) {
     const Division column = inner.divide(line);
     const Division piece = pieces.divide(column.quotient);
     const std::int64_t start = piece.quotient * length * inner.divisor + column.remainder;
     const std::int64_t whole_line = piece.quotient * inner.divisor + column.remainder;
     const std::int64_t begin = piece.remainder * teams.size * longest_run;
-    const std::int64_t end = is_real ? smaller(length, begin + teams.size * longest_run) : 0;
+    const std::int64_t end = in_bounds ? smaller(length, begin + teams.size * longest_run) : 0;
 
     T totals[chains] = {Fold::neutral, Fold::neutral, Fold::neutral, Fold::neutral};
     for (std::int64_t first = begin + teams.member(); first < end; first += std::int64_t{chains} * teams.size) {
@@ -97,7 +98,7 @@ __global__ void __launch_bounds__(block_threads) reduce_kernel(typename Fold::Va
     }
     const T own = Fold::combine(Fold::combine(totals[0], totals[1]), Fold::combine(totals[2], totals[3]));
     const T total = teams.combine<Fold>(own);
-    if (is_real && teams.member() == 0) output[line] = total;
+    if (in_bounds && teams.member() == 0) output[line] = total;
   });
 }
 

@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(block_threads)
 
 struct Sizes {
   int ndim;
-  Divider of[max_dims];
+  FastDivmod of[max_dims];
 };
 
 /// `scan` is over the mask, and `sums` is the inclusive prefix sum of each piece's count of true elements.
@@ -72,7 +72,7 @@ static __global__ void __launch_bounds__(block_threads)
 }
 
 static __global__ void __launch_bounds__(block_threads)
-    pick_classes_kernel(std::int64_t* output, std::int64_t count, Divider draws, const double* sums,
+    pick_classes_kernel(std::int64_t* output, std::int64_t count, FastDivmod draws, const double* sums,
                         const double* points, const double* weights, std::int64_t classes) {
   for_each_index(count, [&](std::int64_t i) {
     const std::int64_t first = draws.divide(i).quotient * classes;

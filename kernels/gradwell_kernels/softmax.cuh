@@ -49,11 +49,11 @@ __device__ Exponentials<T> summarize_line(const Teams& teams, const T* line, std
 /// Both tensors are [outer, length, inner].
 template <class T, bool log>
 __global__ void __launch_bounds__(block_threads)
-    softmax_kernel(T* output, const T* input, Teams teams, std::int64_t length, Divider inner) {
-  teams.for_each_line([&](std::int64_t line, bool is_real) {
+    softmax_kernel(T* output, const T* input, Teams teams, std::int64_t length, FastDivmod inner) {
+  teams.for_each_line([&](std::int64_t line, bool in_bounds) {
     const Division column = inner.divide(line);
     const std::int64_t start = column.quotient * length * inner.divisor + column.remainder;
-    const std::int64_t end = is_real ? length : 0;
+    const std::int64_t end = in_bounds ? length : 0;
     const Exponentials<T> summary = summarize_line(teams, input + start, end, inner.divisor);
     const T factor = log ? logarithm(summary.total) : 1 / summary.total;
     for (std::int64_t place = teams.member(); place < end; place += teams.size) {

@@ -22,7 +22,7 @@ inline constexpr std::int64_t counted_run = 64;
 
 /// Sorts each run of `run` items: by counting if `run` is `counted_run`, and otherwise by merging its sorted halves.
 static __global__ void __launch_bounds__(block_threads)
-    sort_runs_kernel(Ranked* to, const Ranked* from, std::int64_t count, Divider length, std::int64_t run) {
+    sort_runs_kernel(Ranked* to, const Ranked* from, std::int64_t count, FastDivmod length, std::int64_t run) {
   for_each_index(count, [&](std::int64_t at) {
     const Ranked item = from[at];
     const std::int64_t place = length.divide(at).remainder;

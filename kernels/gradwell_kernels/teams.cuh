@@ -30,7 +30,7 @@ struct Teams {
   __host__ __device__ int per_block() const { return block_threads / size; }
   __device__ int member() const { return static_cast<int>(threadIdx.x) / spacing % size; }
 
-  /// Calls `body(line, is_real)` in a grid-stride loop. Surplus teams get line 0 and `is_real` false, since every
+  /// Calls `body(line, in_bounds)` in a grid-stride loop. Surplus teams get line 0 and `in_bounds` false, since every
   /// thread must reach the barriers in `combine`.
   template <class Body>
   __device__ void for_each_line(const Body& body) const {
@@ -38,8 +38,8 @@ struct Teams {
     const int team = spacing == 1 ? thread / size : thread % spacing;
     const std::int64_t stride = std::int64_t{gridDim.x} * per_block();
     for (std::int64_t first = std::int64_t{blockIdx.x} * per_block(); first < lines; first += stride) {
-      const bool is_real = first + team < lines;
-      body(is_real ? first + team : 0, is_real);
+      const bool in_bounds = first + team < lines;
+      body(in_bounds ? first + team : 0, in_bounds);
     }
   }
 

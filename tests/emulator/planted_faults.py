@@ -118,8 +118,8 @@ FAULTS = [
     Fault(
         "barrier_that_some_threads_skip",
         "gradwell_kernels/teams.cuh",
-        "      body(is_real",
-        "      if (is_real || !PLANTED) body(is_real",
+        "      body(in_bounds",
+        "      if (in_bounds || !PLANTED) body(in_bounds",
         "*Table*/softmax4",
         r"emulator: some (lanes|threads)",
     ),
@@ -244,7 +244,7 @@ FAULTS = [
     left_out(
         "missing_synchronize_before_free",
         "gradwell/backends/cuda/backend.cuh",
-        "dismiss(cudaStreamSynchronize(",
+        "clear_error(cudaStreamSynchronize(",
         "Copies.EmptyingTheCache*",
         r"emulator: a kernel touched device memory outside",
     ),

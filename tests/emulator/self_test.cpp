@@ -10,7 +10,7 @@
 
 #include "emulator/emulator.hpp"
 #include "gradwell/backends/cuda/stream.hpp"
-#include "gradwell_kernels/divider.cuh"
+#include "gradwell_kernels/fast_divmod.cuh"
 
 namespace {
 
@@ -24,7 +24,7 @@ class Emulator : public testing::Test {
     GTEST_FLAG_SET(death_test_style, "threadsafe");
     ASSERT_EQ(cudaMalloc(&numbers, count * sizeof(unsigned)), cudaSuccess);
   }
-  void TearDown() override { cuda::dismiss(cudaFree(numbers)); }
+  void TearDown() override { cuda::clear_error(cudaFree(numbers)); }
 
   cudaError_t launch(void (*kernel)(unsigned*), unsigned blocks, unsigned threads, unsigned* argument) {
     cudaLaunchConfig_t config{};
@@ -107,14 +107,14 @@ TEST_F(Emulator, StopsWhatAGpuLeavesUndefined) {
   EXPECT_DEATH(cudaStreamSynchronize(nullptr), "default stream");
 }
 
-TEST(Divider, IsExactForAnySize) {
+TEST(FastDivmod, IsExactForAnySize) {
   std::mt19937_64 engine(2);
   const auto any_size = [&] { return static_cast<std::int64_t>(engine() >> 1 >> engine() % 63); };
   for (int i = 0; i < 20'000; ++i) {
     const std::int64_t divisor = i < 63 ? std::int64_t{1} << i : std::max<std::int64_t>(any_size(), 1);
     const std::int64_t multiple = std::max(any_size() / divisor, std::int64_t{1}) * divisor;
     for (const std::int64_t number : {any_size(), multiple, multiple - 1, std::int64_t{0}, std::int64_t{INT64_MAX}}) {
-      const cuda::Division result = cuda::Divider::by(divisor).divide(number);
+      const cuda::Division result = cuda::FastDivmod::by(divisor).divide(number);
       ASSERT_EQ(std::pair(result.quotient, result.remainder), std::pair(number / divisor, number % divisor));
     }
   }

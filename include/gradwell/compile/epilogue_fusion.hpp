@@ -160,7 +160,7 @@ GRADWELL_LAZY class EpilogueFusion {
 };
 
 /// If a back end's kernel would need a separate pass for the bias and for the ReLU, splits them into steps of their
-/// own, so that they can fuse with the elementwise chain that follows. This applies only to convolutions.
+/// own, so that they can fuse with the elementwise chain that follows.
 GRADWELL_LAZY void separate_unfused_epilogues(Program& program) {
   std::vector<Step> steps;
   for (Step& step : program.steps) {
@@ -169,6 +169,7 @@ GRADWELL_LAZY void separate_unfused_epilogues(Program& program) {
       continue;
     }
     const Use output = step.output();
+    const int channel_dim = step.op->epilogue.product(step.parameters, output.layout.ndim()).channel_dim;
     Use bias = std::exchange(step.uses[ProductOp::bias], {});
     const bool relu = has_relu(step);
     set_relu(step, false);
@@ -177,7 +178,8 @@ GRADWELL_LAZY void separate_unfused_epilogues(Program& program) {
     if (step.has_folded_norm) step.note_fused("batch_norm");
     steps.push_back(std::move(step));
     if (bias.is_view()) {
-      bias.layout = {{bias.numel(), 1, 1}, {1, 0, 0}, bias.layout.offset};
+      bias.layout = {{bias.numel()}, {1}, bias.layout.offset};
+      for (int dim = channel_dim; dim >= 0 && dim + 1 < output.layout.ndim(); ++dim) bias.layout.push_back(1, 0);
       steps.push_back(formula_step<formulas::add>(program, {output.as(Access::update), output.as(Access::read), bias}));
       steps.back().label = "bias";
     }

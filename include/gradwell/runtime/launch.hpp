@@ -80,7 +80,7 @@ struct UserCode {
 }  // namespace ops
 
 [[noreturn, gnu::cold]] GRADWELL_FUNCTION void fail_no_kernel(const Launch& launch) {
-  fail({launch.name(), ": there is no kernel for ", launch.dtype});
+  fail({launch.name(), ": there is no kernel for ", launch.dtype, ": convert the tensor with cast<T>()"});
 }
 
 inline void HostBackend::run(const Launch& launch) {

@@ -49,12 +49,12 @@ class CudaBackend final : public Backend {
   /// Synchronizes first, since cudaFree is not guaranteed to wait for queued kernels that use the memory.
   void free(void* address, std::size_t /*bytes*/) noexcept override {
     wait_quietly();
-    dismiss(cudaFree(address));
+    clear_error(cudaFree(address));
   }
 
   void wait_quietly() noexcept override {
-    dismiss(cudaSetDevice(device().index()));
-    dismiss(cudaStreamSynchronize(stream().get()));
+    clear_error(cudaSetDevice(device().index()));
+    clear_error(cudaStreamSynchronize(stream().get()));
   }
 
   std::int64_t free_bytes() override {
@@ -198,7 +198,7 @@ class CudaBackend final : public Backend {
     written.record(source.stream().get());
 
     lock_and_prepare();
-    meet(source);
+    enable_peer_access(source);
     const StreamEvent read;
     stream().follow(written);
     check(cudaMemcpyPeerAsync(to, device().index(), from, source.device().index(), bytes, stream().get()),
@@ -208,7 +208,7 @@ class CudaBackend final : public Backend {
   }
 
   /// Enables peer access to `source`, if the hardware allows it. Otherwise the driver routes copies through the host.
-  void meet(CudaBackend& source) {
+  void enable_peer_access(CudaBackend& source) {
     const std::lock_guard lock(mutex_);
     if (std::find(sources_.begin(), sources_.end(), &source) != sources_.end()) return;
     int can_reach = 0;
@@ -218,7 +218,7 @@ class CudaBackend final : public Backend {
       if (status != cudaErrorPeerAccessAlreadyEnabled && status != cudaErrorTooManyPeers) {
         check(status, "cudaDeviceEnablePeerAccess");
       }
-      dismiss(status);
+      clear_error(status);
     }
     sources_.push_back(&source);
   }

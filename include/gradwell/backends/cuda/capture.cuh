@@ -18,8 +18,8 @@ class CaptureScope {
   /// A capture must be ended even after an error.
   ~CaptureScope() {
     cudaGraph_t unwanted = nullptr;
-    if (is_open_) dismiss(cudaStreamEndCapture(stream_.get(), &unwanted));
-    if (unwanted != nullptr) dismiss(cudaGraphDestroy(unwanted));
+    if (is_open_) clear_error(cudaStreamEndCapture(stream_.get(), &unwanted));
+    if (unwanted != nullptr) clear_error(cudaGraphDestroy(unwanted));
     gpu_.set_queue(gpu_.stream().get());
   }
 

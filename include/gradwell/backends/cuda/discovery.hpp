@@ -48,10 +48,10 @@ inline std::string why_count_failed(cudaError_t status, int driver_version) {
 
 inline Discovery discover(int oldest_built) {
   Discovery found;
-  dismiss(cudaDriverGetVersion(&found.driver_version));  // a failure leaves 0, and the next call says why
+  clear_error(cudaDriverGetVersion(&found.driver_version));  // a failure leaves 0, and the next call says why
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
-  dismiss(status);
+  clear_error(status);
   if (status != cudaSuccess || count == 0) {
     found.why_none = why_count_failed(status, found.driver_version);
     return found;

@@ -71,8 +71,9 @@ class Dnn {
       if (auto plan = DnnPlanner(handle(), problem).find(limit))
         return plans_.emplace(problem, std::move(*plan)).first->second;
     }
-    fail({"convolution: cuDNN has no repeatable engine for the input ", Shape(problem.operands[0].sizes),
-          " and the weight ", Shape(problem.operands[1].sizes)});
+    const auto& [images, filter, results] = problem.operands;
+    fail({"convolution: cuDNN has no repeatable engine for the input ", Shape(images.sizes), " and the weight ",
+          Shape(filter.sizes)});
   }
 
   /// Replaces `plan` with the next suitable engine in the heuristics' ranking. Returns false if there is none.

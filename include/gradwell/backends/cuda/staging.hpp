@@ -42,7 +42,7 @@ class Staging final : private MemorySource {
   void* allocate(std::size_t bytes) override {
     return allocate_or_null("cudaHostAlloc", [&](void** to) { return cudaHostAlloc(to, bytes, cudaHostAllocDefault); });
   }
-  void free(void* address, std::size_t /*bytes*/) noexcept override { dismiss(cudaFreeHost(address)); }
+  void free(void* address, std::size_t /*bytes*/) noexcept override { clear_error(cudaFreeHost(address)); }
 
   const Piece& begin_piece(std::size_t size) {
     if (spare_events_.empty()) spare_events_.emplace_back();

@@ -19,7 +19,7 @@ namespace gradwell::detail::cuda {
 }
 
 /// Clears an error that was handled or must be ignored, so that the user's own `cudaGetLastError` does not see it.
-inline void dismiss(cudaError_t status) noexcept {
+inline void clear_error(cudaError_t status) noexcept {
   if (status != cudaSuccess) (void)cudaGetLastError();
 }
 
@@ -44,7 +44,7 @@ inline const char* advice_for(cudaError_t status) {
 
 inline void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
-  dismiss(status);
+  clear_error(status);
   fail_call(call, cudaGetErrorName(status), join({cudaGetErrorString(status), advice_for(status)}),
             status == cudaErrorMemoryAllocation);
 }
@@ -66,7 +66,7 @@ void* allocate_or_null(const char* call, const Allocate& allocate) {
   void* address = nullptr;
   const cudaError_t status = allocate(&address);
   if (status != cudaErrorMemoryAllocation) check(status, call);
-  dismiss(status);
+  clear_error(status);
   return status == cudaSuccess ? address : nullptr;
 }
 

@@ -14,7 +14,7 @@ struct Destroy {
   void operator()(Handle handle) const noexcept {
     // Nothing can be done about a failure, which is normal once the process is ending.
     if constexpr (std::is_same_v<decltype(destroy(handle)), cudaError_t>) {
-      dismiss(destroy(handle));
+      clear_error(destroy(handle));
     } else {
       (void)destroy(handle);
     }
@@ -39,7 +39,7 @@ class StreamEvent {
   [[nodiscard]] bool is_reached() const {
     const cudaError_t status = cudaEventQuery(get());
     if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
-    dismiss(status);
+    clear_error(status);
     return status == cudaSuccess;
   }
 

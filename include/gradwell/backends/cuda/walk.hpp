@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "gradwell/ops/elementwise/definitions.hpp"
 #include "gradwell/runtime/launch.hpp"
 #include "gradwell_kernels/elementwise.cuh"
 
@@ -16,7 +17,7 @@ class WalkPlan {
  public:
   /// The first operand must be a non-empty output.
   explicit WalkPlan(std::span<const Operand> operands) : operands_(operands) {
-    const View& output = *operands[0].view;
+    const View& output = *operands[FormulaOp::output].view;
     for (const std::int64_t dim : memory_order(output)) {
       Strides strides{};
       for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -60,7 +61,7 @@ class WalkPlan {
     for (int dim = 0; dim < sizes_.ndim(); ++dim) {
       const std::int64_t size = dim == 0 ? (end - begin) / width : sizes_[dim];
       walk.packs *= size;
-      if (dim < walk.last_dim) walk.sizes[dim] = Divider::by(size);
+      if (dim < walk.last_dim) walk.sizes[dim] = FastDivmod::by(size);
     }
     for (int i = 0; i < count; ++i) {
       WalkOperand& operand = walk.operands[i];

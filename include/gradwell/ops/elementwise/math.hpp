@@ -96,6 +96,7 @@ Tensor<detail::Fractional<T>> reciprocal(const Tensor<T>& input) {
 /// x * x for each element.
 template <class T>
 Tensor<T> square(const Tensor<T>& input) {
+  detail::check_number("square", input);
   return pow(input, 2);
 }
 
@@ -103,6 +104,7 @@ Tensor<T> square(const Tensor<T>& input) {
 template <class T>
 Tensor<T> sign(const Tensor<T>& input) {
   using namespace detail;
+  check_number("sign", input);
   if constexpr (may_be_integral<T>) {
     if (!input.is_floating_point()) return cast_like(input > 0, input) - cast_like(input < 0, input);
   }

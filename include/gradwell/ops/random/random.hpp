@@ -131,12 +131,14 @@ Tensor<T> randperm(std::int64_t count, Device device = {}) {
 /// `rand`, with the input's shape, type, device and order in memory.
 template <class T>
 Tensor<T> rand_like(const Tensor<T>& input) {
+  detail::check_floating("rand_like", input);
   return empty_like(input).uniform_();
 }
 
 /// `randn`, with the input's shape, type, device and order in memory.
 template <class T>
 Tensor<T> randn_like(const Tensor<T>& input) {
+  detail::check_floating("randn_like", input);
   return empty_like(input).normal_();
 }
 

@@ -23,7 +23,7 @@ class AttentionLauncher : ops::AttentionBackward {
     p_.rows = launch.data<T>(rows);
     p_.generator = launch.data<Generator>(generator);
     p_.head_dims = sizes.ndim() - 2;
-    for (int dim = 0; dim < p_.head_dims; ++dim) p_.head_sizes[dim] = Divider::by(sizes[dim]);
+    for (int dim = 0; dim < p_.head_dims; ++dim) p_.head_sizes[dim] = FastDivmod::by(sizes[dim]);
     p_.queries = sizes[-2];
     p_.features = sizes[-1];
     p_.heads = launch.view(rows).numel / 2 / p_.queries;
@@ -40,8 +40,8 @@ class AttentionLauncher : ops::AttentionBackward {
     if (p_.queries > few || p_.generator != nullptr) return fill(result, &attention_kernel<T>);
     const std::int64_t spans = ceil_div(p_.values, query_span);
     const Teams teams{p_.heads * p_.queries * spans, block_threads, 1};
-    gpu_.launch(&few_queries_kernel<T>, blocks_for(gpu_, teams), p_, heads_of(result), teams, Divider::by(p_.queries),
-                Divider::by(spans));
+    gpu_.launch(&few_queries_kernel<T>, blocks_for(gpu_, teams), p_, heads_of(result), teams,
+                FastDivmod::by(p_.queries), FastDivmod::by(spans));
   }
 
   void differentiate() {
@@ -50,7 +50,7 @@ class AttentionLauncher : ops::AttentionBackward {
     p_.output = heads_of(output);
     p_.of_output = heads_of(grad_output);
     p_.means = means.get();
-    gpu_.launch(&attention_means_kernel<T>, blocks_for(gpu_, teams), p_, teams, Divider::by(p_.queries));
+    gpu_.launch(&attention_means_kernel<T>, blocks_for(gpu_, teams), p_, teams, FastDivmod::by(p_.queries));
     fill(result, &query_gradient_kernel<T>);
     fill(grad_key, &key_gradient_kernel<T, false>);
     fill(grad_value, &key_gradient_kernel<T, true>);
@@ -69,8 +69,9 @@ class AttentionLauncher : ops::AttentionBackward {
     const Shape& sizes = launch_.view(operand).sizes;
     const std::int64_t down = ceil_div(sizes[-2], tile_side<T>);
     const std::int64_t across = ceil_div(sizes[-1], tile_side<T>);
-    const TiledResult<T> target{heads_of(operand), sizes[-2],           sizes[-1],
-                                Divider::by(down), Divider::by(across), p_.heads * down * across};
+    const TiledResult<T> target{
+        heads_of(operand),       sizes[-2], sizes[-1], FastDivmod::by(down), FastDivmod::by(across),
+        p_.heads * down * across};
     gpu_.launch(kernel, gpu_.blocks_for(target.tiles, 1), p_, target);
   }
 

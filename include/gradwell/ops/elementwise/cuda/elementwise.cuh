@@ -19,7 +19,7 @@ template <int count>
 [[gnu::noinline]] void launch_walk(Context& gpu, std::span<const Operand> operands, void (*by_element)(Walk<count>),
                                    void (*by_pack)(Walk<count>), int width) {
   constexpr std::int64_t worth_two_launches = 1 << 15;
-  if (operands[0].view->numel == 0) return;
+  if (operands[FormulaOp::output].view->numel == 0) return;
   const WalkPlan<4> plan(operands);
   const std::int64_t tail = plan.run() % width;
   const bool packs =
@@ -58,7 +58,7 @@ void launch_half_formula(Context& gpu, std::span<const Operand> given, DType dty
   constexpr int width = full_width<std::uint16_t>;
   std::array<Operand, Function::operand_count> operands;
   std::copy_n(given.begin(), operands.size(), operands.begin());
-  operands[0].value = dtype == DType::bfloat16;
+  operands[FormulaOp::output].value = dtype == DType::bfloat16;
   launch_walk<Function::operand_count>(gpu, operands, &elementwise_kernel<Function, 1>,
                                        &elementwise_kernel<Function, width>, width);
 }

@@ -58,7 +58,7 @@ inline void run_nonzero(Context& gpu, const Launch& launch) {
   gpu.launch(&sum_pieces_kernel<std::uint64_t, std::uint8_t>, blocks, sums.get(), scan);
   scan_axis<std::uint64_t, std::uint64_t, std::uint64_t>(gpu, sums.get(), sums.get(), pieces, false);
   Sizes sizes{mask.ndim(), {}};
-  for (int dim = 0; dim < mask.ndim(); ++dim) sizes.of[dim] = Divider::by(mask.sizes[dim]);
+  for (int dim = 0; dim < mask.ndim(); ++dim) sizes.of[dim] = FastDivmod::by(mask.sizes[dim]);
   gpu.launch(&nonzero_kernel, blocks, launch.data<std::int64_t>(ops::Nonzero::indices),
              launch.view(ops::Nonzero::indices).sizes[0], sums.get(), scan, sizes);
 }

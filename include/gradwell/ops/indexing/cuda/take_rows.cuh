@@ -24,9 +24,9 @@ bool take_rows_by(Context& gpu, const Launch& launch) {
     return false;
   }
   const std::int64_t count = output.sizes[0] * (row_bytes / unit);
-  gpu.launch(&take_rows_kernel<Unit>, gpu.blocks_for(count), output.data<Unit>(), count, Divider::by(row_bytes / unit),
-             source.data<Unit>(), source.sizes[0], stride_bytes / unit, launch.data<std::int64_t>(ops::TakeRows::rows),
-             gpu.faults().sink());
+  gpu.launch(&take_rows_kernel<Unit>, gpu.blocks_for(count), output.data<Unit>(), count,
+             FastDivmod::by(row_bytes / unit), source.data<Unit>(), source.sizes[0], stride_bytes / unit,
+             launch.data<std::int64_t>(ops::TakeRows::rows), gpu.faults().sink());
   return true;
 }
 

@@ -23,7 +23,7 @@ inline void run_int8_linear(Context& gpu, const Launch& launch) {
                              weights.data<std::int8_t>(),
                              launch.data<float>(ops::LinearInt8::bias),
                              launch.data<float>(ops::LinearInt8::scales),
-                             Divider::by(output.sizes[0]),
+                             FastDivmod::by(output.sizes[0]),
                              output.sizes[1],
                              weights.sizes[1],
                              launch.parameters.as<MatmulParameters>().relu};

@@ -63,8 +63,8 @@ inline void multiply_integers(Context& gpu, const Launch& launch, const Gemm& ge
       };
       const std::int64_t count = launch.output().numel;
       gpu.launch(&integer_matmul_kernel<T>, gpu.blocks_for(count), launch.data<T>(ops::Matmul::output), count,
-                 Divider::by(gemm.rows), Divider::by(gemm.columns), gemm.depth, strided(gemm.left), strided(gemm.right),
-                 accumulate);
+                 FastDivmod::by(gemm.rows), FastDivmod::by(gemm.columns), gemm.depth, strided(gemm.left),
+                 strided(gemm.right), accumulate);
     } else {
       fail_type(launch, gemm.dtype);
     }

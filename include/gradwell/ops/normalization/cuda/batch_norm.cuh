@@ -19,8 +19,8 @@ void run_batch_norm(Context& gpu, const Launch& launch) {
         backward ? launch.data<T>(ops::BatchNormBackward::grad_output) : nullptr,
         backward ? launch.data<T>(ops::BatchNormBackward::grad_bias) : launch.data<T>(ops::BatchNorm::running_mean),
         backward ? launch.data<T>(ops::BatchNormBackward::grad_weight) : launch.data<T>(ops::BatchNorm::running_var),
-        Divider::by(axis.length),
-        Divider::by(axis.inner)};
+        FastDivmod::by(axis.length),
+        FastDivmod::by(axis.inner)};
     // For coalescing, adjacent threads take adjacent channels if channels come last, else adjacent values of a channel.
     Teams teams = teams_for(axis.inner == 1 ? Axis{1, norm.count(), axis.length} : Axis{axis.length, norm.count(), 1});
     const std::int64_t piece = std::int64_t{32} * teams.size;

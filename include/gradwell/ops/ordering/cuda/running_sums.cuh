@@ -36,7 +36,7 @@ inline void run_cumsum(Context& gpu, const Launch& launch) {
 inline void run_pick_classes(Context& gpu, const Launch& launch) {
   const View& output = launch.view(ops::PickClasses::classes);
   gpu.launch(&pick_classes_kernel, gpu.blocks_for(output.numel), output.data<std::int64_t>(), output.numel,
-             Divider::by(output.sizes[1]), launch.data<double>(ops::PickClasses::running_sums),
+             FastDivmod::by(output.sizes[1]), launch.data<double>(ops::PickClasses::running_sums),
              launch.data<double>(ops::PickClasses::points), launch.data<double>(ops::PickClasses::weights),
              launch.view(ops::PickClasses::running_sums).sizes[1]);
 }

@@ -15,7 +15,7 @@ namespace gradwell::detail::cuda {
 inline const Ranked* sort_lines(Context& gpu, Ranked* items, std::int64_t count, std::int64_t length) {
   Ranked* spare = items + count;
   for (std::int64_t run = counted_run; run == counted_run || run / 2 < length; run *= 2) {
-    gpu.launch(&sort_runs_kernel, gpu.blocks_for(count), spare, items, count, Divider::by(length), run);
+    gpu.launch(&sort_runs_kernel, gpu.blocks_for(count), spare, items, count, FastDivmod::by(length), run);
     std::swap(items, spare);
   }
   return items;

@@ -20,7 +20,7 @@ void reduce_axis(Context& gpu, typename Fold::Value* output, const Source& sourc
   teams.lines *= pieces;
   const auto reduce_into = [&](T* target) {
     gpu.launch(&reduce_kernel<Fold, Source>, blocks_for(gpu, teams), target, source, teams, axis.length,
-               Divider::by(pieces), Divider::by(axis.inner));
+               FastDivmod::by(pieces), FastDivmod::by(axis.inner));
   };
   if (pieces == 1) return reduce_into(output);
   const Scratch<T> of_piece(gpu.backend().pool(), teams.lines);
@@ -60,7 +60,7 @@ void run_softmax(Context& gpu, const Launch& launch) {
   const Teams teams = teams_for(axis);
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
     gpu.launch(&softmax_kernel<T, log>, blocks_for(gpu, teams), launch.data<T>(ops::Softmax::output),
-               launch.data<T>(ops::Softmax::input), teams, axis.length, Divider::by(axis.inner));
+               launch.data<T>(ops::Softmax::input), teams, axis.length, FastDivmod::by(axis.inner));
   });
 }
 

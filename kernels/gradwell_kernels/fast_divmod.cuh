@@ -14,13 +14,13 @@ struct Division {
   std::int64_t remainder;
 };
 
-struct Divider {
+struct FastDivmod {
   std::int64_t divisor;
   std::uint64_t multiplier;
   int shift;
 
   /// `divisor` is 1 or more.
-  static Divider by(std::int64_t divisor) {
+  static FastDivmod by(std::int64_t divisor) {
     const auto wide = static_cast<std::uint64_t>(divisor);
     const auto shift = static_cast<int>(std::bit_width(wide - 1));
     const __uint128_t excess = (std::uint64_t{1} << shift) - wide;
