@@ -5,6 +5,7 @@
 #include <gradwell/gpt2/model.hpp>
 #include <gradwell/gradwell.hpp>
 #include <memory>
+#include <stdexcept>
 
 #include "workload.hpp"
 
@@ -13,6 +14,7 @@ namespace bench {
 namespace gw = gradwell;
 
 inline std::function<void()> make_large_step(const Workload& workload, gw::Device device) {
+  if (workload.is_compiled) throw std::invalid_argument("this workload is not compiled: " + workload.kind);
   const std::int64_t batch = workload.sizes[0];
   const std::int64_t extent = workload.sizes.at(1);
   std::shared_ptr<gw::nn::Module> model;

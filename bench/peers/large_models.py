@@ -1,15 +1,18 @@
 """PyTorch's side of ../large_models.hpp. The models are written out, so that only torch is needed."""
 
+from collections.abc import Callable
+
 import torch
 from timer import Iteration
 from torch import nn
 from torch.nn import functional
 
+Function = Callable[..., torch.Tensor]
 KINDS = ("gpt2", "resnet50")
 WORDS, CONTEXT, WIDTH, HEADS, LAYERS = 50257, 1024, 768, 12, 12
 
 
-class Block(nn.Module):
+class Block(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.qkv = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH))
@@ -25,7 +28,7 @@ class Block(nn.Module):
         return x + self.mlp(x)
 
 
-class Gpt2(nn.Module):
+class Gpt2(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.words = nn.Parameter(0.02 * torch.randn(WORDS, WIDTH))
@@ -41,7 +44,7 @@ def conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Mod
     return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs))
 
 
-class Bottleneck(nn.Module):
+class Bottleneck(nn.Module):  # type: ignore[misc]
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
         self.first, self.second = conv_norm(inputs, width, 1), conv_norm(width, width, 3, stride)
@@ -61,7 +64,7 @@ def make_resnet50() -> nn.Module:
     return model.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000)])
 
 
-def make_step(kind: str, precision: str, batch: int, extent: int) -> Iteration:
+def make_step(kind: str, precision: str, batch: int, extent: int, prepare: Callable[[Function], Function]) -> Iteration:
     in_bfloat16 = precision == "bfloat16"
     model: nn.Module
     if kind == "gpt2":
@@ -72,11 +75,12 @@ def make_step(kind: str, precision: str, batch: int, extent: int) -> Iteration:
         model = make_resnet50().to(memory_format=layout)
         x, y = torch.randn(batch, 3, extent, extent).contiguous(memory_format=layout), torch.randint(1000, (batch,))
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    forward = prepare(lambda: functional.cross_entropy(model(x), y))
 
     def step() -> None:
         optimizer.zero_grad()
         with torch.autocast(x.device.type, torch.bfloat16, enabled=in_bfloat16):
-            loss = functional.cross_entropy(model(x), y)
+            loss = forward()
         loss.backward()
         optimizer.step()
 

@@ -110,7 +110,7 @@ def make_iteration(kind: str, activation: str, sizes: list[int], prepare: Prepar
     if kind in ("conv", "cnn", "resnet18"):
         return make_image_iteration(kind, sizes, prepare)
     if kind in large_models.KINDS:
-        return large_models.make_step(kind, activation, *sizes)
+        return large_models.make_step(kind, activation, sizes[0], sizes[1], prepare)
     if kind == "tape":
         return make_tape(*sizes)
     if kind == "infer":

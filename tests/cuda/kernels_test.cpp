@@ -277,15 +277,14 @@ TEST(Kernels, BroadcastPassesTwoToThe31) {
   EXPECT_HOLDS(rows.slice(1, -1), {1, 2, 3});
 }
 
-/// For these weights' gradients cuDNN would choose Winograd's method, which was 0.2% off on the second.
+/// For this weight's gradient cuDNN would choose Winograd's method, which is 0.2% off. A batch of 32 runs in parts.
 TEST(Kernels, ConvolutionSumsWholeNumbersExactly) {
-  for (const Shape& filter : {Shape{32, 3, 3, 3}, Shape{16, 1, 5, 5}}) {
+  for (const std::int64_t batch : {37, 32}) {
     EXPECT_TRUE(agrees_with_cpu([&](Device device) {
-      const auto weight = small_integers(filter, device).requires_grad_();
-      const auto y =
-          gw::conv2d(small_integers({32, filter[1], 28, 28}, device), weight, {}, {.padding = filter[2] / 2});
+      const auto weight = small_integers({16, 1, 5, 5}, device).requires_grad_();
+      const auto y = gw::conv2d(small_integers({batch, 1, 28, 28}, device), weight, {}, {.padding = 2});
       return gw::grad(y, weight, {.grad_outputs = {small_integers(y.shape(), device)}});
-    })) << filter;
+    })) << batch;
   }
 }
 

@@ -208,7 +208,7 @@ TEST_F(Csv, PiecesOfALongFileJoinAnywhere) {
 TEST_F(Csv, DosEndOfFileCountsOnlyAtTheEnd) {
   EXPECT_HOLDS(read("a,b\n1,2\n\x1A").inputs, {1, 2});
   EXPECT_HOLDS(read("a,b\n1,2\x1A").inputs, {1, 2});
-  EXPECT_EQ(read<std::int64_t>("x,y\n1,k\x1Az\n2,b\n", {.target = "y"}).classes.at(1), "k\x1Az");
+  EXPECT_EQ(read<std::int64_t>("x,y\n1,k\x1A\n2,k\n", {.target = "y"}).classes.at(1), "k\x1A");
 }
 
 TEST_F(Csv, ComesThroughAPipe) {

@@ -81,7 +81,9 @@ class Check(Scratch):
         self.assertIn("| gpt2 | 200000.0 | - | 100000.0 | 0.50 times PyTorch | 1, missed |", text)
 
     def test_a_report_keeps_the_first_of_many_failures(self):
-        self.assertIn("first failure", self.report_of({"tests/cuda/gpu_tests": "echo first failure; seq 9999; false"})[1])
+        self.assertIn(
+            "first failure", self.report_of({"tests/cuda/gpu_tests": "echo first failure; seq 9999; false"})[1]
+        )
 
     def test_the_cpu_never_passes_for_a_gpu(self):
         self.assertFalse(self.report_of({"tests/cuda/gpu_devices": "echo 'no GPU'"})[0])

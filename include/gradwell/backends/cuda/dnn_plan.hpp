@@ -200,7 +200,10 @@ class DnnPlanner {
   [[nodiscard]] bool is_harmless(cudnnBackendNumericalNote_t note) const {
     if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE) return problem_.dtype != DType::float32 || problem_.allows_tf32;
     if (note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) return !is_half(problem_.dtype);
-    return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP;
+#if CUDNN_VERSION >= 90100
+    if (note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) return true;
+#endif
+    return false;
   }
 
   cudnnHandle_t handle_;

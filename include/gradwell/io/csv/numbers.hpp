@@ -24,11 +24,11 @@ inline bool strip(std::string_view& text, std::initializer_list<std::string_view
   return false;
 }
 
-/// Without spaces, tabs and no-break spaces at either end, or DOS's end-of-file byte.
+/// Without spaces, tabs and no-break spaces at either end.
 inline std::string_view trimmed(std::string_view text) {
   const auto is_plain = [](char letter) { return letter > ' ' && letter <= '~'; };
   if (text.empty() || (is_plain(text[0]) && is_plain(text.back()))) return text;
-  while (strip(text, {" ", "\t", "\u00A0"}) || strip(text, {" ", "\t", "\u00A0", "\x1A"}, true)) continue;
+  while (strip(text, {" ", "\t", "\u00A0"}) || strip(text, {" ", "\t", "\u00A0"}, true)) continue;
   return text;
 }
 

@@ -83,7 +83,8 @@ struct CsvRows {
     }
     const std::size_t inside = cell.size();
     take_until(delimiter, delimiter == ' ' ? '\t' : delimiter, cell);
-    if (is_quoted && !trimmed(std::string_view(cell).substr(inside)).empty()) {  // the quotes were part of the text
+    if (cell.size() > inside && cell.back() == '\x1A' && !has(1)) cell.pop_back();  // DOS's end-of-file mark
+    if (is_quoted && !trimmed(std::string_view(cell).substr(inside)).empty()) {     // the quotes were part of the text
       if (line > row.line) row.fault = "a quote runs into another row: if it is text, set the option quoting to false";
       cell.insert(inside, 1, '"').insert(0, 1, '"');
     }

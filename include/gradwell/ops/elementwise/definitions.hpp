@@ -132,10 +132,16 @@ CpuKernel cpu_cast_kernel(DType to, DType from);
   template <class Low = detail::NoBound, class High = detail::NoBound> METHOD(clamp, (const Low& low, const High& high = {}), (low, high), Tensor<detail::Clamped<T, Low, High>>) \
   template <class Mask, class Value> METHOD(masked_fill, (const Tensor<Mask>& mask, const Value& value), (mask, value), Tensor) \
   template <class U> METHOD(allclose, (const Tensor<U>& other, const IsCloseOptions& options = {}), (other, options), bool) \
+  /** Adds `other`: a number, or a tensor that broadcasts to this shape. Throws if the result would need another type. */ \
   template <class Other> IN_PLACE(add_, (const Other& other), (other)) \
+  /** Subtracts `other`, which is as for `add_`. */ \
   template <class Other> IN_PLACE(sub_, (const Other& other), (other)) \
+  /** Multiplies by `other`, which is as for `add_`. */ \
   template <class Other> IN_PLACE(mul_, (const Other& other), (other)) \
+  /** Divides by `other`, which is as for `add_`. This tensor must be floating. */ \
   template <class Other> IN_PLACE(div_, (const Other& other), (other)) \
+  /** Limits each element to `low` and `high`, which are as for `clamp`. */ \
   template <class Low = detail::NoBound, class High = detail::NoBound> IN_PLACE(clamp_, (const Low& low, const High& high = {}), (low, high)) \
+  /** Writes `value` wherever `mask` is true. The mask is bool, and broadcasts to this shape. */ \
   template <class Mask, class Value> IN_PLACE(masked_fill_, (const Tensor<Mask>& mask, const Value& value), (mask, value))
 // clang-format on

@@ -143,7 +143,10 @@ void visit_words(const ElementType& type, const Action& action) {
   template <class Index> METHOD(index_select, (std::int64_t dim, const Tensor<Index>& indices), (dim, indices), Tensor) \
   template <class Index, class Source> METHOD(scatter, (std::int64_t dim, const Tensor<Index>& indices, const Source& source), (dim, indices, source), Tensor) \
   template <class Index, class U> METHOD(scatter_add, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source), (dim, indices, source), Tensor) \
+  /** Writes `values`, broadcast, to the elements that `index(indices)` reads; or adds them, with `accumulate`. */ \
   template <class Values> IN_PLACE(index_put_, (const TensorList& indices, const Values& values, const IndexPutOptions& options = {}), (indices, values, options)) \
+  /** Writes `source` along `dim` at `indices`. The shapes and errors are those of `scatter`. */ \
   template <class Index, class Source> IN_PLACE(scatter_, (std::int64_t dim, const Tensor<Index>& indices, const Source& source), (dim, indices, source)) \
+  /** Adds `source` along `dim` at `indices`. The shapes and errors are those of `scatter_add`. */ \
   template <class Index, class U> IN_PLACE(scatter_add_, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source), (dim, indices, source))
 // clang-format on

@@ -70,6 +70,8 @@ struct Randperm {
 
 // clang-format off
 #define GRADWELL_RANDOM_METHODS(METHOD, IN_PLACE) \
+  /** Fills this floating tensor with draws from [from, to). Throws if `from` is above `to`. */ \
   IN_PLACE(uniform_, (double from = 0, double to = 1), (from, to)) \
+  /** Fills this floating tensor with draws from a normal distribution. Throws if `std` is negative. */ \
   IN_PLACE(normal_, (double mean = 0, double std = 1), (mean, std))
 // clang-format on

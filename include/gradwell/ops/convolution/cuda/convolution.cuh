@@ -33,13 +33,18 @@ inline void add_channel_bias(Context& gpu, const View& result, const View& bias)
 
 /// How many parts of the batch get their own gradient of the weight. Without tensor cores, cuDNN's repeatable engines
 /// spread that pass only over the weight's elements, so a small weight would leave most of the GPU idle.
-inline std::int64_t batch_parts(const ConvolutionProblem& problem, std::int64_t batch, std::int64_t weight_elements) {
+inline std::int64_t batch_parts(const ConvolutionProblem& problem, const View& images, const View& filter,
+                                const View& results) {
   constexpr std::int64_t elements_to_fill_a_gpu = 1 << 21;
   constexpr std::int64_t most_parts = 32;
-  if (problem.pass != ConvolutionPass::weight || is_half(problem.dtype) || problem.allows_tf32) return 1;
-  std::int64_t parts = std::clamp<std::int64_t>(elements_to_fill_a_gpu / weight_elements, 1, most_parts);
-  while (batch % parts != 0) --parts;
-  return parts;
+  constexpr std::int64_t most_groups = 1024;  // cuDNN's engines have limits on the groups, and on one image's size
+  if (problem.pass != ConvolutionPass::weight || is_half(problem.dtype) || problem.allows_tf32 ||
+      std::max(images.numel, results.numel) > INT32_MAX)
+    return 1;
+  const std::int64_t groups = images.sizes[1] / filter.sizes[1];
+  std::int64_t parts = std::min({elements_to_fill_a_gpu / filter.numel, most_groups / groups, most_parts});
+  while (parts > 1 && images.sizes[0] % parts != 0) --parts;
+  return std::max<std::int64_t>(parts, 1);
 }
 
 /// Runs the parts as groups: dense NCHW images [N, C, H, W] are also [N / parts, parts * C, H, W]. Then adds up the
@@ -72,7 +77,8 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
                              dtype == DType::float32 && tf32_allowed.load(std::memory_order_relaxed)};
   const auto roles = ops::Convolution::roles_in(how.pass);
   const std::array<std::size_t, 3> order{roles.images, roles.filter, roles.results};  // as cuDNN takes them
-  const std::int64_t parts = batch_parts(problem, launch.view(roles.images).sizes[0], launch.view(roles.filter).numel);
+  const std::int64_t parts =
+      batch_parts(problem, launch.view(roles.images), launch.view(roles.filter), launch.view(roles.results));
   const bool channels_come_last = parts == 1 && is_channels_last(launch.view(ops::Convolution::input));
   std::array<View, 3> views;
   std::array<void*, 3> data{};
