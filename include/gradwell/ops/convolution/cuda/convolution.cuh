@@ -52,6 +52,7 @@ inline std::int64_t batch_parts(const ConvolutionProblem& problem, const View& i
 template <class T>
 void convolve_in_parts(Context& gpu, ConvolutionProblem problem, const std::array<void*, 3>& data, std::int64_t parts) {
   auto& [images, filter, results] = problem.operands;
+  const auto [image_data, filter_data, result_data] = data;
   for (ConvolutionProblem::Operand* batched : {&images, &results}) {
     batched->sizes[0] /= parts;
     batched->sizes[1] *= parts;
@@ -60,8 +61,8 @@ void convolve_in_parts(Context& gpu, ConvolutionProblem problem, const std::arra
   const std::int64_t elements = filter.sizes[0] * filter.strides[0];
   filter.sizes[0] *= parts;
   const Scratch<T> of_part(gpu.backend().pool(), parts * elements);
-  gpu.convolve(problem, {data[0], of_part.get(), data[2]});
-  reduce_axis<Sum<T>>(gpu, static_cast<T*>(data[1]), Elements<T>{of_part.get()}, {1, parts, elements});
+  gpu.convolve(problem, {image_data, of_part.get(), result_data});
+  reduce_axis<Sum<T>>(gpu, static_cast<T*>(filter_data), Elements<T>{of_part.get()}, {1, parts, elements});
 }
 
 inline void run_convolution(Context& gpu, const Launch& launch) {
