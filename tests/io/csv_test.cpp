@@ -266,6 +266,13 @@ TEST_F(Csv, AHeaderOfNumbersIsNotTakenAsData) {
   EXPECT_EQ(read("#f00,red\n#0f0,green\n", {.text_columns = "skip", .header = false}).lines.size(), 2U);
 }
 
+TEST_F(Csv, AHeaderOverRowNumbersAndTextIsNotFilledIn) {
+  for (const char* text : {",kind\n0,cat\n1,dog\n", "\"kind\"\n\"1\",\"cat\"\n\"2\",\"dog\"\n"}) {
+    EXPECT_FAILS("set the option header", read(text, {.text_columns = "one_hot", .bad_cells = "fill"})) << text;
+    EXPECT_HOLDS(read(text, {.text_columns = "one_hot", .header = true}).inputs, {1, 0, 0, 1}) << text;
+  }
+}
+
 TEST_F(Csv, NoRuleForBadCellsMakesNumbersOfOtherThings) {
   for (const char* rule : {"error", "drop_row", "fill", "mean"}) {
     const gw::data::CsvOptions options{.text_columns = "skip", .bad_cells = rule};

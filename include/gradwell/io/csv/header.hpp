@@ -107,7 +107,7 @@ struct CsvHeader : CsvSample {
     bool counts_up = true, are_years = true, stands_out = index + 2 < rows.size();
     for (const std::size_t i : numeric) {
       const std::string& cell = row.cells[i];
-      if (i == 0 && cell.empty() && numeric.size() > 1) continue;
+      if (i == 0 && cell.empty()) continue;
       const double size = size_of(cell);
       const auto is_near = [&](auto& other) { return size_of(other) <= 4 * size && size <= 4 * size_of(other); };
       counts_up = counts_up && cell == join({seen.size()});
@@ -115,6 +115,7 @@ struct CsvHeader : CsvSample {
       stands_out = stands_out && ((is_whole(cell) && below(i, is_whole) == 0) || below(i, is_near) == 0);
       if (is_missing(cell) || !seen.insert(cell).second) return false;
     }
+    if (seen.empty()) return std::nullopt;  // text alone, beside what may be row numbers
     if (row.cells[0].empty() && (counts_up || rows[index + 1].cells[0] == "0")) return true;  // above pandas' index
     counts_up = counts_up && (seen.size() > 2 || below(numeric[0], is_whole) == 0);
     return stands_out || are_years || counts_up ? std::nullopt : std::optional(false);
