@@ -21,18 +21,18 @@ struct CsvField {
   std::unordered_map<std::string, std::size_t> codes = {};  ///< numbered in order of first appearance
   std::vector<std::size_t> labels = {};                     ///< each code's final index in `names`
 
-  char usual_mark() const { return table.delimiter() == ';' ? ',' : '.'; }
+  char usual_mark() const { return table.delimiter == ';' ? ',' : '.'; }
   char mark(bool other = false) const { return ((decimal != 0 ? decimal : usual_mark()) == '.') != other ? '.' : ','; }
-  std::string subject() const { return table.file() + ": " + excerpt(table.label_of(column)); }
+  std::string subject() const { return table.file + ": " + excerpt(table.label_of(column)); }
 
   /// Infers the decimal mark from the first rows, so that it is known before an ambiguous number like 1,234 is read.
   void start() {
     for (std::size_t i = 0; i < names.size(); ++i) codes.emplace(names[i], i);
-    const auto has_comma = [](auto& cell) { return parse_number(cell, ',') && !parse_number(cell, '.'); };
-    const auto has_point = [](auto& cell) { return parse_number(cell, '.') && !parse_number(cell, ','); };
-    has_mark = !is_coded && table.count(column, has_comma) + table.count(column, has_point) > 0;
-    if (has_mark && decimal == 0) decimal = table.count(column, has_comma) > 0 ? ',' : '.';
-    has_bare_numbers = table.delimiter() != ',' && table.count(column, is_whole) > 0;
+    const auto has_comma = [](std::string_view cell) { return parse_number(cell, ',') && !parse_number(cell, '.'); };
+    const auto has_point = [](std::string_view cell) { return parse_number(cell, '.') && !parse_number(cell, ','); };
+    has_mark = !is_coded && table.count_in(column, has_comma) + table.count_in(column, has_point) > 0;
+    if (has_mark && decimal == 0) decimal = table.count_in(column, has_comma) > 0 ? ',' : '.';
+    has_bare_numbers = table.delimiter != ',' && table.count_in(column, is_whole) > 0;
   }
 
   /// The cell's number, or NaN for a bad cell.
@@ -79,7 +79,7 @@ struct CsvField {
 
   /// Columns count from 1 here, like lines.
   std::string place(std::int64_t line) const {
-    const std::string name = table.name_of(column);
+    const std::string name = table.names[column];
     return join({table.place(line), ", column ", column + 1, name.empty() ? "" : " (" + excerpt(name) + ")", ": "});
   }
 

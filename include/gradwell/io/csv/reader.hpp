@@ -14,7 +14,7 @@ class CsvReader {
   using Stored = std::common_type_t<Input, Target>;
 
  public:
-  CsvReader(const std::filesystem::path& path, const data::CsvOptions& options) : table_(path, options) {}
+  CsvReader(CsvText& text, const data::CsvOptions& options) : table_(text, options) {}
 
   data::Table<Input, Target> read() {
     choose_fields();
@@ -36,18 +36,18 @@ class CsvReader {
     for (const data::Column& column : options_.skip_columns) left_out.insert(table_.find(column));
     const std::string& rule = options_.text_columns;
     const auto add_input = [&](std::size_t i, bool is_named) {
-      const bool is_text = table_.is_text(i), is_empty = !is_text && table_.count(i, is_number) == 0;
+      const bool is_text = table_.is_text(i), is_empty = !is_text && table_.count_in(i, is_number) == 0;
       // pandas and R write row numbers as an unnamed first column. A column empty in the first rows may fill later.
-      const bool is_index = i == 0 && table_.has_header() && table_.name_of(i).empty();
-      const bool may_go = (rule != "error" || table_.name_of(i).empty()) && (!fills_ || table_.has_ended());
+      const bool is_index = i == 0 && table_.has_header && table_.names[i].empty();
+      const bool may_go = (rule != "error" || table_.names[i].empty()) && (!fills_ || !table_.unread.has(1));
       const bool is_unused = !is_named && (is_index || (is_empty && may_go) || (is_text && rule == "skip"));
       if (is_unused || left_out.contains(i)) return result_.skipped_columns.push_back(table_.label_of(i));
       const bool is_coded = coded.contains(i) || (is_text && rule == "one_hot" && options_.categories.empty());
       fields_.push_back({table_, decimal_, i, false, is_named, is_coded, coded.contains(i) ? coded[i] : Names()});
     };
-    const std::size_t target = options_.target ? table_.find(*options_.target) : table_.width();
+    const std::size_t target = options_.target ? table_.find(*options_.target) : table_.width;
     for (const data::Column& column : options_.columns) add_input(table_.find(column), true);
-    for (std::size_t i = 0; i < table_.width(); ++i) {
+    for (std::size_t i = 0; i < table_.width; ++i) {
       const bool is_new = coded.contains(i) && std::ranges::count(fields_, i, &CsvField::column) == 0;
       if (i != target && (options_.columns.empty() || is_new)) add_input(i, coded.contains(i));
     }
@@ -55,7 +55,7 @@ class CsvReader {
   }
 
   void add(CsvRow& row) {
-    const std::size_t width = table_.width(), cells = std::min(row.cells.size(), std::max(row.used, width));
+    const std::size_t width = table_.width, cells = std::min(row.cells.size(), std::max(row.used, width));
     if (cells != width)
       return reject(row, join({table_.place(row.line), ": there are ", cells, " cells, but the table has ", width}));
     // Blocks of over 32 MiB go back to the system as they are freed, so the values are never in memory twice.
@@ -96,7 +96,7 @@ class CsvReader {
   void reject(CsvRow& row, const std::string& fault, bool can_be_filled = false) {
     if (result_.dropped_rows++ == 0) first_fault_ = fault;
     if (options_.bad_cells == "drop_row") return;
-    std::int64_t footer = options_.skip_footer.value_or(0);
+    std::int64_t footer = table_.footer;
     while (++footer > 0 && is_word(row.cells[0]) && std::ranges::none_of(row.cells, is_number)) {
       if (!table_.next(row)) fail({fault, "; if notes follow the table, set the option skip_footer to ", footer});
     }
@@ -105,15 +105,15 @@ class CsvReader {
 
   [[noreturn]] void refuse_total(std::int64_t line, bool is_last) const {
     fail({table_.place(line), ": by its numbers this row looks like a total or a mean: set the option ",
-          is_last ? "skip_footer to " : "skip_lines to ",
-          is_last ? rows_since_numbers_ + options_.skip_footer.value_or(0) : line, ", or keep_totals if it is data"});
+          is_last ? "skip_footer to " : "skip_lines to ", is_last ? rows_since_numbers_ + table_.footer : line,
+          ", or keep_totals if it is data"});
   }
 
   void describe(CsvField& field) {
     field.finish();
     if (options_.bad_cells == "mean" && field.numbers == 0) fail({field.subject(), " has no value to take a mean of"});
     if (field.is_target) return void(result_.classes = has_classes ? field.names : Names());
-    if (!field.is_coded) return result_.columns.push_back(table_.name_of(field.column));
+    if (!field.is_coded) return result_.columns.push_back(table_.names[field.column]);
     const std::string label = table_.label_of(field.column);
     for (const std::string& name : result_.categories[label] = field.names)
       result_.columns.push_back(join({label, "=", name}));
@@ -160,13 +160,15 @@ namespace gradwell::data {
 template <std::floating_point Input, class Target>
 requires std::floating_point<Target> || std::same_as<Target, std::int64_t> Table<Input, Target> read_csv(
     const std::filesystem::path& path, const CsvOptions& options) {
-  return detail::CsvReader<Input, Target>(path, options).read();
+  detail::CsvText text(path, options);
+  return detail::CsvReader<Input, Target>(text, options).read();
 }
 
 template <class>
 ColumnInfo csv_column(const std::filesystem::path& path, const Column& column, const CsvOptions& options) {
-  const detail::CsvTable table(path, options);
-  return {table.name_of(table.find(column)), table.is_text(table.find(column))};
+  detail::CsvText text(path, options);
+  const detail::CsvTable table(text, options);
+  return {table.names[table.find(column)], table.is_text(table.find(column))};
 }
 
 }  // namespace gradwell::data
