@@ -82,7 +82,7 @@ class Study {
  private:
   /// The median, with the wait for the result.
   [[nodiscard]] double microseconds(const nn::MLP<>& model, const Images& images) const {
-    const auto compiled = gw::compile(model);
+    const auto compiled = gw::compile(model, {.assume_static = true});
     std::vector<double> times(501);
     for (double& time : times) {
       const auto start = std::chrono::steady_clock::now();

@@ -73,7 +73,7 @@ void report_latency(nn::Sequential<>& model, const Tensor<float>& events, std::i
     std::printf("%-10s%8.3f%8.3f%8.3f\n", name, latency.mean, latency.p99, latency.p999);
   };
   print("eager", time_calls(model, events, calls));
-  const Latency compiled = time_calls(gw::compile(model), events, calls);
+  const Latency compiled = time_calls(gw::compile(model, {.assume_static = true}), events, calls);
   print("compiled", compiled);
   std::printf("At p99.9, the compiled network is %s the budget of %g µs.\n",
               compiled.p999 <= budget_microseconds ? "within" : "over", budget_microseconds);

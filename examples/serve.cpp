@@ -61,7 +61,7 @@ void add_model(gw::serving::Server& server, const std::string& name, examples::S
                const gw::BatcherOptions& batching, const examples::TrainingOptions& options) {
   mlp.network.to(options.device);
   const auto network = std::make_shared<gw::nn::Sequential<>>(std::move(mlp.network));
-  const auto compiled = gw::compile(*network, {.max_plans = batching.max_batch_size});
+  const auto compiled = gw::compile(*network, {.max_plans = batching.max_batch_size, .assume_static = true});
   const auto predict = [network, compiled, options](const gw::Tensor<float>& batch) {
     const auto inputs = batch.to(options.device);
     return (options.compile ? compiled(inputs) : (*network)(inputs)).cpu();

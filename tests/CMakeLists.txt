@@ -25,9 +25,10 @@ add_library(op_checks OBJECT ops/table_test.cpp ops/elementwise_rows.cpp ops/mat
                              ops/structure_rows.cpp ops/indexing_rows.cpp ops/image_rows.cpp ops/chain_rows.cpp
                              ops/loss_rows.cpp ops/attention_rows.cpp ops/numerics_test.cpp ops/edge_cases_test.cpp ops/random_test.cpp
                              ops/shapes_test.cpp ops/optim_test.cpp ops/layers_test.cpp ops/observers_test.cpp
-                             ops/compile_test.cpp ops/compile_programs_test.cpp)
+                             ops/compile_test.cpp ops/compile_state_test.cpp ops/compile_static_test.cpp
+                             ops/compile_programs_test.cpp)
 target_link_libraries(op_checks PUBLIC fixtures)
-build_in_batches(op_checks 9)
+build_in_batches(op_checks 10)
 
 add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute_test.cpp models/halves_test.cpp
                                 models/compress_test.cpp models/gpt2_test.cpp models/indexed_writes_test.cpp

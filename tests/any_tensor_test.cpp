@@ -113,6 +113,19 @@ TEST(Untyped, WrongTypesAreErrors) {
   EXPECT_HOLDS(single.as<float>(), {1, 1, 1, 1});
 }
 
+#if defined(__GNUC__) && !defined(__clang__)
+TEST(OpDefs, ParametersHaveNoPadding) {
+  gw::detail::for_each_op([]<class Op>(Op /*op*/) {
+    if constexpr (requires { requires !std::is_empty_v<typename Op::Parameters>; }) {
+      typename Op::Parameters parameters{};
+      std::memset(static_cast<void*>(&parameters), 1, sizeof(parameters));
+      __builtin_clear_padding(&parameters);
+      EXPECT_EQ(std::memchr(&parameters, 0, sizeof(parameters)), nullptr) << Op::def.name;
+    }
+  });
+}
+#endif
+
 TEST(OpDefs, EachTypeHasACpuKernel) {
   std::set<std::string> names;
   gw::detail::for_each_op([&]<class Op>(Op /*op*/) {

@@ -59,7 +59,8 @@ TEST(RealTime, CompiledInferenceTakesNoLockAndMakesNoCallOrAllocation) {
                         nn::Linear(32, 10)};
   images.eval();
   const auto classify =
-      gw::compile([&](const Tensor<float>& x) { return gw::softmax(x.ndim() == 2 ? dense(x) : images(x), 1).max(1); });
+      gw::compile([&](const Tensor<float>& x) { return gw::softmax(x.ndim() == 2 ? dense(x) : images(x), 1).max(1); },
+                  {.assume_static = true});
   for (const Tensor<float>& x : {gw::randn({1, 16}), gw::randn({512, 16}), gw::randn({2, 3, 32, 32})}) {
     gw::ValuesAndIndices<float> last;
     EXPECT_EQ(run_in_real_time([&] { last = classify(x); }), clean) << x.shape();
@@ -80,7 +81,7 @@ TEST(RealTime, CompiledInferenceTakesNoLockAndMakesNoCallOrAllocation) {
 
 TEST(Compiled, SeveralThreadsMayCallOneFunction) {
   nn::MLP<> model({8, 32, 4}, {.activation = nn::Activation::tanh});
-  const auto fast = gw::compile(model);
+  const std::array both{gw::compile(model), gw::compile(model, {.assume_static = true})};
   std::vector<std::thread> threads;
   threads.reserve(4);
   for (int id = 0; id < 4; ++id) {
@@ -88,7 +89,7 @@ TEST(Compiled, SeveralThreadsMayCallOneFunction) {
       const gw::NoGrad no_grad;
       for (int i = 0; i < 200; ++i) {
         const Tensor<float> x = gw::full({1 + i % 3, 8}, id + 0.01 * i);
-        ASSERT_TRUE(all_close(values_of(fast(x)), values_of(model(x)), 0, 1e-5));
+        ASSERT_TRUE(all_close(values_of(both[i / 100](x)), values_of(model(x)), 0, 1e-5));
       }
     });
   }

@@ -82,7 +82,7 @@ inline std::vector<Row> measure(gw::nn::Sequential<>& network, const std::vector
   const gw::Device device = trial.device;
   const EnergyCounter counter = device.is_cpu() ? rapl_counter() : nvml_counter(device.index());
   network.to(device);
-  const auto model = gw::compile(network);
+  const auto model = gw::compile(network, {.assume_static = true});
   std::vector<Row> rows;
   for (const gw::Tensor<float>& input : inputs) {
     const auto call = [&] { (void)(device.is_cpu() ? model(input) : model(input.to(device)).to(gw::Device::cpu())); };

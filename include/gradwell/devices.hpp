@@ -5,6 +5,7 @@
 
 #include "gradwell/backends/cpu/instruction_sets.hpp"
 #include "gradwell/backends/cpu/thread_pool.hpp"
+#include "gradwell/runtime/deferral.hpp"
 #include "gradwell/runtime/launch.hpp"
 
 namespace gradwell {
@@ -18,7 +19,10 @@ inline bool is_available() { return device_count() > 0; }
 
 /// Lets float32 matmuls and convolutions on a GPU use TF32 tensor cores, which round their inputs to 10 bits of
 /// mantissa. It is off by default, and applies to all threads.
-inline void set_allow_tf32(bool allow) { detail::tf32_allowed = allow; }
+inline void set_allow_tf32(bool allow) {
+  detail::run_deferred();
+  detail::tf32_allowed = allow;
+}
 /// Whether TF32 is allowed: see `set_allow_tf32`.
 inline bool allow_tf32() { return detail::tf32_allowed; }
 
@@ -26,11 +30,15 @@ inline bool allow_tf32() { return detail::tf32_allowed; }
 
 /// Waits for the device's queued work.
 /// @throws Error if any of that work failed.
-inline void synchronize(Device device) { detail::backend_of(device).synchronize(); }
+inline void synchronize(Device device) {
+  detail::run_deferred();
+  detail::backend_of(device).synchronize();
+}
 
 /// Waits for the queued work of every device in use.
 /// @throws Error if any of that work failed.
 inline void synchronize() {
+  detail::run_deferred();
   if (detail::gpu_provider != nullptr) detail::gpu_provider->synchronize();
 }
 

@@ -64,15 +64,16 @@ AnyTensor borrow_dlpack(const DLTensor& source, Device device) {
 /// result.
 /// @tparam Managed  `DLManagedTensor`, or `DLManagedTensorVersioned` with DLPack 1.0 or later.
 /// @return A descriptor that keeps the memory alive until its `deleter` is called.
-/// @throws Error if the tensor requires grad, or while `compile` is tracing.
+/// @throws Error if the tensor requires grad, or inside a function compiled with `assume_static`.
 template <class Managed = DLManagedTensor>
 Managed* to_dlpack(const AnyTensor& tensor) {
   using namespace detail;
   if (tensor.requires_grad())
     fail({"to_dlpack: the tensor requires grad, and the tape would not see outside writes: detach() it"});
   refuse_if_tracing("to_dlpack");
+  view_of(tensor).storage->settle(true);
   view_of(tensor).backend().synchronize();
-  view_of(tensor).storage->expose();
+  view_of(tensor).storage->expose(Exposure::writable);
   auto owner = std::make_unique<DLPackExport<Managed>>(DLPackExport<Managed>{view_of(tensor)});
   View& view = owner->view;
   const Device device = tensor.device();

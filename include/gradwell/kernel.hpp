@@ -25,7 +25,7 @@ struct UserLaunch {
   void (*function)(const KernelCall&);
   std::size_t outputs;
   std::uint32_t parameter_bytes;
-  bool capturable;
+  std::uint32_t capturable;  // not a bool, which would leave padding
   InlineBytes<40> parameters;
 };
 

@@ -46,6 +46,9 @@ template <class V> __device__ V exponential_less_1(V x) { return ::expm1(x); }
 template <class V> __device__ V sine(V x) { return ::sin(x); }
 template <class V> __device__ V cosine(V x) { return ::cos(x); }
 template <class V> __device__ V error_function(V x) { return ::erf(x); }
+template <class V> __device__ V normal_distribution(V x) { return (1 + ::erf(x * V(0.70710678118654752))) / 2; }
+template <class V> __device__ V logistic_gate(V x) { return 1 / (1 + ::exp(-x)); }
+template <class V> __device__ V bell_curve(V x) { return ::exp(x * x / -2); }
 template <class V> __device__ V round_to_even(V x) { return ::rint(x); }
 
 template <class V>

@@ -22,7 +22,7 @@ GROUPS = {
     },
     "models": {"sequence layers, half types and compression": "Attention.*:Halves.*:Autocast.*:Quantize.*:Prune.*"},
     "training": {"training follows the CPU": "Training.*"},
-    "compile": {"compiled steps, graphs and generated kernels": "Compile.*:RandomPrograms.*"},
+    "compile": {"compiled steps, graphs and generated kernels": "Compile*:RandomPrograms.*"},
 }
 NAMED = ":".join(tests for groups in GROUPS.values() for tests in groups.values())
 GROUPS["kernels"] = {"kernels, streams and errors": f"*-{NAMED}"}

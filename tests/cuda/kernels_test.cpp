@@ -21,7 +21,8 @@ TEST(Kernels, ExistForEveryOpAndType) {
   gw::detail::for_each_op([&]<class Op>(Op /*op*/) {
     for (int number = 0; number <= static_cast<int>(gw::DType::int64); ++number) {
       const auto dtype = static_cast<gw::DType>(number);
-      EXPECT_TRUE(!Op::def.types.contains(dtype) || gpu.supports(Op::def, dtype)) << Op::def.name << " for " << dtype;
+      EXPECT_TRUE(Op::def.is_optional || !Op::def.types.contains(dtype) || gpu.supports(Op::def, dtype))
+          << Op::def.name << " for " << dtype;
     }
   });
 }

@@ -70,7 +70,8 @@ TEST(Collectives, RefuseWhatWouldHangOrMixUpData) {
   EXPECT_FAILS("there is no rank 9", dist::broadcast(own_size, 9));
   EXPECT_FAILS("avg needs a floating type", reduced<std::int64_t>({1}, dist::ReduceOp::avg));
   EXPECT_FAILS("no derivative", dist::all_reduce(leaf({1}) * 2));
-  EXPECT_FAILS("an exchange between ranks", gw::compile([](const Tensor<float>& x) { dist::all_reduce(x); })(own_size));
+  EXPECT_FAILS("an exchange between ranks",
+               gw::compile([](const Tensor<float>& x) { dist::all_reduce(x); }, {.assume_static = true})(own_size));
   EXPECT_FAILS("called already", dist::init_process_group());
   EXPECT_EQ(dist::across_ranks(1), ranks());
 }

@@ -298,6 +298,7 @@ TEST(DataParallel, DrawsEachRanksOwnMasksAndLeavesOtherDrawsAlike) {
   EXPECT_TRUE(all_close(recomputed, eager, 1e-5, 1e-5));
   EXPECT_TRUE(all_close(three_passes(compiled, false), eager, 1e-5, 1e-5));
   EXPECT_NE(compiled.explain().find("replayed 2 times"), std::string::npos) << compiled.explain();
+  EXPECT_TRUE(all_close(three_passes(gw::compile(pass, {.assume_static = true}), false), eager, 1e-5, 1e-5));
 }
 
 /// Its attention only marks it as a model of sequences.
@@ -357,13 +358,31 @@ TEST(DataParallel, NamesTheDifferenceBetweenTheRanksModels) {
                            nn::MLP<>({2, 3, 4}, {.activation = is_odd ? nn::Activation::tanh : nn::Activation::relu})));
 }
 
+TEST(DataParallel, AveragesInsideACompiledFunction) {
+  nn::MLP<> net = network(1);
+  dist::DistributedDataParallel model(net);
+  const auto pass = [&](const Tensor<float>& x) {
+    net.zero_grad();
+    model(x * (dist::rank() + 1)).sum().backward();
+  };
+  const auto inputs = samples(2).inputs;
+  pass(inputs);
+  const std::vector<double> eager = gradients_of(net);
+  const auto compiled = gw::compile(pass);
+  for (int call = 0; call < 3; ++call) {
+    compiled(inputs);
+    EXPECT_TRUE(all_close(gradients_of(net), eager, 1e-5, 1e-5));
+  }
+}
+
 TEST(DataParallel, RefusesWhatItCannotAverage) {
   nn::MLP<> net = network(1);
   dist::DistributedDataParallel model(net);
   const auto inputs = samples(2).inputs;
   EXPECT_FAILS("another one has the same parameter", dist::DistributedDataParallel(net));
   EXPECT_FAILS("create_graph", model(inputs).sum().backward({.create_graph = true}));
-  EXPECT_FAILS("no_sync()", gw::compile([&](const Tensor<float>& x) { model(x).sum().backward(); })(inputs));
+  EXPECT_FAILS("no_sync()", gw::compile([&](const Tensor<float>& x) { model(x).sum().backward(); },
+                                        {.assume_static = true})(inputs));
   EXPECT_FAILS("must be finite", model.set_weight(-1));
   net.push_back(nn::Linear(4, 4));
   EXPECT_FAILS("parameters were added", model(inputs));

@@ -81,11 +81,12 @@ TEST(Graphs, AUsersKernelJoinsTheGraphOnlyIfItSaysSo) {
 TEST(Graphs, AFailedCallInACaptureLosesNothing) {
   const auto weight = gw::eye(3, test_device());
   std::set<std::string> failed;
-  for (std::int64_t number = 0; number < 25; ++number) {
+  for (std::int64_t number = 0; number < 50; ++number) {
+    const bool is_static = number % 2 == 0;  // its first call only records
     const auto total = gw::zeros({3, 3}, test_device());
-    const auto fast = gw::compile([&] { total.add_(gw::matmul(weight, weight)); });
-    for (int call = 0; call < 2; ++call) fast();
-    emulator::fail_call(counters().calls + number);
+    const auto fast = gw::compile([&] { total.add_(gw::matmul(weight, weight)); }, {.assume_static = is_static});
+    for (int call = 0; call < 2; ++call) call == 0 && !is_static ? (void)total.add_(weight) : fast();
+    emulator::fail_call(counters().calls + number / 2);
     const bool threw = fails_with(fast, "failed");
     failed.insert(emulator::failed_call());
     emulator::fail_call(-1);

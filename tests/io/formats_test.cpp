@@ -56,7 +56,8 @@ TEST_F(Formats, EveryTypeAndLayoutComesBackInOrder) {
 
 TEST_F(Formats, ACompiledFunctionReadsNoFile) {
   gw::save_npy(folder / "ones.npy", gw::ones({2}));
-  EXPECT_FAILS("reading a file cannot be replayed", gw::compile([&] { return gw::load_npy(folder / "ones.npy"); })());
+  EXPECT_FAILS("reading a file cannot be replayed",
+               gw::compile([&] { return gw::load_npy(folder / "ones.npy"); }, {.assume_static = true})());
 }
 
 TEST_F(Formats, SafetensorsNeedNotBeAligned) {

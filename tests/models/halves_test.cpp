@@ -171,7 +171,7 @@ TEST(GradScaler, RefusesAnUpdateAfterAStepThatWentPastIt) {
 
 TEST(GradScaler, FollowsPyTorchEagerAndCompiled) {
   const fixtures::Case& expected = fixtures::case_in("models.txt", "scaler");
-  for (const bool compiles : {false, true}) {
+  for (const auto& [compiles, is_static] : {std::pair(false, false), std::pair(true, false), std::pair(true, true)}) {
     const Tensor<float> weight = patterned<float>({3}, 0).requires_grad_();
     gw::optim::Adam optimizer({weight}, {.lr = 0.1});
     gw::amp::GradScaler scaler({.device = test_device(), .init_scale = 1024, .growth_interval = 2});
@@ -181,7 +181,7 @@ TEST(GradScaler, FollowsPyTorchEagerAndCompiled) {
       scaler.step(optimizer);
       scaler.update();
     };
-    const auto fast = gw::compile(step);
+    const auto fast = gw::compile(step, {.assume_static = is_static});
     std::vector<float> scales;
     for (const double factor : {1.0, inf, 2.0, 3.0, not_a_number, 1e36, 1.0, 1.0}) {
       compiles ? fast(gw::full({}, factor, test_device())) : step(gw::full({}, factor, test_device()));
@@ -189,7 +189,7 @@ TEST(GradScaler, FollowsPyTorchEagerAndCompiled) {
     }
     EXPECT_TRUE(agrees(weight, expected.at("weight")));
     EXPECT_TRUE(agrees(gw::tensor(scales), expected.at("scales")));
-    EXPECT_TRUE(!compiles || has_replayed(fast.explain()));
+    EXPECT_TRUE(!is_static || has_replayed(fast.explain()));
 
     gw::amp::GradScaler resumed({.device = test_device()});
     resumed.load_state_dict(scaler.state_dict());

@@ -62,8 +62,11 @@ TEST(IndexedWrites, ASingleIntegerGivesAView) {
   const auto add = gw::compile([&](const Tensor<std::int64_t>& place) { x[place] += 10; });
   for (const int i : {0, 1, 2, 2}) add(truths[i].clone());
   EXPECT_HOLDS(x, {11, 12, 3, 24});
-  const auto scale = gw::compile([&](const Tensor<std::int64_t>& place) { x[place].mul_(2); });
-  EXPECT_FAILS("in a compiled function, indexing by a tensor gives a copy", scale(truths[0]));
+  const auto twice = [&](const Tensor<std::int64_t>& place) { x[place].mul_(2); };
+  gw::compile(twice)(truths[0]);
+  EXPECT_HOLDS(x, {22, 12, 3, 24});
+  const auto scale = gw::compile(twice, {.assume_static = true});
+  EXPECT_FAILS("assume_static, indexing by a tensor gives a copy", scale(truths[0]));
 }
 
 TEST(IndexedWrites, PassGradients) {

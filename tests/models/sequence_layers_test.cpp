@@ -77,6 +77,63 @@ TEST_F(SequenceLayers, RecurrentOnesFollowPyTorch) {
   EXPECT_FAILS("with a length above 0", lstm(x.slice(0, 0, 0)));
 }
 
+/// The plain ops follow PyTorch in the test above, where a projection makes the layer use them.
+void check_recurrence_kernel(const gw::detail::RecurrenceParameters& how, bool has_bias) {
+  using namespace gw::detail;
+  const auto random = [](const Shape& shape) { return (gw::randn<double>(shape) / 4).requires_grad_(); };
+  const std::int64_t width = how.gate_width();
+  const Shape state{how.batch, how.hidden};
+  const Tensor<double> none;
+  const RecurrenceInputs::Tensors given{
+      random(how.batch_first ? Shape{how.batch, how.steps, 5} : Shape{how.steps, how.batch, 5}),
+      random({width, 5}),
+      has_bias ? random({width}) : none,
+      random({width, how.hidden}),
+      has_bias ? random({width}) : none,
+      random(state),
+      how.is_lstm ? random(state) : none};
+  std::vector<gw::AnyTensor> inputs;
+  std::ranges::copy_if(given, std::back_inserter(inputs), [](const gw::AnyTensor& each) { return each.defined(); });
+  const auto run = [&](bool is_fused) {
+    // The second half of the run starts from a state that depends on the weights.
+    RecurrenceInputs::Tensors next = given;
+    RecurrenceOutputs made;
+    for (int half = 0; half < 2; ++half) {
+      made = is_fused ? recur_impl<gw::AnyType>(next, {}, how) : recur_in_ops<gw::AnyType>(next, {}, how);
+      next[RecurrenceInputs::hidden] = made[1];
+      next[RecurrenceInputs::cell] = made[2];
+    }
+    const gw::AnyTensor loss = gw::sin(made[0]).sum() + gw::cos(made[how.is_lstm ? 2 : 1]).sum();
+    std::vector<gw::AnyTensor> all = gw::grad({loss}, inputs, {.retain_graph = true});
+    all.push_back(made[0]);
+    if (how.hidden > 50) return all;
+    const gw::AnyTensor slope = gw::grad({loss}, inputs, {.create_graph = true})[has_bias ? 3 : 2];
+    for (const gw::AnyTensor& second : gw::grad({(slope * slope).sum()}, inputs)) all.push_back(second);
+    return all;
+  };
+  const std::vector<gw::AnyTensor> fused = run(true);
+  const std::vector<gw::AnyTensor> plain = run(false);
+  const auto compiled = gw::compile(run)(true);
+  for (std::size_t i = 0; i < plain.size(); ++i) {
+    EXPECT_TRUE(all_close(values_of(fused[i].as<double>()), values_of(plain[i].as<double>()), 1e-9, 1e-9)) << i;
+    EXPECT_TRUE(all_close(values_of(compiled[i].as<double>()), values_of(plain[i].as<double>()), 1e-9, 1e-9)) << i;
+  }
+}
+
+TEST(Recurrence, TheKernelAgreesWithPlainOps) {
+  if (!test_device().is_cpu()) GTEST_SKIP() << "a GPU uses the plain ops";
+  const Threads threads(3);
+  unsigned options = 0;
+  for (const Shape& sizes :
+       {Shape{1, 1, 1}, Shape{3, 4, 1}, Shape{5, 3, 7}, Shape{4, 20, 45}, Shape{2, 1, 200}, Shape{4, 7, 190}}) {
+    for (const bool is_lstm : {false, true, true, false}) {
+      SCOPED_TRACE(to_string(sizes) + ", options " + std::to_string(options += 3));
+      check_recurrence_kernel({sizes[0], sizes[1], sizes[2], is_lstm, (options & 1U) != 0, (options & 2U) != 0},
+                              (options & 4U) != 0);
+    }
+  }
+}
+
 TEST(TiedWeights, AreOneParameterWithBothGradients) {
   nn::Embedding<> table(2, 1, {.device = test_device()});
   table.weight.detach().copy_(gw::tensor({{2}, {3}}));

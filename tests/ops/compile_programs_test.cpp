@@ -1,5 +1,6 @@
 // Seeded random programs, compiled and eager. They mix what the passes rewrite: chains, broadcasts, views, writes in
-// place, products with what follows them, dead values and gradients.
+// place, products and norms with what follows them, dropout, dead values and gradients. Unless they are compiled with
+// `assume_static`, they also read and change C++ state.
 #include <random>
 
 #include "support/checks.hpp"
@@ -9,11 +10,20 @@ namespace {
 
 using Values = std::vector<Tensor<double>>;
 
+/// What a program captures. It changes between calls, and the program changes it too.
+struct State {
+  double factor = 0.5;
+  std::int64_t index = 0;
+  bool flag = false;
+  int calls = 0;
+  Tensor<double> kept = {};
+};
+
 /// Builds the same program from the same seed. All values are [2, channels, side, side], and stay near 1.
 class Program {
  public:
-  Program(unsigned seed, Values values, const Values& weights)
-      : engine_(seed), values_(std::move(values)), weights_(weights), shape_(values_[0].shape()) {}
+  Program(unsigned seed, Values values, const Values& weights, State* captured)
+      : engine_(seed), values_(std::move(values)), weights_(weights), captured_(captured), shape_(values_[0].shape()) {}
 
   Values run(bool with_gradients) {
     const gw::GradMode mode(with_gradients);
@@ -35,10 +45,53 @@ class Program {
   std::size_t below(std::size_t limit) { return engine_() % limit; }
   Tensor<double> pick() { return values_[below(3) > 0 ? values_.size() - 1 - below(2) : below(values_.size())]; }
 
+  Tensor<double> with_state(const Tensor<double>& a, const Tensor<double>& b) {
+    State& now = *captured_;
+    switch (below(8)) {
+      case 0:
+        return gw::tanh(a * now.factor + b);
+      case 1:
+        return a[now.index] * 0.5 + b * 0.25;
+      case 2:
+        return now.flag ? gw::sin(a) : a - b;
+      case 3:
+        return a * (++now.calls % 3 * 0.25);
+      case 4: {
+        const Tensor<double> last = std::exchange(now.kept, a.detach() * 0.5);
+        return last.defined() ? last + b * 0.5 : b;
+      }
+      case 5:
+        return a.sum().item() > b.sum().item() + 1e-6 ? a * gw::tensor<double>(now.factor, test_device()) : b;
+      case 6:
+        return gw::dropout(gw::tanh(a), now.factor / 2);
+      default: {
+        Tensor<double> copy = a.clone();
+        copy[now.index].mul_(now.factor);
+        return copy;
+      }
+    }
+  }
+
+  Tensor<double> normalized(const Tensor<double>& a, const Tensor<double>& b) {
+    // A large eps, or a norm of nearly equal values would magnify their rounding.
+    switch (below(4)) {
+      case 0:
+        return gw::silu(gw::batch_norm(a, {}, {}, weights_[scale], weights_[shift], {.training = true, .eps = 0.1}));
+      case 1:
+        return gw::gelu(gw::group_norm(a, 1, weights_[scale], weights_[shift], {.eps = 0.1}) + b * 0.5);
+      case 2:
+        return gw::layer_norm(a, {shape_.back()}, {}, {}, {.eps = 0.1});
+      default:
+        return gw::dropout(a, 0.25) * 0.5;
+    }
+  }
+
   Tensor<double> next_value(bool with_gradients) {
     const Tensor<double> a = pick();
     const Tensor<double> b = pick();
     const auto by_channel = [&](Weight which) { return weights_[which].reshape({-1, 1, 1}); };
+    if (captured_ != nullptr && below(4) == 0) return with_state(a, b);
+    if (below(6) == 0) return normalized(a, b);
     switch (below(with_gradients ? 17 : 22)) {
       case 0:
         return a * 0.5 + b * 0.25;
@@ -94,6 +147,7 @@ class Program {
   std::mt19937 engine_;
   Values values_;
   const Values& weights_;
+  State* captured_;
   Shape shape_;
 };
 
@@ -113,7 +167,7 @@ void check_program(unsigned seed) {
   gw::manual_seed(seed);
   const bool with_gradients = seed % 3 == 0;
   const std::int64_t channels = 2 + seed % 19;
-  const std::int64_t side = seed % 40 == 39 ? 37 : 2 + seed % 7;
+  const std::int64_t side = test_device().is_cpu() && seed % 20 >= 18 ? 37 : 2 + seed % 7;
   const auto random = [](const Shape& shape) { return gw::randn<double>(shape, test_device()); };
   Values weights{random({channels, channels, 3, 3}) / (3 * channels), random({channels, channels}) / channels,
                  random({channels}) / 2, random({channels}) / 2};
@@ -121,15 +175,27 @@ void check_program(unsigned seed) {
   weights.insert(weights.end(), {random({channels}), random({channels}).abs() + 1, random({2, channels, side, side})});
   const Values eager_weights = copies_of(weights);
 
+  const bool is_static = seed / 3 % 2 == 0;
+  std::array<State, 2> states;
+  const auto run = [&](const Values& inputs, const Values& own, State& state) {
+    return Program(seed, inputs, own, is_static ? nullptr : &state).run(with_gradients);
+  };
   const auto fast =
-      gw::compile([&](const Values& inputs) { return Program(seed, inputs, weights).run(with_gradients); });
+      gw::compile([&](const Values& inputs) { return run(inputs, weights, states[0]); }, {.assume_static = is_static});
   std::vector<Values> compiled;
   std::vector<Values> eager;
-  for (int call = 0; call < 4; ++call) {
+  for (int call = 0; call < (is_static ? 4 : 6); ++call) {
     const Values inputs{random({2, channels, side, side}), random({2, side, side, channels}).permute({0, 3, 1, 2})};
     const Values eager_inputs = copies_of(inputs);
+    gw::manual_seed(seed + call);
     compiled.insert(compiled.end(), {fast(inputs), inputs});
-    eager.insert(eager.end(), {Program(seed, eager_inputs, eager_weights).run(with_gradients), eager_inputs});
+    gw::manual_seed(seed + call);
+    eager.insert(eager.end(), {run(eager_inputs, eager_weights, states[1]), eager_inputs});
+    for (State& state : states) {
+      state.factor = 0.25 + 0.125 * call;
+      state.index = call % 2;
+      state.flag = call >= 3;
+    }
     const gw::NoGrad no_grad;
     for (const Tensor<double>& weight : {weights[seed % 6], eager_weights[seed % 6]}) weight.mul_(call == 1 ? 0.75 : 1);
   }
@@ -144,6 +210,8 @@ void check_program(unsigned seed) {
           << "list " << list << ", tensor " << i << '\n'
           << plan;
   }
+  EXPECT_EQ(states[0].calls, states[1].calls);
+  if (!is_static) return;
   EXPECT_EQ(number_after(plan, "replayed "), 3U) << plan;
   EXPECT_TRUE(has_replayed(plan));
   EXPECT_LE(number_after(plan, "arena: "), number_after(plan, "peak was ")) << plan;

@@ -74,6 +74,16 @@ std::vector<Row> convolution_rows() {
       conv_row("depthwise_sliding", {.padding = {1, 3}, .groups = 21}, {filtered({2, 21, 4, 19}, 21, {2, 7}, 21)},
                true),
       conv_row("depthwise_dilated", {{1, 2}, {0, 1}, {2, 2}, 5}, {filtered({1, 5, 6, 25}, 5, {2, 3}, 5)}),
+      // Row-major, these go plane by plane.
+      conv_row("planes", {.padding = {1, 2}, .groups = 9},
+               {filtered({2, 9, 11, 21}, 9, {4, 3}, 9), filtered({1, 9, 70, 130}, 9, {3, 5}, 9)}, true),
+      conv_row("planes_unpadded", {.dilation = {2, 3}, .groups = 3}, {filtered({2, 3, 13, 25}, 3, {3, 2}, 3)}),
+      conv_row("planes_halved", {{2, 2}, {1, 1}, {1, 1}, 17},
+               {filtered({2, 17, 18, 33}, 17, {3, 3}, 17), filtered({1, 17, 17, 36}, 17, {2, 1}, 17)}),
+      conv_row("planes_pointwise", {.stride = {2, 2}, .groups = 2}, {filtered({2, 2, 17, 35}, 2, {1, 1}, 2)}),
+      conv_row("planes_strided", {{2, 3}, {9, 4}, {2, 2}, 10}, {filtered({1, 10, 3, 50}, 10, {3, 4}, 10)}),
+      conv_row("in_place", {.dilation = {1, 2}},
+               {filtered({3, 16, 9, 14}, 32, {1, 1}), filtered({1, 64, 3, 70}, 16, {2, 2})}),
       conv_row("by_taps", {.padding = {3, 2}},
                {filtered({3, 40, 5, 4}, 70, {7, 5}), filtered({1, 33, 4, 1}, 8, {7, 5})}, true),
       conv_row("by_taps_strided", {{2, 1}, {3, 6}, {1, 2}, 2}, {filtered({2, 64, 5, 7}, 66, {5, 3}, 2)}),
@@ -124,13 +134,45 @@ std::vector<Row> pooling_rows() {
   return rows;
 }
 
+/// Normalizes each row of x[0], or each of a sample's two groups of channels. Then scales by x[1] and adds x[2].
+Array standardized(const Arrays& x, bool by_groups, bool centers) {
+  Array result = x[0];
+  const std::size_t weights = x[1].values.size();
+  const std::size_t length = by_groups ? result.values.size() / x[0].shape[0] / 2 : weights;
+  for (std::size_t first = 0; first < result.values.size(); first += length) {
+    double mean = 0;
+    double variance = 0;
+    for (std::size_t i = first; centers && i < first + length; ++i)
+      mean += x[0].values[i] / static_cast<double>(length);
+    for (std::size_t i = first; i < first + length; ++i)
+      variance += std::pow(x[0].values[i] - mean, 2) / static_cast<double>(length);
+    for (std::size_t i = first; i < first + length; ++i) {
+      const std::size_t place = (by_groups ? i / (2 * length / weights) : i) % weights;
+      result.values[i] = (x[0].values[i] - mean) / std::sqrt(variance + 1e-5) * x[1].values[place] + x[2].values[place];
+    }
+  }
+  return result;
+}
+
 std::vector<Row> norm_rows() {
   std::vector<Sample> channels;
   for (const Index& shape :
        std::vector<Index>{{2, 3, 2, 3}, {0, 2, 3}, {1, 1, 5}, {2, 2, 4200}, {2, 300, 3, 2}, {3, 24, 23, 21}}) {
     channels.push_back({shape, {shape[1]}, {shape[1]}});
   }
+  std::vector<Sample> groups;
+  for (const Index& shape : std::vector<Index>{{2, 4, 2, 3}, {3, 6}, {1, 2, 4200}, {1, 20, 31, 37}, {14, 6, 20, 21}})
+    groups.push_back({shape, {shape[1]}, {shape[1]}});
+  std::vector<Sample> rows;
+  for (const Index& shape : std::vector<Index>{{2, 3}, {2, 3, 17}, {2, 4200}, {600, 45}})
+    rows.push_back({shape, {shape.back()}, {shape.back()}});
   return {
+      {"group_norm_sizes", OP(gw::group_norm(x[0], 2, x[1], x[2])),
+       [](const Arrays& x) { return standardized(x, true, true); }, groups},
+      {"layer_norm_sizes", OP(gw::layer_norm(x[0], x[1].shape(), x[1], x[2])),
+       [](const Arrays& x) { return standardized(x, false, true); }, rows},
+      {"rms_norm_sizes", OP(gw::rms_norm(x[0], x[1].shape(), x[1], {.eps = 1e-5}) + x[2]),
+       [](const Arrays& x) { return standardized(x, false, false); }, rows},
       Row{"batch_norm", OP(gw::batch_norm(x[0], {}, {}, x[1], x[2], {.training = true})), reference::batch_norm,
           channels}
           .refusing({{1, 3}, {3}, {3}}, "more than one value per channel")

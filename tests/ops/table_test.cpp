@@ -117,7 +117,7 @@ bool reads_values(const Row& row) {
 /// Replays of the op, with its gradients, on other values than the recorded ones. Then the same with no gradients, and
 /// the later inputs captured as weights are.
 template <class T>
-void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& replayed) {
+void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& replayed, bool is_static) {
   const auto with_gradients = [&](const Typed<T>& x) {
     const Tensor<T> output = result_of(row, x);
     Typed<T> all;
@@ -135,8 +135,8 @@ void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& re
           << "compiled, result " << i;
     }
   };
-  const auto fast = gw::compile(with_gradients);
-  if (reads_values(row)) {
+  const auto fast = gw::compile(with_gradients, {.assume_static = is_static});
+  if (is_static && reads_values(row)) {
     EXPECT_FAILS("reading a tensor's values on the host cannot be replayed", fast(recorded));
     return;
   }
@@ -147,6 +147,7 @@ void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& re
   for (const Tensor<T>& input : replayed) arrays.push_back(array_of(input));
   const TermSizes sizes(row, arrays, array_of(gw::cos(eager[0])));
   agree(fast(replayed), eager, sizes);
+  if (reads_values(row)) return;
   EXPECT_TRUE(has_replayed(fast.explain()));
   if (recorded.size() < 2 || !test_device().is_cpu()) return;
 
@@ -158,14 +159,15 @@ void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& re
     x[0] = first;
     return Typed<T>{result_of(row, x)};
   };
-  const auto frozen = gw::compile(with_weights);
+  const auto frozen = gw::compile(with_weights, {.assume_static = is_static});
   for (int call = 0; call < 2; ++call) (void)frozen(recorded[0]);
   for (std::size_t i = 1; i < captured.size(); ++i) captured[i].copy_(replayed[i]);
   agree(frozen(replayed[0]), with_weights(replayed[0]), sizes);
   EXPECT_TRUE(has_replayed(frozen.explain()));
 }
 
-/// In both types on the CPU. On a GPU each new chain is compiled, so there it takes one sample in float.
+/// In both types on the CPU, double with `assume_static`. On a GPU each new chain is compiled, so there it takes one
+/// sample in float.
 void check_compiled(const Row& row, const Sample& sample, Layout layout) {
   std::mt19937 engine(7);
   const auto check_in = [&]<class T>(std::type_identity<T>) {
@@ -174,7 +176,7 @@ void check_compiled(const Row& row, const Sample& sample, Layout layout) {
       for (const Index& shape : sample)
         each.push_back(lay_out<T>(random_array(shape, row.domain, engine), layout).requires_grad_(row.differentiable));
     }
-    check_compiled(row, inputs[0], inputs[1]);
+    check_compiled(row, inputs[0], inputs[1], std::same_as<T, double>);
   };
   check_in(std::type_identity<float>{});
   if (test_device().is_cpu()) check_in(std::type_identity<double>{});

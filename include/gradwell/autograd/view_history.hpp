@@ -48,9 +48,7 @@ GRADWELL_FUNCTION AnyTensor zeros_for(const AnyTensor& model) {
 /// `source`, or a copy of it if writing `target` could change an element before it is read.
 GRADWELL_FUNCTION AnyTensor safe_to_read(const AnyTensor& source, const View& target) {
   const View& view = view_of(source);
-  if (!may_share_memory(view, target) || (view.address() == target.address() && same_steps(view, target))) {
-    return source;
-  }
+  if (!may_share_memory(view, target) || shows_same_elements(view, target)) return source;
   AnyTensor copy = allocate_like("copy", view.type(), view);
   launch_copy(view_of(copy), reads(view));
   return copy;
@@ -69,8 +67,8 @@ GRADWELL_FUNCTION bool check_write(const char* op, const AnyTensor& target, Mayb
           "write: first replace the original, as in y = y.contiguous(), or write to a clone()"});
   }
   if (core.view.storage->is_copy_of_view && core.view.storage->made_in == current_trace()) {
-    fail({op, ": in a compiled function, indexing by a tensor gives a copy, so this write would be lost: use ",
-          "x.index_put_({indices}, values)"});
+    fail({op, ": in a function compiled with assume_static, indexing by a tensor gives a copy, so this write would be ",
+          "lost: use x.index_put_({indices}, values)"});
   }
   if (!is_grad_enabled()) return false;
   const TensorCore* base = core.live_base();

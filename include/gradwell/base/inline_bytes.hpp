@@ -8,6 +8,10 @@
 
 namespace gradwell::detail {
 
+/// Takes the place of a struct's padding, whose bytes are arbitrary. `compile` compares ops' parameters as bytes.
+template <std::size_t bytes>
+using Unused = std::array<std::byte, bytes>;
+
 /// A few bytes that hold any small, plain value.
 template <std::size_t capacity>
 class InlineBytes {
@@ -16,7 +20,7 @@ class InlineBytes {
   template <class T>
   InlineBytes(const T& value) {
     static_assert(sizeof(T) <= capacity && std::is_trivially_copyable_v<T>);
-    std::memcpy(bytes_.data(), &value, sizeof(T));
+    if constexpr (!std::is_empty_v<T>) std::memcpy(bytes_.data(), &value, sizeof(T));
   }
 
   template <class T>

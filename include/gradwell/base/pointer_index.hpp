@@ -33,6 +33,10 @@ class PointerIndex {
     return insert(key) == before;
   }
 
+  void clear() {
+    if (std::exchange(count_, 0) > 0) entries_.assign(entries_.size(), {});
+  }
+
  private:
   struct Entry {
     const void* key = nullptr;

@@ -72,6 +72,29 @@ inline void free_scratch() {
   this_thread.scratch_bytes = 0;
 }
 
+/// If it `is_needed`, gives a scope scratch memory of its own: a kernel that it interrupts may be using the thread's.
+class OwnScratch {
+ public:
+  explicit OwnScratch(bool is_needed) : is_needed_(is_needed) { swap(); }
+  OwnScratch(const OwnScratch&) = delete;
+  OwnScratch& operator=(const OwnScratch&) = delete;
+  ~OwnScratch() {
+    if (is_needed_) free_scratch();
+    swap();
+  }
+
+ private:
+  void swap() {
+    if (!is_needed_) return;
+    std::swap(memory_, this_thread.scratch);
+    std::swap(bytes_, this_thread.scratch_bytes);
+  }
+
+  bool is_needed_;
+  std::byte* memory_ = nullptr;
+  std::size_t bytes_ = 0;
+};
+
 /// Enables this thread's caches, and arranges to free them when the thread exits.
 inline void guard_thread_state() {
   struct Guard {

@@ -11,6 +11,7 @@
 
 #include "gradwell/base/pointer_index.hpp"
 #include "gradwell/compile/dependencies.hpp"
+#include "gradwell/compile/overhead.hpp"
 
 namespace gradwell::detail::compiler {
 
@@ -57,7 +58,7 @@ GRADWELL_LAZY class BufferLog {
   void note_made(Storage& storage) {
     mark(storage, add_buffer(Buffer::temporary, storage, {&storage}));
     bytes_in_use_ += program_.buffers.back().bytes();
-    trace_.eager_peak = std::max(trace_.eager_peak, bytes_in_use_);
+    program_.eager_peak = std::max(program_.eager_peak, bytes_in_use_);
   }
 
   void note_freed(const Storage& storage) noexcept {
@@ -81,6 +82,7 @@ GRADWELL_LAZY class BufferLog {
       notes_[buffer_for(*launch.output().storage)].is_constant = true;
       return;
     }
+    program_.eager_nanoseconds += nanoseconds_in(launch);
     Step step{.op = launch.op,
               .cpu_kernel = launch.cpu_kernel,
               .dtype = launch.dtype,

@@ -1,5 +1,5 @@
-// Fuses elementwise steps that feed each other into chains. On the CPU, a chain also becomes the epilogue of the matmul
-// or convolution (the "product") that feeds it.
+// Fuses elementwise steps that feed each other into chains. On the CPU, a chain also becomes the epilogue of the
+// matmul, convolution or norm (the "product") that feeds it, or the prologue of the norm's backward pass that it feeds.
 //
 // Within a chain, every access to a written buffer uses the same layout. So no element depends on another, and running
 // the elements in any order gives the same result as running the steps one after another.
@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "gradwell/compile/epilogue_fusion.hpp"
+#include "gradwell/compile/norm_prologue.hpp"
 #include "gradwell/ops/elementwise/cpu/chain.hpp"
 
 namespace gradwell::detail::compiler {
@@ -44,6 +45,11 @@ GRADWELL_LAZY class ChainFusion {
   void run() {
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       if (can_fuse(steps_[i])) gather_producers(i);
+    }
+    lives_ = program_.lifetimes();
+    // Prologues come first, since each frees a norm's output for the epilogue to overwrite.
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      if (steps_[i].is_norm(NormRole::chained_backward)) take_prologue(i);
     }
     lives_ = program_.lifetimes();
     for (std::size_t i = 0; i < steps_.size(); ++i) {
@@ -173,6 +179,7 @@ GRADWELL_LAZY class ChainFusion {
     Step fused{&ops::Fused::def, &cpu::chain_kernel<>, group.back().dtype};
     FusedPart& part = fused.parts.emplace_back();
     part.links.resize(group.size());
+    part.origins.resize(group.size(), {none, none, none});
     for (std::size_t i = 0; i < group.size(); ++i) {
       const Use& output = group[i].output();
       const auto overwrites = [&](const Step& later) { return later.writes(output.buffer); };
@@ -196,6 +203,7 @@ GRADWELL_LAZY class ChainFusion {
         const ElementType& type = use.is_view() ? *program_.buffer_of(use).type : type_of_numbers(member);
         Link::Input& input =
             link.inputs[k] = {Link::Input::number, 0, static_cast<std::uint8_t>(type.bytes), type.dtype, use.value};
+        part.origins[i][k] = use.origin;
         if (!use.is_view()) continue;
         const auto writer = last_writer.find(use.buffer);
         input.source = writer != last_writer.end() ? Link::Input::link : Link::Input::operand;
@@ -217,6 +225,17 @@ GRADWELL_LAZY class ChainFusion {
     return fused;
   }
 
+  void take_prologue(std::size_t index) {
+    const Use& gradient = steps_[index].uses[ops::NormBackward::grad_output];
+    std::size_t writer = index;
+    while (writer > 0 && index - writer < reorder_window_ + Chain::max_links && !steps_[writer].writes(gradient.buffer))
+      --writer;
+    if (reorder_window_ == 0 || groups_[writer].empty()) return;
+    if (!fuse_into_norm_backward(program_, lives_, as_one_step(groups_[writer], writer), writer, index)) return;
+    groups_[writer].clear();
+    steps_[writer].remove();
+  }
+
   /// Moves the nearest product that feeds the chain down to step `index` and fuses the two, so that the chain runs on
   /// each block of the product's output as it is finished. Returns false if there is no such product.
   bool follow_product(Step& fused, std::size_t index) {
@@ -228,6 +247,7 @@ GRADWELL_LAZY class ChainFusion {
       --left;
       if (!can_follow(fused, product) || !program_.can_cross(product, earlier, index)) continue;
       write_in_place(product, fused, {earlier, index});
+      fused.parts[0].chain.first_operand = product.uses.size();
       product.uses.insert(product.uses.end(), fused.uses.begin(), fused.uses.end());
       product.parts = std::move(fused.parts);
       product.note_fused(fused.label);
@@ -237,9 +257,12 @@ GRADWELL_LAZY class ChainFusion {
     return false;
   }
 
-  /// A product may write its output more than once, so the chain must not write its own inputs or the product's.
+  /// The chain must not write the product's inputs, nor its own if the product may finish an output twice.
   [[nodiscard]] bool can_follow(const Step& fused, const Step& product) const {
-    if (!product_traits(product).is_forward || !product.parts.empty()) return false;
+    const bool is_norm = product.is_norm(NormRole::chained_forward);
+    const ProductTraits traits = product_traits(product);
+    if ((!traits.is_forward && !is_norm) || !product.parts.empty()) return false;
+    const bool finishes_once = is_norm || traits.finishes_once;
     const Use& output = product.output();
     if (output.numel() != fused.output().numel()) return false;
     bool is_fed = false;
@@ -247,7 +270,8 @@ GRADWELL_LAZY class ChainFusion {
       if (use.buffer == output.buffer) {
         if (!is_same_stretch(use, output)) return false;
         is_fed = is_fed || use.access == Access::read;
-      } else if (use.is_written() ? product.touches(use.buffer) : fused.writes(use.buffer)) {
+      } else if (use.is_written() ? product.touches(use.buffer)
+                                  : product.writes(use.buffer) || (!finishes_once && fused.writes(use.buffer))) {
         return false;
       }
     }
@@ -266,7 +290,9 @@ GRADWELL_LAZY class ChainFusion {
     const std::size_t last_read = last_link_reading(fused.parts[0], static_cast<std::size_t>(fed - fused.uses.begin()));
     for (std::size_t i = 0; fused.uses[i].is_written(); ++i) {
       const Use& result = fused.uses[i];
-      if (program_.dtype_of(result) != program_.dtype_of(output) || link_writing(fused.parts[0], i) < last_read)
+      const auto reads_it = [&](const Use& use) { return use.buffer == result.buffer && use.access == Access::read; };
+      if (std::any_of(fused.uses.begin(), fused.uses.end(), reads_it) ||
+          program_.dtype_of(result) != program_.dtype_of(output) || link_writing(fused.parts[0], i) < last_read)
         continue;
       output.buffer = fed->buffer = result.buffer;
       output.layout.offset = fed->layout.offset = result.layout.offset;

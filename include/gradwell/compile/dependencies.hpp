@@ -135,7 +135,6 @@ struct Trace {
   Dependencies dependencies;
   std::vector<std::size_t> argument_buffers;  ///< `none` for an undefined or repeated argument
   std::vector<Output> results;
-  std::size_t eager_peak = 0;  ///< the most bytes that tensors made in the step held at once
   bool has_optimizer_step = false;
 };
 

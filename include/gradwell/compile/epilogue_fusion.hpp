@@ -18,10 +18,16 @@ Step formula_step(const Program& program, std::vector<Use> uses) {
                   : make_step<Formula, double>(program, std::move(uses));
 }
 
+/// A scalar operand in the type of `model`, which must be float or double.
+inline Use number_for(const Program& program, const Use& model, double value) {
+  const bool is_float = program.dtype_of(model) == DType::float32;
+  return {Access::immediate, none, {}, is_float ? InlineBytes<8>(static_cast<float>(value)) : InlineBytes<8>(value)};
+}
+
 /// All false unless it is a matmul or a convolution in float or double, with no empty operand.
 inline ProductTraits product_traits(const Step& step) {
-  if (step.is_removed() || step.op->epilogue.product == nullptr || !float_types.contains(step.dtype) ||
-      step.output().numel() == 0 || step.uses[ProductOp::input].numel() == 0)
+  if (step.is_removed() || step.is_pinned || step.op->epilogue.product == nullptr ||
+      !float_types.contains(step.dtype) || step.output().numel() == 0 || step.uses[ProductOp::input].numel() == 0)
     return {};
   return step.op->epilogue.product(step.parameters, step.output().layout.ndim());
 }
@@ -37,7 +43,7 @@ GRADWELL_LAZY class EpilogueFusion {
   void run() {
     for (std::size_t i = 0; i < program_.steps.size(); ++i) {
       Step& step = program_.steps[i];
-      if (step.is_removed() || step.op->epilogue.set_relu == nullptr) continue;
+      if (step.is_removed() || step.is_pinned || step.op->epilogue.set_relu == nullptr) continue;
       const bool is_product = step.op->epilogue.product != nullptr;
       if (is_product && !product_traits(step).takes_bias) continue;
       if (is_product && step.uses[bias].is_view()) step.note_fused("bias");
@@ -58,7 +64,7 @@ GRADWELL_LAZY class EpilogueFusion {
     const std::size_t later = program_.next_user(output.buffer, index, reorder_window_);
     if (later == none) return false;
     Step& next = program_.steps[later];
-    if (next.uses.empty() || !program_.can_cross(next, index, later)) return false;
+    if (next.uses.empty() || next.is_pinned || !program_.can_cross(next, index, later)) return false;
     const Use target = next.output();
     if (!is_same_stretch(target, output)) {
       const bool ends_there = program_.is_temporary(output) && lives_[output.buffer].last == later;
@@ -115,11 +121,7 @@ GRADWELL_LAZY class EpilogueFusion {
       return false;
     }
 
-    const bool is_float = program_.dtype_of(norm.output()) == DType::float32;
-    const auto number = [&](double value) {
-      return Use{
-          Access::immediate, none, {}, is_float ? InlineBytes<8>(static_cast<float>(value)) : InlineBytes<8>(value)};
-    };
+    const auto number = [&](double value) { return number_for(program_, norm.output(), value); };
     const auto or_zero = [&](const Use& use) { return use.is_view() ? use : number(0); };
     const auto add_buffer = [&](const Shape& sizes) {
       const std::size_t buffer = program_.add_owned(norm.output().buffer, count_elements("compile", sizes));
@@ -164,7 +166,7 @@ GRADWELL_LAZY class EpilogueFusion {
 GRADWELL_LAZY void separate_unfused_epilogues(Program& program) {
   std::vector<Step> steps;
   for (Step& step : program.steps) {
-    if (step.uses.empty() || program.backend_for(step).fuses_epilogue(*step.op)) {
+    if (step.uses.empty() || step.is_pinned || program.backend_for(step).fuses_epilogue(*step.op)) {
       steps.push_back(std::move(step));
       continue;
     }

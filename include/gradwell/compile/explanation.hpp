@@ -2,28 +2,43 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include "gradwell/compile/passes.hpp"
+#include "gradwell/tensor/tensor.hpp"
 
 namespace gradwell::detail::compiler {
 
-GRADWELL_LAZY std::string describe_arguments(const Call& call, const Dependencies& dependencies) {
-  std::string text;
-  for (const AnyTensor* tensor : call.tensors) {
-    if (!text.empty()) text += ", ";
-    text += tensor->defined() ? join({tensor->dtype(), " ", tensor->shape(), " on ", tensor->device()}) : "undefined";
+/// What `explain` says of a tensor argument.
+struct ArgumentSummary {
+  const Storage* storage = nullptr;  ///< only to compare with; null if the tensor is undefined
+  DType dtype = {};
+  Device device = {};
+  Shape shape = {};
+
+  static ArgumentSummary of(const AnyTensor& tensor) {
+    if (!tensor.defined()) return {};
+    const View& view = view_of(tensor);
+    return {view.storage.get(), view.type().dtype, view.backend().device(), view.sizes};
   }
-  text = join({"plan for (", text, "), grad mode ", is_grad_enabled() ? "on" : "off"});
-  const auto has_mode = [&](bool training) {
-    return std::any_of(dependencies.flags.begin(), dependencies.flags.end(),
-                       [&](const TrainingFlag& each) { return each.before == training; });
-  };
-  if (has_mode(true)) text += has_mode(false) ? ", partly in train mode" : ", train mode";
-  return has_mode(false) && !has_mode(true) ? text + ", eval mode" : text;
+};
+
+GRADWELL_LAZY std::string describe_arguments(const std::vector<ArgumentSummary>& arguments, bool has_grad_mode) {
+  std::string text;
+  for (const ArgumentSummary& each : arguments) {
+    if (!text.empty()) text += ", ";
+    text += each.storage != nullptr ? join({each.dtype, " ", each.shape, " on ", each.device}) : "undefined";
+  }
+  return join({"plan for (", text, "), grad mode ", has_grad_mode ? "on" : "off"});
 }
 
-GRADWELL_LAZY std::string describe_program(const Optimized& optimized, std::size_t eager_peak) {
+inline std::string describe_replays(std::int64_t replays) {
+  return join({"; replayed ", replays, replays == 1 ? " time\n" : " times\n"});
+}
+
+GRADWELL_LAZY std::string describe_program(const Optimized& optimized) {
   const Program& program = optimized.program;
   std::string text;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
@@ -42,7 +57,7 @@ GRADWELL_LAZY std::string describe_program(const Optimized& optimized, std::size
   }
   return text + join({"  launches: ", optimized.recorded_steps, " recorded, ", optimized.dead_steps, " dead, ",
                       program.steps.size(), " in the plan\n  arena: ", optimized.arena_bytes(),
-                      " bytes; eager mode's peak was ", eager_peak, "\n"});
+                      " bytes; eager mode's peak was ", program.eager_peak, "\n"});
 }
 
 }  // namespace gradwell::detail::compiler

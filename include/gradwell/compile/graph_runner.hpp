@@ -18,6 +18,9 @@ GRADWELL_LAZY class GraphRunner {
   /// Registers an operand's storage whose address can change between calls. A change invalidates the graph.
   void watch(const Storage& storage) { addresses_.emplace_back(&storage, nullptr); }
 
+  /// A graph holds its kernels' arguments, so call this when one changes.
+  void invalidate() { is_warm_ = false; }
+
   /// Launches are captured only after they have run at the same addresses, which loads their kernels and plans.
   void run(Backend& backend, std::span<const Launch> launches, Workspace& workspace) {
     for (auto& [storage, address] : addresses_) {

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "gradwell/compile/dependencies.hpp"
 #include "gradwell/compile/executable.hpp"
 #include "gradwell/compile/explanation.hpp"
 
@@ -41,10 +42,10 @@ GRADWELL_LAZY class Plan {
  public:
   Plan(const Call& call, Trace trace, std::shared_ptr<void> rest_of_result)
       : key_(call.key),
-        optimized_(optimize(trace)),
+        optimized_(optimize(std::move(trace.program), Pooling::nowhere)),
         trace_(std::move(trace)),
         rest_of_result_(std::move(rest_of_result)),
-        heading_(describe_arguments(call, trace_.dependencies)),
+        heading_(heading_for(call, trace_.dependencies)),
         bindings_(optimized_.program.buffers.size()) {
     const Program& program = optimized_.program;
     const std::vector<Lifetime> lives = program.lifetimes();
@@ -79,7 +80,7 @@ GRADWELL_LAZY class Plan {
       ++eager_runs_;
       return false;
     }
-    if (!executable_) executable_ = std::make_unique<Executable<>>(optimized_);
+    if (!executable_) executable_ = std::make_unique<Executable<>>(optimized_, Pooling::nowhere);
     // Release a gradient that is about to be replaced, so that the new one can reuse its memory.
     for (const TensorState* state : changed_) {
       if (state->grad_after && !state->grad_before) set_grad(state->in(call), {});
@@ -91,7 +92,10 @@ GRADWELL_LAZY class Plan {
       executable_->bind(buffer, bindings_[buffer].address());
     }
     for (const std::size_t buffer : given_) executable_->bind(buffer, bindings_[buffer].address());
+    for (const std::size_t buffer : shared_) bindings_[buffer].storage->settle(bindings_[buffer].is_written);
     for (const std::size_t buffer : written_) bindings_[buffer].storage->note_write();
+    for (auto& weight : executable_->weights())
+      executable_->see(weight, {.version = bindings_[weight.buffer].storage->version()});
     for (const TrainingFlag& each : trace_.dependencies.flags) {
       if (each.after) *each.flag = *each.after;
     }
@@ -104,10 +108,10 @@ GRADWELL_LAZY class Plan {
   }
 
   [[nodiscard]] std::string explain() const {
-    std::string text = join({heading_, "; replayed ", replays_, replays_ == 1 ? " time\n" : " times\n"});
+    std::string text = heading_ + describe_replays(replays_);
     if (eager_runs_ > 0)
       text += join({"  ran eagerly ", eager_runs_, " times, since a tensor that it writes overlapped another\n"});
-    text += describe_program(optimized_, trace_.eager_peak);
+    text += describe_program(optimized_);
     return executable_ ? text + executable_->describe() : text;
   }
 
@@ -122,6 +126,19 @@ GRADWELL_LAZY class Plan {
       return storage->data() == nullptr ? nullptr : storage->data() + offset * storage->type().bytes;
     }
   };
+
+  static std::string heading_for(const Call& call, const Dependencies& dependencies) {
+    std::vector<ArgumentSummary> arguments;
+    arguments.reserve(call.tensors.size());
+    for (const AnyTensor* tensor : call.tensors) arguments.push_back(ArgumentSummary::of(*tensor));
+    const std::string text = describe_arguments(arguments, is_grad_enabled());
+    const auto has_mode = [&](bool training) {
+      return std::any_of(dependencies.flags.begin(), dependencies.flags.end(),
+                         [&](const TrainingFlag& each) { return each.before == training; });
+    };
+    if (has_mode(true)) return text + (has_mode(false) ? ", partly in train mode" : ", train mode");
+    return has_mode(false) ? text + ", eval mode" : text;
+  }
 
   bool bind_given(const Call& call) {
     for (std::size_t i = 0; i < call.tensors.size(); ++i) {

@@ -1,4 +1,4 @@
-// A lane's plans: finds the one that fits a call, or records another.
+// The plans of a function that is compiled with `assume_static`: finds the one that fits a call, or records another.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@
 
 namespace gradwell::detail::compiler {
 
-GRADWELL_LAZY class PlanCache final : public Lane {
+GRADWELL_LAZY class PlanCache final : public StaticLane {
  public:
   explicit PlanCache(std::size_t max_plans) : max_plans_(max_plans) {}
 
@@ -110,7 +110,7 @@ GRADWELL_LAZY class PlanCache final : public Lane {
 };
 
 template <class>
-Lane* make_lane(std::size_t max_plans) {
+StaticLane* make_static_lane(std::size_t max_plans) {
   return new PlanCache<>(max_plans);
 }
 

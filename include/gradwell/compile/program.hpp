@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -26,6 +27,7 @@ struct Buffer {
     argument,
     gradient,  ///< a gradient that a leaf had before the call
     outside,   ///< made before the recording, such as a weight
+    input,     ///< made before a list of deferred launches, and not an argument. Each call may bring another.
     owned,     ///< owned by the plan: a constant, a folded weight, or a staging copy on a GPU
   };
 
@@ -39,8 +41,11 @@ struct Buffer {
   bool is_stable = false;           ///< no step writes it, and any other write changes its version
   std::size_t offset = 0;           ///< in the arena
   Ref<Reordering> reordering = {};  ///< passed on to a result's storage
+  bool is_versioned = false;        ///< it seldom changes between calls, and its version then shows that
+  bool is_returned = false;         ///< a result that the function returns
+  std::size_t slot = none;          ///< of a temporary that takes its memory from the pool, and not from an arena
 
-  [[nodiscard]] bool is_bound_at_each_call() const { return kind == result || kind == argument || kind == gradient; }
+  [[nodiscard]] bool is_bound_at_each_call() const { return kind != temporary && kind != outside && kind != owned; }
 
   /// The size, rounded up to the pool's alignment.
   [[nodiscard]] std::size_t bytes() const {
@@ -55,6 +60,7 @@ struct Use {
   std::size_t buffer = none;
   Layout layout = {};
   InlineBytes<8> value = {};
+  std::size_t origin = none;  ///< if the scalar or the offset may change between calls: its place among their numbers
 
   [[nodiscard]] bool is_view() const { return buffer != none; }
   [[nodiscard]] bool is_read() const { return access == Access::read || access == Access::update; }
@@ -73,7 +79,9 @@ struct FusedPart {
   std::vector<Link> links = {};
   Chain chain = {};  ///< without its links
   bool keeps_packed = false;
+  bool is_prologue = false;
   ParameterBytes parameters = {};
+  std::vector<std::array<std::size_t, 3>> origins = {};  ///< `Use::origin` for the scalar inputs of each link
 };
 
 struct Step {
@@ -90,7 +98,9 @@ struct Step {
   bool is_fused = false;                             ///< it does the work of several recorded ops
   bool has_folded_norm = false;                      ///< its weight and bias include a batch norm
   bool sets_constant = false;                        ///< it fills a whole temporary with values that host code wrote
-  bool is_staging = false;  ///< it copies between the caller's tensor and one whose address is fixed
+  bool is_staging = false;    ///< it copies between the caller's tensor and one whose address is fixed
+  bool is_pinned = false;     ///< its offsets and parameters change between calls, so no pass may rely on them
+  std::size_t origin = none;  ///< if its parameters may change between calls: their place among the numbers
 
   [[nodiscard]] bool is_removed() const { return op == nullptr; }
   void remove() { *this = {}; }
@@ -99,8 +109,9 @@ struct Step {
   [[nodiscard]] bool is() const {
     return op == &Op::def;
   }
+  [[nodiscard]] bool is_norm(NormRole role) const { return op != nullptr && op->norm == role && !is_pinned; }
   [[nodiscard]] bool is_transfer() const { return is<ops::Transfer>(); }
-  [[nodiscard]] bool is_elementwise() const { return op != nullptr && op->is_elementwise(); }
+  [[nodiscard]] bool is_elementwise() const { return op != nullptr && op->is_elementwise() && !is_pinned; }
 
   /// The first operand, which every op writes.
   [[nodiscard]] const Use& output() const { return uses.front(); }
@@ -112,6 +123,14 @@ struct Step {
   void note_fused(const std::string& other) {
     label += " + " + other;
     is_fused = true;
+  }
+
+  void replace_buffer(std::size_t old, std::size_t replacement, std::int64_t shift = 0) {
+    for (Use& use : uses) {
+      if (use.buffer != old) continue;
+      use.buffer = replacement;
+      use.layout.offset += shift;
+    }
   }
 
   [[nodiscard]] bool touches(std::size_t buffer) const {
@@ -129,6 +148,7 @@ struct Step {
       return use.is_view() && (use.is_written() ? other.touches(use.buffer) : other.writes(use.buffer));
     });
   }
+  [[nodiscard]] bool may_throw() const { return op->checks_values || op->valid_indices != nullptr; }
   [[nodiscard]] bool has_unseen_effects() const { return is<ops::UserCode>(); }
 };
 
@@ -142,6 +162,8 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   std::vector<Step> preparation;  ///< runs when a weight that it reads has changed
+  std::size_t eager_peak = 0;     ///< the most bytes that the tensors made in it held at once, in eager mode
+  double eager_nanoseconds = 0;   ///< an estimate
 
   [[nodiscard]] const Buffer& buffer_of(const Use& use) const { return buffers[use.buffer]; }
   [[nodiscard]] DType dtype_of(const Use& use) const { return buffer_of(use).type->dtype; }
@@ -160,14 +182,23 @@ struct Program {
     return buffers.size() - 1;
   }
 
-  void replace_buffer(std::size_t old, std::size_t replacement, std::int64_t shift = 0) {
-    for (Step& step : steps) {
-      for (Use& use : step.uses) {
-        if (use.buffer != old) continue;
-        use.buffer = replacement;
-        use.layout.offset += shift;
-      }
+  /// A temporary with the size and device of `model`, and its type unless one is given.
+  std::size_t add_temporary(std::size_t model, const ElementType* type = nullptr) {
+    buffers.push_back({Buffer::temporary, type != nullptr ? type : buffers[model].type, buffers[model].backend,
+                       buffers[model].count});
+    return buffers.size() - 1;
+  }
+
+  /// Whether a step after `from` and before `to` writes the buffer.
+  [[nodiscard]] bool is_written_between(std::size_t buffer, std::size_t from, std::size_t to) const {
+    for (std::size_t i = from + 1; i < to; ++i) {
+      if (steps[i].writes(buffer)) return true;
     }
+    return false;
+  }
+
+  void replace_buffer(std::size_t old, std::size_t replacement, std::int64_t shift = 0) {
+    for (Step& step : steps) step.replace_buffer(old, replacement, shift);
   }
 
   void erase_removed() {
@@ -195,10 +226,14 @@ struct Program {
     return counts;
   }
 
-  /// Whether `step` may trade places with every step after `from` and before `to`.
+  /// Whether `step` may trade places with every step after `from` and before `to`. If the caller can see its result, it
+  /// stays on its side of a step that may throw.
   [[nodiscard]] bool can_cross(const Step& step, std::size_t from, std::size_t to) const {
+    const auto is_seen = [&](const Use& use) { return use.is_written() && !is_temporary(use); };
+    const bool has_effect = std::any_of(step.uses.begin(), step.uses.end(), is_seen);
     for (std::size_t i = from + 1; i < to; ++i) {
-      if (!steps[i].is_removed() && step.conflicts_with(steps[i])) return false;
+      if (!steps[i].is_removed() && (step.conflicts_with(steps[i]) || (has_effect && steps[i].may_throw())))
+        return false;
     }
     return true;
   }

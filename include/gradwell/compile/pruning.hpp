@@ -18,7 +18,8 @@ GRADWELL_LAZY std::size_t drop_dead_steps(Program& program) {
   for (std::size_t i = before; i-- > 0;) {
     Step& step = program.steps[i];
     const auto gives_needed = [&](const Use& use) { return use.is_written() && is_needed[use.buffer]; };
-    if (!step.has_unseen_effects() && std::none_of(step.uses.begin(), step.uses.end(), gives_needed)) {
+    if (!step.has_unseen_effects() && !step.may_throw() &&
+        std::none_of(step.uses.begin(), step.uses.end(), gives_needed)) {
       step.remove();
       continue;
     }
@@ -56,8 +57,7 @@ GRADWELL_LAZY void find_stable_buffers(Program& program) {
   const std::vector<int> writes = program.write_counts();
   for (std::size_t i = 0; i < writes.size(); ++i) {
     Buffer& buffer = program.buffers[i];
-    buffer.is_stable =
-        writes[i] == 0 && (buffer.values || (buffer.existing != nullptr && !buffer.existing->is_exposed()));
+    buffer.is_stable = writes[i] == 0 && (buffer.values || buffer.is_versioned);
   }
 }
 

@@ -31,7 +31,7 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
         tensors_(trace, buffers_, number, call) {}
 
   /// Runs and records `body`, which fills `results`. Returns what `body` returns.
-  std::shared_ptr<void> run(const Lane::Body& body, std::vector<AnyTensor>& results) {
+  std::shared_ptr<void> run(const StaticLane::Body& body, std::vector<AnyTensor>& results) {
     const std::vector<AnyTensor> placeholders = tensors_.placeholders();
     const Scoped<Tracer*> recording(current_tracer, this);
     const std::uint64_t steps_before = optimizer_steps.load(std::memory_order_relaxed);
@@ -40,6 +40,11 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
     is_in_body_ = false;
     tensors_.conclude(results);
     conclude_objects();
+    for (Buffer& buffer : trace_.program.buffers)
+      buffer.is_versioned = buffer.existing != nullptr && !buffer.existing->is_exposed();
+    for (const Output& result : trace_.results) {
+      if (result.buffer != none) trace_.program.buffers[result.buffer].is_returned = true;
+    }
     return rest;
   }
 

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "gradwell/backends/cpu/kernel.hpp"
-#include "gradwell/compile/dependencies.hpp"
+#include "gradwell/compile/program.hpp"
 
 namespace gradwell::detail::compiler {
 
-GRADWELL_LAZY void stage_gpu_tensors(Program& program, const std::vector<Output>& results) {
+GRADWELL_LAZY void stage_gpu_tensors(Program& program) {
   constexpr std::size_t bytes_per_launch = std::size_t{4} << 20;  // about what a GPU copies in the time of a launch
   const std::size_t most_bytes = bytes_per_launch * program.steps.size();
   const std::vector<Lifetime> lives = program.lifetimes();
@@ -20,11 +20,9 @@ GRADWELL_LAZY void stage_gpu_tensors(Program& program, const std::vector<Output>
   std::vector<Step> after;
   for (std::size_t i = 0; i < lives.size(); ++i) {
     const Buffer buffer = program.buffers[i];
-    const auto is_returned = [&](const Output& result) { return result.buffer == i; };
     const bool is_argument = buffer.kind == Buffer::argument;
     if (buffer.backend->device().is_cpu() || lives[i].first == none || buffer.bytes() > most_bytes) continue;
-    if (!is_argument && (buffer.kind != Buffer::result || std::none_of(results.begin(), results.end(), is_returned)))
-      continue;
+    if (!is_argument && (buffer.kind != Buffer::result || !buffer.is_returned)) continue;
 
     if (buffer.has_gaps && writes[i] > 0) continue;
 

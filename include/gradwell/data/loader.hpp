@@ -163,10 +163,12 @@ class DataLoader {
 
     /// The current batch, which is made on first use and kept until the iterator advances. If the loader's `device` is
     /// a GPU, this also makes the next batch and starts its upload.
-    /// @throws Error if the items' shapes differ, or while `compile` is tracing. Exceptions from the data set
+    /// @throws Error if the items' shapes differ, or inside a function compiled with `assume_static`. Exceptions from
+    /// the data set
     ///     propagate.
     Batch& operator*() const {
       detail::refuse_if_tracing("taking a DataLoader's batch", "pass it to the compiled function");
+      detail::run_deferred();  // or the list would hold every batch
       if (batch_) return *batch_;
       const std::optional<Device> device = epoch_->loader.options_.device;
       Batch batch = next_.holds(number_) ? next_.take() : epoch_->take(number_);
@@ -220,8 +222,8 @@ class DataLoader {
   }
 
   /// Starts the next epoch, or resumes the one that `load_state_dict` restored.
-  /// @throws Error if the sampler's indices are invalid, if there are fewer items than ranks, or while `compile` is
-  ///     tracing.
+  /// @throws Error if the sampler's indices are invalid, if there are fewer items than ranks, or inside a function
+  /// compiled with `assume_static`.
   Iterator begin() {
     detail::refuse_if_tracing("a loop over a DataLoader", "pass each batch to the compiled function");
     if (std::exchange(awaits_manual_seed_, false) && detail::generators().is_seeded) draw_seed();

@@ -25,6 +25,7 @@ class AveragingPass final : public PassWatcher {
       }
       refuse_if_tracing("averaging gradients between ranks",
                         "run backward under no_sync() in the function, and call average_gradients() after it");
+      stop_deferring();
       if (is_grad_enabled())
         fail({"backward: an average over ranks has no derivative, so create_graph cannot be used: use grad() for the ",
               "first derivative"});

@@ -201,6 +201,7 @@ std::vector<Tensor<T>> all_gather(const Tensor<T>& tensor) {
 inline void barrier() {
   detail::ranks::Group& group = detail::ranks::group_for("barrier");
   detail::refuse_if_tracing("an exchange between ranks");
+  detail::stop_deferring();
   synchronize();
   detail::ranks::meet(group, "barrier");
 }

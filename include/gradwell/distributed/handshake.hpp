@@ -28,6 +28,7 @@ class Handshake {
   Handshake(Group& group, const std::string& purpose, const Numbers& numbers = {})
       : group_(group), transfers_(group, purpose), cards_(host_bytes(std::int64_t{sizeof(Card)} * group.size())) {
     refuse_if_tracing("an exchange between ranks");
+    stop_deferring();
     group.check();
     Card card{hash_of(purpose), numbers, {}};
     purpose.copy(card.purpose.data(), card.purpose.size() - 1);

@@ -61,7 +61,7 @@ class KeyValueCache {
   void detach() { first_with_history_ = none; }
 
   /// The number of cached positions.
-  /// @throws Error inside a function that `compile` is tracing.
+  /// @throws Error inside a function compiled with `assume_static`.
   [[nodiscard]] std::int64_t length() const {
     detail::refuse_if_tracing("a KeyValueCache, whose length changes,", "decode outside the compiled function");
     return keys_.defined() ? length_ : 0;

@@ -7,7 +7,7 @@
 
 #include "gradwell/nn/init.hpp"
 #include "gradwell/nn/layer.hpp"
-#include "gradwell/ops/normalization/normalization.hpp"
+#include "gradwell/ops/normalization/sample_norms.hpp"
 
 namespace gradwell {
 namespace nn {

@@ -1,4 +1,4 @@
-// LSTM and GRU. One matrix product projects the inputs of all time steps, so each step multiplies only the state.
+// LSTM and GRU.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include "gradwell/nn/init.hpp"
 #include "gradwell/nn/layer.hpp"
 #include "gradwell/ops/random/dropout.hpp"
+#include "gradwell/ops/recurrent/recurrent.hpp"
 
 namespace gradwell {
 namespace nn {
@@ -121,14 +122,14 @@ class RecurrentLayers : public LayerWithOptions<std::pair<Tensor<T>, Given>, Giv
       std::vector<Wide> sides;
       for (std::int64_t side = 0; side < directions(); ++side, ++cell) {
         const Weights& own = cells[cell];
-        const Recurrence recurrence{widened(own.weight_hh), widened(own.bias_hh), widened(own.weight_hr)};
-        std::vector<Wide> steps = unbind(linear(x, widened(own.weight_ih), widened(own.bias_ih)), time);
-        for (std::size_t i = 0; i < steps.size(); ++i) {
-          Wide& step = steps[side == 0 ? i : steps.size() - 1 - i];
-          advance(recurrence, step, hidden[cell], memory[cell]);
-          step = hidden[cell];
-        }
-        sides.push_back(stack(steps, time));
+        const RecurrenceOutputs made = recur_impl<Kernels<Widened<T>>>(
+            {x, widened(own.weight_ih), widened(own.bias_ih), widened(own.weight_hh), widened(own.bias_hh),
+             hidden[cell], memory[cell]},
+            widened(own.weight_hr),
+            {input.size(time), is_batched ? input.size(1 - time) : 1, hidden_size, is_lstm, time == 1, side == 1});
+        sides.push_back(typed<Widened<T>>(made[0]));
+        hidden[cell] = typed<Widened<T>>(made[1]);
+        memory[cell] = typed<Widened<T>>(made[2]);
       }
       x = sides.size() == 1 ? sides[0] : cat(sides, -1);
     }
@@ -139,30 +140,11 @@ class RecurrentLayers : public LayerWithOptions<std::pair<Tensor<T>, Given>, Giv
   /// Half types are computed in float, since the state and the weights' gradients accumulate over all the steps.
   using Wide = Tensor<Widened<T>>;
 
-  struct Recurrence {
-    Wide weight_hh, bias_hh, weight_hr;
-  };
-
   static constexpr bool is_lstm = gates == 4;
   static constexpr const char* op = is_lstm ? "LSTM" : "GRU";
 
   [[nodiscard]] std::int64_t directions() const { return options.bidirectional ? 2 : 1; }
   [[nodiscard]] std::int64_t outputs() const { return options.proj_size > 0 ? options.proj_size : hidden_size; }
-
-  static void advance(const Recurrence& cell, const Wide& projected, Wide& hidden, Wide& memory) {
-    const Wide recurrent = linear(hidden, cell.weight_hh, cell.bias_hh);
-    if constexpr (is_lstm) {
-      const auto gate = chunk(projected + recurrent, 4, -1);  // input, forget, candidate, output
-      memory = sigmoid(gate[1]) * memory + sigmoid(gate[0]) * tanh(gate[2]);
-      hidden = sigmoid(gate[3]) * tanh(memory);
-      if (cell.weight_hr.defined()) hidden = linear(hidden, cell.weight_hr);
-    } else {
-      const auto own = chunk(projected, 3, -1);  // reset, update, candidate
-      const auto past = chunk(recurrent, 3, -1);
-      const Wide candidate = tanh(own[2] + sigmoid(own[0] + past[0]) * past[2]);
-      hidden = candidate + sigmoid(own[1] + past[1]) * (hidden - candidate);
-    }
-  }
 };
 
 }  // namespace detail

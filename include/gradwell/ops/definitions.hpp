@@ -14,6 +14,7 @@
 #include "gradwell/ops/ordering/definitions.hpp"
 #include "gradwell/ops/pooling/definitions.hpp"
 #include "gradwell/ops/random/definitions.hpp"
+#include "gradwell/ops/recurrent/definitions.hpp"
 #include "gradwell/ops/reduction/definitions.hpp"
 #include "gradwell/ops/shape/definitions.hpp"
 #include "gradwell/ops/update/definitions.hpp"
@@ -32,6 +33,7 @@
   GRADWELL_ORDERING_OPS(X) \
   GRADWELL_POOLING_OPS(X) \
   GRADWELL_RANDOM_OPS(X) \
+  GRADWELL_RECURRENT_OPS(X) \
   GRADWELL_REDUCTION_OPS(X) \
   GRADWELL_UPDATE_OPS(X)
 

@@ -58,7 +58,7 @@ void Kernel::operator()(const TensorList& outputs, const TensorList& inputs, con
        .cpu_kernel = [](const Launch& launch) { KernelCall(launch, nullptr).run(); },
        .dtype = outputs[0].dtype(),
        .operands = operands,
-       .parameters = UserLaunch{function, outputs.size(), sizeof(Parameters), capturable, parameters},
+       .parameters = UserLaunch{function, outputs.size(), sizeof(Parameters), capturable ? 1U : 0U, parameters},
        .gpu_kernel = [](const Launch& launch, void* stream) { KernelCall(launch, stream).run(); },
        .user_name = name});
 }

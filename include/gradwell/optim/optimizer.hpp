@@ -58,10 +58,10 @@ class Optimizer {
   }
 
   /// The current learning rate of a group.
-  /// @throws Error inside a function that `compile` is tracing.
+  /// @throws Error inside a function compiled with `assume_static`.
   [[nodiscard]] double lr(std::size_t group = 0) const { return plan(group).settings.lr; }
   /// Sets the learning rate of every group.
-  /// @throws Error if `lr` is negative, or inside a function that `compile` is tracing.
+  /// @throws Error if `lr` is negative, or inside a function compiled with `assume_static`.
   void set_lr(double lr) {
     for (std::size_t group = 0; group < groups_.size(); ++group) set_lr(lr, group);
   }
@@ -226,7 +226,7 @@ class OptimizerFor : public optim::Optimizer {
   [[nodiscard]] Options options(std::size_t group = 0) const { return Rule::options(plan(group)); }
 
   /// Replaces all the options of a group.
-  /// @throws Error if an option is out of range, or inside a function that `compile` is tracing.
+  /// @throws Error if an option is out of range, or inside a function compiled with `assume_static`.
   void set_options(const Options& options, std::size_t group = 0) { set_plan(group, Rule::plan(options)); }
 
   [[gnu::cold]] void set_momentum(double momentum) override {

@@ -116,10 +116,15 @@ class ParameterGroup {
   std::optional<double> initial_lr;
 
  private:
-  /// Suspends tracing, so that state is initialized once and not at each replay. The exception is an optimizer
-  /// constructed inside the compiled function: it must start afresh at each replay, so its initialization is traced.
-  [[nodiscard]] Scoped<Tracer*> outside_any_recording() const {
-    return {current_tracer, made_in_ == current_trace() ? current_tracer : nullptr};
+  /// Keeps the making of state out of a compiled function's plan, so that it happens once.
+  struct OutsidePlan {
+    Scoped<Tracer*> untraced;
+    Scoped<Deferral*> undeferred{current_deferral, nullptr};
+  };
+
+  /// An optimizer that is constructed inside a traced function starts afresh at each replay, so its state is traced.
+  [[nodiscard]] OutsidePlan outside_any_recording() const {
+    return {{current_tracer, made_in_ == current_trace() ? current_tracer : nullptr}};
   }
 
   Batch& batch_for(Step& step, const View& parameter) const {

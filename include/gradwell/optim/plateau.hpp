@@ -39,7 +39,7 @@ class ReduceLROnPlateau final : public detail::ScheduleState {
   }
 
   /// Records a metric, such as an epoch's validation loss, and lowers every group's rate if it has stalled.
-  /// @throws Error inside a function that `compile` is tracing.
+  /// @throws Error inside a function compiled with `assume_static`.
   void step(double metric) {
     detail::refuse_if_tracing("ReduceLROnPlateau::step");
     (void)groups();

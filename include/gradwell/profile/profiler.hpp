@@ -27,7 +27,7 @@ struct ProfilerOptions {
 class Profiler final : private detail::Observer {
  public:
   /// Starts recording.
-  explicit Profiler(const ProfilerOptions& options = {}) : options_(options) {}
+  explicit Profiler(const ProfilerOptions& options = {}) : options_(options) { detail::stop_deferring(); }
 
   /// Stops recording, and waits for the recorded GPU launches to finish. Later calls do nothing.
   void stop() {

@@ -14,9 +14,10 @@ class Event {
   explicit Event(Device device) : device_(device), on_gpu_(detail::backend_of(device).make_event()) {}
 
   /// Marks the end of the work queued so far, and does not wait for it.
-  /// @throws Error inside a compiled function.
+  /// @throws Error inside a function compiled with `assume_static`.
   void record() {
     detail::refuse_if_tracing("Event::record");
+    detail::run_deferred();
     if (on_gpu_) on_gpu_->record();
     host_time_ = Clock::now();
     recorded_ = true;

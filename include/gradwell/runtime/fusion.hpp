@@ -43,9 +43,10 @@ struct Chain {
   static constexpr std::size_t max_operands = max_links + max_inputs;
 
   std::span<const Link> links = {};
-  std::uint64_t repeated = 0;  ///< bit i: operand i is one element
-  bool is_flat = false;        ///< the other operands are dense, and laid out alike
-  std::int64_t grain = 0;      ///< on the CPU, the fewest elements that are worth a thread
+  std::size_t first_operand = 0;  ///< among the launch's
+  std::uint64_t repeated = 0;     ///< bit i: operand i is one element
+  bool is_flat = false;           ///< the other operands are dense, and laid out alike
+  std::int64_t grain = 0;         ///< on the CPU, the fewest elements that are worth a thread
 };
 
 /// A cached copy of a weight in the layout that a kernel prefers. It is repacked when the weight's version changes.
@@ -73,15 +74,17 @@ struct ProductOp {
   GRADWELL_OPERANDS(output, input, weight, bias);
 };
 
-/// What `compile` adds to a launch. The chain is the body of a Fused op, or the epilogue of a matmul or a convolution
-/// on the CPU. An epilogue's operands come after the op's own. A Dense op has one Fusion for each layer, whose chain
-/// transforms that layer's output in place.
+/// What `compile` adds to a launch. The chain is the body of a Fused op or, on the CPU, the epilogue of a matmul, a
+/// convolution or a norm, or the prologue of a norm's backward pass. Its operands then come after the op's own. A Dense
+/// op has one Fusion for each layer, whose chain transforms that layer's output in place.
 struct Fusion {
   Chain chain = {};
-  /// Runs the epilogue on output elements that the matmul or convolution has just finished.
+  /// Runs the epilogue on output elements that the op has just finished.
   void (*finish)(const Launch& launch, const void* first, std::int64_t count) = nullptr;
   PackedWeight* packed = nullptr;
   ParameterBytes parameters = {};  ///< a layer's MatmulParameters
+  /// Runs the prologue on `count` elements from `begin`. `values` stands in for its one absent operand.
+  void (*start)(const Launch& launch, std::int64_t begin, std::int64_t count, void* values) = nullptr;
 };
 
 inline PackedWeight* packed_weight_of(const Launch& launch) {

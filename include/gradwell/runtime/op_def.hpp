@@ -9,6 +9,7 @@
 // Kernels take operands by these names. The profiler, the compiler's passes and the back ends ask its OpDef.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -50,10 +51,11 @@ enum class OpKind : std::uint8_t {
 /// How one launch of a matmul or a convolution treats the output's channels.
 struct ProductTraits {
   bool takes_bias;
-  bool is_forward;         ///< its CPU kernel can hand finished parts of the output to a chain of elementwise ops
-  bool packs_weight;       ///< its CPU kernel can keep an unchanged weight packed
-  int channel_dim;         ///< of the output
-  int weight_channel_dim;  ///< the weight's dimension that runs over the output's channels, or -1
+  bool is_forward;             ///< its CPU kernel can hand finished parts of the output to a chain of elementwise ops
+  bool packs_weight;           ///< its CPU kernel can keep an unchanged weight packed
+  int channel_dim;             ///< of the output
+  int weight_channel_dim;      ///< the weight's dimension that runs over the output's channels, or -1
+  bool finishes_once = false;  ///< it never computes an output again, so its chain may update a tensor in place
 };
 
 /// The epilogue that `compile` may fuse into an op: a ReLU, and for a matmul or a convolution also a bias.
@@ -75,6 +77,28 @@ struct Epilogue {
   }
 };
 
+/// The values that an op accepts in its int64 operand of indices.
+struct ValidIndices {
+  std::size_t operand;
+  std::int64_t begin;
+  std::int64_t end;
+  std::int64_t ignored = begin;  ///< accepted too
+};
+
+/// An output that an op's CPU kernel can write over an input, if the two are laid out alike.
+struct Overwrite {
+  std::size_t output = no_operand;
+  std::size_t input = no_operand;
+};
+
+/// What `compile` may do with a norm, whose operands begin as ops::Norm's do.
+enum class NormRole : std::uint8_t {
+  none,
+  forward,           ///< cheap enough to run again, in place of keeping its output
+  chained_forward,   ///< also hands finished parts of its output to a chain of elementwise ops
+  chained_backward,  ///< can recompute that output, and get its own gradient from a chain that reads it
+};
+
 struct OpDef {
   const char* name;
   TypeSet types;  ///< those that it has kernels for
@@ -88,6 +112,12 @@ struct OpDef {
   // For `compile`.
   std::size_t optional_output = no_operand;  ///< may be made absent if nothing reads it
   Epilogue epilogue = {};                    ///< nulls if nothing can be folded in
+  ValidIndices (*valid_indices)(const Launch&) = nullptr;
+  bool checks_values = false;  ///< it may throw for values other than indices
+  std::array<Overwrite, 2> overwrites = {};
+  NormRole norm = NormRole::none;
+
+  bool is_optional = false;  ///< where a back end lacks it, its caller uses other ops
 
   [[nodiscard]] constexpr bool is_elementwise() const { return kind == OpKind::formula || kind == OpKind::copy; }
 };

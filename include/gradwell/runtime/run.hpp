@@ -8,20 +8,30 @@
 
 namespace gradwell::detail {
 
+/// Throws unless the operands are on one device, and may be used.
+inline void check_operands(const Launch& launch) {
+  const View& output = launch.output();
+  for (const Operand& operand : launch.operands) {
+    if (operand.view == nullptr) continue;
+    if (&operand.view->backend() != &output.backend() && !launch.is_transfer())
+      check_same_device(launch.name(), output, *operand.view);
+    operand.view->storage->check_copies(operand.view->numel);
+  }
+}
+
 GRADWELL_FUNCTION void execute(const Launch& launch) {
+  check_operands(launch);
+  for (const Operand& operand : launch.operands) {
+    if (operand.view != nullptr) operand.view->storage->settle(operand.access >= Access::write);
+  }
+  const Scoped<Deferral*> undeferred(current_deferral, nullptr);  // a kernel's own storages need memory at once
   const View& output = launch.output();
   if (launch.is_transfer()) {
     const View& source = launch.view(ops::Transfer::source);
-    source.storage->check_copies(source.numel);
     Backend& gpu = output.backend().device().is_cpu() ? source.backend() : output.backend();
     gpu.copy(output.address(), output.backend().device(), source.address(), source.backend().device(),
              static_cast<std::size_t>(output.numel * output.type().bytes), launch.parameters.as<CopyOrder>());
   } else {
-    for (const Operand& operand : launch.operands) {
-      if (operand.view == nullptr) continue;
-      if (&operand.view->backend() != &output.backend()) check_same_device(launch.name(), output, *operand.view);
-      operand.view->storage->check_copies(operand.view->numel);
-    }
     falls_back_to_cpu(launch) ? run_on_cpu(launch) : output.backend().run(launch);
   }
   for (const Operand& operand : launch.operands) {

@@ -92,7 +92,7 @@ struct Untraced : Scoped<Tracer*> {
 };
 
 [[noreturn, gnu::cold]] GRADWELL_FUNCTION void fail_untraceable(const char* what, const char* advice) {
-  fail({"compile: ", what, " cannot be replayed: ", advice});
+  fail({"compile: with assume_static, ", what, " cannot be replayed: ", advice});
 }
 
 inline void refuse_if_tracing(const char* what, const char* advice = "do it outside the compiled function") {

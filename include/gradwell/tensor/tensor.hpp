@@ -62,7 +62,8 @@ GRADWELL_FUNCTION std::byte* users_pointer(const Handle& tensor, DType dtype, bo
            "while PyTorch shares their memory: call data() on a const tensor, or first set y = y.contiguous()"});
     }
   }
-  if (can_write) view.storage->expose();
+  view.storage->settle(can_write);
+  view.storage->expose(can_write ? Exposure::writable : Exposure::readable);
   return view.address();
 }
 

@@ -70,8 +70,10 @@ Tensor<K> convolution_pass(ConvolutionPass which, const Shape& shape, const AnyT
                            const AnyTensor& bias, ConvolutionParameters how) {
   const char* op = "convolution";
   how.pass = which;
+  const bool keeps_planes =
+      which == ConvolutionPass::output && ops::Convolution::keeps_planes(view_of(first), shape, how.groups);
   const bool channels_come_last = view_of(first).backend().convolution_layout() == ImageLayout::channels_last
-                                      ? which != ConvolutionPass::weight
+                                      ? which != ConvolutionPass::weight && !keeps_planes
                                       : is_channels_last(view_of(first));
   Tensor<K> result = allocate_images<K>(op, first, shape, channels_come_last);
   if (first.numel() == 0 || second.numel() == 0) {
@@ -255,7 +257,7 @@ Tensor<T> convolve_transposed(const Tensor<T>& input, const Tensor<U>& weight, c
 /// Convolves floating images [batch, in_channels, height, width], which may lack the batch.
 /// @param weight  [out_channels, in_channels / groups, height, width]
 /// @param bias  [out_channels], or `{}` for none.
-/// @return [batch, out_channels, height', width']. On the CPU it is channels-last in memory.
+/// @return [batch, out_channels, height', width']. On the CPU it is usually channels-last in memory.
 /// @throws Error if the shapes do not fit, or if the kernel is larger than the padded input.
 template <class T, class U, class B = T>
 Tensor<T> conv2d(const Tensor<T>& input, const Tensor<U>& weight, const Tensor<B>& bias = {},

@@ -20,12 +20,14 @@ struct ConvolutionParameters : Window {
   std::int32_t groups = 1;
   bool relu = false;
   ConvolutionPass pass = ConvolutionPass::output;
+  Unused<2> unused = {};
 };
 
 namespace ops {
 
 /// A filter is [out_channels, in_channels / groups, height, width]. The output is dense, in the back end's
-/// `convolution_layout`; where that is channels-last, a filter's gradient is contiguous. The bias is contiguous.
+/// `convolution_layout`; where that is channels-last, a filter's gradient is contiguous, and so is a result
+/// for which `keeps_planes` holds. The bias is contiguous.
 struct Convolution : ProductOp {
   using Parameters = ConvolutionParameters;
 
@@ -37,6 +39,12 @@ struct Convolution : ProductOp {
     return pass == ConvolutionPass::output  ? Roles{input, weight, output}
            : pass == ConvolutionPass::input ? Roles{output, weight, input}
                                             : Roles{input, output, weight};
+  }
+
+  /// Whether a forward pass is depthwise, on row-major images that are large enough to be convolved plane by plane.
+  static bool keeps_planes(const View& images, const Shape& results, std::int64_t groups) {
+    return groups > 1 && groups == images.sizes[1] && groups == results[1] && images.strides[3] == 1 &&
+           results[2] >= 8 && results[3] >= 16;
   }
 
   static double flops(const Launch& launch) {

@@ -14,6 +14,7 @@ struct Sequence {
   double step = 0;
   double last = 0;
   bool has_last = false;
+  Unused<7> unused = {};
 };
 
 struct IntegerSequence {

@@ -141,6 +141,7 @@ Tensor<T> from_blob(T* data, const Shape& shape, const Shape& strides, Device de
   }
   const Layout layout{shape, strides, 0};
   const Ref<Storage> storage(new Storage(element_type<T>(), extent(layout), backend_of(device), data));
+  storage->expose(Exposure::writable);
   return typed<T>(alias(make_view("from_blob", storage, layout)));
 }
 

@@ -203,7 +203,9 @@ auto item_method(Method /*tag*/, const Tensor<T>& tensor) {
 template <class T>
 std::vector<T> to_vector_method(Method /*tag*/, const Tensor<T>& tensor) {
   const auto host = typed<T>(on_host(tensor));
-  return std::vector<T>(host.data(), host.data() + host.numel());
+  check_holds(host, dtype_of<T>);
+  const T* const values = view_of(host).template data<T>();
+  return std::vector<T>(values, values + host.numel());
 }
 
 }  // namespace detail

@@ -30,7 +30,7 @@ GRADWELL_HELPER V logistic(V x) {
 /// The derivative of x * logistic(u(x)), from u and x * u'.
 template <class V>
 GRADWELL_HELPER V gated_slope(V u, V scaled_slope) {
-  const V gate = logistic(u);
+  const V gate = logistic_gate(u);
   return gate * (1 + scaled_slope * (1 - gate));
 }
 )

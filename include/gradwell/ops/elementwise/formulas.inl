@@ -37,6 +37,7 @@ GRADWELL_FORMULA(tanh, FLOATS, costly, (V x), hyperbolic_tangent(x))
 GRADWELL_FORMULA(relu_backward, FLOATS, values, (V grad, V y), select(y <= 0, V{}, grad))
 GRADWELL_FORMULA(sigmoid_backward, FLOATS, values, (V grad, V y), grad * (1 - y) * y)
 GRADWELL_FORMULA(tanh_backward, FLOATS, values, (V grad, V y), grad * (1 - y * y))
+GRADWELL_FORMULA(tanh_double_backward, FLOATS, values, (V a, V b, V c), -2 * a * b * c)
 GRADWELL_FORMULA(softmax_backward, FLOATS, values, (V grad, V y, V dot), y * (grad - dot))
 GRADWELL_FORMULA(log_softmax_backward, FLOATS, costly, (V grad, V y, V total), grad - exponential(y) * total)
 
@@ -62,16 +63,15 @@ GRADWELL_FORMULA(round, FLOATS, values, (V x), round_to_even(x))
 GRADWELL_FORMULA(floor, FLOATS, values, (V x), select(round_to_even(x) > x, round_to_even(x) - 1, round_to_even(x)))
 GRADWELL_FORMULA(ceil, FLOATS, values, (V x), select(round_to_even(x) < x, -(-round_to_even(x) - 1), round_to_even(x)))
 
-GRADWELL_FORMULA(gelu, FLOATS, costly, (V x), x / 2 * (1 + error_function(x * constant<V>(Gelu::inverse_sqrt2))))
+GRADWELL_FORMULA(gelu, FLOATS, costly, (V x), x * normal_distribution(x))
 GRADWELL_FORMULA(gelu_backward, FLOATS, costly, (V grad, V x),
-                 grad * ((1 + error_function(x * constant<V>(Gelu::inverse_sqrt2))) / 2 +
-                         x * exponential(x * x / -2) * constant<V>(Gelu::inverse_sqrt_2pi)))
+                 grad * (normal_distribution(x) + x * bell_curve(x) * constant<V>(Gelu::inverse_sqrt_2pi)))
 GRADWELL_FORMULA(gelu_tanh, FLOATS, costly, (V x),
-                 x * logistic(x * (constant<V>(Gelu::linear) + constant<V>(Gelu::cubic) * x * x)))
+                 x * logistic_gate(x * (constant<V>(Gelu::linear) + constant<V>(Gelu::cubic) * x * x)))
 GRADWELL_FORMULA(gelu_tanh_backward, FLOATS, costly, (V grad, V x),
                  grad * gated_slope(x * (constant<V>(Gelu::linear) + constant<V>(Gelu::cubic) * x * x),
                                     x * (constant<V>(Gelu::linear) + constant<V>(3 * Gelu::cubic) * x * x)))
-GRADWELL_FORMULA(silu, FLOATS, costly, (V x), x * logistic(x))
+GRADWELL_FORMULA(silu, FLOATS, costly, (V x), x * logistic_gate(x))
 GRADWELL_FORMULA(silu_backward, FLOATS, costly, (V grad, V x), grad * gated_slope(x, x))
 GRADWELL_FORMULA(elu, FLOATS, costly, (V x, V alpha), select(x > 0, x, alpha * exponential_less_1(x)))
 GRADWELL_FORMULA(elu_backward, FLOATS, costly, (V grad, V x, V alpha), select(x <= 0, grad * alpha * exponential(x), grad))

@@ -72,7 +72,34 @@ AnyTensor relu_backward(const AnyTensor& grad, const AnyTensor& output) {
 }
 GRADWELL_COMPILE_ONCE(relu_backward<AnyType>);
 
-// A fused backward formula serves only when no graph is being built, since it has no derivative of its own.
+/// -2abc, whose derivatives are the same function.
+template <class K>
+AnyTensor tanh_double_backward(const AnyTensor& a, const AnyTensor& b, const AnyTensor& c) {
+  AnyTensor result = formula<formulas::tanh_double_backward, K>(a, b, c);
+  if (!needs_grad(a, b, c)) return result;
+  record("tanh_double_backward", result, {a, b, c}, {a, b, c}, [](Backward& pass) {
+    for (std::size_t i = 0; i < 3; ++i) {
+      if (pass.needs(i))
+        pass.set(i, tanh_double_backward<K>(pass.grad(), pass.saved((i + 1) % 3), pass.saved((i + 2) % 3)));
+    }
+  });
+  return result;
+}
+
+/// grad * (1 - output²). One op with its own derivative, since networks that solve differential equations take second
+/// and third derivatives of tanh at every step.
+template <class K>
+AnyTensor tanh_backward(const AnyTensor& grad, const AnyTensor& output) {
+  AnyTensor result = formula<formulas::tanh_backward, K>(grad, output);
+  if (!needs_grad(grad, output)) return result;
+  record("tanh_backward", result, {grad, output}, {grad, output}, [](Backward& pass) {
+    if (pass.needs(1)) pass.set(1, tanh_double_backward<K>(pass.grad(), pass.saved(0), pass.saved(1)));
+    if (pass.needs(0)) pass.set(0, tanh_backward<K>(pass.grad(), pass.saved(1)));
+  });
+  return result;
+}
+
+// Any other fused backward formula serves only when no graph is being built, since it has no derivative of its own.
 // clang-format off
 GRADWELL_DERIVATIVE(abs, input, grad * step_function<formulas::sign>(x));
 GRADWELL_DERIVATIVE(relu, output, relu_backward<K>(grad, x));
@@ -80,7 +107,7 @@ GRADWELL_DERIVATIVE(exp, output, grad * x);
 GRADWELL_DERIVATIVE(log, input, grad / x);
 GRADWELL_DERIVATIVE(sqrt, output, grad / (2 * x));
 GRADWELL_DERIVATIVE(sigmoid, output, is_grad_enabled() ? grad * (1 - x) * x : formula<formulas::sigmoid_backward, K>(grad, x));
-GRADWELL_DERIVATIVE(tanh, output, is_grad_enabled() ? grad * (1 - x * x) : formula<formulas::tanh_backward, K>(grad, x));
+GRADWELL_DERIVATIVE(tanh, output, tanh_backward<K>(grad, x));
 // clang-format on
 
 }  // namespace detail

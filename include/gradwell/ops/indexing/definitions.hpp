@@ -25,7 +25,7 @@ namespace gradwell::detail {
 #define GRADWELL_FOR_INDEXING_OPS(X) \
   X(gather) X(scatter) X(scatter_add) X(index_select) X(index) X(index_put_) X(embedding) X(one_hot) X(nll_loss)
 
-enum class IndexingOp : std::uint8_t {
+enum class IndexingOp : std::uint32_t {  // NOLINT(performance-enum-size): leaves no padding in the parameters
 #define GRADWELL_ENUMERATOR(name) name,
   GRADWELL_FOR_INDEXING_OPS(GRADWELL_ENUMERATOR)
 #undef GRADWELL_ENUMERATOR
@@ -42,6 +42,7 @@ struct IndexingParameters {
   IndexingOp op;
   int dim = 0;  ///< of the user's tensor, for errors
   bool adds = false;
+  Unused<3> unused = {};
 
   /// Whether negative indices count from the end, as they do only in Python-style indexing.
   [[nodiscard]] GRADWELL_HOST_DEVICE bool wraps() const {
@@ -55,6 +56,12 @@ struct IndexingParameters {
   }
 };
 
+template <std::size_t indexed, std::size_t index>
+ValidIndices positions_along(const Launch& launch) {
+  const std::int64_t length = launch.view(indexed).sizes[1];
+  return {index, launch.parameters.as<IndexingParameters>().wraps() ? -length : 0, length};
+}
+
 namespace ops {
 
 /// All operands are [outer, length, inner], and the output is contiguous. `index` is int64, has the output's shape, and
@@ -62,7 +69,8 @@ namespace ops {
 struct Gather {
   GRADWELL_OPERANDS(output, source, index);
   using Parameters = IndexingParameters;
-  GRADWELL_OP(.name = "gather", .types = all_types, .flops = &no_flops, .traffic_limit = output);
+  GRADWELL_OP(.name = "gather", .types = all_types, .flops = &no_flops, .traffic_limit = output,
+              .valid_indices = &positions_along<source, index>);
 };
 
 /// The reverse of Gather: `index` has the source's shape. Writes land in the index's order, so the last one wins. If
@@ -70,14 +78,17 @@ struct Gather {
 struct Scatter {
   GRADWELL_OPERANDS(target, source, index);
   using Parameters = IndexingParameters;
-  GRADWELL_OP(.name = "scatter", .types = all_types, .flops = &no_flops, .traffic_limit = source);
+  GRADWELL_OP(.name = "scatter", .types = all_types, .flops = &no_flops, .traffic_limit = source,
+              .valid_indices = &positions_along<target, index>);
 };
 
 /// Copies whole rows, which are contiguous, to a contiguous [n, ...]. `rows` is a contiguous int64 [n].
 struct TakeRows {
   GRADWELL_OPERANDS(output, source, rows);
   using Parameters = NoParameters;
-  GRADWELL_OP(.name = "take_rows", .types = all_types, .flops = &no_flops, .traffic_limit = output);
+  static ValidIndices valid(const Launch& launch) { return {rows, 0, launch.view(source).sizes[0]}; }
+  GRADWELL_OP(.name = "take_rows", .types = all_types, .flops = &no_flops, .traffic_limit = output,
+              .valid_indices = &valid);
 };
 
 /// `indices` is int64 [count, dimensions]. The mask is contiguous, and has that many true elements.

@@ -12,6 +12,7 @@ struct CrossEntropyParameters {
   double smoothing = 0;
   bool reduce = false;
   bool mean = false;
+  Unused<6> unused = {};
 };
 
 namespace ops {
@@ -22,7 +23,10 @@ namespace ops {
 struct CrossEntropy {
   GRADWELL_OPERANDS(loss, summaries, divisor, logits, labels, weights);
   using Parameters = CrossEntropyParameters;
-  GRADWELL_OP(.name = "cross_entropy", .types = float_types);
+  static ValidIndices valid(const Launch& launch) {
+    return {labels, 0, launch.view(logits).sizes[1], launch.parameters.as<Parameters>().ignore_index};
+  }
+  GRADWELL_OP(.name = "cross_entropy", .types = float_types, .valid_indices = &valid);
 };
 
 /// The operands that CrossEntropy has too are in the same positions. With `grad_loss` absent, it writes the smoothed,
@@ -30,14 +34,14 @@ struct CrossEntropy {
 struct CrossEntropyBackward {
   GRADWELL_OPERANDS(grad_logits, summaries, divisor, logits, labels, weights, grad_loss);
   using Parameters = CrossEntropyParameters;
-  GRADWELL_OP(.name = "cross_entropy_backward", .types = float_types);
+  GRADWELL_OP(.name = "cross_entropy_backward", .types = float_types, .overwrites = {{{grad_logits, logits}}});
 };
 
 /// A copy that fails on a value outside 0 to 1.
 struct CheckProbabilities {
   GRADWELL_OPERANDS(output, input);
   using Parameters = NoParameters;
-  GRADWELL_OP(.name = "check_probabilities", .types = float_types);
+  GRADWELL_OP(.name = "check_probabilities", .types = float_types, .checks_values = true);
 };
 
 }  // namespace ops

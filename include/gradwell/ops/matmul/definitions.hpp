@@ -31,7 +31,8 @@ struct Matmul : ProductOp {
             .is_forward = true,
             .packs_weight = output_dims == 2,
             .channel_dim = -1,
-            .weight_channel_dim = output_dims == 2 ? weight_dim : -1};
+            .weight_channel_dim = output_dims == 2 ? weight_dim : -1,
+            .finishes_once = true};
   }
   GRADWELL_OP(.name = "matmul", .types = number_types, .flops = &flops, .epilogue = Epilogue::of<Parameters>(&traits));
 };

@@ -41,13 +41,14 @@ AnyTensor product(const AnyTensor& left, const AnyTensor& right, MatmulParameter
                return product<K>(x, y, flags, {}, half);
              };
              const AnyTensor grad = how.relu ? relu_backward<K>(pass.grad(), pass.saved(2)) : pass.grad();
-             if (pass.needs(0)) {
-               pass.set(0, how.transpose_left ? multiply(pass.saved(1), grad, {how.transpose_right, true})
-                                              : multiply(grad, pass.saved(1), {false, !how.transpose_right}));
-             }
+             // The weight's gradient comes first, so that a plan can free the saved input before the other is made.
              if (pass.needs(1)) {
                pass.set(1, how.transpose_right ? multiply(grad, pass.saved(0), {true, how.transpose_left})
                                                : multiply(pass.saved(0), grad, {!how.transpose_left, false}));
+             }
+             if (pass.needs(0)) {
+               pass.set(0, how.transpose_left ? multiply(pass.saved(1), grad, {how.transpose_right, true})
+                                              : multiply(grad, pass.saved(1), {false, !how.transpose_right}));
              }
              pass.set(2, grad);
            });

@@ -1,4 +1,4 @@
-// The batch norm ops, and the arithmetic for each channel that their back ends share.
+// The norms, and the arithmetic for each channel of batch norm that its back ends share.
 #pragma once
 
 #include <cmath>
@@ -15,24 +15,74 @@ struct BatchNormParameters {
   double momentum = 0;
   bool training = false;
   bool relu = false;
+  Unused<6> unused = {};
+};
+
+/// The input is [samples, channels, positions], or with `channels_last` [samples, positions, channels].
+struct GroupNormParameters {
+  std::int64_t samples, channels, positions, groups;
+  double eps;
+  bool channels_last;
+  Unused<7> unused = {};
+};
+
+struct RowNormParameters {
+  std::int64_t rows, length;
+  double eps;
 };
 
 namespace ops {
 
-/// The input and the output are dense [outer, channels, inner], and laid out alike. The rest is contiguous, with a
-/// value for each channel, and may be absent from `weight` on. With `earlier_batches`, an int64 count, all batches
-/// weigh alike in the running statistics, and `momentum` is not used.
+/// The operands that every norm begins with. The input and the output are dense, laid out alike and not empty. The rest
+/// is contiguous, and may be absent from `weight` on.
+struct Norm {
+  GRADWELL_OPERANDS(output, mean, inverse_deviation, input, weight, bias);
+};
+
+/// The operands that Norm has too are in the same positions. `grad_input` may be absent.
+struct NormBackward {
+  GRADWELL_OPERANDS(grad_bias, mean, inverse_deviation, input, weight, bias, grad_output, grad_weight, grad_input);
+  static constexpr Overwrite in_place{grad_input, grad_output};
+};
+
+/// The input is [outer, channels, inner], and the rest has a value for each channel. With `earlier_batches`, an int64
+/// count, all batches weigh alike in the running statistics, and `momentum` is not used.
 struct BatchNorm {
   GRADWELL_OPERANDS(output, mean, inverse_deviation, input, weight, bias, running_mean, running_var, earlier_batches);
   using Parameters = BatchNormParameters;
-  GRADWELL_OP(.name = "batch_norm", .types = float_types, .epilogue = Epilogue::of<Parameters>());
+  GRADWELL_OP(.name = "batch_norm", .types = float_types, .epilogue = Epilogue::of<Parameters>(),
+              .overwrites = {{{output, input}}}, .norm = NormRole::chained_forward);
 };
 
-/// The operands that BatchNorm has too are in the same positions. `grad_input` may be absent.
-struct BatchNormBackward {
-  GRADWELL_OPERANDS(grad_bias, mean, inverse_deviation, input, weight, bias, grad_output, grad_weight, grad_input);
+struct BatchNormBackward : NormBackward {
   using Parameters = BatchNormParameters;
-  GRADWELL_OP(.name = "batch_norm_backward", .types = float_types);
+  GRADWELL_OP(.name = "batch_norm_backward", .types = float_types, .overwrites = {in_place},
+              .norm = NormRole::chained_backward);
+};
+
+/// The statistics are [samples, groups]. The weight and the bias have a value for each channel.
+struct GroupNorm : Norm {
+  using Parameters = GroupNormParameters;
+  GRADWELL_OP(.name = "group_norm", .types = float_types, .overwrites = {{{output, input}}},
+              .norm = NormRole::chained_forward, .is_optional = true);
+};
+
+struct GroupNormBackward : NormBackward {
+  using Parameters = GroupNormParameters;
+  GRADWELL_OP(.name = "group_norm_backward", .types = float_types, .overwrites = {in_place},
+              .norm = NormRole::chained_backward, .is_optional = true);
+};
+
+/// Layer norm of each row or, with `mean` absent, RMS norm. The weight and the bias have a value for each column.
+struct RowNorm : Norm {
+  using Parameters = RowNormParameters;
+  GRADWELL_OP(.name = "row_norm", .types = float_types, .overwrites = {{{output, input}}}, .norm = NormRole::forward,
+              .is_optional = true);
+};
+
+struct RowNormBackward : NormBackward {
+  using Parameters = RowNormParameters;
+  GRADWELL_OP(.name = "row_norm_backward", .types = float_types, .overwrites = {in_place}, .is_optional = true);
 };
 
 }  // namespace ops
@@ -129,4 +179,6 @@ struct Normalization {
 
 }  // namespace gradwell::detail
 
-#define GRADWELL_NORMALIZATION_OPS(X) X(ops::BatchNorm) X(ops::BatchNormBackward)
+#define GRADWELL_NORMALIZATION_OPS(X) \
+  X(ops::BatchNorm)                   \
+  X(ops::BatchNormBackward) X(ops::GroupNorm) X(ops::GroupNormBackward) X(ops::RowNorm) X(ops::RowNormBackward)

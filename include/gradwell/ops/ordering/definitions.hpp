@@ -31,6 +31,7 @@ namespace gradwell::detail {
 struct OrderParameters {
   Axis axis;
   bool descending = false;
+  Unused<7> unused = {};
 };
 
 namespace ops {

@@ -18,6 +18,7 @@ struct Resampling {
   std::int32_t stride = 1;
   std::int32_t padding = 0;
   Kind kind = sum;
+  Unused<3> unused = {};
 };
 
 /// With `transposed`, it maps the gradient of an output to that of an input.
@@ -25,6 +26,7 @@ struct ResampleParameters {
   Resampling rows;
   Resampling columns;
   bool transposed = false;
+  Unused<7> unused = {};
 };
 
 namespace ops {

@@ -50,6 +50,11 @@ struct Dropout {
   GRADWELL_OP(.name = "dropout", .types = float_types, .optional_output = mask);
 };
 
+/// Where Dropout would keep an element, as bool. `compile` uses it on the CPU. Its type is the one that Dropout's had.
+struct DropoutMask : Draw<Distribution::bernoulli> {
+  GRADWELL_OP(.name = "dropout_mask", .types = float_types);
+};
+
 struct Randint {
   GRADWELL_OPERANDS(output, generator);
   using Parameters = RandomIntegers;

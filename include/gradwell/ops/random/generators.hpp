@@ -48,6 +48,7 @@ class Generators {
   }
 
   GRADWELL_MEMBER void seed(std::uint64_t seed) {
+    view_of(host_).storage->settle(true);
     is_seeded = true;
     __atomic_store_n(&host_state_[0], seed, __ATOMIC_RELAXED);
     __atomic_store_n(&host_state_[1], 0, __ATOMIC_RELAXED);
@@ -57,7 +58,9 @@ class Generators {
     restored_ = {};
   }
 
-  [[nodiscard]] std::uint64_t present_seed() const { return __atomic_load_n(host_state_.data(), __ATOMIC_RELAXED); }
+  [[nodiscard]] std::uint64_t present_seed() const {
+    return __atomic_load_n(view_of(host_).data<std::uint64_t>(), __ATOMIC_RELAXED);
+  }
 
   /// Each generator, under its device's name.
   GRADWELL_MEMBER StateDict state_dict() {
@@ -112,6 +115,7 @@ class OwnRandomNumbers {
   /// Seeds the generator for one item. `~epoch` picks a Philox stream from 2^63 up, because the lower ones belong to
   /// the devices' generators and to shuffling.
   void restart(std::uint64_t seed, std::uint64_t epoch, std::uint64_t turn) {
+    view_of(state_).storage->settle(true);
     auto* const words = view_of(state_).data<std::uint64_t>();
     words[0] = Philox{seed, ~epoch}.below(~std::uint64_t{0}, turn);
     words[1] = 0;

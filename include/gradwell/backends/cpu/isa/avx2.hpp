@@ -39,6 +39,17 @@ GRADWELL_INLINE Vec<T> load_partial(const T* address, std::int64_t count) {
   }
 }
 
+template <class T>
+GRADWELL_INLINE Vec<T> load_flags(const std::uint8_t* address) {
+  if constexpr (sizeof(T) == 2)
+    return (Vec<T>)_mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(address)));
+  if constexpr (sizeof(T) == 4)
+    return (Vec<T>)_mm256_slli_epi32(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(address))),
+                                     23);
+  return (Vec<T>)_mm256_slli_epi64(
+      _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(reinterpret_cast<const Unaligned<int>*>(address)->vector)), 52);
+}
+
 // Avoids AVX2's masked store, which is slow on AMD processors and defeats store-to-load forwarding.
 template <class T>
 GRADWELL_INLINE void store_partial(T* address, Vec<T> v, std::int64_t count) {

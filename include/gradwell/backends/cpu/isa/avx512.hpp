@@ -45,6 +45,16 @@ GRADWELL_INLINE Vec<T> load_partial(const T* address, std::int64_t count) {
 }
 
 template <class T>
+GRADWELL_INLINE Vec<T> load_flags(const std::uint8_t* address) {
+  const auto bytes = (__m512i)load_partial(address, vector_bytes / sizeof(T));
+  const __mmask64 set = _mm512_test_epi8_mask(bytes, bytes);
+  const auto ones = (__m512i)(Vec<T>{} + 1);
+  if constexpr (sizeof(T) == 2) return (Vec<T>)_mm512_maskz_mov_epi16(static_cast<__mmask32>(set), ones);
+  if constexpr (sizeof(T) == 4) return (Vec<T>)_mm512_maskz_mov_epi32(static_cast<__mmask16>(set), ones);
+  return (Vec<T>)_mm512_maskz_mov_epi64(static_cast<__mmask8>(set), ones);
+}
+
+template <class T>
 GRADWELL_INLINE void store_partial(T* address, Vec<T> v, std::int64_t count) {
   if constexpr (sizeof(T) >= 4) {
     _mm512_mask_storeu_ps(address, static_cast<__mmask16>((1U << (count * (sizeof(T) / 4))) - 1), (__m512)v);

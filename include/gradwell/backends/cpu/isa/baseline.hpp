@@ -32,6 +32,13 @@ GRADWELL_INLINE Vec<T> load_partial(const T* address, std::int64_t count) {
 }
 
 template <class T>
+GRADWELL_INLINE Vec<T> load_flags(const std::uint8_t* address) {
+  Vec<T> flags{};
+  for (std::size_t i = 0; i < vector_bytes / sizeof(T); ++i) flags[i] = address[i];
+  return flags;
+}
+
+template <class T>
 GRADWELL_INLINE void store_partial(T* address, Vec<T> v, std::int64_t count) {
   copy_few<vector_bytes, sizeof(T)>(address, &v, static_cast<std::size_t>(count) * sizeof(T));
 }

@@ -84,6 +84,23 @@ struct FloatFormat {
   static constexpr auto erfc_fit = erfc_coefficients<single>();
   static constexpr T erfc_center = single ? 2 : 2.5;
   static constexpr T erf_limit = single ? 4 : 6;  ///< beyond it, erf rounds to 1
+  // Minimax fits for float: 2^x from -1/2 to 1/2, exp(x) over the same results, and log2 of the normal distribution's
+  // tail beyond x, up to the limit.
+  static constexpr std::array<double, 6> exp2_fit{
+      1, 0.6931469775944652, 0.24022242078466408, 0.055507337472923246, 0.009671513081482615, 0.0013264727231083635};
+  static constexpr std::array<double, 6> exp_fit{
+      1, 0.9999997071827084, 0.4999914951632766, 0.16667636206934147, 0.041897931210844834, 0.008290314736578621};
+  static constexpr std::array<double, 10> normal_tail_fit{-1,
+                                                          -1.1511066418818643,
+                                                          -0.45919474758575246,
+                                                          -0.052534298527265114,
+                                                          0.007105475070467485,
+                                                          -0.00014956825730357871,
+                                                          -0.00019602122061475671,
+                                                          4.808580564560211e-05,
+                                                          -5.250549827556794e-06,
+                                                          2.3117229464020284e-07};
+  static constexpr T normal_tail_limit = T(5.6);  ///< beyond it, the tail is under 2e-8
   static constexpr auto atanh_series = atanh_coefficients<(single ? 4 : 10)>();
 };
 

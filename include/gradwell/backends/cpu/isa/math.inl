@@ -68,6 +68,27 @@ GRADWELL_INLINE V logarithm_1p(V x) {
   return logarithm(sum) + select(sum == 0, V{}, (x - (sum - 1)) / sum);
 }
 
+/// The logistic function, as a factor in an activation or a cell. In float it is 0 where it would be subnormal, which
+/// saves a third of the work.
+template <class V>
+GRADWELL_INLINE V logistic_gate(V x) {
+  using Format = FloatFormat<Lane<V>>;
+  if constexpr (Format::single) {
+    const V lowest = constant<V>(-87);
+    const V exponent = larger(lowest, -absolute(x));
+    const V shifted =
+        multiply_add(exponent, constant<V>(std::numbers::log2e), constant<V>(Format::rounder + Format::bias));
+    const V n = shifted - (Format::rounder + Format::bias);
+    const V r =
+        multiply_add(n, constant<V>(-Format::ln2_low), multiply_add(n, constant<V>(-Format::ln2_high), exponent));
+    const V small = polynomial(r, Format::exp_fit) * (V)((Bits<V>)shifted << Format::mantissa);
+    return select(x < lowest, V{}, select(x < 0, small, constant<V>(1))) / (small + 1);
+  } else {
+    const V small = exponential(-absolute(x));
+    return select(x < 0, small, constant<V>(1)) / (small + 1);
+  }
+}
+
 #define GRADWELL_HELPER GRADWELL_INLINE
 #define GRADWELL_SOURCE(...) __VA_ARGS__
 #include "gradwell/ops/elementwise/formula_helpers.inl"
@@ -131,6 +152,40 @@ GRADWELL_INLINE V error_function(V x) {
   const V mapped = (size - Format::erfc_center) / (size + Format::erfc_center);
   const V near_one = 1 - exponential(-size * size) * polynomial(mapped, Format::erfc_fit);
   return (V)((Bits<V>)select(size < 1, near_zero, near_one) | ((Bits<V>)x ^ (Bits<V>)absolute(x)));
+}
+
+/// 2^x in float. The result is arbitrary unless it is a normal number.
+template <class V>
+GRADWELL_INLINE V modest_power_of_2(V x) {
+  using Format = FloatFormat<Lane<V>>;
+  const V shifted = x + Format::rounder;
+  return (V)((Bits<V>)polynomial(x - (shifted - Format::rounder), Format::exp2_fit) +
+             ((Bits<V>)shifted << Format::mantissa));
+}
+
+/// The standard normal distribution function. In float its error is small beside 1, as that of 1 + erf is.
+template <class V>
+GRADWELL_INLINE V normal_distribution(V x) {
+  using Format = FloatFormat<Lane<V>>;
+  if constexpr (Format::single) {
+    const V size = absolute(x);
+    const V tail =
+        select(size < Format::normal_tail_limit, modest_power_of_2(polynomial(size, Format::normal_tail_fit)), V{});
+    return select(x < 0, tail, 1 - tail);
+  } else {
+    return (1 + error_function(x * (std::numbers::sqrt2 / 2))) / 2;
+  }
+}
+
+/// exp(-x^2 / 2). In float it is 0 beyond 12, where it is under 1e-31.
+template <class V>
+GRADWELL_INLINE V bell_curve(V x) {
+  if constexpr (FloatFormat<Lane<V>>::single) {
+    const V square = x * x;
+    return select(square < 144, modest_power_of_2(square * constant<V>(-std::numbers::log2e / 2)), V{});
+  } else {
+    return exponential(x * x / -2);
+  }
 }
 
 template <class V>

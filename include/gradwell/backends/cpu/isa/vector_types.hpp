@@ -3,6 +3,7 @@
 // Each set's header defines the same primitives, for what the compilers' vector extensions cannot say:
 //   multiply_add(a, b, c), square_root(x)
 //   load_partial(address, count)    the first `count` lanes, and zeros
+//   load_flags<T>(address)          a lane for each byte, which is zero only where that is
 //   store_partial(address, v, count)
 //   store_streaming(address, v)     to an aligned address, past the caches
 //   multiply_low_halves(a, b)       64-bit products of the low 32 bits of each lane

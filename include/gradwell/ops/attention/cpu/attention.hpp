@@ -48,7 +48,8 @@ class AttentionHead : ops::AttentionBackward {
         totals[r] = totals[r] * shrink + weigh_(row, seen_in(down.begin + r, across), across.size(), high, 1);
         largest[r] = high;
         if (shrink != 1) scale_(writable(out, r), values_, shrink, nullptr);
-        if (launch_.has(generator)) scale_(row, across.size(), 1, kept(down.begin + r, across).data());
+        if (launch_.has(generator))
+          scale_(row, seen_in(down.begin + r, across), 1, kept(down.begin + r, across).data());
       }
       add_product(out, {scores_, tile_step, 1}, matrix(value).from(first, 0), down.size(), values_, across.size());
     }
@@ -86,11 +87,12 @@ class AttentionHead : ops::AttentionBackward {
         T* const weights = scores_ + r * tile_step;
         T* const slopes = slopes_ + r * tile_step;
         prepare(weights, down.begin + r, across);
-        weigh_(weights, seen_in(down.begin + r, across), width, *summaries.at(r, 0), *summaries.at(r, 1));
+        const std::int64_t seen = seen_in(down.begin + r, across);
+        weigh_(weights, seen, width, *summaries.at(r, 0), *summaries.at(r, 1));
         std::array<T, tile_keys> factors;
-        if (launch_.has(generator)) scale_(slopes, width, 1, (factors = kept(down.begin + r, across)).data());
+        if (launch_.has(generator)) scale_(slopes, seen, 1, (factors = kept(down.begin + r, across)).data());
         through(slopes, weights, width, means[r], static_cast<T>(how_.scale));
-        if (launch_.has(generator)) scale_(weights, width, 1, factors.data());
+        if (launch_.has(generator)) scale_(weights, seen, 1, factors.data());
       }
       add_product(matrix(grad_value).from(first, 0), {scores_, 1, tile_step}, arrived, width, values_, down.size());
       add_product(matrix(grad_key).from(first, 0), {slopes_, 1, tile_step}, matrix(query).from(down.begin, 0), width,
@@ -143,12 +145,14 @@ class AttentionHead : ops::AttentionBackward {
     return prepare_(scores, count, static_cast<T>(how_.scale), added);
   }
 
+  /// Dropout's factors for the keys that the row sees.
   [[nodiscard]] std::array<T, tile_keys> kept(std::int64_t row, Range across) const {
     const auto* const state = launch_.data<std::uint64_t>(generator);
     const auto place = static_cast<std::uint64_t>((index_ * queries_ + row) * round_up(keys_, 4) + across.begin);
     std::array<T, tile_keys> factors;
     GRADWELL_DISPATCH(draw_block<Distribution::bernoulli, T>)
-    (factors.data(), tile_keys, kept_by_dropout(how_.dropout), state[0], state[1] + place / (16 / sizeof(T)));
+    (factors.data(), seen_in(row, across), kept_by_dropout(how_.dropout), state[0],
+     state[1] + place / (16 / sizeof(T)));
     return factors;
   }
 

@@ -1,11 +1,13 @@
-// Expresses each pass of a convolution as cross-correlations, and chooses Winograd or direct convolution for them.
+// Expresses each pass of a convolution as cross-correlations, and chooses an algorithm for them.
 #pragma once
 
 #include <cstdint>
 #include <numeric>
 
 #include "gradwell/backends/cpu/kernel.hpp"
+#include "gradwell/ops/convolution/cpu/depthwise.hpp"
 #include "gradwell/ops/convolution/cpu/direct_convolution.hpp"
+#include "gradwell/ops/convolution/cpu/planar_depthwise.hpp"
 #include "gradwell/ops/convolution/cpu/winograd.hpp"
 #include "gradwell/ops/convolution/definitions.hpp"
 
@@ -27,6 +29,11 @@ template <class T>
   // Few channels would leave half of the widest vectors idle.
   const bool is_narrow = job.group_outputs() * sizeof(T) <= 32;
   job.loops = GRADWELL_DISPATCH_NARROW(is_narrow, convolution_loops<T>);
+  if (!writes_filter && job.target.channel_stride != 1) return PlanarDepthwise<T>(job).run();
+  if (DepthwiseConvolution<T>::suits(job)) {
+    const DepthwiseConvolution<T> depthwise(job, is_narrow);
+    return writes_filter ? depthwise.write_filter() : depthwise.write_target();
+  }
   // Only float uses Winograd: it has larger rounding errors, and double is used for gradient checks.
   if constexpr (std::same_as<T, float>) {
     if (WinogradConvolution<T>::pays(job)) {

@@ -2,7 +2,8 @@
 //
 // Both work on one block of the image at a time. The block is first "staged": copied into the thread's scratch buffer,
 // channels-last and with its halo and zero padding, so that later steps can ignore strides and edges. The micro-kernels
-// read it through tables of offsets (indirect convolution), so no im2col buffer is needed.
+// read it through tables of offsets (indirect convolution), so no im2col buffer is needed. Direct
+// convolution skips the copy for a block that is channels-last already, and needs no padding.
 #pragma once
 
 #include <algorithm>
@@ -141,14 +142,15 @@ struct Correlation {
     }
   }
 
-  /// Packs one panel of the filter as [channels, height, width, panel.width].
-  [[gnu::noinline]] void pack(T* packed, const Panel& panel) const {
+  /// Packs some input channels of one panel of the filter, which is laid out as [channels, height, width, panel.width].
+  [[gnu::noinline]] void pack(T* packed, const Panel& panel, Range channels) const {
     const Image<T>& f = filter;
-    const T* first = f.at(panel.first_output, 0, 0, 0);
+    packed += channels.begin * taps() * panel.width;
     if (f.column_stride == 1 && f.row_stride == f.width && (f.channels == 1 || f.channel_stride == taps())) {
-      return loops->stage(packed, panel.width, {first, 1, f.image_stride}, depth(), panel.columns);
+      const Matrix<T> from{f.at(panel.first_output, channels.begin, 0, 0), 1, f.image_stride};
+      return loops->stage(packed, panel.width, from, channels.size() * taps(), panel.columns);
     }
-    for (std::int64_t channel = 0; channel < f.channels; ++channel) {
+    for (std::int64_t channel = channels.begin; channel < channels.end; ++channel) {
       for (std::int64_t row = 0; row < f.height; ++row, packed += f.width * panel.width) {
         const Matrix<T> from{f.at(panel.first_output, channel, row, 0), f.column_stride, f.image_stride};
         loops->stage(packed, panel.width, from, f.width, panel.columns);
@@ -187,24 +189,33 @@ class Stage {
   [[gnu::noinline]] void fill(T* to, const ImageBlock& block, Range channels) const {
     const Range rows = covered(window_.rows, block.rows);
     const Range columns = covered(window_.columns, block.columns);
-    const Span real = Span{columns.begin, columns.end}.within(image_.width);
+    const Span across = Span{columns.begin, columns.end}.within(image_.width);
+    const Span down = across.begin < across.end ? Span{rows.begin, rows.end}.within(image_.height) : Span{0, 0};
     for (std::int64_t image = block.images.begin; image < block.images.end; ++image, to += image_step) {
+      if (down.begin < down.end)
+        copy(to + (down.begin - rows.begin) * row_step + (across.begin - columns.begin) * pixel_step, image, down,
+             across, channels);
       for (std::int64_t row = rows.begin; row < rows.end; ++row) {
         T* const line = to + (row - rows.begin) * row_step;
-        T* rest = line;
-        if (row >= 0 && row < image_.height && real.begin < real.end) {
-          rest = std::fill_n(line, (real.begin - columns.begin) * pixel_step, T{0});
-          loops_.stage(rest, pixel_step,
-                       {image_.at(image, channels.begin, row, real.begin), image_.column_stride, image_.channel_stride},
-                       real.end - real.begin, channels.size());
-          rest += (real.end - real.begin) * pixel_step;
-        }
-        std::fill(rest, line + columns.size() * pixel_step, T{0});
+        const bool is_real = row >= down.begin && row < down.end;
+        if (is_real) std::fill_n(line, (across.begin - columns.begin) * pixel_step, T{0});
+        std::fill(is_real ? line + (across.end - columns.begin) * pixel_step : line, line + columns.size() * pixel_step,
+                  T{0});
       }
     }
   }
 
   void fill(T* to, const ImageBlock& block) const { fill(to, block, {0, image_.channels}); }
+
+  /// The block's first input pixel, if the image is channels-last and the block needs no padding. Otherwise null.
+  [[nodiscard]] const T* in_place(const ImageBlock& block) const {
+    const Range rows = covered(window_.rows, block.rows);
+    const Range columns = covered(window_.columns, block.columns);
+    const bool is_inside =
+        rows.begin >= 0 && rows.end <= image_.height && columns.begin >= 0 && columns.end <= image_.width;
+    return is_inside && image_.channel_stride == 1 ? image_.at(block.images.begin, 0, rows.begin, columns.begin)
+                                                   : nullptr;
+  }
 
   /// The address range of the block's input pixels, for prefetching. Empty if it is far larger than the staging buffer.
   [[nodiscard]] Prefetcher::Stretch prefetch_range(const ImageBlock& block) const {
@@ -219,13 +230,37 @@ class Stage {
   }
 
   /// Lists where the window starts for each cell of the block.
-  void list_cells(std::int64_t* offsets, const ImageBlock& block) const {
-    block.list_offsets(offsets, image_step, window_.rows.stride * row_step, window_.columns.stride * pixel_step);
+  void list_cells(std::int64_t* offsets, const ImageBlock& block, bool is_in_place = false) const {
+    block.list_offsets(offsets, is_in_place ? image_.image_stride : image_step,
+                       window_.rows.stride * (is_in_place ? image_.row_stride : row_step),
+                       window_.columns.stride * (is_in_place ? image_.column_stride : pixel_step));
   }
 
   std::int64_t pixel_step, row_step, image_step, size;
 
  private:
+  /// Takes a channels-first image a few planes at a time, and prefetches the next few: the hardware cannot follow a
+  /// stream for each channel. It goes backwards, as `ConvolutionLoops::stage` does.
+  void copy(T* to, std::int64_t image, Span rows, Span columns, Range channels) const {
+    constexpr std::int64_t line = 64 / sizeof(T);
+    const std::int64_t group = image_.channel_stride == 1 ? channels.size() : line;
+    const std::int64_t width = columns.end - columns.begin;
+    const bool rows_adjoin = image_.row_stride == width * image_.column_stride && row_step == width * pixel_step;
+    const std::int64_t pixels = rows_adjoin ? width * (rows.end - rows.begin) : width;
+    for (std::int64_t first = (channels.size() - 1) / group * group; first >= 0; first -= group) {
+      for (std::int64_t row = rows.begin; row < (rows_adjoin ? rows.begin + 1 : rows.end); ++row) {
+        const T* const from = image_.at(image, channels.begin + first, row, columns.begin);
+        for (std::int64_t plane = 1; first > 0 && plane <= group; ++plane) {
+          for (std::int64_t at = 0; at < std::min(pixels * image_.column_stride, 4 * line); at += line)
+            __builtin_prefetch(from - plane * image_.channel_stride + at, 0, 2);
+        }
+        loops_.stage(to + (row - rows.begin) * row_step + first, pixel_step,
+                     {from, image_.column_stride, image_.channel_stride}, pixels,
+                     std::min(group, channels.size() - first));
+      }
+    }
+  }
+
   static Range covered(const Slide& slide, Range outputs) {
     return {slide.start(outputs.begin), slide.start(outputs.end - 1) + slide.kernel_extent()};
   }

@@ -24,6 +24,22 @@ GRADWELL_INLINE void transpose_square(T* to, std::int64_t to_step, const T* from
   }
 }
 
+/// Transposes a vector's width of channels, for at least one piece's width of pixels. The last piece may overlap.
+template <class T>
+GRADWELL_INLINE void transpose_lines(T* to, std::int64_t to_step, const T* from, std::int64_t from_step,
+                                     std::int64_t pixels) {
+  constexpr std::int64_t piece = 16 / sizeof(T);
+  for (std::int64_t next = 0; next < pixels; next += piece) {
+    const std::int64_t first = std::min(next, pixels - piece);
+    Vec<T> parts[piece];
+    GRADWELL_UNROLL
+    for (std::int64_t i = 0; i < piece; ++i) parts[i] = load_pieces(from + i * from_step + first, piece * from_step);
+    transpose_pieces(parts);
+    GRADWELL_UNROLL
+    for (std::int64_t i = 0; i < piece; ++i) store(to + (first + i) * to_step, parts[i]);
+  }
+}
+
 /// Copies a pixels × channels matrix into channels-last order. Zeros the rest of each pixel's last vector, as far as
 /// `to_step` leaves room. May write up to one vector past the last pixel.
 template <class T>
@@ -42,6 +58,12 @@ GRADWELL_LOOP void stage_pixels(T* to, std::int64_t to_step, const Matrix<T>& gi
   const std::int64_t squared = from.row_stride != 1 ? 0 : is_last_squared ? channels : last;
   // Go backwards, since storing a partial last vector may overwrite the start of the next pixel.
   for (std::int64_t at = round_up(squared, lanes<T>) - lanes<T>; at >= 0; at -= lanes<T>) {
+    // A set of the first-level cache holds 8 lines.
+    const bool may_thrash = lanes<T> > 8 && from.column_stride * sizeof(T) % 2048 == 0;
+    if (at < last && pixels * sizeof(T) >= 16 && !may_thrash) {
+      transpose_lines(to + at, to_step, from.at(0, at), from.column_stride, pixels);
+      continue;
+    }
     for (std::int64_t pixel = 0; pixel < pixels; pixel += lanes<T>) {
       transpose_square(to + pixel * to_step + at, to_step, from.at(pixel, at), from.column_stride, pixels - pixel,
                        channels - at);

@@ -242,7 +242,7 @@ class WinogradConvolution {
       for (std::int64_t index = panels.begin; index < panels.end; ++index) {
         const Panel panel = job_.panel(index);
         T* const taps = thread_scratch<T>(static_cast<std::size_t>(job_.depth() * panel.width));
-        job_.pack(taps, panel);
+        job_.pack(taps, panel, {0, job_.filter.channels});
         for (std::int64_t channel = 0; channel < channels; ++channel) {
           loops_.from_filter(to + points * channels * panel.place + channel * panel.width, channels * panel.width,
                              taps + 9 * channel * panel.width, 3 * panel.width, panel.width, panel.width);

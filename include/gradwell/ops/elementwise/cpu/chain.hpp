@@ -104,11 +104,13 @@ GRADWELL_LAZY [[gnu::noinline]] void run_chain(const Chain& chain, const ChainRu
 }
 
 /// Runs the chain on elements `range`. The chain must be flat: operands are single elements, or dense in one layout.
-GRADWELL_LAZY void run_flat_chain(const Chain& chain, std::span<const Operand> operands, Range range, bool streaming) {
+GRADWELL_LAZY void run_flat_chain(const Chain& chain, std::span<const Operand> operands, Range range, bool streaming,
+                                  void* for_absent = nullptr) {
   std::array<std::byte*, Chain::max_operands> data;
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const View& view = *operands[i].view;
-    data[i] = view.address() + (((chain.repeated >> i) & 1U) != 0 ? 0 : range.begin * view.type().bytes);
+    const View* const view = operands[i].view;
+    const std::int64_t first = ((chain.repeated >> i) & 1U) != 0 ? 0 : range.begin;
+    data[i] = view != nullptr ? view->address() + first * view->type().bytes : static_cast<std::byte*>(for_absent);
   }
   run_chain(chain, {data.data(), range.size(), chain.repeated, streaming, range.size() * 4 > level2_cache_bytes()});
 }
@@ -149,13 +151,18 @@ GRADWELL_LAZY void chain_kernel(const Launch& launch) {
   parallel_for(count, chain.grain, run_part, 64);
 }
 
-/// Implements `Fusion::finish`: runs a matmul's or convolution's fused epilogue on `count` outputs,
-/// starting at `first`.
+/// Implements `Fusion::finish`: runs an op's fused epilogue on `count` outputs, starting at `first`.
 GRADWELL_LAZY void finish_product(const Launch& launch, const void* first, std::int64_t count) {
   const View& output = launch.output();
   const std::int64_t begin = (static_cast<const std::byte*>(first) - output.address()) / output.type().bytes;
-  run_flat_chain(launch.fusion->chain, launch.operands.subspan(ProductOp::operand_count), {begin, begin + count},
-                 false);
+  run_flat_chain(launch.fusion->chain, launch.operands.subspan(launch.fusion->chain.first_operand),
+                 {begin, begin + count}, false);
+}
+
+/// Implements `Fusion::start`.
+GRADWELL_LAZY void run_prologue(const Launch& launch, std::int64_t begin, std::int64_t count, void* values) {
+  const Chain& chain = launch.fusion->chain;
+  run_flat_chain(chain, launch.operands.subspan(chain.first_operand), {begin, begin + count}, false, values);
 }
 
 }  // namespace gradwell::detail::cpu

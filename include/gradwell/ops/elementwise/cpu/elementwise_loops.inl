@@ -36,13 +36,9 @@ struct Reader {
     if constexpr (sizeof(Stored) == sizeof(T)) {
       return (Vec<T>)load(address, count);
     } else {
+      if (count >= lanes<T>) return load_flags<T>(address);
       Vec<T> widened{};
-      if (count >= lanes<T>) {
-        GRADWELL_UNROLL
-        for (std::int64_t i = 0; i < lanes<T>; ++i) widened[i] = address[i];
-      } else {
-        for (std::int64_t i = 0; i < count; ++i) widened[i] = address[i];
-      }
+      for (std::int64_t i = 0; i < count; ++i) widened[i] = address[i];
       return widened;
     }
   }

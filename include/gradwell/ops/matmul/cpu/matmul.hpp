@@ -12,6 +12,7 @@
 #include "gradwell/backends/cpu/thread_pool.hpp"
 #include "gradwell/ops/matmul/definitions.hpp"
 #include "gradwell/runtime/launch.hpp"
+#include "gradwell/runtime/scratch.hpp"
 
 namespace gradwell::detail::cpu {
 
@@ -104,14 +105,39 @@ int row_parts(const GemmProblem<T>& p, int tasks, std::int64_t column_step) {
   return best;
 }
 
+/// For a small C with a long depth, such as a narrow layer's weight gradient. Each thread takes the samples that it has
+/// in its cache, where a split of C would have every thread read and pack all of one factor.
+template <class T>
+void multiply_by_split_depth(const Gemm<T>& gemm, const GemmProblem<T>& p, int tasks) {
+  const std::int64_t size = p.rows * p.columns;
+  const std::int64_t step = round_up(size, 16);
+  const Scratch<T> parts(host_backend().pool(), tasks * step);
+  parallel_tasks(tasks, [&](int task) {
+    const Range depth = share_of(p.depth, task, tasks);
+    gemm.multiply({p.a.from(0, depth.begin), p.b.from(depth.begin, 0), parts.get() + task * step, p.columns, nullptr,
+                   p.rows, p.columns, depth.size(), false, false});
+  });
+  for (std::int64_t at = 0; at < size; at += baseline::lanes<T>) {
+    baseline::Vec<T> total{};
+    for (int task = 0; task < tasks; ++task) total += baseline::load(parts.get() + task * step + at, size - at);
+    baseline::store(p.c + at, total, size - at);
+  }
+  p.finish(0, p.rows);
+}
+
 template <std::floating_point T>
 void multiply_in_parallel(GemmProblem<T> p, int tasks, const GemmLoops<T>& loops = *GRADWELL_DISPATCH(gemm_loops<T>)) {
   const Gemm<T> gemm(loops);
   if (p.columns == 1 && p.c_step == 1 && p.rows > 1 && p.bias == nullptr && !p.is_packed) {
     // A single column is faster to compute as a single row: Cᵀ = Bᵀ Aᵀ.
-    p = {p.b.transposed(), p.a.transposed(), p.c, p.rows, nullptr, 1, p.rows, p.depth, false, p.relu, false, p.chained};
+    p = {p.b.transposed(), p.a.transposed(), p.c,          p.rows, nullptr, 1,
+         p.rows,           p.depth,          p.accumulate, p.relu, false,   p.chained};
   }
   if (tasks == 1) return gemm.multiply(p);
+  const bool is_plain = p.bias == nullptr && !p.relu && !p.accumulate && !p.is_packed && p.c_step == p.columns;
+  if (is_plain && p.a.column_stride != 1 && p.depth >= 4 * tasks * std::max(p.rows, p.columns) &&
+      p.rows * p.columns <= 1 << 14)
+    return multiply_by_split_depth(gemm, p, tasks);
 
   // Split a large product into extra pieces for threads that finish early: cores are not always equally fast.
   const int pieces = tasks * static_cast<int>(std::clamp<std::int64_t>(p.rows * p.columns / tasks / (1 << 17), 1, 8));

@@ -21,7 +21,7 @@ struct Counters {
 
 /// Reserves `count` Philox counters. Atomic, since several threads may share the generator.
 inline Counters reserve_counters(const View& generator, std::int64_t count) {
-  auto* state = generator.data<std::uint64_t>();
+  auto* state = reinterpret_cast<std::uint64_t*>(generator.storage->data()) + generator.offset;
   return {__atomic_load_n(state, __ATOMIC_RELAXED),
           __atomic_fetch_add(state + 1, static_cast<std::uint64_t>(count), __ATOMIC_RELAXED)};
 }
@@ -67,6 +67,16 @@ void dropout_kernel(const Launch& launch) {
   const auto drop = GRADWELL_DISPATCH(dropout_block<T>);
   for_random_blocks<T>(launch, [&](std::int64_t at, std::int64_t count, std::uint64_t key, std::uint64_t counter) {
     drop(output + at, mask != nullptr ? mask + at : nullptr, input + at, count, parameters, key, counter);
+  });
+}
+
+template <class T>
+void dropout_mask_kernel(const Launch& launch) {
+  auto* const output = launch.data<std::uint8_t>(ops::DropoutMask::output);
+  const auto chance = static_cast<T>(launch.parameters.as<RandomParameters>().first);
+  const auto draw = GRADWELL_DISPATCH(mask_block<T>);
+  for_random_blocks<T>(launch, [&](std::int64_t at, std::int64_t count, std::uint64_t key, std::uint64_t counter) {
+    draw(output + at, count, chance, key, counter);
   });
 }
 

@@ -1,12 +1,14 @@
 // Philox on vectors, and the distributions made from its bits.
 
-/// Writes `random_block` uniform numbers in [0, 1). A float uses one 32-bit word of Philox output, and a double two.
+/// Writes `count` uniform numbers in [0, 1), and more up to a multiple of 64. A float uses one 32-bit word of Philox
+/// output, and a double two.
 template <class T>
-GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t counter) {
+GRADWELL_LOOP void uniform_block(T* values, std::int64_t count, std::uint64_t key, std::uint64_t counter) {
   using Words = Vec<std::uint64_t>;  // a word in the low half of each lane; the high half may hold anything
-  constexpr std::int64_t blocks = random_block * sizeof(T) / 16;
+  count = round_up(count, 64);
+  const std::int64_t blocks = count * std::int64_t{sizeof(T)} / 16;
   constexpr std::int64_t width = lanes<std::uint64_t>;
-  alignas(64) std::uint64_t bits[2 * blocks];
+  alignas(64) std::uint64_t bits[random_block * sizeof(T) / 8];
   for (std::int64_t at = 0; at < blocks; at += 2 * width) {
     Words words[2][4];  // two independent chains hide the multiplier's latency
     GRADWELL_UNROLL
@@ -40,7 +42,7 @@ GRADWELL_LOOP void uniform_block(T* values, std::uint64_t key, std::uint64_t cou
       }
     }
   }
-  for (std::int64_t at = 0; at < random_block; at += lanes<T>) {
+  for (std::int64_t at = 0; at < count; at += lanes<T>) {
     const auto raw = (Bits<Vec<T>>)load(bits + at * static_cast<std::int64_t>(sizeof(T)) / 8);
     if constexpr (std::is_same_v<T, float>) {
       store(values + at, __builtin_convertvector((Vec<std::int32_t>)(raw >> 8), Vec<T>) * 0x1p-24F);
@@ -77,7 +79,7 @@ template <Distribution distribution, class T>
 GRADWELL_LOOP void draw_block(T* output, std::int64_t count, const RandomParameters& parameters, std::uint64_t key,
                               std::uint64_t counter) {
   alignas(64) T values[random_block];
-  uniform_block(values, key, counter);
+  uniform_block(values, distribution == Distribution::normal ? random_block : count, key, counter);
   if constexpr (distribution == Distribution::normal) make_normal(values);
   const auto first = constant<Vec<T>>(parameters.first);
   const auto second = constant<Vec<T>>(parameters.second);
@@ -105,4 +107,15 @@ GRADWELL_LOOP void dropout_block(T* output, T* mask, const T* input, std::int64_
   for (std::int64_t at = 0; at < count; at += lanes<T>) {
     store(output + at, load(input + at, count - at) * load(mask + at, count - at), count - at);
   }
+}
+
+/// Writes up to `random_block` bools, which are true where `dropout_block` would keep a value.
+template <class T>
+GRADWELL_LOOP void mask_block(std::uint8_t* output, std::int64_t count, T chance, std::uint64_t key,
+                              std::uint64_t counter) {
+  alignas(64) T values[random_block];
+  alignas(64) std::uint8_t kept[random_block];
+  uniform_block(values, random_block, key, counter);
+  for (std::int64_t i = 0; i < random_block; ++i) kept[i] = values[i] < chance ? 1 : 0;
+  std::memcpy(output, kept, static_cast<std::size_t>(count));
 }

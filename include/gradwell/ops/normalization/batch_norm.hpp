@@ -1,9 +1,7 @@
-// Batch, layer, group and RMS norm. Layer and group norm are batch norm with each sample or group as a channel.
+// Batch norm.
 #pragma once
 
 #include <cstdint>
-#include <limits>
-#include <optional>
 
 #include "gradwell/ops/elementwise/math.hpp"
 #include "gradwell/ops/reduction/reductions.hpp"
@@ -15,19 +13,6 @@ struct BatchNormOptions {
   bool training = false;  ///< normalizes by the batch's own statistics, and updates the running ones
   double momentum = 0.1;  ///< the batch's share in the running statistics
   double eps = 1e-5;      ///< added to the variance
-};
-
-/// Options of `layer_norm`.
-struct LayerNormOptions {
-  double eps = 1e-5;  ///< added to the variance
-};
-
-/// Options of `group_norm`.
-using GroupNormOptions = LayerNormOptions;
-
-/// Options of `rms_norm`.
-struct RMSNormOptions {
-  std::optional<double> eps = {};  ///< added to the mean square; by default the epsilon of float, or of double
 };
 
 namespace detail {
@@ -56,19 +41,49 @@ void batch_norm_backward_in_ops(Backward& pass, const BatchNormParameters& how) 
   if (pass.needs(2)) pass.set(2, sum(grad, others));
 }
 
+/// The derivative of a norm that saved its input, weight, bias, mean and inverse deviation. `shape` is the weight's.
+template <class Op, class K>
+void launch_norm_backward(const char* op, Backward& pass, const Shape& shape, const typename Op::Parameters& how) {
+  const Tensor<K> x = pass.saved<K>(0);
+  const Tensor<K> grad_input = pass.needs(0) ? empty_like(x) : Tensor<K>{};
+  const auto grad_weight = allocate_beside<K>(op, x, shape);
+  const auto grad_bias = allocate_beside<K>(op, x, shape);
+  launch<Op, K>(x.dtype(),
+                {.grad_bias = writes(grad_bias),
+                 .mean = reads_if_defined(pass.saved(3)),
+                 .inverse_deviation = reads(pass.saved(4)),
+                 .input = reads(x),
+                 .weight = reads_if_defined(pass.saved(1)),
+                 .bias = reads_if_defined(pass.saved(2)),
+                 .grad_output = reads(laid_out_like(pass.grad(), view_of(x))),
+                 .grad_weight = writes(grad_weight),
+                 .grad_input = writes_if_defined(grad_input)},
+                how);
+  pass.set(0, grad_input);
+  pass.set(1, grad_weight);
+  pass.set(2, grad_bias);
+}
+
+/// The input, or a copy of it, that is dense with its channels either first or last.
+inline AnyTensor packed_by_channels(const AnyTensor& given) {
+  if (given.size(1) == 1 || given.stride(1) != 1) return contiguous_of(given);
+  return is_dense(view_of(given)) ? given : clone_of(given);
+}
+
+inline AnyTensor contiguous_if_defined(const AnyTensor& tensor) {
+  return tensor.defined() ? contiguous_of(tensor) : tensor;
+}
+
 /// The operands fit, and the input is not empty. The running statistics are contiguous.
 template <class K>
 Tensor<K> normalize_channels(const char* op, const AnyTensor& given, const AnyTensor& running_mean,
                              const AnyTensor& running_var, const AnyTensor& given_weight, const AnyTensor& given_bias,
                              BatchNormParameters how, const AnyTensor& earlier_batches = {}) {
   const std::int64_t channels = given.size(1);
-  const bool channels_come_last = channels > 1 && given.stride(1) == 1;
-  const AnyTensor input = !channels_come_last        ? contiguous_of(given)
-                          : is_dense(view_of(given)) ? given
-                                                     : clone_of(given);
+  const AnyTensor input = packed_by_channels(given);
   how.axis = input.is_contiguous() ? axis_of(sizes_of(input), 1) : Axis{input.numel() / channels, channels, 1};
-  const AnyTensor weight = given_weight.defined() ? contiguous_of(given_weight) : given_weight;
-  const AnyTensor bias = given_bias.defined() ? contiguous_of(given_bias) : given_bias;
+  const AnyTensor weight = contiguous_if_defined(given_weight);
+  const AnyTensor bias = contiguous_if_defined(given_bias);
   const auto running = [&](const AnyTensor& tensor) {
     return how.training && tensor.defined() ? updates(tensor) : reads_if_defined(tensor);
   };
@@ -92,24 +107,7 @@ Tensor<K> normalize_channels(const char* op, const AnyTensor& given, const AnyTe
   record(op, result, {input, weight, bias},
          {input, weight, how.relu ? MaybeTensor(bias) : MaybeTensor{}, mean, inverse}, [op, how](Backward& pass) {
            if (is_grad_enabled()) return batch_norm_backward_in_ops<K>(pass, how);
-           const Tensor<K> x = pass.saved<K>(0);
-           const Tensor<K> grad_input = pass.needs(0) ? empty_like(x) : Tensor<K>{};
-           const auto grad_weight = allocate_beside<K>(op, x, {x.size(1)});
-           const auto grad_bias = allocate_beside<K>(op, x, {x.size(1)});
-           launch<ops::BatchNormBackward, K>(x.dtype(),
-                                             {.grad_bias = writes(grad_bias),
-                                              .mean = reads(pass.saved(3)),
-                                              .inverse_deviation = reads(pass.saved(4)),
-                                              .input = reads(x),
-                                              .weight = reads_if_defined(pass.saved(1)),
-                                              .bias = reads_if_defined(pass.saved(2)),
-                                              .grad_output = reads(laid_out_like(pass.grad(), view_of(x))),
-                                              .grad_weight = writes(grad_weight),
-                                              .grad_input = writes_if_defined(grad_input)},
-                                             how);
-           pass.set(0, grad_input);
-           pass.set(1, grad_weight);
-           pass.set(2, grad_bias);
+           launch_norm_backward<ops::BatchNormBackward, K>(op, pass, {pass.saved(0).size(1)}, how);
          });
   return result;
 }
@@ -125,11 +123,6 @@ inline void check_norm_operand(const char* op, const char* name, const AnyTensor
 
 inline void check_eps(const char* op, double eps) {
   if (!(eps >= 0)) fail({op, ": eps must be 0 or more, but is ", eps});
-}
-
-inline void check_normalized_shape(const char* op, const Shape& input, const Shape& last) {
-  if (last.empty() || last.ndim() > input.ndim() || Shape(input.end() - last.ndim(), input.end()) != last)
-    fail({op, ": the input ", input, " does not end in normalized_shape ", last});
 }
 
 /// input * weight + bias, where either may be absent.
@@ -149,16 +142,6 @@ Tensor<K> scale_and_shift(const Tensor<K>& input, const AnyTensor& weight, const
            pass.set(2, pass.grad());
          });
   return result;
-}
-
-/// Cuts the input, in row-major order, into runs of `length`, and gives each the mean 0 and the variance 1.
-template <class K>
-Tensor<K> standardize_runs(const char* op, const Tensor<K>& input, std::int64_t length, double eps) {
-  check_eps(op, eps);
-  if (input.numel() == 0) return clone(input);
-  const Tensor<K> runs = typed<K>(reshaped(op, contiguous_of(input), {1, input.numel() / length, length}));
-  return typed<K>(
-      as_new_tensor(reshape(normalize_channels<K>(op, runs, {}, {}, {}, {}, {{}, eps, 0, true}), input.shape())));
 }
 
 template <class K>
@@ -206,53 +189,6 @@ AnyTensor batch_norm_impl(const Tensor<K>& input, const AnyTensor& running_mean,
 }
 GRADWELL_COMPILE_ONCE(batch_norm_impl<AnyType>);
 
-template <class K>
-AnyTensor layer_norm_impl(const Tensor<K>& input, const Shape& normalized_shape, const AnyTensor& weight,
-                          const AnyTensor& bias, const LayerNormOptions& options) {
-  const char* op = "layer_norm";
-  check_normalized_shape(op, sizes_of(input), normalized_shape);
-  check_norm_operand(op, "the weight", weight, input, normalized_shape);
-  check_norm_operand(op, "the bias", bias, input, normalized_shape);
-  const auto unit = standardize_runs(op, widened(input), count_elements(op, normalized_shape), options.eps);
-  return narrowed(scale_and_shift(unit, widened(weight), widened(bias), normalized_shape), input);
-}
-GRADWELL_COMPILE_ONCE(layer_norm_impl<AnyType>);
-
-template <class K>
-AnyTensor group_norm_impl(const Tensor<K>& input, std::int64_t num_groups, const AnyTensor& weight,
-                          const AnyTensor& bias, const GroupNormOptions& options) {
-  const char* op = "group_norm";
-  const Shape& sizes = sizes_of(input);
-  if (sizes.ndim() < 2 || num_groups < 1 || sizes[1] % num_groups != 0) {
-    fail({op, ": the input must be [batch, channels, ...] with channels that divide into ", num_groups,
-          " groups, but has shape ", sizes});
-  }
-  check_norm_operand(op, "the weight", weight, input, {sizes[1]});
-  check_norm_operand(op, "the bias", bias, input, {sizes[1]});
-  const auto unit = standardize_runs(op, widened(input), reduced_count(sizes, ~1U) / num_groups, options.eps);
-  return narrowed(scale_and_shift(unit, widened(weight), widened(bias), per_channel(sizes)), input);
-}
-GRADWELL_COMPILE_ONCE(group_norm_impl<AnyType>);
-
-template <class K>
-AnyTensor rms_norm_impl(const Tensor<K>& input, const Shape& normalized_shape, const AnyTensor& weight,
-                        const RMSNormOptions& options) {
-  const char* op = "rms_norm";
-  check_normalized_shape(op, sizes_of(input), normalized_shape);
-  check_norm_operand(op, "the weight", weight, input, normalized_shape);
-  const double eps = options.eps.value_or(input.dtype() == DType::float64 ? std::numeric_limits<double>::epsilon()
-                                                                          : std::numeric_limits<float>::epsilon());
-  check_eps(op, eps);
-  Dims last;
-  for (int dim = -normalized_shape.ndim(); dim < 0; ++dim) last.push_back(dim);
-  const auto x = widened(input);
-  auto unit = x * rsqrt(mean(x * x, last, true) + eps);
-  Tensor<K> result = narrowed(weight.defined() ? unit * widened(weight) : unit, input);
-  follow_memory_format(view_of(result), view_of(input));
-  return result;
-}
-GRADWELL_COMPILE_ONCE(rms_norm_impl<AnyType>);
-
 /// `batch_norm` for the modules. It can fuse a ReLU, and takes the count of earlier batches for a cumulative average.
 template <class T>
 Tensor<T> batch_norm_layer(const Tensor<T>& input, const Tensor<T>& running_mean, const Tensor<T>& running_var,
@@ -278,43 +214,6 @@ Tensor<T> batch_norm(const Tensor<T>& input, const Tensor<M>& running_mean, cons
   check_floating("batch_norm", input);
   check_same_type("batch_norm", input, running_mean, running_var, weight, bias);
   return typed<T>(batch_norm_impl<Kernels<T>>(input, running_mean, running_var, weight, bias, options, false, {}));
-}
-
-/// Normalizes a floating tensor over its last dimensions, to the mean 0 and the variance 1, and then scales and shifts
-/// it.
-/// @param weight, bias  Of `normalized_shape`, or `{}` for none.
-/// @throws Error if the input's shape does not end in `normalized_shape`.
-template <class T, class W = T, class B = T>
-Tensor<T> layer_norm(const Tensor<T>& input, const Shape& normalized_shape, const Tensor<W>& weight = {},
-                     const Tensor<B>& bias = {}, const LayerNormOptions& options = {}) {
-  using namespace detail;
-  check_floating("layer_norm", input);
-  check_same_type("layer_norm", input, weight, bias);
-  return typed<T>(layer_norm_impl<Kernels<T>>(input, normalized_shape, weight, bias, options));
-}
-
-/// Normalizes each sample of a floating [batch, channels, ...] over each group of its channels.
-/// @param weight, bias  [channels], or `{}` for none.
-/// @throws Error if the channels do not divide into `num_groups`.
-template <class T, class W = T, class B = T>
-Tensor<T> group_norm(const Tensor<T>& input, std::int64_t num_groups, const Tensor<W>& weight = {},
-                     const Tensor<B>& bias = {}, const GroupNormOptions& options = {}) {
-  using namespace detail;
-  check_floating("group_norm", input);
-  check_same_type("group_norm", input, weight, bias);
-  return typed<T>(group_norm_impl<Kernels<T>>(input, num_groups, weight, bias, options));
-}
-
-/// input / sqrt(mean(input²) + eps) * weight, over the last dimensions of a floating tensor.
-/// @param weight  Of `normalized_shape`, or `{}` for none.
-/// @throws Error if the input's shape does not end in `normalized_shape`.
-template <class T, class W = T>
-Tensor<T> rms_norm(const Tensor<T>& input, const Shape& normalized_shape, const Tensor<W>& weight = {},
-                   const RMSNormOptions& options = {}) {
-  using namespace detail;
-  check_floating("rms_norm", input);
-  check_same_type("rms_norm", input, weight);
-  return typed<T>(rms_norm_impl<Kernels<T>>(input, normalized_shape, weight, options));
 }
 
 }  // namespace gradwell

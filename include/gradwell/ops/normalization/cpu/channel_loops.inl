@@ -1,4 +1,4 @@
-// Batch norm's inner loops over one patch: channels-last rows, or with `planar`, a contiguous run of a single channel.
+// The inner loops of batch and group norm, over one patch: channels-last rows, or with `planar` a run of one channel.
 
 template <class T, bool planar>
 struct ChannelFactors {
@@ -69,9 +69,9 @@ GRADWELL_LOOP void map_patch(const NormPatch<T>& given, T* output) {
       if constexpr (has_gradient) {
         const Vec<T> gradient = load(patch.gradient + first + at, count);
         result = patch.relu ? select(result <= 0, Vec<T>{}, gradient) : gradient;
+        result *= factors.scale;
         if (patch.drift != nullptr)
           result -= multiply_add(centered, factors.of(patch.slope, at), factors.of(patch.drift, at));
-        result *= factors.scale;
       } else if (patch.relu) {
         result = select(result <= 0, Vec<T>{}, result);
       }
