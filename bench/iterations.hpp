@@ -5,6 +5,7 @@
 #include <gradwell/gradwell.hpp>
 #include <memory>
 
+#include "training_steps.hpp"
 #include "workload.hpp"
 
 namespace bench {
@@ -46,8 +47,8 @@ inline std::shared_ptr<gw::nn::Sequential<>> make_cnn(const std::vector<ConvLaye
 /// Calls `function(inputs...)`, through gradwell::compile if the workload says so.
 template <class Function, class... Inputs>
 std::function<void()> repeat(const Workload& workload, const Function& function, const Inputs&... inputs) {
-  if (workload.is_compiled) return [fast = gw::compile(function), inputs...] { (void)fast(inputs...); };
-  return [function, inputs...] { (void)function(inputs...); };
+  if (!workload.is_compiled) return [function, inputs...] { (void)function(inputs...); };
+  return [fast = gw::compile(function, {.assume_static = workload.is_static}), inputs...] { (void)fast(inputs...); };
 }
 
 inline std::function<void()> make_step(const Workload& workload, const std::shared_ptr<gw::nn::Sequential<>>& model,
@@ -97,6 +98,16 @@ inline std::function<void()> make_single_op(const Workload& workload, gw::Device
 
 inline std::function<void()> make_iteration(const Workload& workload, gw::Device device = {}) {
   const std::vector<std::int64_t>& n = workload.sizes;
+  if (const Task task = make_task(workload, device); task.loss) {
+    const auto step = [task, optimizer = std::make_shared<gw::optim::AdamW>(task.parameters)](const gw::AnyTensor& x) {
+      optimizer->zero_grad();
+      const gw::Tensor<float> loss = task.loss(x);
+      loss.backward();
+      optimizer->step();
+      return loss.detach();
+    };
+    return repeat(workload, step, task.batch);
+  }
   if (workload.kind == "train")
     return make_step(workload, make_model(workload, device), gw::randn({n[0], n.at(1)}, device), n.back());
   if (workload.kind == "conv" || workload.kind == "cnn") {
@@ -119,15 +130,16 @@ inline std::function<void()> make_iteration(const Workload& workload, gw::Device
     };
     return repeat(workload, chain, gw::randn({n[0]}, device), gw::randn({n[0]}, device));
   }
-  if (workload.is_compiled) throw std::invalid_argument("this workload is not compiled: " + workload.kind);
   if (workload.kind == "tape") {
-    return [length = n[0], x = gw::randn({n.at(1)}, device).requires_grad_(),
-            w = gw::ones({n[1]}, device).requires_grad_()] {
+    const auto chain = [length = n[0]](const gw::Tensor<float>& x, const gw::Tensor<float>& w) {
       gw::Tensor<float> y = x;
       for (std::int64_t i = 0; i < length; ++i) y = y * w;
       y.sum().backward();
     };
+    return repeat(workload, chain, gw::randn({n.at(1)}, device).requires_grad_(),
+                  gw::ones({n[1]}, device).requires_grad_());
   }
+  if (workload.is_compiled) throw std::invalid_argument("this workload is not compiled: " + workload.kind);
   return make_single_op(workload, device);
 }
 

@@ -16,11 +16,21 @@
 //             bfloat16 for autocast.
 //   gpt2      batch, length: the same for GPT-2 124M, with no dropout
 //
-// After the word "compiled", gradwell runs a train, infer, chain, conv, cnn or resnet18 workload through
-// gradwell::compile. A layer is its channels, kernel size, stride and groups, and then the size of the max pooling
-// after it (1 for none).
+// These are one step with AdamW, of the models in training_steps.hpp:
+//   transformer  batch, length, width, heads, layers, words
+//   lstm, gru    batch, length, embedding, hidden size, layers, words
+//   mobile       batch, side, the stem's width, then the width and stride of each inverted-residual block
+//   decoder      batch, side, then the channels before and after each transposed convolution
+//   audio        batch, samples, channels, dilated convolutions
+//   pinn         points, then layer widths
+//
+// After the word "compiled", gradwell runs any but a single op through gradwell::compile, and after "static" with
+// `assume_static`. A layer is its channels, kernel size, stride and groups, and then the size of the max pooling after
+// it (1 for none).
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <sstream>
 #include <stdexcept>
@@ -36,14 +46,16 @@ struct ConvLayer {
 
 struct Workload {
   bool is_compiled = false;
+  bool is_static = false;
   std::string kind;
-  std::string activation;  // relu, tanh, sigmoid or none
+  std::string activation;  // such as relu, tanh or none
   std::vector<std::int64_t> sizes;
 
   explicit Workload(const std::string& text) {
     std::istringstream words(text);
     words >> kind;
-    is_compiled = kind == "compiled";
+    is_static = kind == "static";
+    is_compiled = is_static || kind == "compiled";
     if (is_compiled) words >> kind;
     words >> activation;
     for (std::int64_t size = 0; words >> size;) sizes.push_back(size);
@@ -51,6 +63,13 @@ struct Workload {
   }
 
   [[nodiscard]] bool is_large_model() const { return kind == "resnet50" || kind == "gpt2"; }
+
+  template <std::size_t count>
+  [[nodiscard]] std::array<std::int64_t, count> first() const {
+    std::array<std::int64_t, count> numbers{};
+    for (std::size_t i = 0; i < count; ++i) numbers[i] = sizes.at(i);
+    return numbers;
+  }
 
   [[nodiscard]] std::vector<std::int64_t> widths() const { return {sizes.begin() + 1, sizes.end()}; }
 

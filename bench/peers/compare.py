@@ -16,6 +16,7 @@ from harness import (
     TORCH_FLAGS,
     best_seconds,
     compile_program,
+    peak_tensor_megabytes,
     print_peaks,
     print_row,
 )
@@ -32,13 +33,18 @@ def compare_speed(workload: Workload, peers: list[str], rounds: int, shows_memor
     }
     best = best_seconds(commands, workload.tunables, rounds)
     rivals = [EAGER] if workload.is_compiled and workload.kind == "chain" else RIVALS
-    print_row(workload.name, best, min(best[side] for side in rivals) / best["gradwell"], workload.target)
+    print_row(
+        workload.name, best, min(best[side] for side in rivals if side in best) / best["gradwell"], workload.target
+    )
     if rivals != RIVALS:
         print("  the ratio is over gradwell's eager mode")
     if workload.is_one_product:
         print(f"  GFLOP/s: {', '.join(f'{side} {workload.gigaflops(seconds):.1f}' for side, seconds in best.items())}")
     if shows_memory:
         print_peaks({side: command for side, command in commands.items() if side != "peak"})
+    if shows_memory and workload.is_compiled:
+        ours, eager = (peak_tensor_megabytes(commands[side]) for side in ("gradwell", EAGER))
+        print(f"  peak MB of tensors: {ours:.1f}, against {eager:.1f} in eager mode ({ours / eager - 1:+.0%})")
 
 
 def compare_builds(rounds: int) -> None:

@@ -85,6 +85,11 @@ def peak_megabytes(command: list[str]) -> float:
     return output_of(command, {"BENCH_SECONDS": "0.05"})[1]
 
 
+def peak_tensor_megabytes(command: list[str]) -> float:
+    """Of one iteration of gradwell's side, weights and optimizer state included."""
+    return float(output_of([command[0], "--peak", *command[1:]], {})[0]) / 1e6
+
+
 def print_row(name: str, best: dict[str, float], ratio: float, target: float | None) -> None:
     """`best` may have other sides too, which get a line of their own."""
     columns = ("gradwell", "PyTorch", "libtorch")

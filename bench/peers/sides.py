@@ -22,6 +22,9 @@ SCRIPTS = {"ONNX Runtime": ("ONNX_PYTHON", "time_onnx.py"), "TensorFlow": ("TENS
 # Its vector code needs SLEEF, which it does not link. Without that it falls back, in silence, to scalar code.
 WITH_INDUCTOR = ["env", f"LD_PRELOAD={PREFIX}/lib/libsleef.so", f"TORCHINDUCTOR_CACHE_DIR={BUILD}/inductor"]
 
+# It would remove the tape, and it refuses second derivatives.
+WITHOUT_INDUCTOR = ("tape", "permute", "pinn")
+
 
 def has_flag(flag: str) -> bool:
     try:
@@ -37,9 +40,10 @@ def applies(side: str, workload: Workload) -> bool:
     has_peak = has_flag("avx2") and os.environ.get("GRADWELL_ISA") != "baseline"
     return {
         EAGER: workload.is_compiled,
-        "torch.compile": workload.kind not in ("tape", "permute"),  # the first times the tape, which it would remove
+        "torch.compile": workload.kind not in WITHOUT_INDUCTOR,
         "ONNX Runtime": workload.kind in ("infer", "chain", "matmul", "add", "conv"),
         "TensorFlow": workload.kind in ("train", "infer", "chain", "matmul", "add", "conv", "cnn"),
+        "libtorch": not workload.is_whole_model,  # Python takes a negligible share of such a step
         "oneDNN": workload.is_one_product,
         "OpenBLAS": workload.is_one_product,
         "peak": workload.is_one_product and has_peak,

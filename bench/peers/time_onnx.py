@@ -70,7 +70,7 @@ def make_session(nodes: Nodes, inputs: Arrays, weights: Arrays) -> Any:
 
 
 def main() -> None:
-    kind, activation, *words = sys.argv[1].removeprefix("compiled ").split()
+    kind, activation, *words = sys.argv[1].removeprefix("compiled ").removeprefix("static ").split()
     nodes, inputs, weights = make_graph(kind, activation, [int(word) for word in words])
     session = make_session(nodes, inputs, weights)
     # Bound once, so that a call converts and allocates nothing.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import large_models
 import torch
+import training_steps
 from timer import Iteration, median_seconds
 from torch import nn
 
@@ -111,6 +112,8 @@ def make_iteration(kind: str, activation: str, sizes: list[int], prepare: Prepar
         return make_image_iteration(kind, sizes, prepare)
     if kind in large_models.KINDS:
         return large_models.make_step(kind, activation, sizes[0], sizes[1], prepare)
+    if kind in training_steps.TASKS:
+        return training_steps.make_step(kind, activation, sizes, prepare)
     if kind == "tape":
         return make_tape(*sizes)
     if kind == "infer":
@@ -146,8 +149,8 @@ def main() -> None:
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False  # true float on both sides
     least_repeats, finish = (100, torch.cuda.synchronize) if arguments.device == "cuda" else (1, lambda: None)
     for workload in arguments.workloads:
-        kind, activation, *sizes = workload.removeprefix("compiled ").split()
-        infers = kind not in ("train", "tape", "cnn", *large_models.KINDS)
+        kind, activation, *sizes = workload.removeprefix("compiled ").removeprefix("static ").split()
+        infers = kind not in ("train", "tape", "cnn", *large_models.KINDS, *training_steps.TASKS)
         prepare: Prepare = lambda function: function  # noqa: E731
         if arguments.compile:  # freezing lets it fold and pack the weights
             prepare = functools.partial(torch.compile, options={"freezing": infers})

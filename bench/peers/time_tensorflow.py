@@ -79,7 +79,7 @@ def seconds_of(step: Step, with_xla: bool) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload")
-    kind, activation, *sizes = parser.parse_args().workload.removeprefix("compiled ").split()
+    kind, activation, *sizes = parser.parse_args().workload.removeprefix("compiled ").removeprefix("static ").split()
     step = make_step(kind, activation, [int(size) for size in sizes])
     # XLA's convolutions are far slower on a CPU than oneDNN's.
     print(min(seconds_of(step, with_xla) for with_xla in ([False] if kind in ("conv", "cnn") else [False, True])))

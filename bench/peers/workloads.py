@@ -14,7 +14,7 @@ class Workload:
 
     @property
     def eager_text(self) -> str:
-        return self.text.removeprefix("compiled ")
+        return self.text.removeprefix("compiled ").removeprefix("static ")
 
     @property
     def kind(self) -> str:
@@ -27,6 +27,11 @@ class Workload:
     @property
     def is_compiled(self) -> bool:
         return self.text != self.eager_text
+
+    @property
+    def is_whole_model(self) -> bool:
+        """Whether it is one of the training steps of training_steps.hpp."""
+        return self.kind in ("transformer", "lstm", "gru", "mobile", "decoder", "audio", "pinn")
 
     @property
     def is_one_product(self) -> bool:
