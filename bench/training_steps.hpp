@@ -1,11 +1,13 @@
 // A training step of each of six common kinds of model. peers/training_steps.py has PyTorch's.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <gradwell/gradwell.hpp>
 #include <memory>
 #include <numbers>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -35,6 +37,7 @@ inline Task transformer_task(const Workload& workload, gw::Device device) {
   const auto [batch, length, width, heads, depth, words] = workload.first<6>();
   Task task{.batch = gw::randint(words, {batch, length}, device)};
   std::vector<std::shared_ptr<nn::TransformerEncoderLayer<>>> layers;
+  layers.reserve(static_cast<std::size_t>(depth));
   const nn::TransformerLayerOptions options{
       .dim_feedforward = 4 * width, .activation = workload.activation, .batch_first = true, .norm_first = true};
   for (std::int64_t i = 0; i < depth; ++i)
@@ -64,9 +67,9 @@ Task recurrent_task(const Workload& workload, gw::Device device) {
 }
 
 inline void push_activation(nn::Sequential<>& layers, const std::string& name) {
-  if (name == "silu") return (void)layers.push_back(nn::SiLU());
-  if (name == "gelu") return (void)layers.push_back(nn::GELU());
-  if (name == "tanh") return (void)layers.push_back(nn::Tanh());
+  if (name == "silu") return layers.push_back(nn::SiLU());
+  if (name == "gelu") return layers.push_back(nn::GELU());
+  if (name == "tanh") return layers.push_back(nn::Tanh());
   layers.push_back(nn::ReLU());
 }
 

@@ -5,17 +5,19 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 BARS = {
-    "jet1-compiled": "Small network, batch 1, compiled",
+    "jet1-static": "Small network, batch 1, assume_static",
     "jet1": "Small network, batch 1",
-    "mlp-compiled": "MLP training step, compiled",
+    "pinn": "Physics-informed training step",
     "mlp": "MLP training step",
+    "transformer": "Transformer training step",
+    "lstm": "LSTM training step",
     "cnn": "CIFAR-10 training step",
     "resnet18": "ResNet-18, one image",
     "matmul2048": "Matrix product, 2048",
     "decode": "GPT-2 token",
     "decode-int8": "GPT-2 token, int8 against float",
 }
-LEFT, UNIT, LONGEST, ROW = 245, 58, 7.0, 24  # pixels, except the ratio at which a bar is cut
+LEFT, UNIT, LONGEST, ROW = 265, 55, 7.0, 24  # pixels, except the ratio at which a bar is cut
 
 
 def read_ratios() -> dict[str, float]:

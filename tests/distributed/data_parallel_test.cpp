@@ -363,7 +363,7 @@ TEST(DataParallel, AveragesInsideACompiledFunction) {
   dist::DistributedDataParallel model(net);
   const auto pass = [&](const Tensor<float>& x) {
     net.zero_grad();
-    model(x * (dist::rank() + 1)).sum().backward();
+    model(x * (rank() + 1)).sum().backward();
   };
   const auto inputs = samples(2).inputs;
   pass(inputs);

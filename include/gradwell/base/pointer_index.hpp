@@ -34,7 +34,8 @@ class PointerIndex {
   }
 
   void clear() {
-    if (std::exchange(count_, 0) > 0) entries_.assign(entries_.size(), {});
+    if (std::exchange(count_, 0) == 0) return;
+    for (Entry& entry : entries_) entry = {};
   }
 
  private:

@@ -230,13 +230,13 @@ GRADWELL_LAZY class Lister final : public ListingLane, Deferral {  // NOLINT(mis
         lister.copying_ = 0;
       }
     };
-    const bool is_own = this->is_own();
-    if (error_ && is_own) throw_error();
+    const bool is_caller = is_own();
+    if (error_ && is_caller) throw_error();
     if (list_.slots.empty()) return;
-    const Scoped<Observer*> observers(current_observer, is_own ? interceptor_->outer() : nullptr);
+    const Scoped<Observer*> observers(current_observer, is_caller ? interceptor_->outer() : nullptr);
     const Scoped<Deferral*> undeferred(current_deferral, nullptr);
     const Untraced untraced;
-    const OwnScratch scratch(!is_own);
+    const OwnScratch scratch(!is_caller);
     const Clear clear{*this};
     if (list_.entries.empty()) return list_.allocate_all();
     for (const ArgumentSummary& argument : arguments_) {

@@ -86,8 +86,10 @@ struct FloatFormat {
   static constexpr T erf_limit = single ? 4 : 6;  ///< beyond it, erf rounds to 1
   // Minimax fits for float: 2^x from -1/2 to 1/2, exp(x) over the same results, and log2 of the normal distribution's
   // tail beyond x, up to the limit.
+  // NOLINTBEGIN(modernize-use-std-numbers): a fitted coefficient is only near ln 2
   static constexpr std::array<double, 6> exp2_fit{
       1, 0.6931469775944652, 0.24022242078466408, 0.055507337472923246, 0.009671513081482615, 0.0013264727231083635};
+  // NOLINTEND(modernize-use-std-numbers)
   static constexpr std::array<double, 6> exp_fit{
       1, 0.9999997071827084, 0.4999914951632766, 0.16667636206934147, 0.041897931210844834, 0.008290314736578621};
   static constexpr std::array<double, 10> normal_tail_fit{-1,

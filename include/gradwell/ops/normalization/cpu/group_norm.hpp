@@ -28,7 +28,8 @@ class GroupNormPass {
     if (!how_.channels_last) {
       parallel_for(how_.samples * how_.groups, elementwise_grain / 2 / (width_ * how_.positions),
                    [&](Range groups) { run_by_planes(groups); });
-    } else if (const int threads = thread_pool.threads(); how_.samples % threads == 0 || how_.samples > 4 * threads) {
+    } else if (const std::int64_t threads = thread_pool.threads();
+               how_.samples % threads == 0 || how_.samples > 4 * threads) {
       parallel_for(how_.samples, elementwise_grain / 2 / sample_size, [&](Range samples) { run_by_rows(samples, 1); });
     } else {
       run_by_rows({0, how_.samples}, tasks_for_rows(how_.positions, how_.channels));
