@@ -113,6 +113,31 @@ TEST(ExtremeValues, AMaskedOutlierSpoilsNoGradientOfAConvolution) {
   }
 }
 
+TEST(ExtremeValues, AnOutlierSpoilsNoOtherWindowAlongALine) {
+  if (!test_device().is_cpu()) GTEST_SKIP() << "cuDNN is never given to Winograd's method";
+  for (const bool has_large_channel : {false, true}) {
+    const auto weight = gw::full({64, 64, 3}, 1.0 / 189);
+    weight.select(1, 0).zero_();
+    weight[0][0].fill_(1);
+    for (const std::int64_t place : {100, 101, 102, 103, 104, 105, 106, 107, 597, 598, 599, 600, 601, 602}) {
+      const auto x = gw::ones({2, 603, 64}).transpose(1, 2);
+      x.select(1, 0).fill_(has_large_channel ? 1e9 : 1);
+      x[1][5][place].fill_(1e7);
+      const auto exact = gw::conv1d(x.cast<double>(), weight.cast<double>(), {}, {.dilation = 2});
+      ASSERT_LT(worst_error(gw::conv1d(x, weight, {}, {.dilation = 2}), exact, 1.5), 1e-3) << place;
+    }
+  }
+  const auto x = gw::rand({2, 600, 64}).transpose(1, 2);
+  const auto seed = gw::rand({2, 600, 64}).transpose(1, 2);
+  x[0][3][10].fill_(1e12);
+  seed.slice(2, 9, 12).zero_();
+  const auto gradient = [&]<class T>(std::type_identity<T>) {
+    const auto filter = gw::zeros<T>({64, 64, 3}).requires_grad_();
+    return gw::grad(gw::conv1d(x.cast<T>(), filter, {}, {.padding = 1}), filter, {.grad_outputs = {seed.cast<T>()}});
+  };
+  EXPECT_LT(worst_error(gradient(std::type_identity<float>{}), gradient(std::type_identity<double>{}), 1000), 1e-2);
+}
+
 TEST(ExtremeValues, ResizeSpreadsANaNOnlyOverItsFilter) {
   const auto image = gw::ones({1, 64, 64}, test_device());
   image[0][10][10].fill_(not_a_number);

@@ -7,8 +7,9 @@
 #include "gradwell/backends/cpu/kernel.hpp"
 #include "gradwell/ops/convolution/cpu/depthwise.hpp"
 #include "gradwell/ops/convolution/cpu/direct_convolution.hpp"
+#include "gradwell/ops/convolution/cpu/line_winograd.hpp"
+#include "gradwell/ops/convolution/cpu/planar_convolution.hpp"
 #include "gradwell/ops/convolution/cpu/planar_depthwise.hpp"
-#include "gradwell/ops/convolution/cpu/winograd.hpp"
 #include "gradwell/ops/convolution/definitions.hpp"
 
 namespace gradwell::detail::cpu {
@@ -19,6 +20,19 @@ inline void fold_stride(Slide& slide, std::int64_t& size, std::int64_t& stride) 
   if (slide.taps != 1 || slide.padding != 0) return;
   size = divide_up(size, slide.stride);
   stride *= std::exchange(slide.stride, 1);
+}
+
+/// False if the accuracy check fails. `job` is then narrowed to what must be computed again.
+template <class Winograd, class T>
+bool try_winograd(const Winograd& winograd, Correlation<T>& job, bool writes_filter) {
+  if (writes_filter) return winograd.write_filter();
+  const Range spoiled = winograd.write_target();
+  for (Image<T>* batch : {&job.source, &job.target}) {
+    batch->data = batch->at(spoiled.begin, 0, 0, 0);
+    batch->images = spoiled.size();
+  }
+  job.kept = nullptr;  // the cache holds the transformed filter
+  return spoiled.size() == 0;
 }
 
 template <class T>
@@ -34,22 +48,16 @@ template <class T>
     const DepthwiseConvolution<T> depthwise(job, is_narrow);
     return writes_filter ? depthwise.write_filter() : depthwise.write_target();
   }
+  if (!writes_filter && PlanarConvolution<T>::suits(job)) {
+    if (const PlanarConvolution<T> planar(job); planar.pays()) return planar.write_target();
+  }
   // Only float uses Winograd: it has larger rounding errors, and double is used for gradient checks.
   if constexpr (std::same_as<T, float>) {
-    if (WinogradConvolution<T>::pays(job)) {
-      const WinogradConvolution<T> winograd(job, *GRADWELL_DISPATCH_NARROW(is_narrow, winograd_loops<T>));
-      if (writes_filter) {
-        if (winograd.write_filter()) return;
-      } else {
-        const Range spoiled = winograd.write_target();
-        if (spoiled.size() == 0) return;
-        for (Image<T>* batch : {&job.source, &job.target}) {
-          batch->data = batch->at(spoiled.begin, 0, 0, 0);
-          batch->images = spoiled.size();
-        }
-      }
-      job.kept = nullptr;  // the cache holds the Winograd-transformed filter
-    }
+    if (WinogradConvolution<T>::pays(job) &&
+        try_winograd(WinogradConvolution<T>(job, *GRADWELL_DISPATCH_NARROW(is_narrow, winograd_loops<T>)), job,
+                     writes_filter))
+      return;
+    if (LineWinograd<T>::pays(job) && try_winograd(LineWinograd<T>(job), job, writes_filter)) return;
   }
   const DirectConvolution<T> direct(job);
   writes_filter ? direct.write_filter() : direct.write_target();

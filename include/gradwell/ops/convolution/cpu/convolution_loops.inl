@@ -64,7 +64,7 @@ GRADWELL_INLINE void indexed_tile(const IndirectGemm<T>& p, std::int64_t first_r
   Vec<T> sums[rows][vectors];
   GRADWELL_UNROLL
   for (int r = 0; r < rows; ++r) {
-    const std::int64_t row = r + 1 < rows ? first_row + r : std::min(first_row + r, last_row);
+    const std::int64_t row = vectors > 2 && r + 1 < rows ? first_row + r : std::min(first_row + r, last_row);
     a_rows[r] = p.a + p.a_rows[row];
     GRADWELL_UNROLL
     for (int v = 0; v < vectors; ++v) {
@@ -124,7 +124,9 @@ GRADWELL_LOOP void indexed_tiles(const IndirectGemm<T>& p) {
   std::int64_t row = 0;
   const std::int64_t lines = std::min<std::int64_t>(p.depth * vectors / 4, 24);
   constexpr int rows = vectors == 1 ? 8 : strip_rows;  // it takes 8 accumulators to hide the multiply-add latency
-  for (; row + rows - 1 <= p.rows; row += rows) {
+  // A narrow tile of 2 rows waits on that latency, so it is hardly faster than a whole one that repeats its last row.
+  constexpr int fewest = vectors <= 2 ? 3 : rows - 1;
+  for (; row + fewest <= p.rows; row += rows) {
     p.ahead->fetch(lines);
     indexed_tile<T, rows, vectors, kind>(p, row);
   }

@@ -33,7 +33,14 @@ struct ImageBlock {
     for (std::int64_t image = 0; image < images.size(); ++image) {
       for (std::int64_t row = 0; row < rows.size(); ++row) {
         const std::int64_t first = image * image_step + row * row_step;
-        for (std::int64_t column = 0; column < width; ++column) *offsets++ = first + column * column_step;
+        baseline::Vec<std::int64_t> pair{first, first + column_step};
+        std::int64_t column = 0;
+        for (; column + 4 <= width; column += 4, pair += 4 * column_step) {
+          baseline::store(offsets + column, pair);
+          baseline::store(offsets + column + 2, pair + 2 * column_step);
+        }
+        for (; column < width; ++column) offsets[column] = first + column * column_step;
+        offsets += width;
       }
     }
   }
@@ -142,18 +149,23 @@ struct Correlation {
     }
   }
 
-  /// Packs some input channels of one panel of the filter, which is laid out as [channels, height, width, panel.width].
-  [[gnu::noinline]] void pack(T* packed, const Panel& panel, Range channels) const {
+  /// Packs some input channels of one panel of the filter, as [channels, height, width, panel.width], or with
+  /// `by_taps` as [height, width, channels, panel.width].
+  [[gnu::noinline]] void pack(T* packed, const Panel& panel, Range channels, bool by_taps = false) const {
     const Image<T>& f = filter;
-    packed += channels.begin * taps() * panel.width;
-    if (f.column_stride == 1 && f.row_stride == f.width && (f.channels == 1 || f.channel_stride == taps())) {
+    const std::int64_t channel_step = (by_taps ? 1 : taps()) * panel.width;
+    const std::int64_t tap_step = (by_taps ? f.channels : 1) * panel.width;
+    const bool taps_adjoin = f.row_stride == f.width * f.column_stride;
+    if (!by_taps && f.column_stride == 1 && taps_adjoin && (f.channels == 1 || f.channel_stride == taps())) {
       const Matrix<T> from{f.at(panel.first_output, channels.begin, 0, 0), 1, f.image_stride};
-      return loops->stage(packed, panel.width, from, channels.size() * taps(), panel.columns);
+      return loops->stage(packed + channels.begin * channel_step, panel.width, from, channels.size() * taps(),
+                          panel.columns);
     }
     for (std::int64_t channel = channels.begin; channel < channels.end; ++channel) {
-      for (std::int64_t row = 0; row < f.height; ++row, packed += f.width * panel.width) {
+      for (std::int64_t row = 0; row < (taps_adjoin ? 1 : f.height); ++row) {
         const Matrix<T> from{f.at(panel.first_output, channel, row, 0), f.column_stride, f.image_stride};
-        loops->stage(packed, panel.width, from, f.width, panel.columns);
+        loops->stage(packed + channel * channel_step + row * f.width * tap_step, tap_step, from,
+                     taps_adjoin ? taps() : f.width, panel.columns);
       }
     }
   }
@@ -207,14 +219,16 @@ class Stage {
 
   void fill(T* to, const ImageBlock& block) const { fill(to, block, {0, image_.channels}); }
 
-  /// The block's first input pixel, if the image is channels-last and the block needs no padding. Otherwise null.
-  [[nodiscard]] const T* in_place(const ImageBlock& block) const {
+  /// The block's first input pixel, if the block needs no padding, and the image is channels-last or `takes_planes`.
+  /// Otherwise null.
+  [[nodiscard]] const T* in_place(const ImageBlock& block, bool takes_planes = false) const {
     const Range rows = covered(window_.rows, block.rows);
     const Range columns = covered(window_.columns, block.columns);
     const bool is_inside =
         rows.begin >= 0 && rows.end <= image_.height && columns.begin >= 0 && columns.end <= image_.width;
-    return is_inside && image_.channel_stride == 1 ? image_.at(block.images.begin, 0, rows.begin, columns.begin)
-                                                   : nullptr;
+    return is_inside && (image_.channel_stride == 1 || takes_planes)
+               ? image_.at(block.images.begin, 0, rows.begin, columns.begin)
+               : nullptr;
   }
 
   /// The address range of the block's input pixels, for prefetching. Empty if it is far larger than the staging buffer.

@@ -122,15 +122,6 @@ class DepthwiseConvolution {
   }
 
  private:
-  /// The taps of an output that meet the image, along one axis.
-  static Range taps_inside(const Slide& slide, std::int64_t output, std::int64_t inputs) {
-    Range taps{0, slide.taps};
-    const std::int64_t start = slide.start(output);
-    while (taps.size() > 0 && start + taps.begin * slide.dilation < 0) ++taps.begin;
-    while (taps.size() > 0 && start + (taps.end - 1) * slide.dilation >= inputs) --taps.end;
-    return taps;
-  }
-
   /// The source's pixel under a tap of an output.
   [[nodiscard]] const T* under(std::int64_t image, std::int64_t row, std::int64_t column, std::int64_t tap_row,
                                std::int64_t tap_column) const {

@@ -21,9 +21,8 @@ class DirectConvolution {
 
   void write_target() const {
     const std::int64_t depth = job_.depth();
-    const ImageBlock taps{{0, job_.filter.channels}, {0, job_.filter.height}, {0, job_.filter.width}};
-    for (const bool in_place : {false, true})
-      taps.list_offsets(tap_offsets(in_place), 1, tap_row_step(in_place), tap_column_step(in_place));
+    const bool by_taps = tap_products_share(job_) < 1;
+    list_taps(by_taps);
     std::optional<Scratch<T>> room;
     const T* const filter = job_.arranged_filter(room, depth * job_.padded_outputs(), [&](T* packed) {
       // With few panels, the threads share each one's channels.
@@ -33,12 +32,11 @@ class DirectConvolution {
         for (std::int64_t item = items.begin; item < items.end && depth > 0; ++item) {
           const Panel panel = job_.panel(item / parts);
           job_.pack(packed + panel.place * depth, panel,
-                    share_of(job_.filter.channels, static_cast<int>(item % parts), parts));
+                    share_of(job_.filter.channels, static_cast<int>(item % parts), parts), by_taps);
         }
       });
     });
 
-    const bool by_taps = tap_products_pay(job_);
     const Image<T>& target = job_.target;
     // A shallow tile ends before the lines that it writes can arrive, so those are fetched a block ahead too.
     const bool is_shallow = depth <= 64 && !job_.is_depthwise();
@@ -50,15 +48,17 @@ class DirectConvolution {
       // A sliding kernel needs only each row's first pixel.
       const ImageBlock listed{block.images, block.rows, slides ? Range{0, 1} : block.columns};
       const std::int64_t pixels = listed.cells();
-      const auto [staged, reads] = scratch_with_offsets<T>(source_.size, 4 * pixels + job_.filter.channels);
+      const auto [staged, reads] = scratch_with_offsets<T>(source_.size, 4 * pixels);
       std::int64_t* const writes = reads + pixels;
-      const T* const unstaged = job_.is_depthwise() || by_taps || depth == 0 ? nullptr : source_.in_place(block);
+      // A tile reads its inputs one by one, so it can take a few planes as they lie.
+      const T* const unstaged =
+          job_.is_depthwise() || by_taps || depth == 0 ? nullptr : source_.in_place(block, job_.source.channels <= 8);
       source_.list_cells(reads, listed, unstaged != nullptr);
       listed.list_offsets(writes, target.image_stride, target.row_stride, target.column_stride);
       for (std::int64_t index = panels.begin; index < panels.end; ++index) {
         const Panel panel = job_.panel(index);
         T* const first = target.at(block.images.begin, panel.first_output, block.rows.begin, block.columns.begin);
-        const T* const inputs = unstaged != nullptr ? unstaged + panel.first_input
+        const T* const inputs = unstaged != nullptr ? unstaged + panel.first_input * job_.source.channel_stride
                                 : depth > 0
                                     ? fill(source_, staged, block, panel.first_input, panel, index == panels.begin)
                                     : staged;
@@ -93,9 +93,7 @@ class DirectConvolution {
   void write_filter() const {
     // Channels come last here, so that a tile's rows read one cache line.
     const std::int64_t rows = job_.depth();
-    const ImageBlock taps{{0, job_.filter.height}, {0, job_.filter.width}, {0, job_.filter.channels}};
-    for (const bool in_place : {false, true})
-      taps.list_offsets(tap_offsets(in_place), tap_row_step(in_place), tap_column_step(in_place), 1);
+    list_taps(true);
     const std::int64_t target_channels = staged_channels(job_, job_.target);
     const Stage<T> target(*job_.loops, job_.target, {}, blocks_[0], true, target_channels);
 
@@ -178,6 +176,20 @@ class DirectConvolution {
            (block.rows.size() == 1 || target.row_stride == block.columns.size() * target.column_stride) &&
            (block.images.size() == 1 ||
             target.image_stride == block.rows.size() * block.columns.size() * target.column_stride);
+  }
+
+  void list_taps(bool channels_come_last) const {
+    const Range channels{0, job_.filter.channels};
+    const Range rows{0, job_.filter.height};
+    const Range columns{0, job_.filter.width};
+    for (const bool in_place : {false, true}) {
+      const std::int64_t down = tap_row_step(in_place);
+      const std::int64_t across = tap_column_step(in_place);
+      const std::int64_t deeper = in_place ? job_.source.channel_stride : 1;
+      channels_come_last
+          ? ImageBlock{rows, columns, channels}.list_offsets(tap_offsets(in_place), down, across, deeper)
+          : ImageBlock{channels, rows, columns}.list_offsets(tap_offsets(in_place), deeper, down, across);
+    }
   }
 
   [[nodiscard]] std::int64_t* tap_offsets(bool in_place) const { return taps_.get() + (in_place ? job_.depth() : 0); }

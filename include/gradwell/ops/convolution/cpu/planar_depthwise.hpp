@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "gradwell/ops/convolution/cpu/correlation.hpp"
+#include "gradwell/ops/convolution/cpu/plane_stage.hpp"
 
 namespace gradwell::detail::cpu {
 
@@ -21,6 +21,7 @@ struct DepthwisePlane {
   T bias;
   std::int64_t height, width, tap_rows, tap_columns, source_step, tap_step;
   bool relu;
+  Prefetcher* ahead;
 };
 
 }  // namespace gradwell::detail::cpu
@@ -40,43 +41,63 @@ class PlanarDepthwise {
         across_(job.how.columns),
         is_in_place_(across_.stride == 1 && across_.padding == 0 && down_.padding == 0 &&
                      job.source.column_stride == 1),
-        row_step_(is_in_place_ ? job.source.row_stride
-                               : job.target.width + (across_.kernel_extent() - 1) / across_.stride),
-        bands_(std::clamp<std::int64_t>(job.target.height * down_.stride * across_.stride * row_step_ / 4096, 1,
-                                        std::max<std::int64_t>(job.target.height / (2 * sliding_pixels), 1))),
-        phases_(std::min<std::int64_t>(across_.stride, across_.kernel_extent())),
-        phase_size_(
-            round_up((divide_up(job.target.height, bands_) * down_.stride + down_.kernel_extent()) * row_step_, 16)) {}
+        band_(std::min(job.target.height,
+                       round_up(std::max<std::int64_t>(2048 / (down_.stride * job.source.width), 16), sliding_pixels))),
+        // A tile runs down the rows, so they need no phases.
+        stage_(job.source, {{static_cast<std::int32_t>(down_.kernel_extent()), 1, down_.padding}, across_}, 1,
+               (band_ + job.target.height % band_ - 1) * down_.stride + 1, job.target.width, true) {}
 
   void run() const {
+    const Image<T>& source = job_.source;
     const Image<T>& target = job_.target;
-    const std::int64_t count = target.images * target.channels * bands_;
-    const std::int64_t staged_size = is_in_place_ ? 0 : (takes_pairs() ? 4 : phases_) * phase_size_;
+    const std::int64_t bands = target.height / band_;  // the last takes the remainder too
+    const std::int64_t count = target.images * target.channels * bands;
+    const std::int64_t row_step = is_in_place_ ? source.row_stride : stage_.width;
     const auto loop = down_.stride == down_.dilation ? GRADWELL_DISPATCH(convolve_plane<T, true>)
                                                      : GRADWELL_DISPATCH(convolve_plane<T, false>);
     parallel_for(count, count / job_.tasks(), [&](Range items) {
       const auto [filter, offsets] =
-          scratch_with_offsets<T>(job_.taps() * repeated_weights + staged_size, across_.taps);
+          scratch_with_offsets<T>(job_.taps() * repeated_weights + (is_in_place_ ? 0 : stage_.size()), across_.taps);
       T* const staged = filter + job_.taps() * repeated_weights;
-      std::fill_n(staged, staged_size, T{0});  // the padding at the sides stays zero
       for (std::int64_t tap = 0; tap < across_.taps; ++tap)
-        offsets[tap] = tap * across_.dilation % across_.stride * phase_size_ + tap * across_.dilation / across_.stride;
+        offsets[tap] = is_in_place_ ? tap * across_.dilation : stage_.offset_of(0, tap);
+      std::int64_t image = items.begin / bands / target.channels;
+      std::int64_t channel = items.begin / bands % target.channels;
+      std::int64_t row = items.begin % bands * band_;
       for (std::int64_t item = items.begin; item < items.end; ++item) {
-        const std::int64_t image = item / bands_ / target.channels;
-        const std::int64_t channel = item / bands_ % target.channels;
-        const Range rows = share_of(target.height, static_cast<int>(item % bands_), static_cast<int>(bands_));
-        if (item == items.begin || rows.begin == 0) repeat_weights(filter, channel);
-        if (!is_in_place_) stage(staged, job_.source.at(image, channel, 0, 0), rows);
-        T* const first = target.at(image, channel, rows.begin, 0);
-        loop({is_in_place_ ? job_.source.at(image, channel, down_.start(rows.begin), 0) : staged, filter, offsets,
-              first, job_.bias != nullptr ? job_.bias[channel] : 0, rows.size(), target.width, down_.taps, across_.taps,
-              down_.stride * row_step_, down_.dilation * row_step_, job_.how.relu});
-        if (job_.chained != nullptr) job_.chained->fusion->finish(*job_.chained, first, rows.size() * target.width);
+        if (item == items.begin || row == 0) repeat_weights(filter, channel);
+        const std::int64_t first = row;
+        const std::int64_t end = row + 2 * band_ > target.height ? target.height : row + band_;
+        if (!is_in_place_)
+          stage_.fill(staged, image, channel, first * down_.stride, 0, (end - first - 1) * down_.stride + 1);
+        Prefetcher ahead{following(image, channel, end), {}};
+        loop({is_in_place_ ? source.at(image, channel, down_.start(first), 0) : staged, filter, offsets,
+              target.at(image, channel, first, 0), job_.bias != nullptr ? job_.bias[channel] : 0, end - first,
+              target.width, down_.taps, across_.taps, down_.stride * row_step, down_.dilation * row_step, job_.how.relu,
+              &ahead});
+        if (job_.chained != nullptr)
+          job_.chained->fusion->finish(*job_.chained, target.at(image, channel, first, 0),
+                                       (end - first) * target.width);
+        if ((row = end) < target.height) continue;
+        row = 0;
+        if (++channel == target.channels) channel = 0, ++image;
       }
     });
   }
 
  private:
+  /// The input after that of the rows before `end`. Only a long filter has the time to fetch it meanwhile.
+  [[nodiscard]] Prefetcher::Stretch following(std::int64_t image, std::int64_t channel, std::int64_t end) const {
+    const Image<T>& source = job_.source;
+    if (job_.taps() <= 9 || source.row_stride != source.width || source.channel_stride != source.height * source.width)
+      return {};
+    const std::int64_t row = std::clamp<std::int64_t>(down_.start(end - 1) + down_.kernel_extent(), 0, source.height);
+    const T* const first = source.at(image, channel, row, 0);
+    const std::int64_t rest = source.at(image, source.channels, 0, 0) - first;
+    return {reinterpret_cast<const char*>(first),
+            reinterpret_cast<const char*>(first + std::min(rest, 2 * band_ * down_.stride * source.width))};
+  }
+
   void repeat_weights(T* to, std::int64_t channel) const {
     for (std::int64_t column = 0; column < across_.taps; ++column) {
       for (std::int64_t row = 0; row < down_.taps; ++row)
@@ -84,55 +105,12 @@ class PlanarDepthwise {
     }
   }
 
-  [[nodiscard]] bool takes_pairs() const { return across_.stride * job_.source.column_stride == 2; }
-
-  /// Copies the padded input of some output rows. With a stride, each remainder of the columns gets a plane, or
-  /// "phase", of its own, so that a tap reads adjacent pixels.
-  void stage(T* to, const T* plane, Range outputs) const {
-    const Image<T>& source = job_.source;
-    const Span rows{down_.start(outputs.begin), down_.start(outputs.end - 1) + down_.kernel_extent()};
-    if (takes_pairs()) {
-      T* const pairs = to + 2 * phase_size_;
-      const std::int64_t skipped = across_.padding * source.column_stride;
-      copy_rows(pairs, 2 * row_step_, plane, 1, rows,
-                {skipped, std::min(2 * row_step_, skipped + (source.width - 1) * source.column_stride + 1)});
-      return GRADWELL_DISPATCH(split_pairs<T>)(to, to + phase_size_, pairs, (rows.end - rows.begin) * row_step_);
-    }
-    for (std::int64_t phase = 0; phase < phases_; ++phase) {
-      const auto place_of = [&](std::int64_t column) {
-        return divide_up(std::max<std::int64_t>(column + across_.padding - phase, 0), across_.stride);
-      };
-      copy_rows(
-          to + phase * phase_size_, row_step_, plane + (across_.start(place_of(0)) + phase) * source.column_stride,
-          across_.stride * source.column_stride, rows, {place_of(0), std::min(row_step_, place_of(source.width))});
-    }
-  }
-
-  /// Fills `columns` of each staged row, from elements that are `from_step` apart. Rows outside the image get zeros.
-  void copy_rows(T* to, std::int64_t to_step, const T* from, std::int64_t from_step, Span rows, Range columns) const {
-    constexpr std::int64_t size = sizeof(T);
-    const Span real = rows.within(job_.source.height);
-    if (real.begin >= real.end || columns.size() <= 0)
-      return void(std::fill_n(to, (rows.end - rows.begin) * to_step, T{0}));
-    to = std::fill_n(to, (real.begin - rows.begin) * to_step, T{0});
-    std::fill_n(to + (real.end - real.begin) * to_step, (rows.end - real.end) * to_step, T{0});
-    const std::int64_t row_stride = job_.source.row_stride;
-    copy_block(size, {reinterpret_cast<std::byte*>(to + columns.begin),
-                      {size, to_step * size},
-                      reinterpret_cast<const std::byte*>(from + real.begin * row_stride),
-                      {from_step * size, row_stride * size},
-                      real.end - real.begin,
-                      columns.size()});
-  }
-
   const Correlation<T>& job_;
   Slide down_;
   Slide across_;
   bool is_in_place_;
-  std::int64_t row_step_;
-  std::int64_t bands_;  // of rows, into which each plane is cut to stay in L1
-  std::int64_t phases_;
-  std::int64_t phase_size_;
+  std::int64_t band_;  // each plane is cut into bands of so many rows, to stay in L1
+  PlaneStage<T> stage_;
 };
 
 }  // namespace gradwell::detail::cpu

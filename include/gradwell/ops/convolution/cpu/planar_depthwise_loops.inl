@@ -8,6 +8,7 @@ GRADWELL_LOOP void convolve_plane(const DepthwisePlane<T>& given) {
     const std::int64_t row = std::min(next_row, p.height - sliding_pixels);
     for (std::int64_t next = 0; next < p.width; next += lanes<T>) {
       const std::int64_t at = std::min(next, p.width - lanes<T>);
+      p.ahead->fetch(sliding_pixels * vector_bytes / 64 + 2);
       Vec<T> sums[sliding_pixels];
       GRADWELL_UNROLL
       for (Vec<T>& sum : sums) sum = splat(p.bias);
@@ -16,6 +17,11 @@ GRADWELL_LOOP void convolve_plane(const DepthwisePlane<T>& given) {
         const T* x = p.source + row * p.source_step + p.column_offsets[column] + at;
         std::int64_t taps = p.tap_rows;
         if constexpr (slides) {
+          // Most of these loads straddle two cache lines, so long filters share each among as many taps as they can.
+          for (; taps >= 7; taps -= 7, x += 7 * p.tap_step, w += 7 * repeated_weights)
+            slide_taps<7>(sums, x, p.tap_step, w, repeated_weights);
+          for (; taps == 5; taps -= 5, w += 5 * repeated_weights)
+            slide_taps<5>(sums, x, p.tap_step, w, repeated_weights);
           for (; taps >= 3; taps -= 3, x += 3 * p.tap_step, w += 3 * repeated_weights)
             slide_taps<3>(sums, x, p.tap_step, w, repeated_weights);
         }
@@ -29,23 +35,5 @@ GRADWELL_LOOP void convolve_plane(const DepthwisePlane<T>& given) {
       for (int i = 0; i < sliding_pixels; ++i)
         store(p.target + (row + i) * p.width + at, p.relu ? rectify(sums[i]) : sums[i]);
     }
-  }
-}
-
-/// Sorts `count` pairs into their first and second elements. It reads and writes whole vectors.
-template <class T>
-GRADWELL_LOOP void split_pairs(T* firsts, T* seconds, const T* pairs, std::int64_t count) {
-  constexpr std::int64_t piece = 16 / sizeof(T);
-  for (std::int64_t at = 0; at < count; at += lanes<T>) {
-    Vec<T> low = load_pieces(pairs + 2 * at, 2 * piece);
-    Vec<T> high = load_pieces(pairs + 2 * at + piece, 2 * piece);
-    GRADWELL_UNROLL
-    for (std::int64_t step = 1; step < piece; step *= 2) {
-      const Vec<T> zipped = zip_low(low, high);
-      high = zip_high(low, high);
-      low = zipped;
-    }
-    store(firsts + at, low);
-    store(seconds + at, high);
   }
 }

@@ -65,6 +65,19 @@ struct WinogradLoops {
 
 namespace gradwell::detail::cpu {
 
+/// Whether the filter is finite, and each of its taps has a magnitude of `floor` or more in some channel pair.
+template <class T>
+bool is_filter_above(const Correlation<T>& job, T floor) {
+  const T* const filter = job.filter.data;
+  const std::int64_t count = job.filter.images * job.depth();
+  for (std::int64_t tap = 0; tap < job.taps(); ++tap) {
+    std::int64_t at = tap;
+    while (at < count && std::abs(filter[at]) < floor) at += job.taps();
+    if (at >= count) return false;
+  }
+  return std::all_of(filter, filter + count, [](T x) { return std::isfinite(x); });
+}
+
 template <class T>
 class WinogradConvolution {
  public:
@@ -182,7 +195,7 @@ class WinogradConvolution {
       loops_.to_filter(taps, plane, total, 6 * plane, plane, plane);
       job_.unpack(taps, panel);
     });
-    return is_filter_above(largest_term / max_cancellation);
+    return is_filter_above(job_, largest_term / max_cancellation);
   }
 
  private:
@@ -198,18 +211,6 @@ class WinogradConvolution {
     for (const int point : {3, 18, 21, 23, 33})
       largest = std::max(largest, loops_.largest_size(first + point * step, tiles, tile_step, channels));
     return largest * static_cast<T>(WinogradPoints::filter_scale(3));
-  }
-
-  /// Whether the filter is finite, and each of its nine taps has a magnitude of `floor` or more in some channel pair.
-  [[nodiscard]] bool is_filter_above(T floor) const {
-    const T* const filter = job_.filter.data;
-    const std::int64_t count = job_.filter.images * job_.depth();
-    for (std::int64_t tap = 0; tap < 9; ++tap) {
-      std::int64_t at = tap;
-      while (at < count && std::abs(filter[at]) < floor) at += 9;
-      if (at >= count) return false;
-    }
-    return std::all_of(filter, filter + count, [](T x) { return std::isfinite(x); });
   }
 
   static std::int64_t tiles_down(const Correlation<T>& job) { return divide_up(job.target.height, 4); }
