@@ -32,4 +32,6 @@ std::vector<Row> attention_rows() {
   };
 }
 
+TABLE_FAMILY(Attention, "ops.txt", attention_rows());
+
 }  // namespace op_table

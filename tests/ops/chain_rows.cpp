@@ -96,4 +96,6 @@ std::vector<Row> chain_rows() {
   return rows;
 }
 
+TABLE_FAMILY(Chains, "ops.txt", chain_rows());
+
 }  // namespace op_table

@@ -73,4 +73,6 @@ std::vector<Row> elementwise_rows() {
   };
 }
 
+TABLE_FAMILY(Elementwise, "ops.txt", elementwise_rows());
+
 }  // namespace op_table

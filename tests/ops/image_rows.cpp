@@ -82,6 +82,18 @@ std::vector<Row> convolution_rows() {
                {filtered({2, 17, 18, 33}, 17, {3, 3}, 17), filtered({1, 17, 17, 36}, 17, {2, 1}, 17)}),
       conv_row("planes_pointwise", {.stride = {2, 2}, .groups = 2}, {filtered({2, 2, 17, 35}, 2, {1, 1}, 2)}),
       conv_row("planes_strided", {{2, 3}, {9, 4}, {2, 2}, 10}, {filtered({1, 10, 3, 50}, 10, {3, 4}, 10)}),
+      conv_row("planes_long", {.padding = {3, 2}, .groups = 2},
+               {filtered({2, 2, 37, 23}, 2, {7, 5}, 2), filtered({1, 2, 19, 20}, 2, {12, 3}, 2)}),
+      conv_row("few_outputs", {.padding = {1, 2}},
+               {filtered({3, 9, 21, 40}, 3, {3, 4}), filtered({1, 4, 2, 2500}, 7, {1, 5})}, true),
+      conv_row("few_outputs_strided", {{2, 2}, {3, 1}, {1, 3}}, {filtered({2, 11, 33, 70}, 5, {5, 3})}),
+      conv_row("few_outputs_sparse", {{3, 3}, {0, 1}}, {filtered({2, 6, 40, 50}, 1, {2, 4})}),
+      conv_row("few_planes", {.groups = 2}, {filtered({2, 6, 9, 30}, 40, {1, 2}, 2)}),
+      conv_row("lines", {.padding = {0, 1}},
+               {filtered({2, 70, 1, 403}, 75, {1, 3}), filtered({3, 64, 5, 38}, 48, {1, 3})}, true),
+      conv_row("lines_dilated", {.padding = {0, 9}, .dilation = {1, 7}}, {filtered({2, 48, 1, 500}, 48, {1, 3})}),
+      conv_row("by_tap_rows", {.padding = {3, 5}, .dilation = {1, 2}},
+               {filtered({3, 12, 6, 15}, 32, {7, 6}), filtered({2, 20, 4, 3}, 16, {7, 6})}),
       conv_row("in_place", {.dilation = {1, 2}},
                {filtered({3, 16, 9, 14}, 32, {1, 1}), filtered({1, 64, 3, 70}, 16, {2, 2})}),
       conv_row("by_taps", {.padding = {3, 2}},
@@ -226,5 +238,7 @@ std::vector<Row> image_rows() {
   for (Row& row : rows) row.takes_images = true;
   return rows;
 }
+
+TABLE_FAMILY(Images, "ops.txt", image_rows());
 
 }  // namespace op_table

@@ -158,16 +158,20 @@ std::vector<Row> arrangement_rows() {
       Row{"index_apart", OP(x[0].index({places({4}, 2), {}, places({1}, 5)}))}.on_integers(),
       Row{"index_by_masks",
           OP(flat(x, {x[0][x[0] > 0], x[0][x[0].select(2, 0) > 0], x[0].index({{}, x[0][0] > 0}), x[0][x[0] > 9]}))}
+          .reading_values()
           .on_integers(),
       Row{"index_put_", OP(flat(x, {x[0].clone().index_put_({listed({1, 0}, {2}), listed({-1, 1}, {2})}, x[1]),
                                     x[0].clone().index_put_({x[0] > 1}, 5)}))}
+          .reading_values()
           .on_integers()
           .refusing({{2, 3, 4}, {5}}, "do not broadcast to the indexed shape"),
       Row{"index_put_adds", OP(x[0].clone().index_put_({places({5}, 2), places({5}, 3)}, x[1], {.accumulate = true}))}
           .on_integers(),
-      Row{"nonzero", OP(like(x, (x[0] > 0.5).nonzero()))}.on_integers(),
-      Row{"one_hot", OP(like(x, gw::one_hot(gw::cast<std::int64_t>(x[0] * 2))))}.on_integers().refusing(
-          {{0}}, "no labels to count"),
+      Row{"nonzero", OP(like(x, (x[0] > 0.5).nonzero()))}.reading_values().on_integers(),
+      Row{"one_hot", OP(like(x, gw::one_hot(gw::cast<std::int64_t>(x[0] * 2))))}
+          .reading_values()
+          .on_integers()
+          .refusing({{0}}, "no labels to count"),
       Row{"embedding", OP(gw::embedding(places({2, 4}, 3), x[0]))}
           .on_integers()
           .refusing({{3}}, "must be [rows, features]")
@@ -202,5 +206,7 @@ std::vector<Row> indexing_rows() {
     rows.insert(rows.end(), family.begin(), family.end());
   return rows;
 }
+
+TABLE_FAMILY(Indexing, "ops.txt", indexing_rows());
 
 }  // namespace op_table

@@ -174,4 +174,6 @@ std::vector<Row> loss_rows() {
   return rows;
 }
 
+TABLE_FAMILY(Losses, "ops.txt", loss_rows());
+
 }  // namespace op_table

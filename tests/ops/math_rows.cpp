@@ -56,11 +56,14 @@ std::vector<Row> math_rows() {
           .refusing({{2, 3}, {4}}, "do not broadcast"),
       Row{"logic",
           OP(flat(x, {(x[0] > 0) & (x[1] > 0), (x[0] > 0) | (x[1] > 0), (x[0] > 0) ^ (x[1] > 0), ~(x[0] > 0)}))}
-          .on_integers(),
+          .on_integers()
+          .mixing_types(),
       {"special_values", OP(special_values(x[0].log() / like(x, x[0] < 1)))},
       Row{"isclose", OP(like(x, gw::isclose(x[0], x[1], {.rtol = 0.5, .atol = 0.25})))}.on_integers().refusing(
           {{2, 3}, {4}}, "do not broadcast"),
   };
 }
+
+TABLE_FAMILY(Math, "ops.txt", math_rows());
 
 }  // namespace op_table

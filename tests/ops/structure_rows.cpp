@@ -178,4 +178,6 @@ std::vector<Row> structure_rows() {
   return rows;
 }
 
+TABLE_FAMILY(Structure, "ops.txt", structure_rows());
+
 }  // namespace op_table

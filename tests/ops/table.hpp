@@ -1,5 +1,5 @@
 // The op table. A row gives an op, the shapes of its inputs and a plain reference; table_test.cpp does the rest.
-// A row that is composed of other ops may instead take its samples and results from fixtures/ops.txt alone.
+// A row that is composed of other ops may instead take its samples and results from its family's fixtures alone.
 #pragma once
 
 #include <functional>
@@ -45,10 +45,23 @@ struct Row {
   bool takes_images = false;  ///< so it also runs channels-last
   bool takes_integers = false;
   std::vector<BadInput> bad_inputs = {};
+  bool reads_values = false;
+  bool mixes_types = false;
+  std::string fixtures = {};  ///< the file of its cases from PyTorch
 
   /// Integers must give what doubles give. Without this, they may also be refused.
   Row on_integers() && {
     takes_integers = true;
+    return std::move(*this);
+  }
+  /// It reads values on the host, such as to find its result's shape, so `assume_static` must refuse it.
+  Row reading_values() && {
+    reads_values = true;
+    return std::move(*this);
+  }
+  /// Its inputs never meet in one op, so they may differ in type.
+  Row mixing_types() && {
+    mixes_types = true;
     return std::move(*this);
   }
   Row refusing(Sample shapes, std::string message) && {
@@ -83,13 +96,14 @@ inline gw::AnyTensor flat(const Inputs& x, const Inputs& parts) {
   return gw::cat(lists);
 }
 
-std::vector<Row> math_rows();
-std::vector<Row> indexing_rows();
-std::vector<Row> image_rows();
-std::vector<Row> chain_rows();
-std::vector<Row> elementwise_rows();
-std::vector<Row> structure_rows();
-std::vector<Row> loss_rows();
-std::vector<Row> attention_rows();
+class Table : public testing::TestWithParam<Row> {};
+
+void PrintTo(const Row& row, std::ostream* stream);
+std::string name_of(const testing::TestParamInfo<Row>& info);
+std::vector<Row> with_fixtures(const std::string& file, std::vector<Row> rows);
+
+/// Adds a family of rows to the table. `file`, in tests/fixtures, has their cases from PyTorch.
+#define TABLE_FAMILY(Family, file, rows) \
+  INSTANTIATE_TEST_SUITE_P(Family, Table, testing::ValuesIn(with_fixtures(file, rows)), name_of)
 
 }  // namespace op_table

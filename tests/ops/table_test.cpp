@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <optional>
 #include <random>
 #include <set>
@@ -18,6 +19,24 @@
 namespace op_table {
 
 void PrintTo(const Row& row, std::ostream* stream) { *stream << row.name; }
+
+std::string name_of(const testing::TestParamInfo<Row>& info) { return info.param.name; }
+
+namespace {
+
+/// The rows of every family that is linked.
+std::vector<Row>& all_rows() {
+  static std::vector<Row> rows;
+  return rows;
+}
+
+}  // namespace
+
+std::vector<Row> with_fixtures(const std::string& file, std::vector<Row> rows) {
+  for (Row& row : rows) row.fixtures = file;
+  all_rows().insert(all_rows().end(), rows.begin(), rows.end());
+  return rows;
+}
 
 namespace {
 
@@ -108,12 +127,6 @@ std::vector<Layout> layouts_for(const Row& row) {
   return layouts;
 }
 
-/// The shapes of their results depend on values.
-bool reads_values(const Row& row) {
-  static const std::set<std::string> names{"index_by_masks", "index_put_", "nonzero", "one_hot"};
-  return names.contains(row.name);
-}
-
 /// Replays of the op, with its gradients, on other values than the recorded ones. Then the same with no gradients, and
 /// the later inputs captured as weights are.
 template <class T>
@@ -136,7 +149,7 @@ void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& re
     }
   };
   const auto fast = gw::compile(with_gradients, {.assume_static = is_static});
-  if (is_static && reads_values(row)) {
+  if (is_static && row.reads_values) {
     EXPECT_FAILS("reading a tensor's values on the host cannot be replayed", fast(recorded));
     return;
   }
@@ -147,7 +160,7 @@ void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& re
   for (const Tensor<T>& input : replayed) arrays.push_back(array_of(input));
   const TermSizes sizes(row, arrays, array_of(gw::cos(eager[0])));
   agree(fast(replayed), eager, sizes);
-  if (reads_values(row)) return;
+  if (row.reads_values) return;
   EXPECT_TRUE(has_replayed(fast.explain()));
   if (recorded.size() < 2 || !test_device().is_cpu()) return;
 
@@ -274,8 +287,6 @@ void check_against_pytorch(const Row& row, const fixtures::Case& expected, Layou
   }
 }
 
-class Table : public testing::TestWithParam<Row> {};
-
 TEST_P(Table, AgreesWithItsReference) {
   const Row& row = GetParam();
   const Threads threads(3);  // an odd count cuts work unevenly
@@ -294,7 +305,7 @@ TEST_P(Table, AgreesWithItsReference) {
   }
 
   int from_pytorch = 0;
-  for (const fixtures::Case& expected : fixtures::cases_in("ops.txt")) {
+  for (const fixtures::Case& expected : fixtures::cases_in(row.fixtures)) {
     if (expected.name != row.name) continue;
     for (const Layout layout : layouts_for(row)) {
       if (layout == Layout::repeated) continue;
@@ -310,7 +321,7 @@ TEST_P(Table, AgreesWithItsReference) {
 
 /// The row with the samples of its fixtures too.
 Row with_all_samples(Row row) {
-  for (const fixtures::Case& expected : fixtures::cases_in("ops.txt")) {
+  for (const fixtures::Case& expected : fixtures::cases_in(row.fixtures)) {
     if (expected.name != row.name) continue;
     row.samples.emplace_back();
     for (auto record = expected.records.begin(); record->key != "output"; ++record) {
@@ -431,9 +442,9 @@ TEST_P(Table, RefusesBadInputs) {
   for (const BadInput& bad : row.bad_inputs) {
     EXPECT_FAILS(bad.message, (row.op(whole_inputs(bad.shapes, row.domain, gw::DType::float32)), gw::synchronize()));
   }
-  // An AnyTensor's type is checked at run time. One row uses its inputs apart.
+  // An AnyTensor's type is checked at run time.
   const Sample& sample = middling_sample(row);
-  if (row.name == "logic") return;
+  if (row.mixes_types) return;
   for (std::size_t odd_one = 1; odd_one < sample.size(); ++odd_one) {
     Inputs inputs = whole_inputs(sample, row.domain, gw::DType::float32);
     inputs[odd_one] = inputs[odd_one].cast<double>();
@@ -449,7 +460,7 @@ TEST_P(Table, CompilesToTheSame) {
 
 /// A mean over 181 × 183 values has gradients of about 1e-4.
 TEST(Tolerance, CatchesASmallGradientThatIsLost) {
-  const std::vector<Row> rows = loss_rows();
+  const std::vector<Row>& rows = all_rows();
   Row row = *std::find_if(rows.begin(), rows.end(), [](const Row& each) { return each.name == "mse_loss_mean"; });
   const Sample sample{{181, 183}, {181, 183}};
   check_in_half<gw::bfloat16>(row, sample, Layout::row_major);
@@ -460,24 +471,13 @@ TEST(Tolerance, CatchesASmallGradientThatIsLost) {
 }
 
 TEST(Fixtures, EachHasItsRow) {
-  std::set<std::string> names;
-  for (const auto& rows : {elementwise_rows(), math_rows(), structure_rows(), indexing_rows(), image_rows(),
-                           loss_rows(), attention_rows()}) {
-    for (const Row& row : rows) EXPECT_TRUE(names.insert(row.name).second) << row.name << " is there twice";
+  std::map<std::string, std::set<std::string>> names;
+  for (const Row& row : all_rows())
+    EXPECT_TRUE(names[row.fixtures].insert(row.name).second) << row.name << " is there twice";
+  for (const auto& [file, rows] : names) {
+    for (const fixtures::Case& each : fixtures::cases_in(file)) EXPECT_TRUE(rows.contains(each.name)) << each.name;
   }
-  for (const fixtures::Case& each : fixtures::cases_in("ops.txt")) EXPECT_TRUE(names.contains(each.name)) << each.name;
 }
-
-std::string name_of(const testing::TestParamInfo<Row>& info) { return info.param.name; }
-
-INSTANTIATE_TEST_SUITE_P(Elementwise, Table, testing::ValuesIn(elementwise_rows()), name_of);
-INSTANTIATE_TEST_SUITE_P(Structure, Table, testing::ValuesIn(structure_rows()), name_of);
-INSTANTIATE_TEST_SUITE_P(Math, Table, testing::ValuesIn(math_rows()), name_of);
-INSTANTIATE_TEST_SUITE_P(Indexing, Table, testing::ValuesIn(indexing_rows()), name_of);
-INSTANTIATE_TEST_SUITE_P(Images, Table, testing::ValuesIn(image_rows()), name_of);
-INSTANTIATE_TEST_SUITE_P(Chains, Table, testing::ValuesIn(chain_rows()), name_of);
-INSTANTIATE_TEST_SUITE_P(Attention, Table, testing::ValuesIn(attention_rows()), name_of);
-INSTANTIATE_TEST_SUITE_P(Losses, Table, testing::ValuesIn(loss_rows()), name_of);
 
 }  // namespace
 }  // namespace op_table
