@@ -75,7 +75,7 @@ function(gradwell_set_found name headers library)
   set(GRADWELL_${name}_LIBRARY "${library}" CACHE INTERNAL "")
 endfunction()
 
-# cuBLAS, NVRTC or cuRAND: from the toolkit, or else from a wheel. `library` is empty if only headers are needed.
+# A part of the toolkit, such as cuBLAS: from the toolkit, or else from a wheel. `library` is empty if only headers are needed.
 function(gradwell_find_toolkit_library name wheel header library)
   string(TOLOWER ${name} file_name)
   set(found_headers NOTFOUND)
@@ -179,4 +179,19 @@ function(gradwell_find_cuda_libraries result)
   list(REMOVE_DUPLICATES headers)
   set(GRADWELL_CUDA_INCLUDE_DIRS "${headers}" CACHE INTERNAL "")
   set(GRADWELL_CUDA_LIBRARIES "${libraries}" CACHE INTERNAL "")
+endfunction()
+
+# cuSOLVER and cuFFT, which only linalg.hpp and fft.hpp need. Their major versions are one behind CUDA's.
+function(gradwell_find_extension_libraries)
+  math(EXPR major "${CUDAToolkit_VERSION_MAJOR} - 1")
+  gradwell_find_toolkit_library(CUSOLVER cusolver cusolverDn.h libcusolver.so.${major})
+  gradwell_find_toolkit_library(CUFFT cufft cufft.h libcufft.so.${major})
+  set(headers ${GRADWELL_CUDA_INCLUDE_DIRS})
+  foreach(name IN ITEMS CUSOLVER CUFFT)
+    if(GRADWELL_${name}_LIBRARY)
+      list(APPEND headers "${GRADWELL_${name}_INCLUDE_DIR}")
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES headers)
+  set(GRADWELL_CUDA_INCLUDE_DIRS "${headers}" CACHE INTERNAL "")
 endfunction()

@@ -8,6 +8,7 @@ jobs_to_run() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getco
 has_command() { command -v "$1" >/dev/null; }
 compiles() { ${CXX:-c++} -std=c++20 -fsyntax-only -x c++ - <<<"$1" >/dev/null 2>&1; } # CXX may hold several words
 has_header() { compiles "#if !__has_include(<$1>)"$'\n#error\n#endif'; }
+links_lapack() { ${CXX:-c++} -x c++ -o /dev/null - -lopenblas <<<'int main() {}' >/dev/null 2>&1; }
 
 # Prints the Debian package for each named thing that is missing.
 missing_packages() {
@@ -28,6 +29,7 @@ missing_packages() {
         has_header webp/demux.h || echo libwebp-dev
         has_header libexif/exif-data.h || echo libexif-dev
         ;;
+      lapack) links_lapack || echo libopenblas-dev ;;
       dlpack) has_header dlpack/dlpack.h || echo libdlpack-dev ;;
       gtest) has_header gtest/gtest.h || echo libgtest-dev ;;
       benchmark) has_header benchmark/benchmark.h || echo libbenchmark-dev ;;
@@ -130,7 +132,7 @@ need_cuda() {
   has_command nvcc && return
   local prefix
   prefix=$(conda_environment cuda cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static libcublas-dev \
-    libcurand-dev cuda-nvrtc-dev 'libcudnn-dev=9' nccl)
+    libcurand-dev libcusolver-dev libcusparse-dev libcufft-dev cuda-nvrtc-dev 'libcudnn-dev=9' nccl)
   # Only nvcc, since the environment's other programs would hide the system's.
   mkdir -p "$prefix/only-nvcc"
   # It is told where cuDNN is, which lies outside the toolkit's own folders there.

@@ -11,6 +11,8 @@ build_unoptimized(cuda_checks)
 if(NOT GRADWELL_SANITIZE)
   add_executable(gpu_tests)
   target_link_libraries(gpu_tests PRIVATE op_checks cuda_checks gradwell::cuda)
+  # The checks are compiled without gradwell::cuda's macro, which would ask for these.
+  target_link_options(gpu_tests PRIVATE LINKER:-u,gradwell_cuda_linalg,-u,gradwell_cuda_fft)
   add_test(NAME gpu COMMAND gpu_tests --gtest_brief=1)
   set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
 endif()

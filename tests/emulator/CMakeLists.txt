@@ -3,6 +3,9 @@
 add_library(emulator SHARED calls.cpp fiber.cpp grid.cpp memory.cpp streams.cpp runtime_devices.cpp runtime_memory.cpp
                             runtime_streams.cpp gemm.cpp cublas.cpp cublas_lt.cpp cudnn.cpp cudnn_backend.cpp
                             convolution.cpp runtime_graphs.cpp runtime_libraries.cpp nvrtc.cpp)
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/cufft.cpp")
+  target_sources(emulator PRIVATE cufft.cpp)
+endif()
 target_include_directories(emulator PUBLIC ..)
 target_link_libraries(emulator PUBLIC cuda_headers Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(emulator PRIVATE GRADWELL_CUDNN_LIBRARY="${GRADWELL_CUDNN_LIBRARY}"

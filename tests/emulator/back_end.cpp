@@ -2,3 +2,6 @@
 #include "emulator/prelude.hpp"
 // After the prelude.
 #include "gradwell/cuda.cuh"
+#if __has_include("gradwell/fft.cuh")
+#include "gradwell/fft.cuh"
+#endif

@@ -3,8 +3,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <typeinfo>
+#include <utility>
+#include <vector>
 
 #include "gradwell/backends/cuda/blas.hpp"
 #include "gradwell/backends/cuda/dnn.hpp"
@@ -78,7 +82,11 @@ class Context {
     libraries_queue_ = queue_;
   }
 
-  [[nodiscard]] std::int64_t plan_evictions() const { return dnn_ ? dnn_->plan_evictions() : 0; }
+  /// A graph may hold a library's plan, so it must be captured again when this count changes.
+  [[nodiscard]] std::int64_t plan_evictions() const {
+    return extension_evictions_ + (dnn_ ? dnn_->plan_evictions() : 0);
+  }
+  void note_plan_eviction() { ++extension_evictions_; }
 
   Blas& blas() {
     if (!blas_) {
@@ -94,6 +102,30 @@ class Context {
     if (!dnn_) make_handle([&] { dnn_.emplace(stream_.get()); });
     follow_queue();
     retry_on_oom([&] { dnn_->convolve(problem, data, backend_.pool()); });  // cuDNN loads kernels as it plans
+  }
+
+  /// A GPU extension's handles or plans for this GPU, made at first use.
+  template <class State>
+  State& extension() {
+    for (const auto& [type, state] : extensions_) {
+      if (*type == typeid(State)) return *static_cast<State*>(state.get());
+    }
+    make_handle([&] { extensions_.emplace_back(&typeid(State), std::make_shared<State>()); });
+    return *static_cast<State*>(extensions_.back().second.get());
+  }
+
+  /// Creates a library handle. Running out of memory shows up here under several statuses, so after any failure this
+  /// empties the pool's cache and retries once.
+  template <class Attempt>
+  void make_handle(const Attempt& attempt) {
+    if (is_capturing()) fail({"a library cannot start while a graph is captured"});
+    try {
+      attempt();
+    } catch (const Error&) {
+      (void)cudaGetLastError();
+      backend_.pool().empty_cache();
+      attempt();
+    }
   }
 
  private:
@@ -125,20 +157,6 @@ class Context {
     }
   }
 
-  /// Creates a library handle. Running out of memory shows up here under several statuses, so after any failure this
-  /// empties the pool's cache and retries once.
-  template <class Attempt>
-  void make_handle(const Attempt& attempt) {
-    if (is_capturing()) fail({"a library cannot start while a graph is captured"});
-    try {
-      attempt();
-    } catch (const Error&) {
-      (void)cudaGetLastError();
-      backend_.pool().empty_cache();
-      attempt();
-    }
-  }
-
   Backend& backend_;
   int most_blocks_;
   // A blocking stream: it synchronizes with CUDA's default stream, so a user's plain cudaMemcpy or kernel can safely
@@ -152,6 +170,8 @@ class Context {
   std::optional<Blas> blas_;
   std::optional<Dnn> dnn_;
   GeneratedKernels generated_;
+  std::vector<std::pair<const std::type_info*, std::shared_ptr<void>>> extensions_;
+  std::int64_t extension_evictions_ = 0;
 };
 
 using Launcher = void (*)(Context&, const Launch&);
