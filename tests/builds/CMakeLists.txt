@@ -50,6 +50,12 @@ must_not_compile(var_unbiased -DVAR_UNBIASED "means unbiased, not keepdim")
 must_not_compile(fractional_dim -DFRACTIONAL_DIM "no matching function for call to [^\n]*max")
 must_not_compile(mixed_layers -DMIXED_LAYERS "map one tensor type to itself")
 must_not_compile(module_copy -DMODULE_COPY "deleted")
+must_not_compile(named_layer -DNAMED_LAYER "pass std::move.layer., or nn::clone.layer.")
+must_not_compile(named_layer_pushed -DNAMED_LAYER_PUSHED "pass std::move.layer., or nn::clone.layer.")
+must_not_compile(float_ids -DFLOAT_IDS "Embedding takes int64 ids")
+# No further errors may follow these.
+set_tests_properties(refuses_named_layer refuses_named_layer_pushed refuses_float_ids
+                     PROPERTIES FAIL_REGULAR_EXPRESSION "error:.*error:")
 
 if(TARGET gradwell::cuda)
   add_subdirectory(cuda)

@@ -22,6 +22,15 @@ int main() {
 #ifdef MIXED_LAYERS
   const gradwell::nn::Sequential model{gradwell::nn::Embedding(2, 2)};
 #endif
+#ifdef NAMED_LAYER
+  const gradwell::nn::Sequential model{gradwell::nn::ReLU(), layer};
+#endif
+#ifdef NAMED_LAYER_PUSHED
+  gradwell::nn::ModuleList<gradwell::nn::Linear<>>().push_back(layer);
+#endif
+#ifdef FLOAT_IDS
+  (void)gradwell::nn::Embedding(2, 2)(x);
+#endif
 #ifdef MODULE_COPY
   const auto copy = layer;
 #endif

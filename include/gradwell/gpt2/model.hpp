@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -60,20 +59,14 @@ struct ForwardOptions {
 
 namespace detail {
 
-/// Returns the parameter with the given name and shape.
-using ParameterSource = std::function<Tensor<float>(const std::string& name, const Shape& shape)>;
-
-inline nn::Linear<> linear_from(const ParameterSource& source, const std::string& name, std::int64_t inputs,
-                                std::int64_t outputs) {
-  Tensor<float> weight = source(name + ".weight", {outputs, inputs});
-  return nn::Linear<>::from_pretrained(std::move(weight), source(name + ".bias", {outputs}));
+/// A weight drawn as in transformers, with a standard deviation of 0.02 / sqrt(`depth`).
+inline Tensor<float> gpt2_weight(const Shape& shape, std::int64_t depth = 1) {
+  return empty(shape).normal_(0, 0.02 / std::sqrt(static_cast<double>(depth))).requires_grad_();
 }
 
-inline nn::LayerNorm<> norm_from(const ParameterSource& source, const std::string& name, const gpt2::Config& config) {
-  nn::LayerNorm<> norm({config.n_embd}, {.eps = config.layer_norm_epsilon, .elementwise_affine = false});
-  norm.weight = source(name + ".weight", {config.n_embd});
-  norm.bias = source(name + ".bias", {config.n_embd});
-  return norm;
+inline nn::Linear<> gpt2_linear(std::int64_t inputs, std::int64_t outputs, std::int64_t depth = 1) {
+  Tensor<float> weight = gpt2_weight({outputs, inputs}, depth);
+  return nn::Linear<>::from_pretrained(std::move(weight), zeros({outputs}).requires_grad_());
 }
 
 inline const gpt2::Config& checked_config(const gpt2::Config& config) {
@@ -101,20 +94,23 @@ namespace gpt2 {
 /// connection around it.
 class Block : public nn::Module {
  public:
-  /// Builds block number `index`, counting from 0.
-  /// @param source  Called as `source(name, shape)` for each parameter, with names such as "attn.c_attn.weight".
-  Block(Config config, std::int64_t index, const detail::ParameterSource& source)
-      : ln_1(detail::norm_from(source, "ln_1", config)),
-        c_attn(detail::linear_from(source, "attn.c_attn", config.n_embd, 3 * config.n_embd)),
-        attn_proj(detail::linear_from(source, "attn.c_proj", config.n_embd, config.n_embd)),
-        ln_2(detail::norm_from(source, "ln_2", config)),
-        c_fc(detail::linear_from(source, "mlp.c_fc", config.n_embd, config.n_inner.value_or(4 * config.n_embd))),
-        mlp_proj(detail::linear_from(source, "mlp.c_proj", c_fc.out_features(), config.n_embd)),
-        config_(std::move(config)) {
+  /// Builds block number `index`, counting from 0, with random weights.
+  Block(Config config, std::int64_t index)
+      : ln_1(config.n_embd, {.eps = config.layer_norm_epsilon}),
+        c_attn(detail::gpt2_linear(config.n_embd, 3 * config.n_embd)),
+        attn_proj(detail::gpt2_linear(config.n_embd, config.n_embd, 2 * config.n_layer)),
+        ln_2(config.n_embd, {.eps = config.layer_norm_epsilon}),
+        c_fc(detail::gpt2_linear(config.n_embd, config.n_inner.value_or(4 * config.n_embd))),
+        mlp_proj(detail::gpt2_linear(c_fc.out_features(), config.n_embd, 2 * config.n_layer)),
+        config_(std::move(config)),
+        index_(index) {
     if (config_.scale_attn_weights)
       scale_ = std::sqrt(static_cast<double>(config_.n_head) / static_cast<double>(config_.n_embd));
     if (config_.scale_attn_by_inverse_layer_idx) scale_ /= static_cast<double>(index + 1);
   }
+
+  /// A block with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] Block clone_structure() const { return {config_, index_}; }
 
   /// Maps hidden states [batch, length, n_embd] to the same shape.
   /// @param cache  If not null, holds the keys and values of earlier positions, and is extended with the new ones.
@@ -158,6 +154,7 @@ class Block : public nn::Module {
   }
 
   Config config_;
+  std::int64_t index_;
   double scale_ = 1;
 };
 
@@ -168,28 +165,18 @@ class Model : public nn::Module {
   /// Builds a model with random weights, initialized as in transformers.
   /// @throws Error if a size, a dropout probability or the activation function in `config` is invalid.
   explicit Model(const Config& config = {})
-      : Model(config, [&config](const std::string& name, const Shape& shape) {
-          if (shape.ndim() == 1) return full(shape, name.ends_with("weight") ? 1 : 0).requires_grad_();
-          const double depth = name.ends_with("c_proj.weight") ? 2 * static_cast<double>(config.n_layer) : 1;
-          return empty(shape).normal_(0, 0.02 / std::sqrt(depth)).requires_grad_();
-        }) {}
-
-  /// Builds a model from given weights.
-  /// @param source  Called as `source(name, shape)` for each parameter, with names such as "h.0.ln_1.weight".
-  Model(const Config& config, const detail::ParameterSource& source)
       : wte(nn::Embedding<>::from_pretrained(
-            source("wte.weight", {detail::checked_config(config).vocab_size, config.n_embd}))),
-        wpe(nn::Embedding<>::from_pretrained(source("wpe.weight", {config.n_positions, config.n_embd}))),
-        ln_f(detail::norm_from(source, "ln_f", config)),
-        lm_head(nn::Linear<>::from_pretrained(
-            config.tie_word_embeddings ? wte.weight : source("lm_head.weight", wte.weight.shape()))),
+            detail::gpt2_weight({detail::checked_config(config).vocab_size, config.n_embd}))),
+        wpe(nn::Embedding<>::from_pretrained(detail::gpt2_weight({config.n_positions, config.n_embd}))),
+        ln_f(config.n_embd, {.eps = config.layer_norm_epsilon}),
+        lm_head(nn::Linear<>::from_pretrained(config.tie_word_embeddings ? wte.weight
+                                                                         : detail::gpt2_weight(wte.weight.shape()))),
         config_(config) {
-    for (std::int64_t i = 0; i < config.n_layer; ++i) {
-      h.push_back(Block(config, i, [&](const std::string& name, const Shape& shape) {
-        return source(detail::join({"h.", i, ".", name}), shape);
-      }));
-    }
+    for (std::int64_t i = 0; i < config.n_layer; ++i) h.push_back(Block(config, i));
   }
+
+  /// A model with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] Model clone_structure() const { return Model(config_); }
 
   /// Computes the logits of the token that follows each position.
   /// @param tokens  Token ids, as [batch, length].

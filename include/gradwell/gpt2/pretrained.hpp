@@ -18,6 +18,12 @@ inline bool is_stored_transposed(const std::string& name, const Shape& shape) {
   return shape.ndim() == 2 && (name.starts_with("h.") || name.starts_with("transformer.h."));
 }
 
+/// Files name the weights with or without "transformer.".
+inline std::string without_body_prefix(const std::string& name) {
+  constexpr std::string_view prefix = "transformer.";
+  return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
+}
+
 /// Whether the language model's results would depend on this tensor. Other heads and the causal masks do not count.
 inline bool is_language_model_weight(std::string_view name) {
   const std::string_view first = name.substr(0, name.find('.'));
@@ -42,8 +48,7 @@ inline Model from_pretrained(const std::filesystem::path& folder, const Config& 
   const SafetensorsModel<> weights(file, max_bytes);
   std::map<std::string, SafetensorsModel<>::Place> unread;
   for (const auto& [name, place] : weights.places()) {
-    constexpr std::string_view prefix = "transformer.";
-    if (!unread.emplace(name.substr(name.starts_with(prefix) ? prefix.size() : 0), place).second)
+    if (!unread.emplace(without_body_prefix(name), place).second)
       fail({file.name(), ": ", excerpt(name), " is there both with and without \"transformer.\""});
   }
   if (unread.contains(join({"h.", config.n_layer, ".ln_1.weight"})))
@@ -60,18 +65,37 @@ inline Model from_pretrained(const std::filesystem::path& folder, const Config& 
     if (actual.tie_word_embeddings) unread.erase("lm_head.weight");
     empty_cache(Device::cpu());  // free the two copies that were compared
   }
-  Model model(actual, [&](const std::string& name, const Shape& shape) {
-    const auto found = unread.extract(name);
-    if (!found) fail({file.name(), ": the tensor ", name, " is missing"});
-    const SafetensorsEntry& entry = *found.mapped().entry;
-    const bool is_transposed = is_stored_transposed(name, shape);
-    if (const Shape stored = is_transposed ? Shape{shape[1], shape[0]} : shape;
+  const auto checked_place = [&](const std::string& name, const Shape& shape) {
+    const auto found = unread.find(name);
+    if (found == unread.end()) fail({file.name(), ": the tensor ", name, " is missing"});
+    const SafetensorsEntry& entry = *found->second.entry;
+    if (const Shape stored = is_stored_transposed(name, shape) ? Shape{shape[1], shape[0]} : shape;
         entry.shape != stored || entry.type == nullptr || !is_floating(entry.type->dtype))
-      fail({found.mapped().file->name(), ": ", name, " is ", excerpt(entry.type_name), " ", entry.shape,
+      fail({found->second.file->name(), ": ", name, " is ", excerpt(entry.type_name), " ", entry.shape,
             ", but config.json needs a floating ", stored});
-    const Tensor<float> values = values_at(found.mapped());
-    return (is_transposed ? contiguous(transpose(values, 0, 1)).detach() : values).requires_grad_();
-  });
+    return found->second;
+  };
+  // These bound the model's size by the file's, before a wrong config.json can ask for all the memory.
+  (void)checked_place("wte.weight", {checked_config(config).vocab_size, config.n_embd});
+  (void)checked_place("wpe.weight", {config.n_positions, config.n_embd});
+  for (std::int64_t i = 0; i < config.n_layer; ++i) {
+    (void)checked_place(join({"h.", i, ".ln_1.weight"}), {config.n_embd});
+    (void)checked_place(join({"h.", i, ".attn.c_proj.weight"}), {config.n_embd, config.n_embd});
+    (void)checked_place(join({"h.", i, ".mlp.c_fc.weight"}),
+                        {config.n_inner.value_or(4 * config.n_embd), config.n_embd});
+  }
+  auto model = nn::utils::skip_init<Model>(actual);
+  for (const auto& [key, parameter] : model.named_parameters()) {
+    const std::string name = without_body_prefix(key);
+    const Shape shape = parameter.shape();
+    const auto place = checked_place(name, shape);
+    unread.erase(name);
+    // The parameter takes over the tensor that is read, which may reuse its memory. A copy would need both at once.
+    View& view = core_of(parameter).view;
+    view.storage = {};
+    const Tensor<float> values = values_at(place);
+    view = view_of(is_stored_transposed(name, shape) ? contiguous(transpose(values, 0, 1)) : values);
+  }
   for (const auto& [name, place] : unread) {
     if (is_language_model_weight(name))
       fail({place.file->name(), ": GPT-2 has no use for the tensor ", excerpt(name),

@@ -73,6 +73,11 @@ class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, 
     init::zeros_(out_proj.bias);
   }
 
+  /// A layer with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] MultiheadAttention clone_structure() const {
+    return {embed_dim, num_heads, {.dropout = dropout, .bias = false, .batch_first = batch_first}};
+  }
+
   /// The inputs are [length, batch, features], [batch, length, features] with `batch_first`, or [length, features].
   /// @throws Error if the shapes of the inputs or masks do not fit.
   [[nodiscard]] Result base_forward(const Tensor<T>& query, const Tensor<T>& key, const Tensor<T>& value,

@@ -51,6 +51,12 @@ class CNN : public Sequential<T> {
     if (options.dropout > 0) this->push_back(Dropout(options.dropout));
     this->push_back(Linear<T>(detail::count_elements("CNN", image), num_classes));
   }
+
+  /// A model with the same layers, for `nn::clone` to fill.
+  [[nodiscard]] CNN clone_structure() const { return this->with_same_items(CNN()); }
+
+ private:
+  CNN() = default;
 };
 
 }  // namespace gradwell::nn

@@ -10,20 +10,20 @@
 #include <vector>
 
 #include "gradwell/nn/any_module.hpp"
+#include "gradwell/nn/clone.hpp"
 #include "gradwell/nn/linear.hpp"
 #include "gradwell/nn/stateless.hpp"
 
 namespace gradwell {
 namespace detail {
 
-/// The element type of the first module that names one, or float.
-template <class... Modules>
-struct ElementOfModules : std::type_identity<float> {};
-template <class First, class... Rest>
-struct ElementOfModules<First, Rest...> : ElementOfModules<Rest...> {};
-template <class First, class... Rest>
-requires requires { typename First::value_type; }
-struct ElementOfModules<First, Rest...> : std::type_identity<typename First::value_type> {};
+/// What a container stores: `Item` if that is a module type, and otherwise `AnyModule<Item>`.
+template <class Item>
+using ContainerElement = std::conditional_t<std::derived_from<Item, nn::Module>, Item, nn::AnyModule<Item>>;
+
+/// A module, or a function if the container erases its modules' types.
+template <class Given, class Item>
+concept ContainerArgument = GivenModule<Given> ||(!std::derived_from<Item, nn::Module> && TensorFunction<Given, Item>);
 
 }  // namespace detail
 
@@ -36,20 +36,29 @@ template <class Item = float>
 class ModuleList : public Module {
  public:
   /// What the list stores: `Item` if that is a module type, and otherwise `AnyModule<Item>`.
-  using Element = std::conditional_t<std::derived_from<Item, Module>, Item, AnyModule<Item>>;
+  using Element = detail::ContainerElement<Item>;
 
   ModuleList() = default;
-  /// Takes ownership of the modules, which must be temporaries or passed with `std::move`.
-  template <detail::OwnedModule... Modules>
+  /// Takes ownership of the modules, which must be temporaries or passed with `std::move`. A lambda may be one.
+  template <detail::ContainerArgument<Item>... Modules>
   ModuleList(Modules&&... modules) {
-    (push_back(std::forward<Modules>(modules)), ...);
+    static_assert(!detail::has_named_module<Modules...>, GRADWELL_NAMED_MODULE);
+    if constexpr (!detail::has_named_module<Modules...>) (push_back(std::forward<Modules>(modules)), ...);
   }
 
   /// Appends a module. This may invalidate references and iterators to the elements.
-  [[gnu::noinline]] void push_back(Element module) {
+  [[gnu::noinline]] void push_back(Element&& module) {
     items_.push_back(std::move(module));
     revision().advance();
   }
+  /// Does not compile: a named module must be passed with `std::move`.
+  template <detail::GivenModule M>
+  void push_back(M& /*module*/) {
+    static_assert(!detail::has_named_module<M&>, GRADWELL_NAMED_MODULE);
+  }
+
+  /// A list of modules with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] ModuleList clone_structure() const { return with_same_items(ModuleList()); }
 
   /// The number of modules.
   [[nodiscard]] std::size_t size() const { return items().size(); }
@@ -79,6 +88,14 @@ class ModuleList : public Module {
     for (std::size_t i = 0; i < items_.size(); ++i) list.module(detail::join({i}), items_[i]);
   }
 
+ protected:
+  /// `list`, which is empty, with the structure of each of this one's modules.
+  template <class List>
+  [[nodiscard]] List with_same_items(List list) const {
+    for (const Element& item : items_) list.push_back(detail::structure_of(item));
+    return list;
+  }
+
  private:
   /// Use this wherever the number of modules matters: it makes a function being traced depend on the list's revision.
   [[nodiscard]] const std::vector<Element>& items() const {
@@ -97,19 +114,23 @@ class ModuleList : public Module {
 };
 
 /// Deduces the element type from the first module that has one, or else float.
-template <detail::OwnedModule... Modules>
-ModuleList(Modules&&...) -> ModuleList<typename detail::ElementOfModules<Modules...>::type>;
+template <class... Modules>
+ModuleList(Modules&&...) -> ModuleList<typename detail::ElementOfModules<std::remove_cvref_t<Modules>...>::type>;
 
 /// Runs its layers in order, each on the output of the one before. With no layers, it returns its input.
 template <class T = float>
 class Sequential : public detail::Layer<T, T, ModuleList<T>> {
  public:
   Sequential() = default;
-  /// Takes ownership of the modules, which must be temporaries or passed with `std::move`.
-  template <detail::OwnedModule... Modules>
+  /// Takes ownership of the modules, which must be temporaries or passed with `std::move`. A lambda may be one.
+  template <detail::ContainerArgument<T>... Modules>
   Sequential(Modules&&... modules) {
-    (this->push_back(std::forward<Modules>(modules)), ...);
+    static_assert(!detail::has_named_module<Modules...>, GRADWELL_NAMED_MODULE);
+    if constexpr (!detail::has_named_module<Modules...>) (this->push_back(std::forward<Modules>(modules)), ...);
   }
+
+  /// A sequence of layers with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] Sequential clone_structure() const { return this->with_same_items(Sequential()); }
 
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     Tensor<T> output;
@@ -138,8 +159,8 @@ class Sequential : public detail::Layer<T, T, ModuleList<T>> {
 GRADWELL_COMPILE_CLASS_ONCE(Sequential<float>);
 
 /// Deduces the element type from the first module that has one, or else float.
-template <detail::OwnedModule... Modules>
-Sequential(Modules&&...) -> Sequential<typename detail::ElementOfModules<Modules...>::type>;
+template <class... Modules>
+Sequential(Modules&&...) -> Sequential<typename detail::ElementOfModules<std::remove_cvref_t<Modules>...>::type>;
 
 }  // namespace nn
 }  // namespace gradwell

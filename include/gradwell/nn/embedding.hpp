@@ -41,6 +41,14 @@ class Embedding : public detail::Layer<T, std::int64_t> {
     return layer;
   }
 
+  /// A layer with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] Embedding clone_structure() const {
+    Embedding layer;
+    layer.padding_idx = padding_idx;
+    layer.quantized_.use_kernels_of(quantized_);
+    return layer;
+  }
+
   /// Draws the weight from the standard normal distribution, and zeroes the padding row.
   void reset_parameters() {
     init::normal_(weight);

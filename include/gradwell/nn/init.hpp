@@ -1,6 +1,7 @@
 // Weight initializers. Each fills the tensor in place, without autograd recording it, and returns it.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <numbers>
@@ -20,6 +21,19 @@ struct UniformOptions {
 struct NormalOptions {
   double mean = 0;  ///< the distribution's mean
   double std = 1;   ///< its standard deviation
+};
+
+/// Options of `trunc_normal_`.
+struct TruncNormalOptions {
+  double mean = 0;  ///< of the normal distribution, before it is cut
+  double std = 1;   ///< its standard deviation, before it is cut
+  double a = -2;    ///< the lower bound: a value, not a number of standard deviations
+  double b = 2;     ///< the upper bound
+};
+
+/// Options of `orthogonal_`.
+struct OrthogonalOptions {
+  double gain = 1;  ///< multiplies the matrix; see `calculate_gain`
 };
 
 /// Options of `xavier_uniform_` and `xavier_normal_`.
@@ -68,6 +82,20 @@ inline double kaiming_deviation(const char* op, const Shape& shape, const nn::in
   }
   const double fan = fan_across(op, shape, options.mode == "fan_in" ? 0 : 1);
   return nn::init::calculate_gain(options.nonlinearity, options.a) / std::sqrt(fan);
+}
+
+/// Gram-Schmidt on the rows, in place. It splits them in halves, so that the work is in large matrix products.
+template <class T>
+void orthonormalize_rows(const Tensor<T>& rows) {
+  if (rows.size(0) == 1) {
+    rows.div_(norm(rows));
+    return;
+  }
+  const Tensor<T> first = slice(rows, 0, 0, rows.size(0) / 2);
+  const Tensor<T> second = slice(rows, 0, rows.size(0) / 2);
+  orthonormalize_rows(first);
+  second.sub_(matmul(matmul(second, transpose(first, 0, 1)), first));
+  orthonormalize_rows(second);
 }
 
 }  // namespace gradwell::detail
@@ -125,6 +153,53 @@ Tensor<T> normal_(const Tensor<T>& tensor, double mean, double std) {
 template <class T>
 Tensor<T> normal_(const Tensor<T>& tensor, const NormalOptions& options = {}) {
   return normal_(tensor, options.mean, options.std);
+}
+
+/// Fills `tensor` in place from a normal distribution that is cut to the values from `a` to `b`, and returns it.
+/// @throws Error unless `std` is above 0 and `a` is below `b`, or if the range is too far in a tail to draw from.
+template <class T>
+Tensor<T> trunc_normal_(const Tensor<T>& tensor, const TruncNormalOptions& options = {}) {
+  const auto [mean, deviation, a, b] = options;
+  const double scale = deviation * std::numbers::sqrt2;
+  const double low = std::erf((a - mean) / scale);
+  const double high = std::erf((b - mean) / scale);
+  if (!(deviation > 0 && a < b && high - low > 1e-9)) {
+    detail::fail({"trunc_normal_: a normal distribution with mean ", mean, " and std ", deviation,
+                  " has next to no values from ", a, " to ", b});
+  }
+  const NoGrad no_grad;
+  // Plain draws, if none would ever be cut: with the default bounds, that is so for the usual std of 0.02.
+  if (low == -1 && high == 1) return tensor.normal_(mean, deviation);
+  // The inverse of the distribution function, in double, since float cannot tell a tail's probabilities from 1.
+  using Wide = detail::Lazy<double, T>;
+  const auto shares = empty<Wide>(tensor.shape(), tensor.device()).uniform_(std::nextafter(low, high), high);
+  return tensor.copy_(detail::cast_like(clamp(erfinv(shares) * scale + mean, a, b), tensor));
+}
+
+/// Fills `tensor` in place with a random orthogonal matrix times `gain`, and returns it. The dimensions after the first
+/// count as one. The rows are orthonormal, or the columns if there are fewer of those.
+/// @throws Error if it has fewer than two dimensions.
+template <class T>
+Tensor<T> orthogonal_(const Tensor<T>& tensor, const OrthogonalOptions& options = {}) {
+  detail::check_floating("orthogonal_", tensor);
+  if (tensor.ndim() < 2)
+    detail::fail({"orthogonal_: a weight needs at least 2 dimensions, but has shape ", tensor.shape()});
+  if (tensor.numel() == 0) return tensor;
+  const NoGrad no_grad;
+  const std::int64_t rows = tensor.size(0);
+  const std::int64_t columns = tensor.numel() / rows;
+  const auto matrix =
+      randn<detail::Lazy<double, T>>({std::min(rows, columns), std::max(rows, columns)}, tensor.device());
+  detail::orthonormalize_rows(matrix);
+  // One pass leaves an error of the condition number times double's rounding, which only a double can show.
+  if (tensor.dtype() == DType::float64) detail::orthonormalize_rows(matrix);
+  const auto scaled = (rows <= columns ? matrix : transpose(matrix, 0, 1)) * options.gain;
+  return tensor.copy_(detail::cast_like(reshape(scaled, tensor.shape()), tensor));
+}
+
+template <class T>
+Tensor<T> orthogonal_(const Tensor<T>& tensor, double gain) {
+  return orthogonal_(tensor, OrthogonalOptions{gain});
 }
 
 /// Fills `tensor` in place uniformly within ±gain * sqrt(6 / (fan_in + fan_out)), and returns it.

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "gradwell/nn/call.hpp"
@@ -153,8 +154,11 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
   /// Applies the layer: runs `forward`, or a derived class's override of it, with the hooks.
   template <class U>
   Tensor<T> operator()(const Tensor<U>& input) const {
-    require_same_type<Input, U>();
-    if constexpr (Untyped<U>) {
+    static_assert(accepts<U> || !takes_ids, "gradwell: Embedding takes int64 ids; convert with cast<std::int64_t>()");
+    static_assert(accepts<U> || takes_ids, "gradwell: layer and input have different element types; use cast<T>()");
+    if constexpr (!accepts<U>) {
+      return {};
+    } else if constexpr (Untyped<U>) {
       return (*this)(input.template as<Input>());
     } else {
       return this->other_.has_any(*this) ? nn::call<const ByValue>(*this, input) : nn::call(*this, input);
@@ -163,8 +167,11 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
 
   template <class U>
   Tensor<T> operator()(const Tensor<U>& input) {
-    require_same_type<Input, U>();
-    if constexpr (Untyped<U>) {
+    static_assert(accepts<U> || !takes_ids, "gradwell: Embedding takes int64 ids; convert with cast<std::int64_t>()");
+    static_assert(accepts<U> || takes_ids, "gradwell: layer and input have different element types; use cast<T>()");
+    if constexpr (!accepts<U>) {
+      return {};
+    } else if constexpr (Untyped<U>) {
       return (*this)(input.template as<Input>());
     } else {
       return this->other_.has_any(*this) ? nn::call<ByValue>(*this, input) : nn::call(*this, input);
@@ -179,6 +186,12 @@ class Layer : public OtherForward<Base, Tensor<T>, Tensor<Input>> {
   }
 
  private:
+  friend void check_not_sliced(const Layer& layer) { layer.refuse_if_sliced(); }
+
+  template <class U>
+  static constexpr bool accepts = std::same_as<Input, U> || Untyped<U>;
+  static constexpr bool takes_ids = std::same_as<Input, std::int64_t>;
+
   [[nodiscard]] virtual Tensor<T> base_forward(const Tensor<Input>& input) const = 0;
 
   ForwardOverrides<Layer, Tensor<T>, const Tensor<Input>&> overrides_{*this};
@@ -193,6 +206,9 @@ class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, In
   using Short = OtherForward<ShortByValue, Result, const Inputs&...>;
 
  public:
+  using ForwardParameters =
+      std::tuple<Inputs..., Optional>;  ///< lets `nn::call` take braces if `forward` is overloaded
+
   LayerWithOptions() = default;
   /// Moves the layer, and remembers whether `other` overrode `forward`, so that a sliced layer throws when called.
   LayerWithOptions(LayerWithOptions&& other) noexcept : Short(std::move(other)) {
@@ -241,6 +257,11 @@ class LayerWithOptions : public OtherForward<OtherForward<nn::Module, Result, In
   }
 
  private:
+  friend void check_not_sliced(const LayerWithOptions& layer) {
+    layer.refuse_if_short_was_sliced();
+    layer.overrides_.refuse_if_sliced(layer);
+  }
+
   [[nodiscard]] virtual Result base_forward(const Inputs&... inputs, const Optional& last) const = 0;
 
   [[nodiscard]] bool has_short() const { return this->Short::other_.has_any(*this); }

@@ -43,6 +43,13 @@ class Linear : public detail::Layer<T> {
     return layer;
   }
 
+  /// A layer with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] Linear clone_structure() const {
+    Linear layer;
+    layer.quantized_.use_kernels_of(quantized_);
+    return layer;
+  }
+
   /// Draws the weight and bias uniformly from ±1 / sqrt(in_features), as in PyTorch.
   void reset_parameters() {
     const double bound = in_features() > 0 ? 1 / std::sqrt(static_cast<double>(in_features())) : 0;

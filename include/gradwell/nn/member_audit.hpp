@@ -75,6 +75,8 @@ class MemberAudit {
   }
 
  private:
+  template <class>
+  friend class Cloner;
   friend class ForgottenParts;
 
   /// The address range of a module's most derived object, up to its `EndOfModule` marker.

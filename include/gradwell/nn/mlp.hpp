@@ -36,6 +36,12 @@ class MLP : public Sequential<T> {
       if (options.dropout > 0) this->push_back(Dropout(options.dropout));
     }
   }
+
+  /// A model with the same layers, for `nn::clone` to fill.
+  [[nodiscard]] MLP clone_structure() const { return this->with_same_items(MLP()); }
+
+ private:
+  MLP() = default;
 };
 
 }  // namespace gradwell::nn

@@ -2,11 +2,12 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "gradwell/nn/hooks.hpp"
-#include "gradwell/nn/member_audit.hpp"
+#include "gradwell/nn/submodules.hpp"
 #include "gradwell/ops/state.hpp"
 #include "gradwell/tensor/state_dict.hpp"
 
@@ -24,7 +25,7 @@ struct IncompatibleKeys {
 };
 
 /// The base of all layers and models. A derived class defines `forward`, and lists its parts in `members`. Modules are
-/// move-only, since a copy would silently share its weights.
+/// move-only, since a copy would silently share its weights; `nn::clone` makes a deep one.
 class Module : public detail::ModuleBase {
  public:
   Module() = default;
@@ -70,6 +71,43 @@ class Module : public detail::ModuleBase {
     }
     return children;
   }
+  /// The direct submodules. One that is listed twice appears once.
+  GRADWELL_LAZY [[nodiscard]] std::vector<Module*> children() const { return Tree::without_names(named_children()); }
+  /// This module, under the name "", and all its submodules under dotted names, each before its own children.
+  GRADWELL_LAZY [[nodiscard]] std::vector<std::pair<std::string, Module*>> named_modules() const {
+    return Tree::named(*this);
+  }
+  /// This module and all its submodules, in the order of `named_modules`.
+  GRADWELL_LAZY [[nodiscard]] std::vector<Module*> modules() const { return Tree::without_names(Tree::named(*this)); }
+
+  /// Calls `function(module)` on each submodule, at any depth, and then on this one. Children come before their parent.
+  /// With `apply<nn::Linear<>>(function)`, it is called only on modules of that class or a derived one.
+  template <class M = Module, class Function>
+  void apply(Function function) {
+    const auto if_wanted = [&](Module& each) {
+      if (auto* const wanted = dynamic_cast<M*>(&each)) function(*wanted);
+    };
+    Tree::apply(*this, if_wanted);
+  }
+
+  /// The submodule with a dotted name such as "layer1.0.conv1", as an `M`. "" names this module.
+  /// @throws Error if there is none, or it is not an `M`.
+  template <class M = Module>
+  [[nodiscard]] M& get_submodule(std::string_view target) const {
+    Module& found = Tree::unwrapped(Tree::holder_at("get_submodule", *this, target));
+    if (auto* const typed = dynamic_cast<M*>(&found)) return *typed;
+    detail::fail({"get_submodule: \"", target, "\" is a ", found.name(), ", not a ", detail::type_name(typeid(M))});
+  }
+
+  /// Replaces the submodule with a dotted name. In a container or an `AnyModule<T>`, any module from `Tensor<T>` to
+  /// `Tensor<T>` may take its place, and elsewhere only one of the same class. Make the optimizer afterwards.
+  /// @tparam T  By default the element type of `replacement`, or float if it has none.
+  /// @throws Error if there is no such submodule, or `replacement` cannot take its place.
+  template <class T = void, class M>
+  void set_submodule(std::string_view target, M&& replacement) {
+    static_assert(!detail::has_named_module<M>, GRADWELL_NAMED_MODULE);
+    if constexpr (!detail::has_named_module<M>) Tree::template replace<T>(*this, target, replacement);
+  }
 
   /// All parameters, including those of submodules, under dotted names such as "fc.weight". A tensor that several
   /// modules share appears once, under its first name.
@@ -90,11 +128,12 @@ class Module : public detail::ModuleBase {
     return tensors;
   }
 
-  /// All parameters and buffers, detached but sharing the module's storage. A shared tensor appears under each of its
-  /// names.
+  /// All parameters and persistent buffers, detached but sharing the module's storage. A shared tensor appears under
+  /// each of its names.
   [[nodiscard]] StateDict state_dict() const {
     StateDict state;
-    for (const auto& [name, tensor] : named({.parameters = true, .buffers = true})) state.set(name, tensor.detach());
+    for (const auto& [name, tensor] : named({.parameters = true, .buffers = true, .saved = true}))
+      state.set(name, tensor.detach());
     return state;
   }
 
@@ -181,6 +220,11 @@ class Module : public detail::ModuleBase {
   [[nodiscard]] const detail::Revision& revision() const { return revision_; }
 
  private:
+  using Tree = detail::Submodules<Module>;
+
+  friend Tree;
+  template <class>
+  friend class detail::Cloner;
   friend const detail::Ref<detail::Hook>& detail::hooks_of(const Module& module);
 
   /// Lets code that keeps a reference to the module detect that it was moved or destroyed.
@@ -196,6 +240,12 @@ class Module : public detail::ModuleBase {
   friend void resume_in_eval_mode(Module& layer) {
     layer.eval();
     layer.steps_before_eval_ = ~std::uint64_t{0};
+  }
+
+  /// Whether the most derived class adds no field but the one of `bytes` at `field`, which is null for none.
+  friend bool has_only_field(const Module& module, const void* field, std::size_t bytes) {
+    const auto* const first = reinterpret_cast<const char*>(&module.revision_ + 1);
+    return (field == nullptr || field == first) && &module.end_of_module_ == first + bytes;
   }
 
   static Module* as_module(ModuleBase* base) { return static_cast<Module*>(base); }
@@ -222,6 +272,7 @@ class Module : public detail::ModuleBase {
     bool parameters = false;
     bool buffers = false;
     bool once = false;
+    bool saved = false;  ///< leaves out the buffers that are not persistent
   };
 
   GRADWELL_MEMBER std::vector<Members::Entry> list_members(detail::MemberAudit::LeftOut* unlisted = nullptr) const {
@@ -260,7 +311,7 @@ class Module : public detail::ModuleBase {
     for (const bool buffers : {false, true}) {
       for (const Members::Entry& entry : entries) {
         if (!entry.tensor.defined() || (entry.kind == Members::Kind::buffer) != buffers ||
-            !(buffers ? selection.buffers : selection.parameters))
+            !(buffers ? selection.buffers : selection.parameters) || (selection.saved && !entry.is_persistent))
           continue;
         if (seen.add(&detail::core_of(entry.tensor)) || !selection.once)
           found(detail::join({prefix, entry.name}), entry.tensor);
@@ -315,7 +366,7 @@ class Module : public detail::ModuleBase {
   bool is_evaluated_with_parent_ = false;
   std::uint64_t steps_before_eval_ = 0;
   detail::Ref<detail::Hook> hooks_;
-  detail::Revision revision_;
+  detail::Revision revision_;  // last, for has_only_field
 };
 
 }  // namespace gradwell::nn

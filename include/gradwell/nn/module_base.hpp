@@ -23,9 +23,13 @@ class Module;
 
 namespace detail {
 
+template <class Dummy>
+class Cloner;
 class ForgottenParts;
 class MemberAudit;
 class ModuleBase;
+template <class Module>
+class Submodules;
 
 struct LiveModules {
   std::mutex mutex;  ///< also guards each module's `Record`
@@ -85,6 +89,10 @@ class ModuleBase : public virtual EndOfModule {
     live_modules().all.erase(this);
   }
 
+  template <class>
+  friend class Cloner;
+  template <class>
+  friend class Submodules;
   friend class ForgottenParts;
   friend class MemberAudit;
   friend class nn::Module;

@@ -16,6 +16,11 @@ struct QuantizedWeight {
   Tensor<T> (*multiply)(const QuantizedWeight&, const Tensor<T>& input, const Tensor<T>& bias, bool relu) = nullptr;
   Tensor<T> (*look_up)(const QuantizedWeight&, const Tensor<std::int64_t>& rows) = nullptr;
 
+  void use_kernels_of(const QuantizedWeight& other) {
+    multiply = other.multiply;
+    look_up = other.look_up;
+  }
+
   void list(nn::Members& members) const {
     members.buffer("weight", values);
     members.buffer("weight_scale", row_scales);

@@ -72,6 +72,15 @@ class ResidualBlock : public detail::Layer<T> {
     downsample.push_back(BatchNorm2d<T>(outputs));
   }
 
+  /// A block with the same layers, for `nn::clone` to fill.
+  [[nodiscard]] ResidualBlock clone_structure() const {
+    ResidualBlock block;
+    for (const Conv2d<T>& conv : convs) block.convs.push_back(detail::structure_of(conv));
+    for (const BatchNorm2d<T>& norm : norms) block.norms.push_back(detail::structure_of(norm));
+    block.downsample = detail::structure_of(downsample);
+    return block;
+  }
+
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     Tensor<T> x = input;
     for (std::size_t i = 0; i + 1 < convs.size(); ++i) x = detail::norm_then_relu(norms[i], convs[i](x));
@@ -92,6 +101,8 @@ class ResidualBlock : public detail::Layer<T> {
   Sequential<T> downsample;           ///< the shortcut's 1×1 convolution and norm; empty if the block keeps the shape
 
  private:
+  ResidualBlock() = default;
+
   void add(std::int64_t inputs, std::int64_t outputs, int kernel, int stride, std::int64_t groups) {
     convs.push_back(detail::resnet_conv<T>(inputs, outputs, kernel, stride, groups));
     norms.emplace_back(outputs);
@@ -123,6 +134,9 @@ class ResNet : public detail::Layer<T> {
     }
   }
 
+  /// A network whose submodules `nn::clone` is to replace.
+  [[nodiscard]] ResNet clone_structure() const { return ResNet(); }
+
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& input) const override {
     Tensor<T> x = maxpool(detail::norm_then_relu(bn1, conv1(input)));
     for (const Sequential<T>* layer : {&layer1, &layer2, &layer3, &layer4}) x = (*layer)(x);
@@ -150,6 +164,9 @@ class ResNet : public detail::Layer<T> {
   Sequential<T> layer4;                               ///< 512 planes, with stride 2
   AdaptiveAvgPool2d avgpool{1};                       ///< averages each channel over the image
   Linear<T> fc;                                       ///< the classifier
+
+ private:
+  ResNet() : conv1(1, 1, 1), fc(1, 1) {}
 };
 
 // clang-format off

@@ -41,6 +41,8 @@ GRADWELL_FUNCTION_MODULE(Tanh, detail::Fractional<T>, tanh(input))
       return function(input, dim);                                                                \
     }                                                                                             \
     [[nodiscard]] std::string extra_repr() const override { return detail::join({"dim=", dim}); } \
+    /** A layer with the same settings, for `nn::clone`. */                                       \
+    [[nodiscard]] Name clone_structure() const { return Name(dim); }                              \
     /** The dimension to normalize over. Negative values count from the end. */                   \
     std::int64_t dim;                                                                             \
   };
@@ -61,6 +63,8 @@ GRADWELL_DIM_MODULE(LogSoftmax, log_softmax)
     [[nodiscard]] Tensor<T> forward(const Tensor<T>& input) const {          \
       return function(input, field);                                         \
     }                                                                        \
+    /** A layer with the same settings, for `nn::clone`. */                  \
+    [[nodiscard]] Name clone_structure() const { return Name(field); }       \
     /** Passed to the function after the input. */                           \
     Settings field = initial;                                                \
   };
@@ -86,6 +90,8 @@ GRADWELL_ACTIVATION_MODULE(LeakyReLU, double, negative_slope, 0.01, leaky_relu)
     }                                                                                            \
     [[nodiscard]] std::string extra_repr() const override { return detail::join({"p=", p}); }    \
     [[nodiscard]] bool depends_on_mode() const override { return true; }                         \
+    /** A layer with the same settings, for `nn::clone`. */                                      \
+    [[nodiscard]] Name clone_structure() const { return Name(p); }                               \
     /** The probability of zeroing. */                                                           \
     double p = 0.5;                                                                              \
   };
@@ -110,6 +116,9 @@ struct Flatten : Callable<Flatten> {
   [[nodiscard]] std::string extra_repr() const override {
     return detail::join({"start_dim=", start_dim, ", end_dim=", end_dim});
   }
+
+  /// A layer with the same settings, for `nn::clone`.
+  [[nodiscard]] Flatten clone_structure() const { return Flatten(start_dim, end_dim); }
 
   std::int64_t start_dim = 1;  ///< the first dimension to merge
   std::int64_t end_dim = -1;   ///< the last dimension to merge

@@ -166,6 +166,14 @@ class TransformerStack : public LayerWithOptions<Tensor<typename Layer::value_ty
   std::optional<nn::LayerNorm<value_type>> norm;  ///< applied after the last layer, if present
 
  protected:
+  TransformerStack() = default;
+
+  template <class Stack>
+  [[nodiscard]] Stack with_same_norm(Stack stack) const {
+    if (norm) stack.norm.emplace(structure_of(*norm));
+    return stack;
+  }
+
   /// Runs `step(layer, x, cache)` for each layer, and then the norm. An empty `caches` is given one cache per layer.
   template <class Step>
   Tensor<value_type> run_layers(Tensor<value_type> x, Caches* caches, const Step& step) const {
@@ -194,6 +202,11 @@ class TransformerEncoderLayer : public detail::TransformerLayer<T, EncodeOptions
   TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead, const TransformerLayerOptions& settings = {})
       : TransformerEncoderLayer::TransformerLayer(d_model, nhead, settings) {}
 
+  /// A layer with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] TransformerEncoderLayer clone_structure() const {
+    return {this->self_attn.embed_dim, this->self_attn.num_heads, this->options};
+  }
+
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& src, const Options& how) const override {
     const Tensor<T> x =
         this->attend_to_self(src, {how.src_key_padding_mask, false, how.src_mask, true, how.is_causal, how.cache});
@@ -221,6 +234,11 @@ class TransformerDecoderLayer
       : TransformerDecoderLayer::TransformerLayer(d_model, nhead, settings),
         multihead_attn(this->make_attention_layer(d_model, nhead)),
         norm3(this->make_norm(d_model)) {}
+
+  /// A layer with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] TransformerDecoderLayer clone_structure() const {
+    return {this->self_attn.embed_dim, this->self_attn.num_heads, this->options};
+  }
 
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& tgt, const Tensor<T>& memory,
                                        const Options& how) const override {
@@ -258,11 +276,17 @@ class TransformerEncoder : public detail::TransformerStack<TransformerEncoderLay
                      std::type_identity_t<std::optional<LayerNorm<T>>> last_norm = {})
       : TransformerEncoder::TransformerStack(layer, num_layers, std::move(last_norm)) {}
 
+  /// A stack whose submodules `nn::clone` is to replace.
+  [[nodiscard]] TransformerEncoder clone_structure() const { return this->with_same_norm(TransformerEncoder()); }
+
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& src, const Options& how) const override {
     return this->run_layers(src, how.cache, [&](const auto& layer, const Tensor<T>& x, KeyValueCache<T>* cache) {
       return layer(x, {how.src_mask, how.src_key_padding_mask, how.is_causal, cache});
     });
   }
+
+ private:
+  TransformerEncoder() = default;
 };
 
 /// A stack of `TransformerDecoderLayer`s. `decoder(tgt, memory, options)` returns the shape of `tgt`.
@@ -280,6 +304,9 @@ class TransformerDecoder
                      std::type_identity_t<std::optional<LayerNorm<T>>> last_norm = {})
       : TransformerDecoder::TransformerStack(layer, num_layers, std::move(last_norm)) {}
 
+  /// A stack whose submodules `nn::clone` is to replace.
+  [[nodiscard]] TransformerDecoder clone_structure() const { return this->with_same_norm(TransformerDecoder()); }
+
   [[nodiscard]] Tensor<T> base_forward(const Tensor<T>& tgt, const Tensor<T>& memory,
                                        const Options& how) const override {
     return this->run_layers(tgt, how.cache, [&](const auto& layer, const Tensor<T>& x, KeyValueCache<T>* cache) {
@@ -288,6 +315,9 @@ class TransformerDecoder
                     how.tgt_is_causal, how.memory_is_causal, cache});
     });
   }
+
+ private:
+  TransformerDecoder() = default;
 };
 
 }  // namespace nn
