@@ -1,4 +1,6 @@
 // Attention layers, transformers and recurrent layers, against the runs of fixtures/make_models.py.
+#include "gradwell/nn/encoder_decoder.hpp"
+#include "gradwell/nn/recurrent_cells.hpp"
 #include "support/model_runs.hpp"
 
 namespace {
@@ -77,7 +79,77 @@ TEST_F(SequenceLayers, RecurrentOnesFollowPyTorch) {
   EXPECT_FAILS("with a length above 0", lstm(x.slice(0, 0, 0)));
 }
 
-/// The plain ops follow PyTorch in the test above, where a projection makes the layer use them.
+TEST_F(SequenceLayers, TheWholeTransformerFollowsPyTorch) {
+  nn::Transformer<> model(8, 2, {.num_encoder_layers = 1, .num_decoder_layers = 1, .dim_feedforward = 6, .dropout = 0});
+  const double bound = std::sqrt(6.0 / (8 + 6));  // Xavier's, where Linear's own is 0.35
+  EXPECT_NEAR(model.decoder.layers[0].linear1.weight.abs().amax().item(), bound - 0.1, 0.1);
+  exercise<float>("transformer", model, [&] {
+    return model(memory, x,
+                 {.memory_mask = hidden,
+                  .src_key_padding_mask = padding,
+                  .memory_key_padding_mask = padding,
+                  .tgt_is_causal = true});
+  });
+}
+
+TEST_F(SequenceLayers, PlainRecurrenceAndCellsFollowPyTorch) {
+  nn::RNN<> rnn(8, 3, {.num_layers = 2, .batch_first = true, .bidirectional = true});
+  exercise<float>("rnn", rnn, [&] {
+    const auto [output, last] = rnn(x, patterned<float>({4, 5, 3}, 6));
+    return joined({output, last});
+  });
+  nn::RNNCell<> elman(8, 3, {.nonlinearity = "relu"});
+  exercise<float>("rnn_cell", elman, [&] { return elman(x[1], elman(x[0])); });
+  nn::LSTMCell<> lstm(8, 3);
+  exercise<float>("lstm_cell", lstm, [&] {
+    const auto [h, c] = lstm(x[1], lstm(x[0]));
+    return joined({h, c});
+  });
+  nn::GRUCell<> gru(8, 3, {.bias = false});
+  exercise<float>("gru_cell", gru, [&] { return gru(x[1][0], gru(x[0][0])); });
+  EXPECT_FAILS("GRUCell: the state [3] does not fit the input [2, 8]", gru(x[0], gru(x[0][0])));
+  EXPECT_FAILS("LSTMCell: the input must be [batch, 8] or [8]", lstm(x));
+  EXPECT_FAILS("nonlinearity must be tanh or relu", nn::RNN<>(1, 1, {.nonlinearity = "gelu"}));
+}
+
+TEST_F(SequenceLayers, PackedSequencesFollowPyTorch) {
+  namespace rnn = nn::utils::rnn;
+  const auto batch = patterned<float>({4, 5, 2});
+  nn::LSTM<> lstm(2, 3, {.num_layers = 2, .bidirectional = true});
+  exercise<float>("packed_lstm", lstm, [&] {
+    const auto packed = rnn::pack_padded_sequence(batch, {2, 4, 1, 4}, {.batch_first = true, .enforce_sorted = false});
+    const auto [output, state] = lstm(packed, {patterned<float>({4, 4, 3}, 6), patterned<float>({4, 4, 3}, 5)});
+    const auto [padded, lengths] = rnn::pad_packed_sequence(output, {.padding_value = -1, .total_length = 6});
+    EXPECT_HOLDS(lengths, {2, 4, 1, 4});
+    return joined({padded, state.first, state.second});
+  });
+  nn::GRU<> gru(2, 3);
+  exercise<float>("packed_gru", gru, [&] {
+    const auto [output, last] = gru(rnn::pack_padded_sequence(batch, gw::tensor<std::int64_t>({4, 3, 3, 1, 1})));
+    return joined({rnn::pad_packed_sequence(output, {.batch_first = true}).first, last});
+  });
+  nn::RNN<> elman(2, 3, {.nonlinearity = "relu", .bidirectional = true});
+  exercise<float>("packed_rnn", elman, [&] {
+    const auto [output, last] = elman(rnn::pack_sequence({batch[0].slice(0, 2), batch[1]}, {.enforce_sorted = false}));
+    return joined({output.data, last});
+  });
+
+  const auto steps = leaf({{1, 2}, {3, 4}});
+  auto packed = rnn::pack_padded_sequence(steps, {2, 1});
+  EXPECT_HOLDS(packed.batch_sizes, {2, 1});
+  rnn::pad_packed_sequence(packed).first.square().sum().backward();
+  EXPECT_HOLDS(steps.grad(), {2, 4, 6, 0});
+  EXPECT_FAILS("1 comes before 2", rnn::pack_padded_sequence(steps, {1, 2}));
+  EXPECT_FAILS("sequence 1 has 0", rnn::pack_padded_sequence(steps, {1, 0}));
+  EXPECT_FAILS("a length is 3", rnn::pack_padded_sequence(steps, {3, 1}));
+  EXPECT_FAILS("1 lengths do not fit the input [2, 2]", rnn::pack_padded_sequence(steps, {2}));
+  EXPECT_FAILS("total_length is 1", rnn::pad_packed_sequence(packed, {.total_length = 1}));
+  EXPECT_FAILS("packed data must be [steps in all, 2]", gru(packed));
+  packed.data = steps;
+  EXPECT_FAILS("batch_sizes add up to 3", gru(packed));
+}
+
+/// The plain ops follow PyTorch in RecurrentOnesFollowPyTorch, where a projection makes the layer use them.
 void check_recurrence_kernel(const gw::detail::RecurrenceParameters& how, bool has_bias) {
   using namespace gw::detail;
   const auto random = [](const Shape& shape) { return (gw::randn<double>(shape) / 4).requires_grad_(); };

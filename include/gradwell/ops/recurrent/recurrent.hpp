@@ -1,10 +1,11 @@
-// One layer of an LSTM or a GRU, in one direction. One matrix product projects the inputs of all the time steps, so
-// each step multiplies only the state.
+// One layer of an RNN, an LSTM or a GRU, in one direction. One matrix product projects the inputs of all the time
+// steps, so each step multiplies only the state.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "gradwell/autograd/backward.hpp"
@@ -23,10 +24,37 @@ struct RecurrenceInputs {
 /// The output sequence, and the last hidden and cell states.
 using RecurrenceOutputs = std::array<AnyTensor, 3>;
 
-/// In plain ops, which serve any device, any order of derivative, and a projection of the hidden state.
+enum class CellKind : std::uint8_t { tanh, relu, gru, lstm };
+
+/// The cell of an `RNN`, by the name of its nonlinearity.
+inline CellKind elman_cell(const char* op, std::string_view nonlinearity) {
+  if (nonlinearity != "tanh" && nonlinearity != "relu")
+    fail({op, ": nonlinearity must be tanh or relu, but is \"", nonlinearity, "\""});
+  return nonlinearity == "tanh" ? CellKind::tanh : CellKind::relu;
+}
+
+/// Updates the states for one time step, given the projections of the input and of the hidden state.
 template <class K>
-RecurrenceOutputs recur_in_ops(const RecurrenceInputs::Tensors& given, const AnyTensor& projection,
-                               const RecurrenceParameters& how) {
+void advance_cell(CellKind kind, const Tensor<K>& projected, const Tensor<K>& recurrent, Tensor<K>& hidden,
+                  Tensor<K>& cell) {
+  if (kind == CellKind::lstm) {
+    const auto gate = chunk(projected + recurrent, 4, -1);  // input, forget, candidate, output
+    cell = sigmoid(gate[1]) * cell + sigmoid(gate[0]) * tanh(gate[2]);
+    hidden = sigmoid(gate[3]) * tanh(cell);
+  } else if (kind == CellKind::gru) {
+    const auto now = chunk(projected, 3, -1);  // reset, update, candidate
+    const auto past = chunk(recurrent, 3, -1);
+    const Tensor<K> candidate = tanh(now[2] + sigmoid(now[0] + past[0]) * past[2]);
+    hidden = candidate + sigmoid(now[1] + past[1]) * (hidden - candidate);
+  } else {
+    hidden = kind == CellKind::tanh ? tanh(projected + recurrent) : relu(projected + recurrent);
+  }
+}
+
+/// In plain ops, which serve any cell, any device, any order of derivative, and a projection of the hidden state.
+template <class K>
+RecurrenceOutputs recur_cells(CellKind kind, const RecurrenceInputs::Tensors& given, const AnyTensor& projection,
+                              const RecurrenceParameters& how) {
   using In = RecurrenceInputs;
   const auto own = [&](In::Index index) { return typed<K>(given[index]); };
   const std::int64_t time = how.batch_first ? 1 : 0;
@@ -35,21 +63,18 @@ RecurrenceOutputs recur_in_ops(const RecurrenceInputs::Tensors& given, const Any
   std::vector<Tensor<K>> steps = unbind(linear(own(In::sequence), own(In::weight_ih), own(In::bias_ih)), time);
   for (std::size_t turn = 0; turn < steps.size(); ++turn) {
     Tensor<K>& step = steps[how.reverse ? steps.size() - 1 - turn : turn];
-    const Tensor<K> recurrent = linear(hidden, own(In::weight_hh), own(In::bias_hh));
-    if (how.is_lstm) {
-      const auto gate = chunk(step + recurrent, 4, -1);  // input, forget, candidate, output
-      cell = sigmoid(gate[1]) * cell + sigmoid(gate[0]) * tanh(gate[2]);
-      hidden = sigmoid(gate[3]) * tanh(cell);
-      if (projection.defined()) hidden = linear(hidden, typed<K>(projection));
-    } else {
-      const auto now = chunk(step, 3, -1);  // reset, update, candidate
-      const auto past = chunk(recurrent, 3, -1);
-      const Tensor<K> candidate = tanh(now[2] + sigmoid(now[0] + past[0]) * past[2]);
-      hidden = candidate + sigmoid(now[1] + past[1]) * (hidden - candidate);
-    }
+    advance_cell(kind, step, linear(hidden, own(In::weight_hh), own(In::bias_hh)), hidden, cell);
+    if (projection.defined()) hidden = linear(hidden, typed<K>(projection));
     step = hidden;
   }
   return {stack(steps, time), hidden, cell};
+}
+
+/// The LSTM or GRU that `how` describes, in plain ops.
+template <class K>
+RecurrenceOutputs recur_in_ops(const RecurrenceInputs::Tensors& given, const AnyTensor& projection,
+                               const RecurrenceParameters& how) {
+  return recur_cells<K>(how.is_lstm ? CellKind::lstm : CellKind::gru, given, projection, how);
 }
 
 /// The derivative when a graph is being built: that of the same layer in plain ops.
