@@ -93,6 +93,8 @@ TEST(Clone, CopiesTheBuiltInLayers) {
   check_layer(nn::utils::weight_norm(nn::Linear(3, 2), {.dim = 1}), {3});
   check_layer(nn::utils::spectral_norm(nn::Linear(3, 2)), {3});
   check_clone(nn::ModuleDict<>{{"a", nn::Linear(4, 1)}}, [&](const auto& layers) { return layers["a"](x); });
+  gw::optim::AveragedModel average(nn::MLP({4, 2}), {.decay = 0.5});
+  check_clone(average, [&](const auto& each) { return each.module(x); });
   check_clone(nn::ParameterList<>{x.clone()}, [](const auto& list) { return list[0]; });
 }
 

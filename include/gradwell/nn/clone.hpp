@@ -49,10 +49,10 @@ class Cloner {
     return static_cast<nn::Module&>(const_cast<ModuleBase&>(module).unwrapped());
   }
 
-  static nn::Members list_of(nn::Module& module, const Entries* replacements = nullptr) {
+  static nn::Members list_of(nn::Module& owner, const Entries* replacements = nullptr) {
     nn::Members list;
     list.replacements_ = replacements;
-    module.members(list);
+    owner.members(list);
     return list;
   }
 

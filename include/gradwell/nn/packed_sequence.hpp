@@ -184,22 +184,24 @@ std::pair<Tensor<T>, Tensor<std::int64_t>> pad_packed_sequence(const PackedSeque
   const auto order =
       sequence.sorted_indices.defined() ? sequence.sorted_indices.to_vector() : std::vector<std::int64_t>();
   std::vector<std::int64_t> lengths(batch);
-  std::vector<std::int64_t> places;
-  for (std::int64_t time = 0; time < std::ssize(sizes); ++time) {
+  const Tensor<T>& data = sequence.data;
+  Shape shape = data.shape();
+  // Each row of the result comes from `data`, or from one row of padding after it.
+  std::vector<std::int64_t> sources(detail::count_elements(op, {length, batch}), shape[0]);
+  for (std::int64_t time = 0, row = 0; time < std::ssize(sizes); ++time) {
     for (std::int64_t rank = 0; rank < sizes[time]; ++rank) {
       const std::int64_t sample = order.empty() ? rank : order[rank];
       if (sample < 0 || sample >= batch || lengths[sample]++ != time)
         detail::fail({op, ": sorted_indices is not a permutation of ", batch, " sequences"});
-      places.push_back(options.batch_first ? sample * length + time : time * batch + sample);
+      sources[options.batch_first ? sample * length + time : time * batch + sample] = row++;
     }
   }
-  const Tensor<T>& data = sequence.data;
-  Shape shape = data.shape();
+  shape[0] = 1;
+  const Tensor<T> padding = detail::allocate_beside<T>(op, data, shape).fill_(options.padding_value);
+  const Tensor<T> rows = index_select(cat({data, padding}), 0, detail::indices_beside(sources, data));
   shape[0] = options.batch_first ? length : batch;
   shape.insert(0, options.batch_first ? batch : length);
-  const Tensor<T> rows = flatten(detail::typed<T>(detail::allocate_beside<T>(op, data, shape)), 0, 1).detach();
-  index_put_(rows.fill_(options.padding_value), detail::indices_beside(places, data), data);
-  return {rows.view(shape), tensor<detail::Lazy<std::int64_t, T>>(lengths, {batch})};
+  return {reshape(rows, shape), tensor<detail::Lazy<std::int64_t, T>>(lengths, {batch})};
 }
 
 }  // namespace nn::utils::rnn

@@ -80,8 +80,7 @@ class Submodules {
     Module& old = unwrapped(holder);
     if (typeid(old) != typeid(M) || typeid(replacement) != typeid(M)) {
       fail({"set_submodule: a ", replacement.name(), " cannot replace \"", target, "\", a ", old.name(),
-            ": it must be of the same class and element type, or fit the AnyModule or container that holds the old "
-            "one"});
+            ": it must be of the same class and type, or fit the AnyModule or container of the old one"});
     }
     static_cast<M&>(old) = std::move(replacement);
   }
