@@ -1,5 +1,6 @@
-# gradwell::precompiled, gradwell::io, gradwell::gpt2 and gradwell::image. The installed package defines them the same way,
-# so the kernels are always built by the user's own compiler, and only if something links them.
+# gradwell::precompiled, gradwell::io, gradwell::gpt2, gradwell::image and gradwell::linalg. The installed package defines
+# them the same way, so the kernels are always built by the user's own compiler, and only if something
+# links them.
 
 # Where libjpeg-turbo, libpng, libwebp and libexif all are. Few systems have CMake packages for the last two.
 function(gradwell_add_image_target)
@@ -37,6 +38,29 @@ function(gradwell_add_image_target)
                                                  "${GRADWELL_WEBP_LIBRARY}" "${GRADWELL_EXIF_LIBRARY}" ZLIB::ZLIB)
 endfunction()
 
+# With no LAPACK there is no alias, but ./run gpu-check still links the library: a program takes from it only what it calls.
+function(gradwell_add_linalg_target source_dir)
+  add_library(gradwell_linalg STATIC EXCLUDE_FROM_ALL "${source_dir}/linalg_solvers.cpp"
+                                                              "${source_dir}/linalg_decompositions.cpp")
+  target_link_libraries(gradwell_linalg PUBLIC gradwell::gradwell)
+  target_compile_definitions(gradwell_linalg INTERFACE GRADWELL_LINALG_PRECOMPILED)
+  set_target_properties(gradwell_linalg PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+  if(NOT GRADWELL_SANITIZE)
+    target_compile_options(gradwell_linalg PRIVATE -O2)
+  endif()
+
+  # Not FindLAPACK: it would set BLAS::BLAS for the user's whole project, and may choose a library with 64-bit sizes.
+  find_library(GRADWELL_LAPACK_LIBRARY NAMES openblas Accelerate lapack)
+  if(NOT GRADWELL_LAPACK_LIBRARY)
+    if(NOT gradwell_FIND_QUIETLY)
+      message(STATUS "gradwell: there is no gradwell::linalg, for lack of LAPACK (libopenblas-dev)")
+    endif()
+    return()
+  endif()
+  target_link_libraries(gradwell_linalg PUBLIC "${GRADWELL_LAPACK_LIBRARY}")
+  add_library(gradwell::linalg ALIAS gradwell_linalg)
+endfunction()
+
 function(gradwell_add_optional_targets source_dir)
   if(NOT TARGET gradwell_precompiled)
     set(sources elementwise_kernels functions product_kernels reduction_kernels compile)
@@ -71,6 +95,10 @@ function(gradwell_add_optional_targets source_dir)
 
   if(TARGET ZLIB::ZLIB AND NOT TARGET gradwell_image)
     gradwell_add_image_target()
+  endif()
+
+  if(NOT TARGET gradwell_linalg)
+    gradwell_add_linalg_target("${source_dir}")
   endif()
 
   find_path(GRADWELL_PCRE2_INCLUDE_DIR pcre2.h)

@@ -8,7 +8,7 @@
 
 namespace gradwell::detail::cuda {
 
-enum class FaultKind : int { none, label, row, index, float_probability, double_probability };
+enum class FaultKind : int { none, label, row, index, pivot, float_probability, double_probability };
 
 struct FaultDetails {
   std::int64_t index = 0;
@@ -16,7 +16,7 @@ struct FaultDetails {
   std::int64_t position = 0;
   std::int64_t ignore_index = 0;
   double value = 0;
-  int op = 0;  ///< an IndexingOp
+  int op = 0;  ///< an IndexingOp, or a matrices::Caller
 };
 
 struct Fault {

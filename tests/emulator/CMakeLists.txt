@@ -3,6 +3,10 @@
 add_library(emulator SHARED calls.cpp fiber.cpp grid.cpp memory.cpp streams.cpp runtime_devices.cpp runtime_memory.cpp
                             runtime_streams.cpp gemm.cpp cublas.cpp cublas_lt.cpp cudnn.cpp cudnn_backend.cpp
                             convolution.cpp runtime_graphs.cpp runtime_libraries.cpp nvrtc.cpp)
+if(GRADWELL_CUSOLVER_LIBRARY)
+  target_sources(emulator PRIVATE cublas_solvers.cpp cusolver.cpp)
+  target_compile_definitions(emulator INTERFACE EMULATES_CUSOLVER)
+endif()
 if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/cufft.cpp")
   target_sources(emulator PRIVATE cufft.cpp)
 endif()

@@ -5,3 +5,6 @@
 #if __has_include("gradwell/fft.cuh")
 #include "gradwell/fft.cuh"
 #endif
+#if defined(EMULATES_CUSOLVER)
+#include "gradwell/linalg.cuh"
+#endif

@@ -14,6 +14,8 @@ struct cublasContext {
   void* own_memory;
 };
 
+const Queue& emulator::queue_of(cublasHandle_t handle) { return handle->queue; }
+
 const char* cublasGetStatusName(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_INVALID_VALUE) return "CUBLAS_STATUS_INVALID_VALUE";
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return "CUBLAS_STATUS_NOT_SUPPORTED";

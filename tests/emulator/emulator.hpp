@@ -31,6 +31,7 @@ struct Counters {
   std::int64_t kernels = 0;
   std::int64_t gemms = 0;
   std::int64_t bias_gemms = 0;
+  std::int64_t solver_calls = 0;
   std::int64_t handles = 0;
   std::int64_t heuristics = 0;
   std::int64_t convolution_plans = 0;

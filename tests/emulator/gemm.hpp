@@ -38,6 +38,8 @@ struct Queue {
   bool keeps_wide_sums = false;
 };
 
+const Queue& queue_of(cublasHandle_t handle);
+
 /// The rules on sizes and types, which need no pointers.
 cublasStatus_t check_shapes(const Product& product);
 cublasStatus_t queue_product(const Queue& queue, const Product& product);

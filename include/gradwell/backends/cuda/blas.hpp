@@ -52,6 +52,7 @@ class Blas {
           "cublasGemmStridedBatchedEx");
   }
 
+  [[nodiscard]] cublasHandle_t handle() const { return handle_.get(); }
   BiasGemm& with_bias() { return with_bias_; }
 
  private:

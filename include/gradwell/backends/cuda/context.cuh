@@ -39,6 +39,7 @@ class Context {
   [[nodiscard]] const Stream& stream() const { return stream_; }
   /// The stream that ops launch on: the main stream, or the capture stream during graph capture.
   [[nodiscard]] cudaStream_t queue() const { return queue_; }
+  [[nodiscard]] bool is_capturing() const { return queue_ != stream_.get(); }
   /// cuBLAS and cuDNN switch streams at their next use, so this cannot fail.
   void set_queue(cudaStream_t queue) noexcept { queue_ = queue; }
   const Stream& capture_stream() {
@@ -136,8 +137,6 @@ class Context {
     unsigned arrivals;
     unsigned fault_raised;
   };
-
-  [[nodiscard]] bool is_capturing() const { return queue_ != stream_.get(); }
 
   static FixedMemory<Words> zeroed_words(const Stream& stream) {
     FixedMemory<Words> words = allocate_fixed<Words>(1);

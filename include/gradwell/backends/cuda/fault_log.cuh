@@ -6,6 +6,7 @@
 
 #include "gradwell/backends/cuda/stream.hpp"
 #include "gradwell/ops/indexing/definitions.hpp"
+#include "gradwell/ops/linalg/definitions.hpp"
 #include "gradwell/runtime/device.hpp"
 #include "gradwell/runtime/kernel_errors.hpp"
 #include "gradwell_kernels/fault.cuh"
@@ -45,6 +46,11 @@ class FaultLog {
     if (kind == FaultKind::row) return bad_row_message(fault.index, fault.limit);
     if (kind == FaultKind::index)
       return bad_index_message(static_cast<IndexingOp>(fault.op), fault.index, fault.position, fault.limit);
+    if (kind == FaultKind::pivot) {
+      const std::string place =
+          fault.limit == 1 ? "the matrix" : join({"matrix ", fault.position, " of ", fault.limit});
+      return matrices::bad_pivot_message(static_cast<matrices::Caller>(fault.op), place, fault.index);
+    }
     if (kind == FaultKind::float_probability) return bad_probability_message(static_cast<float>(fault.value));
     return bad_probability_message(fault.value);
   }
