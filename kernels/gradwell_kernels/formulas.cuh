@@ -13,6 +13,7 @@ namespace gradwell::detail::cuda {
 #include "gradwell_kernels/scalar_math.inl"
 // This must follow scalar_math.inl, whose functions it calls.
 #include "gradwell/ops/elementwise/formula_helpers.inl"
+#include "gradwell/ops/elementwise/special_helpers.inl"
 #undef GRADWELL_HELPER
 #undef GRADWELL_SOURCE
 

@@ -69,4 +69,21 @@ __global__ void __launch_bounds__(block_threads)
   });
 }
 
+template <class T>
+__global__ void __launch_bounds__(block_threads)
+    scatter_reduce_kernel(Lines<T> target, Places places, Lines<const T> source, Lines<const Ranked> writes,
+                          const unsigned* is_spoiled, ScatterReduction reduction) {
+  if (*is_spoiled != 0) return;
+  places.for_each([&](std::int64_t /*at*/, std::int64_t i, std::int64_t j, std::int64_t k) {
+    const Ranked* const line = &writes.at(i, 0, k);
+    const std::uint64_t key = line[j].key;
+    if (j > 0 && line[j - 1].key == key) return;
+    T& to = target.at(i, static_cast<std::int64_t>(key), k);
+    T result = to;
+    for (; j < writes.length && line[j].key == key; ++j)
+      result = ops::ScatterReduce::combine(reduction, result, source.at(i, line[j].index, k));
+    to = result;
+  });
+}
+
 }  // namespace gradwell::detail::cuda

@@ -50,6 +50,45 @@ template <class V> __device__ V normal_distribution(V x) { return (1 + ::erf(x *
 template <class V> __device__ V logistic_gate(V x) { return 1 / (1 + ::exp(-x)); }
 template <class V> __device__ V bell_curve(V x) { return ::exp(x * x / -2); }
 template <class V> __device__ V round_to_even(V x) { return ::rint(x); }
+template <class V> __device__ V round_to_zero(V x) { return ::trunc(x); }
+template <class V> __device__ V with_sign_of(V size, V sign) { return ::copysign(size, sign); }
+template <class V> __device__ V hypotenuse(V a, V b) { return ::hypot(a, b); }
+template <class V> __device__ V logarithm_2(V x) { return ::log2(x); }
+template <class V> __device__ V logarithm_10(V x) { return ::log10(x); }
+template <class V> __device__ V power_of_2(V x) { return ::exp2(x); }
+template <class V> __device__ V tangent(V x) { return ::tan(x); }
+template <class V> __device__ V arctangent_2(V y, V x) { return ::atan2(y, x); }
+template <class V> __device__ V hyperbolic_sine(V x) { return ::sinh(x); }
+template <class V> __device__ V hyperbolic_cosine(V x) { return ::cosh(x); }
+template <class V> __device__ V complementary_error_function(V x) { return ::erfc(x); }
+template <class V> __device__ V log_gamma(V x) { return ::lgamma(x); }
+
+template <class V>
+constexpr int bit_count = 8 * sizeof(V);
+
+/// A divisor of 0 or -1 could trap, so it gives way to 1.
+template <class V>
+__device__ V safe_divisor(V b) {
+  return b == 0 || static_cast<long long>(b) + 0ULL == ~0ULL ? V(1) : b;
+}
+
+template <class V>
+__device__ V truncated_quotient(V a, V b) {
+  if constexpr (is_whole<V>) {
+    return safe_divisor(b) == b ? V(a / b) : V(0 - wrapping(a));
+  } else {
+    return ::trunc(a / b);
+  }
+}
+
+template <class V>
+__device__ V truncated_remainder(V a, V b) {
+  if constexpr (is_whole<V>) {
+    return V(a % safe_divisor(b));
+  } else {
+    return ::fmod(a, b);
+  }
+}
 
 template <class V>
 __device__ V power(V base, V exponent) {

@@ -14,15 +14,19 @@ extern Index3 threadIdx, blockIdx, blockDim, gridDim;
   inline float name(float x) { return name##_of_float(x); }   \
   inline double name(double x) { return name##_of_double(x); }
 
+#define BINARY_OVERLOADS(name)                                              \
+  inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
+  inline double name(double x, double y) { return __builtin_##name(x, y); }
+
 // clang-format off
 OVERLOADS(fabs) OVERLOADS(sqrt) OVERLOADS(exp) OVERLOADS(log) OVERLOADS(log1p) OVERLOADS(tanh) OVERLOADS(expm1)
-OVERLOADS(sin) OVERLOADS(cos) OVERLOADS(erf) OVERLOADS(rint)
-inline float pow(float x, float y) { return __builtin_powf(x, y); }
-inline double pow(double x, double y) { return __builtin_pow(x, y); }
-// clang-format on
+OVERLOADS(sin) OVERLOADS(cos) OVERLOADS(erf) OVERLOADS(rint) OVERLOADS(trunc) OVERLOADS(log2) OVERLOADS(log10)
+OVERLOADS(exp2) OVERLOADS(tan) OVERLOADS(sinh) OVERLOADS(cosh) OVERLOADS(erfc) OVERLOADS(lgamma)
+BINARY_OVERLOADS(pow) BINARY_OVERLOADS(copysign) BINARY_OVERLOADS(hypot) BINARY_OVERLOADS(atan2) BINARY_OVERLOADS(fmod)
+    // clang-format on
 
-template <class... Parameters>
-int list_sizes(void (*)(Parameters...), unsigned long* sizes) {
+    template <class... Parameters>
+    int list_sizes(void (*)(Parameters...), unsigned long* sizes) {
   ((*sizes++ = sizeof(Parameters)), ...);
   return sizeof...(Parameters);
 }

@@ -162,7 +162,6 @@ std::vector<Row> arrangement_rows() {
           .on_integers(),
       Row{"index_put_", OP(flat(x, {x[0].clone().index_put_({listed({1, 0}, {2}), listed({-1, 1}, {2})}, x[1]),
                                     x[0].clone().index_put_({x[0] > 1}, 5)}))}
-          .reading_values()
           .on_integers()
           .refusing({{2, 3, 4}, {5}}, "do not broadcast to the indexed shape"),
       Row{"index_put_adds", OP(x[0].clone().index_put_({places({5}, 2), places({5}, 3)}, x[1], {.accumulate = true}))}

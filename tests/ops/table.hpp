@@ -96,14 +96,20 @@ inline gw::AnyTensor flat(const Inputs& x, const Inputs& parts) {
   return gw::cat(lists);
 }
 
+inline std::vector<Row> joined(std::initializer_list<std::vector<Row>> groups) {
+  std::vector<Row> rows;
+  for (const std::vector<Row>& group : groups) rows.insert(rows.end(), group.begin(), group.end());
+  return rows;
+}
+
 class Table : public testing::TestWithParam<Row> {};
 
 void PrintTo(const Row& row, std::ostream* stream);
 std::string name_of(const testing::TestParamInfo<Row>& info);
-std::vector<Row> with_fixtures(const std::string& file, std::vector<Row> rows);
+std::vector<Row> register_family(const std::string& family, const std::string& file, std::vector<Row> rows);
 
 /// Adds a family of rows to the table. `file`, in tests/fixtures, has their cases from PyTorch.
 #define TABLE_FAMILY(Family, file, rows) \
-  INSTANTIATE_TEST_SUITE_P(Family, Table, testing::ValuesIn(with_fixtures(file, rows)), name_of)
+  INSTANTIATE_TEST_SUITE_P(Family, Table, testing::ValuesIn(register_family(#Family, file, rows)), name_of)
 
 }  // namespace op_table

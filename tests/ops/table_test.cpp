@@ -25,17 +25,16 @@ std::string name_of(const testing::TestParamInfo<Row>& info) { return info.param
 namespace {
 
 /// The rows of every family that is linked.
-std::vector<Row>& all_rows() {
-  static std::vector<Row> rows;
+std::map<std::string, std::vector<Row>>& families() {
+  static std::map<std::string, std::vector<Row>> rows;
   return rows;
 }
 
 }  // namespace
 
-std::vector<Row> with_fixtures(const std::string& file, std::vector<Row> rows) {
+std::vector<Row> register_family(const std::string& family, const std::string& file, std::vector<Row> rows) {
   for (Row& row : rows) row.fixtures = file;
-  all_rows().insert(all_rows().end(), rows.begin(), rows.end());
-  return rows;
+  return families()[family] = std::move(rows);
 }
 
 namespace {
@@ -460,7 +459,7 @@ TEST_P(Table, CompilesToTheSame) {
 
 /// A mean over 181 × 183 values has gradients of about 1e-4.
 TEST(Tolerance, CatchesASmallGradientThatIsLost) {
-  const std::vector<Row>& rows = all_rows();
+  const std::vector<Row>& rows = families().at("Losses");
   Row row = *std::find_if(rows.begin(), rows.end(), [](const Row& each) { return each.name == "mse_loss_mean"; });
   const Sample sample{{181, 183}, {181, 183}};
   check_in_half<gw::bfloat16>(row, sample, Layout::row_major);
@@ -472,8 +471,10 @@ TEST(Tolerance, CatchesASmallGradientThatIsLost) {
 
 TEST(Fixtures, EachHasItsRow) {
   std::map<std::string, std::set<std::string>> names;
-  for (const Row& row : all_rows())
-    EXPECT_TRUE(names[row.fixtures].insert(row.name).second) << row.name << " is there twice";
+  for (const auto& [family, rows] : families()) {
+    for (const Row& row : rows)
+      EXPECT_TRUE(names[row.fixtures].insert(row.name).second) << row.name << " is there twice";
+  }
   for (const auto& [file, rows] : names) {
     for (const fixtures::Case& each : fixtures::cases_in(file)) EXPECT_TRUE(rows.contains(each.name)) << each.name;
   }

@@ -68,7 +68,7 @@ GRADWELL_FUNCTION bool check_write(const char* op, const AnyTensor& target, Mayb
   }
   if (core.view.storage->is_copy_of_view && core.view.storage->made_in == current_trace()) {
     fail({op, ": in a function compiled with assume_static, indexing by a tensor gives a copy, so this write would be ",
-          "lost: use x.index_put_({indices}, values)"});
+          "lost: use x[indices] = values"});
   }
   if (!is_grad_enabled()) return false;
   const TensorCore* base = core.live_base();

@@ -7,6 +7,7 @@
 #include "gradwell/ops/elementwise/cpu/elementwise.hpp"
 #include "gradwell/ops/indexing/cpu/gather.hpp"
 #include "gradwell/ops/indexing/cpu/take_rows.hpp"
+#include "gradwell/ops/loss/cpu/ctc.hpp"
 #include "gradwell/ops/loss/cpu/losses.hpp"
 #include "gradwell/ops/matmul/cpu/half_matmul.hpp"
 #include "gradwell/ops/matmul/cpu/int8_linear.hpp"

@@ -1,4 +1,4 @@
-// Makes `x[mask] += 1` change x, as it does in Python, while `auto y = x[mask]; y += 1` does not.
+// Makes `x[mask] = 0` and `x[mask] += 1` change x, as it does in Python, while `auto y = x[mask]; y += 1` does not.
 //
 // Indexing by a tensor gives an ordinary copy. Its argument, a Subscript, is a temporary, and so lives to the end of
 // the caller's full expression. Until then the copy points to it, and an assigning operator that is given the unnamed
@@ -7,17 +7,15 @@
 
 #include <utility>
 
-#include "gradwell/tensor/handle.hpp"
+#include "gradwell/tensor/index_list.hpp"
 
 namespace gradwell::detail {
 
-class Subscript {
+class Subscript : public IndexList {
  public:
   using WriteBack = void (*)(const Subscript& subscript, const Handle& values);
 
-  Subscript() = default;
-  template <class Index>
-  Subscript(const Tensor<Index>& places) : indices(1, places) {}
+  using IndexList::IndexList;
   Subscript(const Subscript&) = delete;
   Subscript& operator=(const Subscript&) = delete;
   ~Subscript() {
@@ -50,7 +48,7 @@ class Subscript {
 
   static void refuse_lost_write(const char* op, const Handle& unnamed) {
     if (of(unnamed) == nullptr) return;
-    fail({op, ": indexing by a tensor gives a copy, so this write would be lost: use x.index_put_({indices}, values)"});
+    fail({op, ": indexing by a tensor gives a copy, so this write would be lost: use x[indices] = values"});
   }
 
   Handle source;

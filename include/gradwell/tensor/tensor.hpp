@@ -13,12 +13,15 @@
 #include "gradwell/base/number.hpp"
 #include "gradwell/ops/definitions.hpp"
 #include "gradwell/runtime/exposed_copies.hpp"
+#include "gradwell/tensor/accessor.hpp"
 #include "gradwell/tensor/subscript.hpp"
 #include "gradwell/tensor/type_rules.hpp"
 
 namespace gradwell {
 
 class TensorList;
+template <class T>
+struct Unique;
 template <class T>
 struct ValuesAndIndices;
 
@@ -44,11 +47,12 @@ void cast();
 }  // namespace adl
 
 /// Implements `Tensor::data`. Throws where the pointer would behave differently from PyTorch's.
-GRADWELL_FUNCTION std::byte* users_pointer(const Handle& tensor, DType dtype, bool can_write) {
+GRADWELL_FUNCTION std::byte* users_pointer(const Handle& tensor, DType dtype, bool can_write,
+                                           bool follows_strides = false) {
   check_holds(tensor, dtype);
   const View& view = view_of(tensor);
   note_host_access(view);
-  if (!view.contiguous && view.storage->reordering && !same_steps(view, nominal_layout(view))) {
+  if (!follows_strides && !view.contiguous && view.storage->reordering && !same_steps(view, nominal_layout(view))) {
     fail({"data: the tensor of shape ", view.sizes, " has strides ", view.strides, " where PyTorch's has ",
           nominal_layout(view).strides,
           ", since an op such as a convolution chose a faster order in memory: ", "call contiguous() first"});
@@ -85,14 +89,14 @@ Tensor<T> typed(const Handle& tensor) {
 /// Beside the methods below, it has one for each everyday op: `x.sum(1)` is `sum(x, 1)`. Those that end in an
 /// underscore, such as `add_`, `clamp_`, `scatter_` and `normal_`, write their result to this tensor and return it.
 /// They throw for a leaf that requires grad, unless a NoGrad is held.
-/// @tparam T  float, double, bfloat16, float16, bool, uint8_t, int8_t to int64_t, or AnyType.
-template <class T>
-class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, AnyTensor> {
-  using Base = std::conditional_t<detail::Untyped<T>, detail::Handle, AnyTensor>;
+/// @tparam Element  float, double, bfloat16, float16, bool, uint8_t, int8_t to int64_t, or AnyType.
+template <class Element>
+class Tensor : public std::conditional_t<detail::Untyped<Element>, detail::Handle, AnyTensor> {
+  using Base = std::conditional_t<detail::Untyped<Element>, detail::Handle, AnyTensor>;
 
  public:
   /// The element type.
-  using value_type = T;
+  using value_type = Element;
 
   /// An undefined tensor.
   Tensor() = default;
@@ -103,9 +107,15 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
   ~Tensor() = default;
-  // Only a named handle can be assigned: `x[0] = y` would rebind a temporary and change nothing. Use copy_.
+  /// Makes this named handle refer to the other tensor. No element changes.
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & noexcept = default;
+  /// `x[i] = values` writes to `x`, as in Python. `values` is a number, or a tensor that broadcasts.
+  /// @throws Error if this temporary is neither a view nor the result of indexing, since the write would be lost.
+  template <detail::TensorOrScalar Values>
+  void operator=(const Values& values) && {  // NOLINT(misc-unconventional-assign-operator)
+    assign_method(detail::Method{}, *this, values);
+  }
 
   /// The same tensor, with its type known at compile time.
   /// @throws Error if it holds another type.
@@ -124,26 +134,74 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
     return cast<U>(*this);
   }
   /// This tensor if it is on that device, and otherwise a copy there. Gradients flow back through the copy.
-  [[nodiscard]] Tensor to(Device device) const { return detail::typed<T>(to_method(detail::Method{}, *this, device)); }
+  [[nodiscard]] Tensor to(Device device) const {
+    return detail::typed<Element>(to_method(detail::Method{}, *this, device));
+  }
   /// `to(Device::cpu())`
   [[nodiscard]] Tensor cpu() const { return to(Device::cpu()); }
+  /// `cast<U>()`
+  template <class U>
+  [[nodiscard]] Tensor<U> to() const {
+    return cast<U>();
+  }
+  /// Converts to a type that is known only at run time.
+  [[nodiscard]] AnyTensor to(DType dtype) const { return to_type_method(detail::Method{}, *this, dtype); }
+  /// Converts to the type and the device of `other`.
+  template <class U>
+  [[nodiscard]] Tensor<U> type_as(const Tensor<U>& other) const {
+    return type_as_method(detail::Method{}, *this, other).to(other.device());
+  }
+
+  /// A tensor with this one's type and device, whose elements are not set.
+  [[nodiscard]] Tensor new_empty(const Shape& shape) const { return new_empty_method(detail::Method{}, *this, shape); }
+  /// `new_empty`, with every element equal to `value`.
+  template <detail::Scalar Value>
+  [[nodiscard]] Tensor new_full(const Shape& shape, Value value) const {
+    return new_empty(shape).fill_(value);
+  }
+  /// `new_full(shape, 0)`
+  [[nodiscard]] Tensor new_zeros(const Shape& shape) const { return new_full(shape, 0); }
+  /// `new_full(shape, 1)`
+  [[nodiscard]] Tensor new_ones(const Shape& shape) const { return new_full(shape, 1); }
 
   /// The address of the first element, on the tensor's device. The others follow `strides()`.
   /// @throws Error if an op gave the tensor another order in memory than PyTorch would: call `contiguous()` first.
-  T* data() requires(!detail::Untyped<T>) {
-    return reinterpret_cast<T*>(detail::users_pointer(*this, dtype_of<T>, true));
+  Element* data() requires(!detail::Untyped<Element>) {
+    return reinterpret_cast<Element*>(detail::users_pointer(*this, dtype_of<Element>, true));
   }
   /// The same, for reading only.
-  [[nodiscard]] const T* data() const requires(!detail::Untyped<T>) {
-    return reinterpret_cast<T*>(detail::users_pointer(*this, dtype_of<T>, false));
+  [[nodiscard]] const Element* data() const requires(!detail::Untyped<Element>) {
+    return reinterpret_cast<Element*>(detail::users_pointer(*this, dtype_of<Element>, false));
   }
   /// The one element, which an AnyTensor gives as a double. It waits for a GPU.
   /// @throws Error if there is not exactly one, or if a double would round an AnyTensor's integer.
-  [[nodiscard]] std::conditional_t<detail::Untyped<T>, double, T> item() const {
+  [[nodiscard]] std::conditional_t<detail::Untyped<Element>, double, Element> item() const {
     return item_method(detail::Method{}, *this);
   }
+  /// The one element, converted to `U`.
+  /// @throws Error if there is not exactly one, or if it is out of an integer type's range.
+  template <detail::Scalar U>
+  [[nodiscard]] U item() const {
+    return converted_item_method(detail::Method{}, *this, U{});
+  }
+  /// Checked access to single elements, for loops on the host: `auto a = x.accessor<float, 2>(); a[i][j] = 1;`
+  /// @throws Error unless the tensor is on the CPU, and has that type and `N` dimensions.
+  template <class U, std::size_t N>
+  [[nodiscard]] Accessor<U, N> accessor() const {
+    detail::require_same_type<Element, std::remove_const_t<U>>();
+    const detail::View& own = detail::view_of(as<std::remove_const_t<U>>());
+    if (own.ndim() != N || !this->device().is_cpu())
+      detail::fail({"accessor: expected ", N, " dimensions on the CPU, got shape ", own.sizes, " on ", this->device()});
+    return {reinterpret_cast<U*>(detail::users_pointer(*this, this->dtype(), !std::is_const_v<U>, true)),
+            own.sizes.data(), own.strides.data()};
+  }
+  /// The same, in the tensor's own type.
+  template <std::size_t N>
+  [[nodiscard]] Accessor<Element, N> accessor() const {
+    return accessor<Element, N>();
+  }
   /// The elements in row-major order. It waits for a GPU.
-  [[nodiscard]] std::vector<T> to_vector() const requires(!detail::Untyped<T>) {
+  [[nodiscard]] std::vector<Element> to_vector() const requires(!detail::Untyped<Element>) {
     return to_vector_method(detail::Method{}, *this);
   }
 
@@ -151,7 +209,7 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
   /// convolution's result: it is copied, and a write to either tensor then throws while the other is in use.
   /// @throws Error if the shape does not fit, or if no strides can give it.
   [[nodiscard]] Tensor view(const Shape& shape) const {
-    return detail::typed<T>(view_method(detail::Method{}, *this, shape));
+    return detail::typed<Element>(view_method(detail::Method{}, *this, shape));
   }
   /// `view(other.shape())`
   [[nodiscard]] Tensor view_as(const AnyTensor& other) const { return view(detail::sizes_of(other)); }
@@ -160,13 +218,34 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
   /// `expand(other.shape())`
   [[nodiscard]] Tensor expand_as(const AnyTensor& other) const { return expand(detail::sizes_of(other)); }
 
+  /// A view with the dimensions in reverse order.
+  [[nodiscard]] Tensor T() const { return detail::typed<Element>(reversed_dims_method(detail::Method{}, *this)); }
+  /// `transpose(-2, -1)`
+  [[nodiscard]] Tensor mT() const { return transpose(-2, -1); }
+
+#define GRADWELL_LISTED(name)                                                       \
+  /** The same without braces: `x.view(2, -1)`. */                                  \
+  template <detail::Integer First, detail::Integer Second, detail::Integer... Rest> \
+  [[nodiscard]] Tensor name(First first, Second second, Rest... rest) const {       \
+    return name(Shape{first, second, rest...});                                     \
+  }
+  GRADWELL_LISTED(view)
+  GRADWELL_LISTED(reshape)
+  GRADWELL_LISTED(permute)
+  GRADWELL_LISTED(expand)
+  GRADWELL_LISTED(repeat)
+  GRADWELL_LISTED(tile)
+#undef GRADWELL_LISTED
+
   /// `select(0, index)`
   Tensor operator[](std::int64_t index) const { return select(0, index); }
-  /// A copy of the rows that a tensor of integers names, or of the elements where a mask is true. A 0-d index gives a
-  /// view. `x[indices] += y` and the like change `x`, as in Python.
+  /// Python's indexing, with several indices in braces: `x[{Ellipsis, Slice(1, None, 2)}]`. See `gradwell::index`.
   Tensor operator[](detail::Subscript&& indices) const {
-    return detail::typed<T>(subscript_method(detail::Method{}, *this, indices));
+    return detail::typed<Element>(subscript_method(detail::Method{}, *this, indices));
   }
+  /// Does not compile: a bool or a fraction would silently become a row's number.
+  template <class Index>
+  requires std::same_as<Index, bool> || std::floating_point<Index> Tensor operator[](Index) const = delete;
 
   /// Copies the elements of `source`, from any device, and returns this tensor.
   /// @throws Error if `source` does not broadcast to this shape.
@@ -210,7 +289,10 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
     return *this;
   }
   /// The sum of the gradients that backward passes have given this leaf. It is undefined until one reaches it.
-  [[nodiscard]] Tensor grad() const { return detail::typed<T>(grad_method(detail::Method{}, *this)); }
+  [[nodiscard]] Tensor grad() const { return detail::typed<Element>(grad_method(detail::Method{}, *this)); }
+  /// Has backward passes keep the gradient of this tensor in `grad()`, although it is not a leaf.
+  /// @throws Error if it does not require grad.
+  void retain_grad() const { retain_grad_method(detail::Method{}, *this); }
   /// Replaces `grad()`. `{}` clears it.
   /// @throws Error if the gradient has another shape, type or device.
   void set_grad(const AnyTensor& gradient) const { set_grad_method(detail::Method{}, *this, gradient); }
@@ -220,7 +302,7 @@ class Tensor : public std::conditional_t<detail::Untyped<T>, detail::Handle, Any
   /// The same for a tensor of any shape, given the gradient with respect to it.
   template <class U>
   void backward(const Tensor<U>& gradient, const BackwardOptions& options = {}) const {
-    detail::require_same_type<T, U>();
+    detail::require_same_type<Element, U>();
     if (!gradient.defined()) detail::fail_undefined();
     backward_method(detail::Method{}, *this, gradient, options);
   }

@@ -3,7 +3,7 @@
 
 #include "gradwell/backends/cpu/instruction_sets.hpp"
 #include "gradwell/backends/cpu/isa/baseline.hpp"
-#include "gradwell/backends/cpu/isa/float_format.hpp"
+#include "gradwell/backends/cpu/isa/special_format.hpp"
 #include "gradwell/backends/cpu/machine.hpp"
 
 #if GRADWELL_X86
@@ -14,6 +14,8 @@
 #define GRADWELL_LOOPS "gradwell/backends/cpu/isa/basics.inl"
 #include "gradwell/backends/cpu/isa/for_each.inl"
 #define GRADWELL_LOOPS "gradwell/backends/cpu/isa/math.inl"
+#include "gradwell/backends/cpu/isa/for_each.inl"
+#define GRADWELL_LOOPS "gradwell/backends/cpu/isa/special_math.inl"
 #include "gradwell/backends/cpu/isa/for_each.inl"
 
 namespace gradwell::detail::cpu {

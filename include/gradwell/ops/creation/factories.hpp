@@ -10,10 +10,15 @@
 namespace gradwell {
 namespace detail {
 
+template <class T>
+std::string type_for_errors() {
+  return join({std::is_signed_v<T> ? "int" : "uint", 8 * sizeof(T)});
+}
+
 /// A user's number as an element. One that an integer type cannot hold is an error.
 template <class T, Scalar Value>
 T element_from(const char* op, Value value) {
-  if (!fits<T>(value)) fail({op, ": ", +value, " does not fit in ", dtype_of<T>});
+  if (!fits<T>(value)) fail({op, ": ", +value, " does not fit in ", type_for_errors<T>()});
   return convert<T>(value);
 }
 
@@ -81,6 +86,29 @@ auto as_written(Value number) {
   } else {
     return number;
   }
+}
+
+template <class T>
+Tensor<T> new_empty_method(Method /*tag*/, const Tensor<T>& tensor, const Shape& shape) {
+  return allocate_beside<T>("new_empty", tensor, shape);
+}
+
+template <class T>
+AnyTensor to_type_method(Method /*tag*/, const Tensor<T>& tensor, DType dtype) {
+  return cast(tensor, dtype);
+}
+
+template <class T, class U>
+Tensor<U> type_as_method(Method /*tag*/, const Tensor<T>& tensor, const Tensor<U>& other) {
+  return cast_like(tensor, other);
+}
+
+template <class T, class U>
+U converted_item_method(Method /*tag*/, const Tensor<T>& tensor, U /*type*/) {
+  if constexpr (Untyped<T>) {
+    if (tensor.dtype() == DType::int64) return element_from<U>("item", typed<std::int64_t>(tensor).item());
+  }
+  return element_from<U>("item", tensor.item());
 }
 
 }  // namespace detail

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -64,6 +65,46 @@ Tensor<T> from_host(std::int64_t count, const Shape& shape, Device device, const
 template <class Named, class Deduced>
 using NamedOr = std::conditional_t<std::is_void_v<Named>, Deduced, Named>;
 
+/// The number at the bottom of nested containers, or void.
+template <class X>
+struct LeafOf : std::type_identity<std::conditional_t<Scalar<X>, X, void>> {};
+template <class Range>
+requires requires(const Range& range) {
+  std::size(range);
+  *std::begin(range);
+} &&(!std::is_convertible_v<Range, std::string_view>)struct LeafOf<Range>
+    : LeafOf<std::remove_cvref_t<decltype(*std::begin(std::declval<const Range&>()))>> {
+};
+
+/// A vector, span or array of numbers, or of such containers.
+template <class Range>
+concept NumberRange = !Scalar<Range> && Scalar<typename LeafOf<Range>::type>;
+
+template <class Named, class Range>
+using ElementOf = NamedOr<Named, typename LeafOf<Range>::type>;
+
+/// Taken from the first item at each depth.
+template <class X>
+Shape nesting_of(const X& values) {
+  Shape shape;
+  if constexpr (!Scalar<X>) {
+    if (std::size(values) > 0) shape = nesting_of(*std::begin(values));
+    shape.insert(0, std::ssize(values));
+  }
+  return shape;
+}
+
+template <class T, class X>
+void write_nested(T*& next, const X& values, const Shape& shape, int depth = 0) {
+  if constexpr (Scalar<X>) {
+    *next++ = element_from<T>("tensor", values);
+  } else {
+    if (std::ssize(values) != shape[depth])
+      fail({"tensor: the nested lists are uneven: the first ones give shape ", shape});
+    for (const auto& item : values) write_nested(next, item, shape, depth + 1);
+  }
+}
+
 /// A deduced Device parameter cannot match `{}`, so `{}` in that position picks the overload that takes a shape.
 template <class D>
 concept DeviceArgument = std::same_as<D, Device>;
@@ -94,26 +135,27 @@ Tensor<detail::NamedOrFloat<Named>> tensor(const detail::NestedValues<detail::Na
   return tensor<Named>(values, Device::cpu());
 }
 
-/// A tensor of `shape` that copies a vector, in row-major order. The element type is the vector's, unless one is named.
-/// @throws Error if the count does not fit the shape, or if a value does not fit the type.
-template <class Named = void, detail::Scalar Value>
-Tensor<detail::NamedOr<Named, Value>> tensor(const std::vector<Value>& values, const Shape& shape, Device device = {}) {
-  using T = detail::NamedOr<Named, Value>;
-  return detail::from_host<T>(std::ssize(values), shape, device, [&](T* next) {
-    for (const Value value : values) *next++ = detail::element_from<T>("tensor", value);
-  });
+/// A tensor of `shape` that copies a vector, a span or an array, or nested ones, in row-major order. The element type
+/// is theirs, unless one is named.
+/// @throws Error if the count does not fit the shape, if nested ones are uneven, or if a value does not fit the type.
+template <class Named = void, detail::NumberRange Range>
+Tensor<detail::ElementOf<Named, Range>> tensor(const Range& values, const Shape& shape, Device device = {}) {
+  using T = detail::ElementOf<Named, Range>;
+  const Shape nesting = detail::nesting_of(values);
+  return detail::from_host<T>(detail::count_elements("tensor", nesting), shape, device,
+                              [&](T* next) { detail::write_nested(next, values, nesting); });
 }
 
-/// A copy of a vector, with one dimension, on `device`.
-template <class Named = void, detail::Scalar Value, detail::DeviceArgument D>
-Tensor<detail::NamedOr<Named, Value>> tensor(const std::vector<Value>& values, D device) {
-  return tensor<detail::NamedOr<Named, Value>>(values, Shape{values.size()}, device);
+/// The same on `device`, with a dimension for each level of nesting.
+template <class Named = void, detail::NumberRange Range, detail::DeviceArgument D>
+Tensor<detail::ElementOf<Named, Range>> tensor(const Range& values, D device) {
+  return tensor<Named>(values, detail::nesting_of(values), device);
 }
 
-/// A copy of a vector, with one dimension.
-template <class Named = void, detail::Scalar Value>
-Tensor<detail::NamedOr<Named, Value>> tensor(const std::vector<Value>& values) {
-  return tensor<detail::NamedOr<Named, Value>>(values, Device::cpu());
+/// The same on the CPU.
+template <class Named = void, detail::NumberRange Range>
+Tensor<detail::ElementOf<Named, Range>> tensor(const Range& values) {
+  return tensor<Named>(values, Device::cpu());
 }
 
 /// Uses `data` without copying it. The memory stays the caller's, and must outlive the tensor and its views.

@@ -3,8 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 
 #include "gradwell/runtime/fusion.hpp"
+
+#define GRADWELL_FOR_INTEGERS(X, extra) \
+  X(std::uint8_t, uint8, extra)         \
+  X(std::int8_t, int8, extra) X(std::int16_t, int16, extra) X(std::int32_t, int32, extra) X(std::int64_t, int64, extra)
 
 namespace gradwell {
 
@@ -13,6 +19,33 @@ struct IsCloseOptions {
   double rtol = 1e-5;      ///< relative to the size of `other`
   double atol = 1e-8;      ///< absolute
   bool equal_nan = false;  ///< whether two NaNs are close
+};
+
+/// Options of `add` and `sub`.
+struct AddOptions {
+  double alpha = 1;  ///< multiplies `other` first
+};
+
+/// Options of `div`.
+struct DivOptions {
+  std::string_view rounding_mode;  ///< "floor" or "trunc"
+};
+
+/// Options of `addcmul` and `addcdiv`.
+struct AddcmulOptions {
+  double value = 1;  ///< multiplies the product or the quotient
+};
+
+/// Options of `nan_to_num`.
+struct NanToNumOptions {
+  double nan = 0;                     ///< replaces NaN
+  std::optional<double> posinf = {};  ///< replaces infinity; by default the type's largest number
+  std::optional<double> neginf = {};  ///< replaces minus infinity; by default the type's lowest number
+};
+
+/// Options of `logit`.
+struct LogitOptions {
+  std::optional<double> eps = {};  ///< first clamps the input to [eps, 1 - eps]
 };
 
 namespace detail {
@@ -35,14 +68,16 @@ struct FormulaOp {
   enum Index : std::uint8_t { output, first_input, second_input, third_input };
 };
 
+/// A formula on a half type computes in float.
+constexpr TypeSet with_halves(TypeSet types) { return types.contains(DType::float32) ? types | half_types : types; }
+
 namespace formulas {
-// A formula on a half type computes in float.
 #define GRADWELL_UNION(Type, dtype, ...) | DType::dtype
-#define GRADWELL_FORMULA(its_name, type_list, its_form, ...)                                       \
-  struct its_name : FormulaOp {                                                                    \
-    static constexpr FormulaForm form = FormulaForm::its_form;                                     \
-    GRADWELL_OP(.name = #its_name, .types = half_types GRADWELL_FOR_##type_list(GRADWELL_UNION, ), \
-                .kind = OpKind::formula);                                                          \
+#define GRADWELL_FORMULA(its_name, type_list, its_form, ...)                                                   \
+  struct its_name : FormulaOp {                                                                                \
+    static constexpr FormulaForm form = FormulaForm::its_form;                                                 \
+    GRADWELL_OP(.name = #its_name, .types = with_halves(TypeSet() GRADWELL_FOR_##type_list(GRADWELL_UNION, )), \
+                .kind = OpKind::formula);                                                                      \
   };
 #include "gradwell/ops/elementwise/formulas.inl"
 #undef GRADWELL_FORMULA
@@ -95,18 +130,39 @@ CpuKernel cpu_cast_kernel(DType to, DType from);
   METHOD(ceil, (), (), Tensor) \
   METHOD(round, (), (), Tensor) \
   METHOD(relu, (), (), Tensor) \
-  METHOD(exp, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(expm1, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(log, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(log1p, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(sqrt, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(rsqrt, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(reciprocal, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(sin, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(cos, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(erf, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(sigmoid, (), (), Tensor<detail::Fractional<T>>) \
-  METHOD(tanh, (), (), Tensor<detail::Fractional<T>>) \
+  METHOD(exp, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(expm1, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(log, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(log1p, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(sqrt, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(rsqrt, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(reciprocal, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(sin, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(cos, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(erf, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(sigmoid, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(tanh, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(trunc, (), (), Tensor) \
+  METHOD(bitwise_not, (), (), Tensor) \
+  METHOD(tan, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(asin, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(acos, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(atan, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(sinh, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(cosh, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(asinh, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(acosh, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(atanh, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(log2, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(log10, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(exp2, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(erfc, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(erfinv, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(lgamma, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(digamma, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(sinc, (), (), Tensor<detail::Fractional<Element>>) \
+  METHOD(logit, (const LogitOptions& options = {}), (options), Tensor<detail::Fractional<Element>>) \
+  METHOD(nan_to_num, (const NanToNumOptions& options = {}), (options), Tensor) \
   METHOD(isnan, (), (), Tensor<bool>) \
   METHOD(isinf, (), (), Tensor<bool>) \
   METHOD(isfinite, (), (), Tensor<bool>) \
@@ -120,6 +176,25 @@ CpuKernel cpu_cast_kernel(DType to, DType from);
   template <class Other> METHOD(clamp_max, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
   template <class Other> METHOD(pow, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
   template <class Other> METHOD(div, (const Other& other), (other), Tensor<detail::Fractional<detail::Common<Tensor, Other>>>) \
+  template <class Other> METHOD(add, (const Other& other, const AddOptions& options), (other, options), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(sub, (const Other& other, const AddOptions& options), (other, options), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(div, (const Other& other, const DivOptions& options), (other, options), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(remainder, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(fmod, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(floor_divide, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(bitwise_and, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(bitwise_or, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(bitwise_xor, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(bitwise_left_shift, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(bitwise_right_shift, (const Other& other), (other), Tensor<detail::Common<Tensor, Other>>) \
+  template <class Other> METHOD(atan2, (const Other& other), (other), Tensor<detail::Fractional<detail::Common<Tensor, Other>>>) \
+  template <class Other> METHOD(hypot, (const Other& other), (other), Tensor<detail::Fractional<detail::Common<Tensor, Other>>>) \
+  template <class Other> METHOD(copysign, (const Other& other), (other), Tensor<detail::Fractional<detail::Common<Tensor, Other>>>) \
+  template <class Other> METHOD(xlogy, (const Other& other), (other), Tensor<detail::Fractional<detail::Common<Tensor, Other>>>) \
+  template <class Other> METHOD(logaddexp, (const Other& other), (other), Tensor<detail::Fractional<detail::Common<Tensor, Other>>>) \
+  template <class U, class Weight> METHOD(lerp, (const Tensor<U>& end, const Weight& weight), (end, weight), Tensor) \
+  template <class U, class V> METHOD(addcmul, (const Tensor<U>& left, const Tensor<V>& right, const AddcmulOptions& options = {}), (left, right, options), Tensor) \
+  template <class U, class V> METHOD(addcdiv, (const Tensor<U>& left, const Tensor<V>& right, const AddcmulOptions& options = {}), (left, right, options), Tensor) \
   template <class Other> METHOD(eq, (const Other& other), (other), Tensor<bool>) \
   template <class Other> METHOD(ne, (const Other& other), (other), Tensor<bool>) \
   template <class Other> METHOD(lt, (const Other& other), (other), Tensor<bool>) \
@@ -129,7 +204,7 @@ CpuKernel cpu_cast_kernel(DType to, DType from);
   template <class Other> METHOD(logical_and, (const Other& other), (other), Tensor<bool>) \
   template <class Other> METHOD(logical_or, (const Other& other), (other), Tensor<bool>) \
   template <class Other> METHOD(logical_xor, (const Other& other), (other), Tensor<bool>) \
-  template <class Low = detail::NoBound, class High = detail::NoBound> METHOD(clamp, (const Low& low, const High& high = {}), (low, high), Tensor<detail::Clamped<T, Low, High>>) \
+  template <class Low = detail::NoBound, class High = detail::NoBound> METHOD(clamp, (const Low& low, const High& high = {}), (low, high), Tensor<detail::Clamped<Element, Low, High>>) \
   template <class Mask, class Value> METHOD(masked_fill, (const Tensor<Mask>& mask, const Value& value), (mask, value), Tensor) \
   template <class U> METHOD(allclose, (const Tensor<U>& other, const IsCloseOptions& options = {}), (other, options), bool) \
   /** Adds `other`: a number, or a tensor that broadcasts to this shape. Throws if the result would need another type. */ \
@@ -140,6 +215,43 @@ CpuKernel cpu_cast_kernel(DType to, DType from);
   template <class Other> IN_PLACE(mul_, (const Other& other), (other)) \
   /** Divides by `other`, which is as for `add_`. This tensor must be floating. */ \
   template <class Other> IN_PLACE(div_, (const Other& other), (other)) \
+  /** `neg` in place. */ IN_PLACE(neg_, (), ()) \
+  /** `abs` in place. */ IN_PLACE(abs_, (), ()) \
+  /** `sign` in place. */ IN_PLACE(sign_, (), ()) \
+  /** `square` in place. */ IN_PLACE(square_, (), ()) \
+  /** `floor` in place. */ IN_PLACE(floor_, (), ()) \
+  /** `ceil` in place. */ IN_PLACE(ceil_, (), ()) \
+  /** `round` in place. */ IN_PLACE(round_, (), ()) \
+  /** `trunc` in place. */ IN_PLACE(trunc_, (), ()) \
+  /** `relu` in place. */ IN_PLACE(relu_, (), ()) \
+  /** `exp` in place. */ IN_PLACE(exp_, (), ()) \
+  /** `expm1` in place. */ IN_PLACE(expm1_, (), ()) \
+  /** `log` in place. */ IN_PLACE(log_, (), ()) \
+  /** `log1p` in place. */ IN_PLACE(log1p_, (), ()) \
+  /** `log2` in place. */ IN_PLACE(log2_, (), ()) \
+  /** `sqrt` in place. */ IN_PLACE(sqrt_, (), ()) \
+  /** `rsqrt` in place. */ IN_PLACE(rsqrt_, (), ()) \
+  /** `reciprocal` in place. */ IN_PLACE(reciprocal_, (), ()) \
+  /** `sin` in place. */ IN_PLACE(sin_, (), ()) \
+  /** `cos` in place. */ IN_PLACE(cos_, (), ()) \
+  /** `erf` in place. */ IN_PLACE(erf_, (), ()) \
+  /** `erfinv` in place. */ IN_PLACE(erfinv_, (), ()) \
+  /** `sigmoid` in place. */ IN_PLACE(sigmoid_, (), ()) \
+  /** `tanh` in place. */ IN_PLACE(tanh_, (), ()) \
+  /** `logical_not` in place. */ IN_PLACE(logical_not_, (), ()) \
+  /** `pow` in place. */ template <class Other> IN_PLACE(pow_, (const Other& other), (other)) \
+  /** `remainder` in place. */ template <class Other> IN_PLACE(remainder_, (const Other& other), (other)) \
+  /** `fmod` in place. */ template <class Other> IN_PLACE(fmod_, (const Other& other), (other)) \
+  /** `floor_divide` in place. */ template <class Other> IN_PLACE(floor_divide_, (const Other& other), (other)) \
+  /** `clamp_min` in place. */ template <class Other> IN_PLACE(clamp_min_, (const Other& other), (other)) \
+  /** `clamp_max` in place. */ template <class Other> IN_PLACE(clamp_max_, (const Other& other), (other)) \
+  /** `add` in place. */ template <class Other> IN_PLACE(add_, (const Other& other, const AddOptions& options), (other, options)) \
+  /** `sub` in place. */ template <class Other> IN_PLACE(sub_, (const Other& other, const AddOptions& options), (other, options)) \
+  /** `div` in place. */ template <class Other> IN_PLACE(div_, (const Other& other, const DivOptions& options), (other, options)) \
+  /** `lerp` in place. */ template <class U, class Weight> IN_PLACE(lerp_, (const Tensor<U>& end, const Weight& weight), (end, weight)) \
+  /** `addcmul` in place. */ template <class U, class V> IN_PLACE(addcmul_, (const Tensor<U>& left, const Tensor<V>& right, const AddcmulOptions& options = {}), (left, right, options)) \
+  /** `addcdiv` in place. */ template <class U, class V> IN_PLACE(addcdiv_, (const Tensor<U>& left, const Tensor<V>& right, const AddcmulOptions& options = {}), (left, right, options)) \
+  /** `nan_to_num` in place. */ IN_PLACE(nan_to_num_, (const NanToNumOptions& options = {}), (options)) \
   /** Limits each element to `low` and `high`, which are as for `clamp`. */ \
   template <class Low = detail::NoBound, class High = detail::NoBound> IN_PLACE(clamp_, (const Low& low, const High& high = {}), (low, high)) \
   /** Writes `value` wherever `mask` is true. The mask is bool, and broadcasts to this shape. */ \

@@ -3,10 +3,10 @@
 //   GRADWELL_FORMULA(name, types, form, (arguments), expression)
 //
 // V is a vector of the element type on the CPU, and one element on a GPU.
-// `types` names the GRADWELL_FOR_ list that the formula is built for. The half types use the one for float.
+// `types` names the GRADWELL_FOR_ list that the formula is built for. The half types use the one for float, if any.
 // `form` is `values`, `costly` (the same, but threaded at smaller sizes), `predicate` (the result is stored as bool)
 // or `masked` (the first argument is stored as bool).
-// Expressions use operators, the functions of ops/elementwise/formula_helpers.inl, and those that both
+// Expressions use operators, the functions of formula_helpers.inl and special_helpers.inl, and those that both
 // backends/cpu/isa/ and gradwell_kernels/scalar_math.inl define. Comparisons are ordered so that NaN propagates.
 
 // clang-format off
@@ -79,4 +79,49 @@ GRADWELL_FORMULA(leaky_relu, FLOATS, values, (V x, V slope), select(x > 0, x, x 
 GRADWELL_FORMULA(leaky_relu_backward, FLOATS, values, (V grad, V x, V slope), select(x > 0, grad, grad * slope))
 GRADWELL_FORMULA(softplus, FLOATS, costly, (V x, V beta, V threshold),
                  select(x * beta > threshold, x, (at_least(x * beta, 0) + logarithm_1p(exponential(-absolute(x * beta)))) / beta))
+GRADWELL_FORMULA(hardsigmoid, FLOATS, values, (V x), capped(at_least(x + 3, 0), constant<V>(6)) / 6)
+GRADWELL_FORMULA(hardswish, FLOATS, values, (V x), x * capped(at_least(x + 3, 0), constant<V>(6)) / 6)
+GRADWELL_FORMULA(hardswish_backward, FLOATS, values, (V grad, V x), select(x <= -3, V{}, select(x < 3, grad * (2 * x + 3) / 6, grad)))
+GRADWELL_FORMULA(mish, FLOATS, costly, (V x), x * mish_gate(exponential(capped(x, constant<V>(20)))))
+GRADWELL_FORMULA(mish_backward, FLOATS, costly, (V grad, V x), grad * mish_slope(x))
+
+GRADWELL_FORMULA(trunc, FLOATS, values, (V x), round_to_zero(x))
+GRADWELL_FORMULA(fmod, NUMBERS, costly, (V a, V b), truncated_remainder(a, b))
+GRADWELL_FORMULA(remainder, NUMBERS, costly, (V a, V b), floored_remainder(truncated_remainder(a, b), b))
+GRADWELL_FORMULA(floor_divide, NUMBERS, costly, (V a, V b), floored_quotient(a, b))
+GRADWELL_FORMULA(trunc_divide, NUMBERS, costly, (V a, V b), truncated_quotient(a, b))
+
+GRADWELL_FORMULA(bitwise_and, INTEGERS, values, (V a, V b), V(a & b))
+GRADWELL_FORMULA(bitwise_or, INTEGERS, values, (V a, V b), V(a | b))
+GRADWELL_FORMULA(bitwise_xor, INTEGERS, values, (V a, V b), V(a ^ b))
+GRADWELL_FORMULA(bitwise_left_shift, INTEGERS, values, (V a, V b),
+                 select(wrapping(b) < bit_count<V>, V(wrapping(a) << (wrapping(b) & (bit_count<V> - 1))), V{}))
+GRADWELL_FORMULA(bitwise_right_shift, INTEGERS, values, (V a, V b),
+                 select(wrapping(b) < bit_count<V>, V(a >> (b & (bit_count<V> - 1))), V(a >> (bit_count<V> - 1) >> 1)))
+
+GRADWELL_FORMULA(lerp, FLOATS, values, (V a, V b, V weight), select(2 * absolute(weight) < 1, a + weight * (b - a), b - (b - a) * (1 - weight)))
+GRADWELL_FORMULA(nan_to_num, FLOATS, values, (V x, V nan, V limit), select(x - x == 0, x, select(x > 0, limit, select(x < 0, -limit, nan))))
+GRADWELL_FORMULA(copysign, FLOATS, values, (V a, V b), with_sign_of(a, b))
+GRADWELL_FORMULA(xlogy, FLOATS, costly, (V x, V y), select(y != y, y, select(x == 0, V{}, x * logarithm(y))))
+GRADWELL_FORMULA(logaddexp, FLOATS, costly, (V a, V b), raised(a, b) + logarithm_1p(exponential(select(a == b, V{}, -absolute(a - b)))))
+GRADWELL_FORMULA(hypot, FLOATS, costly, (V a, V b), hypotenuse(a, b))
+GRADWELL_FORMULA(atan2, FLOATS, costly, (V y, V x), arctangent_2(y, x))
+
+GRADWELL_FORMULA(tan, FLOATS, costly, (V x), tangent(x))
+GRADWELL_FORMULA(asin, FLOATS, costly, (V x), arctangent_2(x, square_root((1 - x) * (1 + x))))
+GRADWELL_FORMULA(acos, FLOATS, costly, (V x), arctangent_2(square_root((1 - x) * (1 + x)), x))
+GRADWELL_FORMULA(atan, FLOATS, costly, (V x), arctangent_2(x, constant<V>(1)))
+GRADWELL_FORMULA(sinh, FLOATS, costly, (V x), hyperbolic_sine(x))
+GRADWELL_FORMULA(cosh, FLOATS, costly, (V x), hyperbolic_cosine(x))
+GRADWELL_FORMULA(asinh, FLOATS, costly, (V x), with_sign_of(area_function(absolute(x), x * x / (1 + square_root(1 + x * x))), x))
+GRADWELL_FORMULA(acosh, FLOATS, costly, (V x), area_function(x - 1, square_root(select(x < 0, x, (x - 1) * (x + 1)))))
+GRADWELL_FORMULA(atanh, FLOATS, costly, (V x), with_sign_of(any_logarithm_1p(2 * absolute(x) / (1 - absolute(x))) / 2, x))
+GRADWELL_FORMULA(log2, FLOATS, costly, (V x), logarithm_2(x))
+GRADWELL_FORMULA(log10, FLOATS, costly, (V x), logarithm_10(x))
+GRADWELL_FORMULA(exp2, FLOATS, costly, (V x), power_of_2(x))
+GRADWELL_FORMULA(erfc, FLOATS, costly, (V x), complementary_error_function(x))
+GRADWELL_FORMULA(erfinv, FLOATS, costly, (V x), inverse_error_function(x))
+GRADWELL_FORMULA(lgamma, FLOATS, costly, (V x), log_gamma(x))
+GRADWELL_FORMULA(digamma, FLOATS, costly, (V x), digamma_function(x))
+GRADWELL_FORMULA(logit, FLOATS, costly, (V x), logarithm(x / (1 - x)))
 // clang-format on

@@ -35,47 +35,87 @@ Tensor<bool> logical_not(const Tensor<T>& input) {
   return cast<bool>(input) == false;
 }
 
-namespace detail {
-
-template <class T>
-concept MaskElement = std::same_as<T, bool> || Untyped<T>;
-
-}  // namespace detail
-
 /// `logical_not`, for a mask.
-template <detail::MaskElement T>
-Tensor<bool> operator~(const Tensor<T>& input) {
-  detail::check_mask("operator~", input);
+template <class T>
+requires std::same_as<T, bool> || detail::Untyped<T> Tensor<bool>
+operator!(const Tensor<T>& input) {
+  detail::check_mask("operator!", input);
   return logical_not(input);
 }
 
-// Defines an operator on two masks, and its compound assignment.
-#define GRADWELL_MASK_OPERATOR(symbol, name)                                            \
-  /** The same as `name(left, right)`, for two bool masks that broadcast. */            \
-  template <detail::MaskElement T, detail::MaskElement U>                               \
-  Tensor<bool> operator symbol(const Tensor<T>& left, const Tensor<U>& right) {         \
-    detail::check_mask("operator" #symbol, left);                                       \
-    detail::check_mask("operator" #symbol, right);                                      \
-    return name(left, right);                                                           \
-  }                                                                                     \
-                                                                                        \
-  /** Updates the mask `left` in place and returns it. `right` must broadcast to it. */ \
-  template <detail::MaskElement T, detail::MaskElement U>                               \
-  Tensor<T> operator symbol##=(const Tensor<T>& left, const Tensor<U>& right) {         \
-    return left.copy_(left symbol right);                                               \
-  }                                                                                     \
-                                                                                        \
-  /** The same on a temporary. On `x[indices]` it updates `x`, as in Python. */         \
-  template <detail::MaskElement T, detail::MaskElement U>                               \
-  Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Tensor<U>& right) {           \
-    detail::Subscript::assign(unnamed, [&] { unnamed symbol## = right; });              \
-    return unnamed;                                                                     \
+namespace detail {
+
+/// On masks, `OnMasks` takes the formula's place.
+template <class Formula, class OnMasks, class Left, class Right>
+Tensor<Common<Left, Right>> bitwise_op(const Left& left, const Right& right) {
+  using T = Common<Left, Right>;
+  static_assert(may_be_integral<T> && !Floating<Left> && !Floating<Right>,
+                "gradwell: bitwise ops need integers or masks; convert with cast<T>()");
+  require_same_elements<Left, Right>();
+  const Term a(left);
+  const Term b(right);
+  const DType dtype = (is_tensor<Left> ? a : b).type().dtype;
+  if (dtype < DType::boolean || (dtype == DType::boolean && std::is_void_v<OnMasks>))
+    fail_element_type(Formula::def.name, "it needs integers", dtype);
+  if constexpr (!std::is_void_v<OnMasks> && (Untyped<T> || std::same_as<T, bool>)) {
+    if (!number_among(a, b).is_exact_in(DType::boolean) && dtype == DType::boolean)
+      fail_element_type(Formula::def.name, "a number other than 0 or 1 needs integers", dtype);
+    if (dtype == DType::boolean) return typed<T>(formula<OnMasks, bool>(a, b));
+  }
+  return typed<T>(formula<Formula, T>(a, b));
+}
+
+}  // namespace detail
+
+// Defines a bitwise op, its operator and its compound assignment.
+#define GRADWELL_BITWISE(symbol, name, OnMasks)                                                               \
+  template <class Left, class Right>                                                                          \
+  requires detail::BinaryOperands<Left, Right> Tensor<detail::Common<Left, Right>> name(const Left& left,     \
+                                                                                        const Right& right) { \
+    return detail::bitwise_op<detail::formulas::name, OnMasks>(left, right);                                  \
+  }                                                                                                           \
+                                                                                                              \
+  /** The same as `name(left, right)`: elementwise, with broadcasting. Either may be a number. */             \
+  template <class Left, class Right>                                                                          \
+  requires detail::BinaryOperands<Left, Right> Tensor<detail::Common<Left, Right>>                            \
+  operator symbol(const Left& left, const Right& right) { return name(left, right); }                         \
+                                                                                                              \
+  /** Updates `self` in place and returns it. `other` is a number, or broadcasts to `self`. */                \
+  template <class T, detail::TensorOrScalar Other>                                                            \
+  Tensor<T> operator symbol##=(const Tensor<T>& self, const Other& other) {                                   \
+    return self.copy_(name(self, other));                                                                     \
+  }                                                                                                           \
+                                                                                                              \
+  /** The same on a temporary. On `x[indices]` it updates `x`, as in Python. */                               \
+  template <class T, detail::TensorOrScalar Other>                                                            \
+  Tensor<T> operator symbol##=(Tensor<T>&& unnamed, const Other& other) {                                     \
+    detail::Subscript::assign(unnamed, [&] { unnamed symbol## = other; });                                    \
+    return unnamed;                                                                                           \
   }
 
-GRADWELL_MASK_OPERATOR(&, logical_and)
-GRADWELL_MASK_OPERATOR(|, logical_or)
-GRADWELL_MASK_OPERATOR(^, logical_xor)
-#undef GRADWELL_MASK_OPERATOR
+/// The bits that both have, for integers or masks, with the rules of `add`.
+GRADWELL_BITWISE(&, bitwise_and, detail::formulas::minimum)
+/// The bits that either has, for integers or masks, with the rules of `add`.
+GRADWELL_BITWISE(|, bitwise_or, detail::formulas::maximum)
+/// The bits that exactly one has, for integers or masks, with the rules of `add`.
+GRADWELL_BITWISE(^, bitwise_xor, detail::formulas::ne)
+/// Shifts integers left, with the rules of `add`. A negative count, or one of the type's width or more, gives 0.
+GRADWELL_BITWISE(<<, bitwise_left_shift, void)
+/// Shifts integers right, keeping their sign. A negative count, or one of the type's width or more, gives 0 or -1.
+GRADWELL_BITWISE(>>, bitwise_right_shift, void)
+#undef GRADWELL_BITWISE
+
+/// Flips every bit of integers, or negates a mask.
+template <class T>
+Tensor<T> bitwise_not(const Tensor<T>& input) {
+  return input ^ (input.dtype() == DType::boolean ? 1 : input.dtype() == DType::uint8 ? 255 : -1);
+}
+
+/// `bitwise_not(input)`
+template <class T>
+Tensor<T> operator~(const Tensor<T>& input) {
+  return bitwise_not(input);
+}
 
 /// A mask of the NaNs.
 template <class T>

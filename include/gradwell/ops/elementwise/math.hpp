@@ -129,6 +129,12 @@ Tensor<T> round(const Tensor<T>& input) {
   return detail::rounding_op<detail::formulas::round>(input);
 }
 
+/// Rounds each element towards zero. Integers stay as they are. The gradient is 0.
+template <class T>
+Tensor<T> trunc(const Tensor<T>& input) {
+  return detail::rounding_op<detail::formulas::trunc>(input);
+}
+
 /// Each element of `input` to the power of that of `exponent`. With integers, a fractional result gives 0.
 /// @throws Error if the shapes do not broadcast.
 template <class T, class U>

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 #include "gradwell/ops/axis.hpp"
@@ -17,13 +18,32 @@ struct IndexPutOptions {
   bool accumulate = false;  ///< adds the values, so that repeated indices add up
 };
 
+/// Options of `scatter_reduce`.
+struct ScatterReduceOptions {
+  bool include_self = true;  ///< whether an element that is written to takes part with its old value
+};
+
+/// Options of `index_add`.
+struct IndexAddOptions {
+  double alpha = 1;  ///< multiplies the source first
+};
+
 }  // namespace gradwell
 
 namespace gradwell::detail {
 
 /// The op that the user called, for errors. A GPU reports it as a number.
-#define GRADWELL_FOR_INDEXING_OPS(X) \
-  X(gather) X(scatter) X(scatter_add) X(index_select) X(index) X(index_put_) X(embedding) X(one_hot) X(nll_loss)
+#define GRADWELL_FOR_INDEXING_OPS(X)                                                                               \
+  X(gather)                                                                                                        \
+  X(scatter)                                                                                                       \
+  X(scatter_add) X(scatter_reduce) X(index_select) X(index) X(index_put_) X(index_add) X(index_copy) X(index_fill) \
+      X(take_along_dim) X(embedding) X(embedding_bag) X(one_hot) X(nll_loss) GRADWELL_FOR_VALUE_FAULTS(X)
+/// What `refuse_any` can report. They come last.
+#define GRADWELL_FOR_VALUE_FAULTS(X)                                                                        \
+  X(zero_divisor)                                                                                           \
+  X(negative_std)                                                                                           \
+  X(bad_probability) X(negative_variance) X(bad_quantile) X(short_source) X(bad_offsets) X(unbounded_range) \
+      X(bad_sign)
 
 enum class IndexingOp : std::uint32_t {  // NOLINT(performance-enum-size): leaves no padding in the parameters
 #define GRADWELL_ENUMERATOR(name) name,
@@ -38,15 +58,19 @@ inline const char* name_of(IndexingOp op) {
   return names[static_cast<std::size_t>(op)];
 }
 
+enum class ScatterReduction : std::uint8_t { amax, amin, prod };
+
 struct IndexingParameters {
   IndexingOp op;
   int dim = 0;  ///< of the user's tensor, for errors
   bool adds = false;
-  Unused<3> unused = {};
+  ScatterReduction reduction = {};  ///< for ScatterReduce
+  Unused<2> unused = {};
 
   /// Whether negative indices count from the end, as they do only in Python-style indexing.
   [[nodiscard]] GRADWELL_HOST_DEVICE bool wraps() const {
-    return op == IndexingOp::index || op == IndexingOp::index_put_;
+    return op == IndexingOp::index || op == IndexingOp::index_put_ || op == IndexingOp::index_fill ||
+           op == IndexingOp::take_along_dim;
   }
 
   /// The position that `index` names, or -1 if it is out of range.
@@ -82,6 +106,30 @@ struct Scatter {
               .valid_indices = &positions_along<target, index>);
 };
 
+/// Like Scatter, but it combines each value with the one that is there.
+struct ScatterReduce : Scatter {
+  GRADWELL_OP(.name = "scatter_reduce", .types = float_types | DType::int64, .traffic_limit = source,
+              .valid_indices = &positions_along<target, index>);
+
+  /// NaN propagates, and integers wrap.
+  template <class T>
+  GRADWELL_HOST_DEVICE static T combine(ScatterReduction reduction, T old, T value) {
+    using Factor = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+    if (reduction == ScatterReduction::prod)
+      return static_cast<T>(static_cast<Factor>(old) * static_cast<Factor>(value));
+    const T best = reduction == ScatterReduction::amax ? (value > old ? value : old) : (value < old ? value : old);
+    return value != value ? value : best;  // NOLINT(misc-redundant-expression)
+  }
+};
+
+/// Row i of the output is the sum of the rows of `weight` that `rows` names, from `offsets[i]` up to `offsets[i + 1]`,
+/// each times its entry of `scales` if there are any. All are contiguous.
+struct SumRows {
+  GRADWELL_OPERANDS(output, weight, rows, offsets, scales);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "embedding_bag", .types = float_types, .checks_values = true, .is_optional = true);
+};
+
 /// Copies whole rows, which are contiguous, to a contiguous [n, ...]. `rows` is a contiguous int64 [n].
 struct TakeRows {
   GRADWELL_OPERANDS(output, source, rows);
@@ -102,6 +150,15 @@ struct Nonzero {
 
 [[gnu::cold]] inline std::string bad_index_message(IndexingOp op, std::int64_t index, std::int64_t dim,
                                                    std::int64_t length) {
+  constexpr auto value_faults = std::to_array(
+      {"division: an integer tensor is divided by zero", "normal: a standard deviation is negative or NaN",
+       "bernoulli: a probability is not from 0 to 1", "gaussian_nll_loss: a variance is negative",
+       "quantile: q must be from 0 to 1", "masked_scatter: the source has fewer elements than the mask has true ones",
+       "embedding_bag: the offsets must start at 0, never fall, and stay within the input",
+       "histc: the input has an infinity or a NaN, so give the range",
+       "cosine_embedding_loss: a target is neither 1 nor -1"});
+  if (op >= IndexingOp::zero_divisor)
+    return value_faults[static_cast<std::size_t>(op) - static_cast<std::size_t>(IndexingOp::zero_divisor)];
   if (op == IndexingOp::one_hot || op == IndexingOp::nll_loss) {
     return join({name_of(op), ": label ", index, " is out of range for ", length, " classes"});
   }
@@ -143,19 +200,32 @@ void visit_words(const ElementType& type, const Action& action) {
 
 }  // namespace gradwell::detail
 
-#define GRADWELL_INDEXING_OPS(X) X(ops::Gather) X(ops::Scatter) X(ops::TakeRows) X(ops::Nonzero)
+#define GRADWELL_INDEXING_OPS(X) \
+  X(ops::Gather) X(ops::Scatter) X(ops::ScatterReduce) X(ops::SumRows) X(ops::TakeRows) X(ops::Nonzero)
 
 // clang-format off
 #define GRADWELL_INDEXING_METHODS(METHOD, IN_PLACE) \
   METHOD(nonzero, (), (), Tensor<std::int64_t>) \
-  METHOD(index, (const TensorList& indices, detail::Subscript&& subscript = {}), (indices, std::move(subscript)), Tensor) \
+  METHOD(index, (detail::Subscript&& indices), (std::move(indices)), Tensor) \
   template <class Mask> METHOD(masked_select, (const Tensor<Mask>& mask), (mask), Tensor) \
   template <class Index> METHOD(gather, (std::int64_t dim, const Tensor<Index>& indices), (dim, indices), Tensor) \
   template <class Index> METHOD(index_select, (std::int64_t dim, const Tensor<Index>& indices), (dim, indices), Tensor) \
   template <class Index, class Source> METHOD(scatter, (std::int64_t dim, const Tensor<Index>& indices, const Source& source), (dim, indices, source), Tensor) \
   template <class Index, class U> METHOD(scatter_add, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source), (dim, indices, source), Tensor) \
+  template <class Index> METHOD(take_along_dim, (const Tensor<Index>& indices), (indices), Tensor) \
+  template <class Index> METHOD(take_along_dim, (const Tensor<Index>& indices, std::int64_t dim), (indices, dim), Tensor) \
+  template <class Mask, class U> METHOD(masked_scatter, (const Tensor<Mask>& mask, const Tensor<U>& source), (mask, source), Tensor) \
+  /** `masked_scatter` in place. */ template <class Mask, class U> IN_PLACE(masked_scatter_, (const Tensor<Mask>& mask, const Tensor<U>& source), (mask, source)) \
+  template <class Index, class U> METHOD(index_add, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source, const IndexAddOptions& options = {}), (dim, indices, source, options), Tensor) \
+  /** `index_add` in place. */ template <class Index, class U> IN_PLACE(index_add_, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source, const IndexAddOptions& options = {}), (dim, indices, source, options)) \
+  template <class Index, class U> METHOD(index_copy, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source), (dim, indices, source), Tensor) \
+  /** `index_copy` in place. */ template <class Index, class U> IN_PLACE(index_copy_, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source), (dim, indices, source)) \
+  template <class Index, class Value> METHOD(index_fill, (std::int64_t dim, const Tensor<Index>& indices, const Value& value), (dim, indices, value), Tensor) \
+  /** `index_fill` in place. */ template <class Index, class Value> IN_PLACE(index_fill_, (std::int64_t dim, const Tensor<Index>& indices, const Value& value), (dim, indices, value)) \
+  template <class Index, class U> METHOD(scatter_reduce, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source, std::string_view reduce, const ScatterReduceOptions& options = {}), (dim, indices, source, reduce, options), Tensor) \
+  /** `scatter_reduce` in place. */ template <class Index, class U> IN_PLACE(scatter_reduce_, (std::int64_t dim, const Tensor<Index>& indices, const Tensor<U>& source, std::string_view reduce, const ScatterReduceOptions& options = {}), (dim, indices, source, reduce, options)) \
   /** Writes `values`, broadcast, to the elements that `index(indices)` reads; or adds them, with `accumulate`. */ \
-  template <class Values> IN_PLACE(index_put_, (const TensorList& indices, const Values& values, const IndexPutOptions& options = {}), (indices, values, options)) \
+  template <class Values> IN_PLACE(index_put_, (const detail::IndexList& indices, const Values& values, const IndexPutOptions& options = {}), (indices, values, options)) \
   /** Writes `source` along `dim` at `indices`. The shapes and errors are those of `scatter`. */ \
   template <class Index, class Source> IN_PLACE(scatter_, (std::int64_t dim, const Tensor<Index>& indices, const Source& source), (dim, indices, source)) \
   /** Adds `source` along `dim` at `indices`. The shapes and errors are those of `scatter_add`. */ \

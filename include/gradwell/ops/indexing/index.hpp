@@ -1,10 +1,12 @@
-// Python's indexing by tensors and masks: `x[mask]`, `x[rows, columns]` and `x[:, columns] = values`.
+// Python's indexing, for reading and for writing: `x[mask]`, `x[rows, columns]` and `x[1:, columns] = values`.
 #pragma once
 
 #include <cstdint>
 
+#include "gradwell/ops/elementwise/logic.hpp"
+#include "gradwell/ops/indexing/basic_index.hpp"
 #include "gradwell/ops/indexing/gather.hpp"
-#include "gradwell/tensor/tensor_list.hpp"
+#include "gradwell/ops/shape/joining.hpp"
 
 namespace gradwell {
 
@@ -27,23 +29,21 @@ GRADWELL_LAZY class IndexPlan {
     const Shape& sizes = sizes_of(input);
     DimSet indexed = 0;
     int dim = 0;
-    int first = -1;
-    bool adjacent = true;
-    for (int gaps = 0; const AnyTensor& given : indices) {
+    int whole = 0;   // dimensions so far
+    int place = -1;  // of the indexed dimensions in the result: where they are, or first if whole ones lie between them
+    for (const AnyTensor& given : indices) {
       const int covered = given.defined() && given.dtype() == DType::boolean ? static_cast<int>(given.ndim()) : 1;
-      if (dim + covered > sizes.ndim()) fail({name_of(op), ": there are too many indices for shape ", sizes});
       if (given.defined()) {
-        if (first < 0) first = dim;
-        adjacent = adjacent && gaps == 0;
+        if (!is_single_integer(given)) place = place < 0 || place == whole ? whole : 0;
         add(given.to(input.device()), dim, {sizes.begin() + dim, sizes.begin() + dim + covered}, sizes);
         indexed |= first_dims(covered) << dim;
-      } else if (first >= 0) {
-        ++gaps;
+      } else {
+        ++whole;
       }
       dim += covered;
     }
-    if (first < 0) fail({name_of(op), ": there must be at least one index"});
-    arrange(sizes, indexed, adjacent ? first : 0);
+    arrange(sizes, indexed, std::max(place, 0));
+    if (lines_[0] * lines_[2] == 0) (void)counted_from_one(flat_, how_.dim, length_);  // no kernel would check them
   }
 
   [[nodiscard]] const Dims& order() const { return order_; }
@@ -113,6 +113,15 @@ GRADWELL_LAZY class IndexPlan {
   Shape result_;
 };
 
+/// Values that are written may have more dimensions than their place, if those are of size 1 and come first.
+GRADWELL_LAZY AnyTensor without_leading_ones(const char* op, const AnyTensor& values, const Shape& place) {
+  Shape shape = values.shape();
+  while (shape.ndim() > place.ndim() && shape[0] == 1) shape.erase(0);
+  if (!broadcasts_to(shape, place))
+    fail({op, ": the values ", sizes_of(values), " do not broadcast to the indexed shape ", place});
+  return shape.ndim() == values.ndim() ? values : reshaped(op, values, shape);
+}
+
 template <class K>
 void index_put_impl(const AnyTensor& self, const TensorList& indices, const AnyTensor& values, bool accumulates) {
   const char* op = "index_put_";
@@ -124,13 +133,10 @@ void index_put_impl(const AnyTensor& self, const TensorList& indices, const AnyT
     }
   }
   const IndexPlan<> plan(IndexingOp::index_put_, self, indices);
-  Shape given = values.shape();
-  while (given.ndim() > plan.result_shape().ndim() && given[0] == 1) given.erase(0);
-  if (!broadcasts_to(given, plan.result_shape()))
-    fail({op, ": the values ", sizes_of(values), " do not broadcast to the indexed shape ", plan.result_shape()});
+  const AnyTensor fitted = without_leading_ones(op, values, plan.result_shape());
   const bool records = check_write(op, self, values);
   const AnyTensor index = plan.index();
-  const AnyTensor source = reshaped(op, expand(reshape(values, given), plan.result_shape()), index.shape());
+  const AnyTensor source = reshaped(op, expand(fitted, plan.result_shape()), index.shape());
   const AnyTensor target = permuted(op, self, plan.order());
   const auto overlaps = [&](const AnyTensor& other) { return may_share_memory(view_of(other), view_of(self)); };
   if (!records && target.is_contiguous() && !overlaps(source) && !overlaps(index))
@@ -140,46 +146,22 @@ void index_put_impl(const AnyTensor& self, const TensorList& indices, const AnyT
 }
 GRADWELL_COMPILE_ONCE(index_put_impl<AnyType>);
 
-/// Whether each index is a single integer or a whole dimension, with which PyTorch gives a view.
-inline bool selects_a_view(const AnyTensor& input, const TensorList& indices) {
-  const auto is_integer = [](const AnyTensor& index) {
-    return index.defined() && index.ndim() == 0 && (index.dtype() == DType::int64 || index.dtype() == DType::int32);
-  };
-  const auto is_plain = [&](const AnyTensor& index) { return !index.defined() || is_integer(index); };
-  return std::cmp_less_equal(indices.size(), input.ndim()) && std::any_of(indices.begin(), indices.end(), is_integer) &&
-         std::all_of(indices.begin(), indices.end(), is_plain);
-}
-
-inline TensorList indices_of(const Subscript& subscript) {
-  List<AnyTensor> indices;
-  for (const Handle& index : subscript.indices) indices.push_back(typed<AnyType>(index));
-  return indices;
-}
-
-/// `input[subscript.indices]`
+/// `input[subscript]`
 template <class K>
 AnyTensor index_impl(const AnyTensor& input, Subscript& subscript) {
-  const TensorList indices = indices_of(subscript);
-  const bool is_view = selects_a_view(input, indices);
-  // A compiled function cannot read an index on the host, so it takes a copy.
-  if (is_view && current_tracer == nullptr) {
-    AnyTensor part = input;
-    for (std::size_t dim = indices.size(); dim-- > 0;) {
-      if (!indices[dim].defined()) continue;
-      const AnyTensor index = on_host(indices[dim]);
-      const View& value = view_of(index);
-      part = select(part, static_cast<std::int64_t>(dim),
-                    index.dtype() == DType::int64 ? *value.data<std::int64_t>() : *value.data<std::int32_t>());
-    }
-    return part;
-  }
-  const IndexPlan<> plan(IndexingOp::index, input, indices);
+  const auto [view, indices] = apply_basic_indices("index", input, subscript);
+  if (indices.empty()) return view;
+  const IndexPlan<> plan(IndexingOp::index, view, indices);
   AnyTensor copy =
-      as_new_tensor(reshape(gather_lines<K>(plan.lines_of(input), plan.index(), plan.how()), plan.result_shape()));
-  view_of(copy).storage->is_copy_of_view = is_view;
-  subscript.source = input;
+      as_new_tensor(reshape(gather_lines<K>(plan.lines_of(view), plan.index(), plan.how()), plan.result_shape()));
+  view_of(copy).storage->is_copy_of_view = std::all_of(
+      indices.begin(), indices.end(), [](const AnyTensor& each) { return !each.defined() || is_single_integer(each); });
+  subscript.source = view;
+  subscript.indices.assign(indices.begin(), indices.end());
   subscript.link(copy, [](const Subscript& origin, const Handle& values) {
-    index_put_impl<K>(typed<AnyType>(origin.source), indices_of(origin), typed<AnyType>(values), false);
+    List<AnyTensor> places;
+    for (const Handle& index : origin.indices) places.push_back(typed<AnyType>(index));
+    index_put_impl<K>(typed<AnyType>(origin.source), places, typed<AnyType>(values), false);
   });
   return copy;
 }
@@ -190,15 +172,48 @@ AnyTensor subscript_method(Method /*tag*/, const Tensor<T>& input, Subscript& su
   return index_impl<Kernels<T>>(input, subscript);
 }
 
-template <class T, TensorOrScalar Values>
-void index_put_method(Method /*tag*/, const Tensor<T>& self, const TensorList& indices, const Values& values,
-                      const IndexPutOptions& options) {
+/// Writes to `view[indices]`. A number under one mask needs no list of the places, and so no wait for a GPU.
+template <class T, class Values>
+void write_indexed(const Tensor<T>& view, const List<AnyTensor>& indices, const Values& values, bool accumulates) {
+  const char* op = "index_put_";
   if constexpr (is_tensor<Values>) {
-    check_same_type("index_put_", self, values);
-    index_put_impl<Kernels<T>>(self, indices, values, options.accumulate);
+    check_same_type(op, view, values);
+    if (!indices.empty()) return index_put_impl<Kernels<T>>(view, indices, values, accumulates);
+    const AnyTensor source = without_leading_ones(op, values, sizes_of(view));
+    if (!accumulates) return assign(view, source);
+    index_put_impl<Kernels<T>>(unsqueeze(view, 0), zeros<std::int64_t>({1}, view.device()), source, true);
   } else {
-    index_put_impl<Kernels<T>>(self, indices, filled_beside("index_put_", self, {}, values), options.accumulate);
+    if (indices.empty() && !accumulates) return fill(op, view, values);
+    const bool is_one_mask = !accumulates && indices.size() == 1 && indices[0].dtype() == DType::boolean;
+    Shape shape = view.shape();
+    while (is_one_mask && shape.ndim() > indices[0].ndim()) shape.erase(-1);
+    if (!is_one_mask || shape != indices[0].shape())
+      return write_indexed(view, indices, filled_beside(op, view, {}, values), accumulates);
+    while (shape.ndim() < view.ndim()) shape.push_back(1);
+    masked_fill_in_place<Kernels<T>>(view, reshape(indices[0].to(view.device()), shape), values);
   }
+}
+
+template <class T, TensorOrScalar Values>
+void index_put_method(Method /*tag*/, const Tensor<T>& self, const IndexList& given, const Values& values,
+                      const IndexPutOptions& options) {
+  const auto [view, indices] = apply_basic_indices("index_put_", self, given);
+  write_indexed(typed<T>(view), indices, values, options.accumulate);
+}
+
+/// `unnamed = values`
+template <class T, class Values>
+void assign_method(Method /*tag*/, const Tensor<T>& unnamed, const Values& values) {
+  List<AnyTensor> indices;
+  const Subscript* const origin = Subscript::of(unnamed);
+  if (origin != nullptr) {
+    for (const Handle& index : origin->indices) indices.push_back(typed<AnyType>(index));
+  } else if (core_of(unnamed).live_base() == nullptr) {
+    fail(
+        {"operator=: this temporary tensor is no view and no result of indexing, so the write would be lost: name it, ",
+         "or use copy_ or set_grad"});
+  }
+  write_indexed(origin != nullptr ? typed<T>(origin->source) : unnamed, indices, values, false);
 }
 
 }  // namespace detail
@@ -209,23 +224,27 @@ Tensor<std::int64_t> nonzero(const Tensor<T>& input) {
   return detail::nonzero_impl(cast<bool>(input));
 }
 
-/// Python's `input[a, b, ...]`. The result is a copy unless each index is a single integer, but `index(x, ...) += y`
-/// and the like change `x`, as in Python.
-/// @param indices  Each is a tensor of integers, a mask, or `{}` for a whole dimension. Negative integers count from
-/// the end.
-/// @param subscript  Leave it out.
+/// For each dimension, the indices of the elements that are not zero. It waits for a GPU.
+template <class T>
+std::vector<Tensor<std::int64_t>> where(const Tensor<T>& condition) {
+  return unbind(nonzero(condition.ndim() == 0 ? flatten(condition) : condition), 1);
+}
+
+/// Python's `input[a, b, ...]`, which `input[{a, b, ...}]` spells too. It is a view, unless an index is a list, a mask
+/// or a tensor with dimensions. Either way, `=` and `+=` on the result change `input`, as in Python.
+/// @param indices  Each is an integer, a `Slice`, `None`, `Ellipsis`, a tensor of integers, a mask, or integers in
+/// braces or a vector. Negative integers count from the end.
 /// @throws Error if an index is out of range, or if a mask does not fit.
 template <class T>
-Tensor<T> index(const Tensor<T>& input, const TensorList& indices, detail::Subscript&& subscript = {}) {
-  subscript.indices.assign(indices.begin(), indices.end());
-  return detail::typed<T>(detail::index_impl<detail::Kernels<T>>(input, subscript));
+Tensor<T> index(const Tensor<T>& input, detail::Subscript&& indices) {
+  return detail::typed<T>(detail::index_impl<detail::Kernels<T>>(input, indices));
 }
 
 /// Writes where `index` would read, and returns `self`.
 /// @param values  A number, or a tensor that broadcasts to the shape that `index` would give.
 /// @throws Error if an index is out of range. Nothing is written then.
 template <class T, detail::TensorOrScalar Values>
-Tensor<T> index_put_(const Tensor<T>& self, const TensorList& indices, const Values& values,
+Tensor<T> index_put_(const Tensor<T>& self, const detail::IndexList& indices, const Values& values,
                      const IndexPutOptions& options = {}) {
   return self.index_put_(indices, values, options);
 }

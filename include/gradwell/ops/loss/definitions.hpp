@@ -37,6 +37,20 @@ struct CrossEntropyBackward {
   GRADWELL_OP(.name = "cross_entropy_backward", .types = float_types, .overwrites = {{{grad_logits, logits}}});
 };
 
+/// From `log_probs` [time, batch, classes], `targets` (int64, padded or joined) and the int64 lengths [batch], it
+/// writes each sample's loss, and if `slopes` is there the losses' derivatives. All are contiguous. A GPU runs it on
+/// the CPU.
+struct CtcLoss {
+  GRADWELL_OPERANDS(losses, slopes, log_probs, targets, input_lengths, target_lengths);
+  struct Parameters {
+    std::int64_t blank = 0;
+    bool zero_infinity = false;
+    Unused<7> unused = {};
+  };
+  GRADWELL_OP(.name = "ctc_loss", .types = float_types, .optional_output = slopes, .checks_values = true,
+              .is_optional = true);
+};
+
 /// A copy that fails on a value outside 0 to 1.
 struct CheckProbabilities {
   GRADWELL_OPERANDS(output, input);
@@ -47,4 +61,5 @@ struct CheckProbabilities {
 }  // namespace ops
 }  // namespace gradwell::detail
 
-#define GRADWELL_LOSS_OPS(X) X(ops::CrossEntropy) X(ops::CrossEntropyBackward) X(ops::CheckProbabilities)
+#define GRADWELL_LOSS_OPS(X) \
+  X(ops::CrossEntropy) X(ops::CrossEntropyBackward) X(ops::CtcLoss) X(ops::CheckProbabilities)

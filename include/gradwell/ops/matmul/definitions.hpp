@@ -3,8 +3,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "gradwell/runtime/fusion.hpp"
+
+namespace gradwell {
+
+/// Options of `addmm` and `baddbmm`.
+struct AddmmOptions {
+  double beta = 1;   ///< multiplies the input; with 0 the input is ignored, even a NaN
+  double alpha = 1;  ///< multiplies the product
+};
+
+}  // namespace gradwell
 
 namespace gradwell::detail {
 
@@ -75,5 +86,13 @@ struct Dense : ProductOp {
 
 // clang-format off
 #define GRADWELL_MATMUL_METHODS(METHOD, IN_PLACE) \
+  template <class U> METHOD(mm, (const Tensor<U>& other), (other), Tensor) \
+  template <class U> METHOD(bmm, (const Tensor<U>& other), (other), Tensor) \
+  template <class U> METHOD(dot, (const Tensor<U>& other), (other), Tensor) \
+  template <class U> METHOD(mv, (const Tensor<U>& other), (other), Tensor) \
+  template <class U> METHOD(outer, (const Tensor<U>& other), (other), Tensor) \
+  template <class U> METHOD(cross, (const Tensor<U>& other, std::optional<std::int64_t> dim = {}), (other, dim), Tensor) \
+  template <class U, class V> METHOD(addmm, (const Tensor<U>& left, const Tensor<V>& right, const AddmmOptions& options = {}), (left, right, options), Tensor) \
+  template <class U, class V> METHOD(baddbmm, (const Tensor<U>& left, const Tensor<V>& right, const AddmmOptions& options = {}), (left, right, options), Tensor) \
   template <class U> METHOD(matmul, (const Tensor<U>& other), (other), Tensor)
 // clang-format on

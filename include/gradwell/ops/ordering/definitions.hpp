@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <cstring>
+#include <optional>
+#include <string_view>
 #include <type_traits>
 
 #include "gradwell/base/search.hpp"
@@ -22,6 +24,19 @@ struct SortOptions {
 struct TopkOptions {
   bool largest = true;  ///< false takes the smallest
   bool sorted = true;   ///< has no effect: the result is always sorted
+};
+
+/// Options of `quantile`.
+struct QuantileOptions {
+  std::string_view interpolation = "linear";  ///< or "lower", "higher", "nearest" or "midpoint"
+};
+
+/// Options of `unique` and `unique_consecutive`.
+struct UniqueOptions {
+  bool sorted = true;                    ///< has no effect: `unique` always sorts
+  bool return_inverse = false;           ///< fills in `inverse_indices`
+  bool return_counts = false;            ///< fills in `counts`
+  std::optional<std::int64_t> dim = {};  ///< compares whole slices along it, and not elements
 };
 
 }  // namespace gradwell
@@ -48,6 +63,44 @@ struct Cumsum {
   GRADWELL_OPERANDS(output, input);
   using Parameters = OrderParameters;
   GRADWELL_OP(.name = "cumsum", .types = float_types | DType::int64);
+};
+
+/// output[i] = terms[i] + factors[i] * output[i - 1], or from the end with `descending`. It starts from 0, or without
+/// terms from 1, which gives the running product.
+struct LinearScan {
+  GRADWELL_OPERANDS(output, factors, terms);
+  using Parameters = OrderParameters;
+  GRADWELL_OP(.name = "cumprod", .types = float_types | DType::int64, .is_optional = true);
+};
+
+/// The int64 index of the largest value so far, or with `descending` of the smallest. The last of equal ones wins.
+struct RunningExtreme {
+  GRADWELL_OPERANDS(indices, input);
+  using Parameters = OrderParameters;
+  GRADWELL_OP(.name = "cummax", .types = float_types | DType::int64, .is_optional = true);
+};
+
+/// For each of `values` [rows, count], how many of its row of `sorted` [rows, length] are smaller, or with `is_right`
+/// no larger.
+struct SearchSorted {
+  GRADWELL_OPERANDS(places, sorted, values);
+  struct Parameters {
+    bool is_right = false;
+  };
+  GRADWELL_OP(.name = "searchsorted", .types = float_types | DType::int64);
+
+  /// NaN is the largest value. It has no branch to mispredict.
+  template <class T>
+  GRADWELL_HOST_DEVICE static std::int64_t place_of(const T* line, std::int64_t length, T value, bool is_right) {
+    std::int64_t first = 0;
+    for (std::int64_t rest = length; rest > 0;) {
+      const std::int64_t half = (rest + 1) / 2;
+      const T probe = line[first + half - 1];
+      first += (is_right ? probe <= value : probe < value) ? half : 0;
+      rest -= half;
+    }
+    return value != value ? length : first;  // NOLINT(misc-redundant-expression)
+  }
 };
 
 /// Inverse CDF sampling: for each of `points` [rows, count], finds the class whose interval of `running_sums` [rows,
@@ -95,18 +148,31 @@ GRADWELL_HOST_DEVICE inline std::int64_t pick_class(const double* sums, const do
 
 }  // namespace gradwell::detail
 
-#define GRADWELL_ORDERING_OPS(X) X(ops::Argsort) X(ops::Cumsum) X(ops::PickClasses)
+#define GRADWELL_ORDERING_OPS(X) \
+  X(ops::Argsort) X(ops::Cumsum) X(ops::LinearScan) X(ops::RunningExtreme) X(ops::SearchSorted) X(ops::PickClasses)
 
 // clang-format off
 #define GRADWELL_ORDERING_METHODS(METHOD, IN_PLACE) \
   METHOD(max, (), (), Tensor) \
-  template <detail::Integer Dim> METHOD(max, (Dim dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<T>) \
+  template <detail::Integer Dim> METHOD(max, (Dim dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<Element>) \
   template <class U> METHOD(max, (const Tensor<U>& other), (other), Tensor<detail::Common<Tensor, Tensor<U>>>) \
   METHOD(min, (), (), Tensor) \
-  template <detail::Integer Dim> METHOD(min, (Dim dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<T>) \
+  template <detail::Integer Dim> METHOD(min, (Dim dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<Element>) \
   template <class U> METHOD(min, (const Tensor<U>& other), (other), Tensor<detail::Common<Tensor, Tensor<U>>>) \
-  METHOD(sort, (std::int64_t dim = -1, const SortOptions& options = {}), (dim, options), ValuesAndIndices<T>) \
+  METHOD(sort, (std::int64_t dim = -1, const SortOptions& options = {}), (dim, options), ValuesAndIndices<Element>) \
   METHOD(argsort, (std::int64_t dim = -1, const SortOptions& options = {}), (dim, options), Tensor<std::int64_t>) \
-  METHOD(topk, (std::int64_t k, std::int64_t dim = -1, const TopkOptions& options = {}), (k, dim, options), ValuesAndIndices<T>) \
-  METHOD(cumsum, (std::int64_t dim), (dim), Tensor<detail::Summed<T>>)
+  METHOD(topk, (std::int64_t k, std::int64_t dim = -1, const TopkOptions& options = {}), (k, dim, options), ValuesAndIndices<Element>) \
+  METHOD(median, (), (), Tensor) \
+  METHOD(median, (std::int64_t dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<Element>) \
+  template <class Q> METHOD(quantile, (const Q& q, std::optional<std::int64_t> dim = {}, bool keepdim = false, const QuantileOptions& options = {}), (q, dim, keepdim, options), Tensor) \
+  METHOD(unique, (), (), Tensor) \
+  METHOD(unique, (const UniqueOptions& options), (options), Unique<Element>) \
+  METHOD(unique_consecutive, (), (), Tensor) \
+  METHOD(unique_consecutive, (const UniqueOptions& options), (options), Unique<Element>) \
+  METHOD(bincount, (), (), Tensor<std::int64_t>) \
+  METHOD(diff, (std::int64_t n = 1, std::int64_t dim = -1), (n, dim), Tensor) \
+  METHOD(cummax, (std::int64_t dim), (dim), ValuesAndIndices<Element>) \
+  METHOD(cummin, (std::int64_t dim), (dim), ValuesAndIndices<Element>) \
+  METHOD(cumprod, (std::int64_t dim), (dim), Tensor<detail::Summed<Element>>) \
+  METHOD(cumsum, (std::int64_t dim), (dim), Tensor<detail::Summed<Element>>)
 // clang-format on

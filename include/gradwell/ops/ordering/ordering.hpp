@@ -25,18 +25,22 @@ ValuesAndIndices<AnyType> values_at(const AnyTensor& input, std::int64_t dim, co
 }
 GRADWELL_COMPILE_ONCE(values_at<AnyType>);
 
-/// Ties share the gradient, and so do NaNs.
+/// Records that `result` is one of the input's elements. Ties share the gradient, and so do NaNs.
+template <class K>
+void record_shared_by_ties(const char* op, const AnyTensor& result, const AnyTensor& input) {
+  record(op, result, {input}, {input, result}, [](Backward& pass) {
+    const Tensor<K> x = pass.saved<K>(0);
+    const Tensor<bool> ties = (x == pass.saved<K>(1)) | isnan(x);
+    const auto grad = widened(pass.grad<K>());
+    pass.set(0, where(ties, narrowed(grad / sum(cast_like(ties, grad)), x), 0));
+  });
+}
+
 template <class Op, class K>
 AnyTensor extreme_of_all(const char* op, const AnyTensor& input) {
   AnyTensor result = extreme_values<Op, K>(op, input, first_dims(static_cast<int>(input.ndim())), false);
   if constexpr (may_be_floating<K>) {
-    if (!needs_grad(input)) return result;
-    record(op, result, {input}, {input, result}, [](Backward& pass) {
-      const Tensor<K> x = pass.saved<K>(0);
-      const Tensor<bool> ties = (x == pass.saved<K>(1)) | isnan(x);
-      const auto grad = widened(pass.grad<K>());
-      pass.set(0, where(ties, narrowed(grad / sum(cast_like(ties, grad)), x), 0));
-    });
+    if (needs_grad(input)) record_shared_by_ties<K>(op, result, input);
   }
   return result;
 }

@@ -75,6 +75,11 @@ struct Randperm {
 
 // clang-format off
 #define GRADWELL_RANDOM_METHODS(METHOD, IN_PLACE) \
+  METHOD(bernoulli, (), (), Tensor) \
+  /** Fills this tensor with 1 at the probability `p`, a number or a floating tensor, and otherwise 0. */ \
+  template <class Chance = double> IN_PLACE(bernoulli_, (const Chance& p = 0.5), (p)) \
+  /** Fills this floating tensor with draws from the exponential distribution of that rate. None is 0. */ \
+  IN_PLACE(exponential_, (double lambd = 1), (lambd)) \
   /** Fills this floating tensor with draws from [from, to). Throws if `from` is above `to`. */ \
   IN_PLACE(uniform_, (double from = 0, double to = 1), (from, to)) \
   /** Fills this floating tensor with draws from a normal distribution. Throws if `std` is negative. */ \

@@ -83,13 +83,16 @@ struct LogSoftmax : Softmax {
 
 // clang-format off
 #define GRADWELL_REDUCTION_METHODS(METHOD, IN_PLACE) \
-  METHOD(sum, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<T>>) \
-  METHOD(prod, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<T>>) \
+  METHOD(sum, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
+  METHOD(prod, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
   METHOD(mean, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
   METHOD(amax, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
   METHOD(amin, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
   METHOD(all, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<bool>) \
   METHOD(any, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<bool>) \
+  METHOD(nansum, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
+  METHOD(nanmean, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
+  METHOD(count_nonzero, (const Dims& dims = {}), (dims), Tensor<std::int64_t>) \
   METHOD(argmax, (), (), Tensor<std::int64_t>) \
   METHOD(argmax, (std::int64_t dim, bool keepdim = false), (dim, keepdim), Tensor<std::int64_t>) \
   METHOD(argmin, (), (), Tensor<std::int64_t>) \

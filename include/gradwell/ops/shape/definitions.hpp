@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
+#include <optional>
 #include <vector>
 
 // clang-format off
@@ -26,6 +27,21 @@
   METHOD(chunk, (std::int64_t chunks, std::int64_t dim = 0), (chunks, dim), std::vector<Tensor>) \
   METHOD(unbind, (std::int64_t dim = 0), (dim), std::vector<Tensor>) \
   METHOD(repeat, (const Shape& repeats), (repeats), Tensor) \
+  METHOD(tile, (const Shape& repeats), (repeats), Tensor) \
+  METHOD(broadcast_to, (const Shape& shape), (shape), Tensor) \
+  METHOD(movedim, (const Dims& source, const Dims& destination), (source, destination), Tensor) \
+  METHOD(unflatten, (std::int64_t dim, const Shape& sizes), (dim, sizes), Tensor) \
+  METHOD(unfold, (std::int64_t dim, std::int64_t size, std::int64_t step), (dim, size, step), Tensor) \
+  METHOD(roll, (const Shape& shifts, const Dims& dims = {}), (shifts, dims), Tensor) \
+  template <class Counts> METHOD(repeat_interleave, (const Counts& repeats, std::optional<std::int64_t> dim = {}), (repeats, dim), Tensor) \
+  template <class Sections> METHOD(tensor_split, (const Sections& sections, std::int64_t dim = 0), (sections, dim), std::vector<Tensor>) \
+  METHOD(tensor_split, (std::initializer_list<std::int64_t> indices, std::int64_t dim = 0), (indices, dim), std::vector<Tensor>) \
+  METHOD(diagonal, (std::int64_t offset = 0, std::int64_t dim1 = 0, std::int64_t dim2 = 1), (offset, dim1, dim2), Tensor) \
+  METHOD(diag_embed, (std::int64_t offset = 0, std::int64_t dim1 = -2, std::int64_t dim2 = -1), (offset, dim1, dim2), Tensor) \
+  METHOD(diag, (std::int64_t offset = 0), (offset), Tensor) \
+  METHOD(trace, (), (), Tensor<detail::Summed<Element>>) \
+  /** `tril` in place. */ IN_PLACE(tril_, (std::int64_t offset = 0), (offset)) \
+  /** `triu` in place. */ IN_PLACE(triu_, (std::int64_t offset = 0), (offset)) \
   METHOD(flip, (const Dims& dims), (dims), Tensor) \
   METHOD(tril, (std::int64_t diagonal = 0), (diagonal), Tensor) \
   METHOD(triu, (std::int64_t diagonal = 0), (diagonal), Tensor)

@@ -35,8 +35,9 @@ GRADWELL_INLINE V exponential(V x) {
   return select(vanishes, V{}, near_one * (V)(half << Format::mantissa) * (V)((power - half) << Format::mantissa));
 }
 
-template <class V>
-GRADWELL_INLINE V logarithm(V x) {
+/// log(x) / log(base), given log(2) in that base in two parts, and 1 / log(base).
+template <bool is_natural, class V>
+GRADWELL_INLINE V scaled_logarithm(V x, Lane<V> two_high, Lane<V> two_low, Lane<V> scale) {
   using T = Lane<V>;
   using Format = FloatFormat<T>;
   using Limits = std::numeric_limits<T>;
@@ -54,11 +55,16 @@ GRADWELL_INLINE V logarithm(V x) {
   // log(1 + f) = 2 atanh(s), written so that its leading term is the exact f.
   const V s = f / (f + 2);
   const V tail = s * s * polynomial(s * s, Format::atanh_series);
-  const V low = multiply_add(n, constant<V>(Format::ln2_low), s * (tail - f));
-  const V result = multiply_add(n, constant<V>(Format::ln2_high), low + f);
+  const V low = multiply_add(n, constant<V>(two_low), is_natural ? s * (tail - f) : (s * (tail - f) + f) * scale);
+  const V result = multiply_add(n, constant<V>(two_high), is_natural ? low + f : low);
 
   const V not_positive = select(x == 0, constant<V>(-Limits::infinity()), constant<V>(Limits::quiet_NaN()));
   return select(x > 0, select(x < Limits::infinity(), result, x), not_positive);
+}
+
+template <class V>
+GRADWELL_INLINE V logarithm(V x) {
+  return scaled_logarithm<true>(x, FloatFormat<Lane<V>>::ln2_high, FloatFormat<Lane<V>>::ln2_low, 1);
 }
 
 /// log(1 + x) for finite x. The second term restores what rounding 1 + x lost.

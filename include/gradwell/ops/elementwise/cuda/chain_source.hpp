@@ -32,6 +32,7 @@ inline std::string shared_source() {
 #include "gradwell_kernels/scalar_math.inl"
   // This must follow scalar_math.inl, whose functions it calls.
 #include "gradwell/ops/elementwise/formula_helpers.inl"
+#include "gradwell/ops/elementwise/special_helpers.inl"
       ;
 #undef GRADWELL_SOURCE
   return join({"#define GRADWELL_HELPER __device__\n", functions,

@@ -63,20 +63,29 @@ void launch_half_formula(Context& gpu, std::span<const Operand> given, DType dty
                                        &elementwise_kernel<Function, width>, width);
 }
 
+template <class Op, template <class> class Formula>
+void run_on_halves(Context& gpu, const Launch& launch) {
+  if constexpr (Op::def.types.contains(DType::bfloat16)) {
+    using Signature = typename Formula<float>::Signature;
+    if (is_half(launch.dtype))
+      return launch_half_formula<Formula<float>, Op::form>(gpu, launch.operands, launch.dtype,
+                                                           static_cast<Signature*>(nullptr));
+  }
+  fail_type(launch, launch.dtype);
+}
+
 namespace run_formula {
 #define GRADWELL_FOR_TYPE(Type, type_name, name)                                                     \
   if (dtype == DType::type_name) {                                                                   \
     using Op = formula::name<Type>;                                                                  \
     return launch_formula<Op, its_form>(gpu, launch.operands, static_cast<Op::Signature*>(nullptr)); \
   }
-#define GRADWELL_FORMULA(name, types, form, ...)                                                          \
-  inline void name(Context& gpu, const Launch& launch) {                                                  \
-    constexpr FormulaForm its_form = FormulaForm::form;                                                   \
-    const DType dtype = launch.dtype;                                                                     \
-    GRADWELL_FOR_##types(GRADWELL_FOR_TYPE, name);                                                        \
-    if (!is_half(dtype)) fail_type(launch, dtype);                                                        \
-    using Op = formula::name<float>;                                                                      \
-    launch_half_formula<Op, its_form>(gpu, launch.operands, dtype, static_cast<Op::Signature*>(nullptr)); \
+#define GRADWELL_FORMULA(name, types, form, ...)               \
+  inline void name(Context& gpu, const Launch& launch) {       \
+    constexpr FormulaForm its_form = FormulaForm::form;        \
+    const DType dtype = launch.dtype;                          \
+    GRADWELL_FOR_##types(GRADWELL_FOR_TYPE, name);             \
+    run_on_halves<formulas::name, formula::name>(gpu, launch); \
   }
 #include "gradwell/ops/elementwise/formulas.inl"
 #undef GRADWELL_FORMULA

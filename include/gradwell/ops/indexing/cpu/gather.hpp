@@ -96,6 +96,43 @@ GRADWELL_LAZY void scatter_kernel(const Launch& launch) {
   });
 }
 
+template <class T>
+void scatter_reduce_kernel(const Launch& launch) {
+  const auto how = launch.parameters.as<IndexingParameters>();
+  const auto index = IndexLines::of(launch.view(ops::Scatter::index));
+  const auto target = Lines<T>::of(launch.view(ops::Scatter::target));
+  const auto source = Lines<const T>::of(launch.view(ops::Scatter::source));
+  check_indices(index, target.length, how);
+  // Each thread takes the writes to its own share of the places, so it needs no lock even along a single line.
+  const bool splits_places = index.outer < 4 && index.inner >= 16 && index.inner_stride == 0;
+  const std::int64_t count = splits_places ? target.length : index.outer;
+  const std::int64_t work = index.outer * index.length * index.inner;
+  parallel_for(
+      count, divide_up(count, task_count(work, elementwise_grain)), [&, target, source, index, how](Range own) {
+        for (std::int64_t i = splits_places ? 0 : own.begin; i < (splits_places ? index.outer : own.end); ++i) {
+          for (std::int64_t j = 0; j < index.length; ++j) {
+            if (splits_places && (index.at(i, j, 0) < own.begin || index.at(i, j, 0) >= own.end)) continue;
+            std::int64_t k = 0;
+            if constexpr (std::floating_point<T>) {
+              const bool has_rows = index.inner_stride == 0 && source.inner_stride == 1 && target.inner_stride == 1;
+              for (; has_rows && k + baseline::lanes<T> <= index.inner; k += baseline::lanes<T>) {
+                T* const to = &target.at(i, index.at(i, j, 0), k);
+                const auto old = baseline::load(to);
+                const auto value = baseline::load(&source.at(i, j, k));
+                baseline::store(to, how.reduction == ScatterReduction::prod   ? old * value
+                                    : how.reduction == ScatterReduction::amax ? baseline::raised(old, value)
+                                                                              : baseline::capped(old, value));
+              }
+            }
+            for (; k < index.inner; ++k) {
+              T& to = target.at(i, index.at(i, j, k), k);
+              to = ops::ScatterReduce::combine(how.reduction, to, source.at(i, j, k));
+            }
+          }
+        }
+      });
+}
+
 GRADWELL_LAZY void nonzero_kernel(const Launch& launch) {
   auto* output = launch.data<std::int64_t>(ops::Nonzero::indices);
   const std::int64_t* const output_end = output + launch.view(ops::Nonzero::indices).numel;
@@ -120,6 +157,8 @@ template <class T>
 inline constexpr CpuKernel kernel<ops::Gather, T> = &gather_kernel<>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::Scatter, T> = &scatter_kernel<>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::ScatterReduce, T> = &scatter_reduce_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::Nonzero, T> = &nonzero_kernel<>;
 

@@ -43,6 +43,14 @@ inline void run_scatter(Context& gpu, const Launch& launch) {
                                    1,
                                    distinct.inner == 1 ? 0 : index.length};
   const Places places = places_of(index);
+  if (launch.op == &ops::ScatterReduce::def) {
+    const auto reduce = [&]<class T>(std::type_identity<T>) {
+      gpu.launch(&scatter_reduce_kernel<T>, gpu.blocks_for(places.count),
+                 Lines<T>::of(launch.view(ops::Scatter::target)), places,
+                 Lines<const T>::of(launch.view(ops::Scatter::source)), writes, is_spoiled.get(), how.reduction);
+    };
+    return launch.dtype == DType::int64 ? reduce(std::type_identity<std::int64_t>{}) : visit_floats(launch, reduce);
+  }
   visit_words(launch.view(ops::Scatter::target).type(), [&]<class Word>(std::type_identity<Word>) {
     gpu.launch(&scatter_kernel<Word>, gpu.blocks_for(places.count), Lines<Word>::of(launch.view(ops::Scatter::target)),
                places, Lines<const Word>::of(launch.view(ops::Scatter::source)), writes, is_spoiled.get(), how.adds);
@@ -67,6 +75,8 @@ template <>
 inline constexpr Launcher launcher<ops::Gather> = &run_gather;
 template <>
 inline constexpr Launcher launcher<ops::Scatter> = &run_scatter;
+template <>
+inline constexpr Launcher launcher<ops::ScatterReduce> = &run_scatter;
 template <>
 inline constexpr Launcher launcher<ops::Nonzero> = &run_nonzero;
 

@@ -85,6 +85,74 @@ void cumsum_kernel(const Launch& launch) {
   });
 }
 
+template <class T>
+void linear_scan_kernel(const Launch& launch) {
+  using Total = std::conditional_t<std::integral<T>, std::uint64_t, double>;
+  const auto how = launch.parameters.as<OrderParameters>();
+  const Axis axis = how.axis;
+  const std::int64_t step = how.descending ? -axis.inner : axis.inner;
+  T* const output = launch.data<T>(ops::LinearScan::output);
+  const T* const factors = launch.data<T>(ops::LinearScan::factors);
+  const T* const terms = launch.data<T>(ops::LinearScan::terms);
+  const auto advance = [=](Total& total, std::int64_t at) {
+    total *= static_cast<Total>(factors[at]);
+    if (terms != nullptr) total += static_cast<Total>(terms[at]);
+    output[at] = static_cast<T>(total);
+  };
+  for_column_blocks(axis, elementwise_grain, [&](std::int64_t outer, std::int64_t first, std::int64_t width) {
+    std::int64_t at = (outer * axis.length + (how.descending ? axis.length - 1 : 0)) * axis.inner + first;
+    if (width == 1) {
+      Total total = terms == nullptr;
+      for (std::int64_t i = 0; i < axis.length; ++i, at += step) advance(total, at);
+      return;
+    }
+    std::array<Total, column_block> totals;
+    std::fill_n(totals.begin(), width, Total(terms == nullptr));
+    for (std::int64_t i = 0; i < axis.length; ++i, at += step) {
+      for (std::int64_t k = 0; k < width; ++k) advance(totals.data()[k], at + k);
+    }
+  });
+}
+
+template <class T>
+void running_extreme_kernel(const Launch& launch) {
+  const auto how = launch.parameters.as<OrderParameters>();
+  const Axis axis = how.axis;
+  parallel_for(axis.outer * axis.inner, elementwise_grain / axis.length, [&, how, axis](Range lines) {
+    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      const std::int64_t first = line / axis.inner * axis.length * axis.inner + line % axis.inner;
+      const T* const input = launch.data<T>(ops::RunningExtreme::input) + first;
+      std::int64_t* const indices = launch.data<std::int64_t>(ops::RunningExtreme::indices) + first;
+      T best = *input;
+      for (std::int64_t i = 0, winner = 0; i < axis.length; ++i) {
+        const T value = input[i * axis.inner];
+        if (std::isnan(value) || (how.descending ? value <= best : value >= best)) {
+          best = value;
+          winner = i;
+        }
+        indices[i * axis.inner] = winner;
+      }
+    }
+  });
+}
+
+template <class T>
+void search_sorted_kernel(const Launch& launch) {
+  using Op = ops::SearchSorted;
+  const std::int64_t length = launch.view(Op::sorted).sizes[1];
+  const std::int64_t count = launch.view(Op::values).sizes[1];
+  const bool is_right = launch.parameters.as<Op::Parameters>().is_right;
+  auto* const places = launch.data<std::int64_t>(Op::places);
+  const T* const values = launch.data<T>(Op::values);
+  parallel_for(launch.output().numel, costly_grain, [&, length, is_right](Range range) {
+    for (std::int64_t i = range.begin; i < range.end;) {
+      const T* const line = launch.data<T>(Op::sorted) + i / count * length;
+      for (const std::int64_t end = std::min(range.end, (i / count + 1) * count); i < end; ++i)
+        places[i] = Op::place_of(line, length, values[i], is_right);
+    }
+  });
+}
+
 GRADWELL_LAZY void pick_classes_kernel(const Launch& launch) {
   const std::int64_t length = launch.view(ops::PickClasses::running_sums).sizes[1];
   const std::int64_t count = launch.view(ops::PickClasses::classes).sizes[1];
@@ -103,6 +171,12 @@ template <class T>
 inline constexpr CpuKernel kernel<ops::Argsort, T> = &argsort_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::Cumsum, T> = &cumsum_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::LinearScan, T> = &linear_scan_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::RunningExtreme, T> = &running_extreme_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::SearchSorted, T> = &search_sorted_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::PickClasses, T> = &pick_classes_kernel<>;
 

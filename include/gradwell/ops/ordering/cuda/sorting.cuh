@@ -40,6 +40,29 @@ inline void run_argsort(Context& gpu, const Launch& launch) {
              sorted, how.axis.length);
 }
 
+template <class T>
+__global__ void __launch_bounds__(block_threads)
+    search_sorted_kernel(std::int64_t* places, std::int64_t count, FastDivmod per_row, const T* sorted,
+                         std::int64_t length, const T* values, bool is_right) {
+  for_each_index(count, [&](std::int64_t i) {
+    places[i] = ops::SearchSorted::place_of(sorted + per_row.divide(i).quotient * length, length, values[i], is_right);
+  });
+}
+
+inline void run_search_sorted(Context& gpu, const Launch& launch) {
+  using Op = ops::SearchSorted;
+  const View& values = launch.view(Op::values);
+  const auto search = [&]<class T>(std::type_identity<T>) {
+    gpu.launch(&search_sorted_kernel<T>, gpu.blocks_for(values.numel), launch.data<std::int64_t>(Op::places),
+               values.numel, FastDivmod::by(values.sizes[1]), launch.data<T>(Op::sorted),
+               launch.view(Op::sorted).sizes[1], values.data<T>(), launch.parameters.as<Op::Parameters>().is_right);
+  };
+  if (launch.dtype == DType::int64) return search(std::type_identity<std::int64_t>{});
+  launch.dtype == DType::float32 ? search(std::type_identity<float>{}) : search(std::type_identity<double>{});
+}
+
+template <>
+inline constexpr Launcher launcher<ops::SearchSorted> = &run_search_sorted;
 template <>
 inline constexpr Launcher launcher<ops::Argsort> = &run_argsort;
 
