@@ -142,7 +142,7 @@ function(gradwell_define_cuda_target source include_dirs architectures)
       list(APPEND include_dirs -isystem "${folder}")
     endif()
   endforeach()
-  set(command "${CUDAToolkit_NVCC_EXECUTABLE}" ${flags} ${include_dirs})
+  set(command "${CUDAToolkit_NVCC_EXECUTABLE}" ${flags} ${include_dirs} -DGRADWELL_LINKS_CUDA)
   set(object "${CMAKE_CURRENT_BINARY_DIR}/gradwell_cuda.o")
   gradwell_compile_cuda("${object}" "${source}" "${command}")
 

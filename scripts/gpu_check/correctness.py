@@ -19,6 +19,8 @@ GROUPS = {
         "indexing, ordering and chains": "Indexing/*:Chains/*",
         "convolution, pooling and norms": "Images/*",
         "attention": "Attention/*",
+        "linear algebra": "Solvers/*:Solvers.*:Decompositions.*",
+        "Fourier transforms": "Fft*/*",
     },
     "models": {"sequence layers, half types and compression": "Attention.*:Halves.*:Autocast.*:Quantize.*:Prune.*"},
     "training": {"training follows the CPU": "Training.*"},

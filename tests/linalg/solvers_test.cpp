@@ -151,6 +151,15 @@ TEST(Solvers, RefuseOtherTypesAndAMissingTriangle) {
   EXPECT_FAILS("say which triangle", linalg::solve_triangular(a, a, {}));
 }
 
+TEST(Solvers, SayHowToAddAMissingGpuExtension) {
+  using namespace gw::detail;
+  if (test_device().is_cpu()) GTEST_SKIP() << "the CPU needs none";
+  // QR stands in for an op whose extension is not linked.
+  EXPECT_FAILS("include <gradwell/linalg.cuh> in one .cu file and link -lcusolver",
+               require_gpu_extension("qr", ops::Qr::def, gw::DType::float32, view_of(identity<float>(2)),
+                                     {"linalg.cuh", "cusolver"}));
+}
+
 TEST(Solvers, KeepTheirPrecisionUnderAutocast) {
   const auto a = patterned<float>({4, 4}).requires_grad_();
   const auto exact = gw::grad(linalg::inv(a).sum(), {a})[0];

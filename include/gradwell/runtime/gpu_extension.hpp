@@ -7,9 +7,9 @@
 
 // Makes the linker take extension `name` from a static library. gradwell::cuda defines GRADWELL_LINKS_CUDA, and has a
 // member for each extension. Without that macro, a common symbol does the same with GNU ld, and needs no definition.
-#if defined(GRADWELL_LINKS_CUDA) && !defined(__CUDACC__)
-#define GRADWELL_WANT_GPU_EXTENSION(name) \
-  extern "C" void gradwell_cuda_##name(); \
+#if defined(GRADWELL_LINKS_CUDA)
+#define GRADWELL_WANT_GPU_EXTENSION(name)                 \
+  extern "C" GRADWELL_SHARED void gradwell_cuda_##name(); \
   [[gnu::used]] static void (*const gradwell_wants_cuda_##name)() = &gradwell_cuda_##name
 #elif defined(__ELF__) && !defined(__CUDACC__)
 #define GRADWELL_WANT_GPU_EXTENSION(name) asm(".comm gradwell_cuda_" #name "_marker, 1, 1")

@@ -24,6 +24,17 @@ include(CheckLinkerFlag)
 check_linker_flag(CXX -fuse-ld=gold GRADWELL_HAS_GOLD)
 target_link_options(through_static_library PRIVATE $<$<BOOL:${GRADWELL_HAS_GOLD}>:-fuse-ld=gold>)
 
+if(GRADWELL_CUSOLVER_LIBRARY)
+  foreach(kind IN ITEMS with without)
+    add_executable(${kind}_solvers extensions.cpp)
+    target_link_libraries(${kind}_solvers PRIVATE gradwell::precompiled gradwell::cuda)
+    target_compile_options(${kind}_solvers PRIVATE -O0)
+    target_link_options(${kind}_solvers PRIVATE $<$<BOOL:${GRADWELL_HAS_GOLD}>:-fuse-ld=gold>)
+    add_test(NAME cuda_${kind}_solvers COMMAND ${kind}_solvers)
+  endforeach()
+  target_compile_definitions(with_solvers PRIVATE WITH_LINALG GRADWELL_LINALG_PRECOMPILED)
+endif()
+
 add_test(NAME cuda_configuration
          COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/configuration"
                  "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DGENERATOR=${CMAKE_GENERATOR}" "-DMAKE=${CMAKE_MAKE_PROGRAM}"

@@ -78,10 +78,10 @@ template <class K>
 void qr_derivative(Backward& pass) {
   const Tensor<K> q = pass.saved<K>(0);
   const Tensor<K> r = pass.saved<K>(1);
-  if (!q.defined()) fail({"qr: its derivative needs Q, which mode \"r\" does not compute: use \"reduced\""});
+  if (!q.defined()) fail({"qr: its derivative needs Q, which mode r does not compute: use mode reduced"});
   const std::int64_t k = r.size(-2);
   const std::int64_t columns = r.size(-1);
-  if (k > columns) fail({"qr: mode \"complete\" has no derivative where rows outnumber columns: use \"reduced\""});
+  if (k > columns) fail({"qr: mode complete has no derivative where rows outnumber columns: use mode reduced"});
   const Tensor<K> q_grad = grad_or_zeros(pass, 0, q);
   const Tensor<K> r_grad = grad_or_zeros(pass, 1, r);
   const Tensor<K> b = times(r_grad, r, right_transposed) - times(q, q_grad, left_transposed);
@@ -174,8 +174,7 @@ linalg::Eigh<K> eigh_of(Caller caller, const Tensor<K>& input, const std::string
   const Shape& sizes = sizes_of(input);
   check_square(name, sizes);
   const bool upper = triangle == "U" || triangle == "u";
-  if (!upper && triangle != "L" && triangle != "l")
-    fail({name, ": UPLO must be \"L\" or \"U\", not \"", triangle, "\""});
+  if (!upper && triangle != "L" && triangle != "l") fail({name, ": UPLO must be L or U, not \"", triangle, "\""});
   const Tensor<K> a = upper ? transposed(input) : input;
   linalg::Eigh<K> result{allocate_beside<K>(name, a, Shape(sizes.begin(), sizes.end() - 1)), {}};
   auto& [values, vectors] = result;

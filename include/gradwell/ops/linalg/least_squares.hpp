@@ -30,10 +30,14 @@ struct LstsqOptions {
 /// What `lstsq` returns. A field that the driver does not give has the shape [0].
 template <class T>
 struct Lstsq {
-  Tensor<T> solution;   ///< [..., n, k], or [..., n] for vectors
-  Tensor<T> residuals;  ///< the squared norms of A X - B, [..., k]: not from "gelsy", and only if m > n at full rank
-  Tensor<std::int64_t> rank;  ///< [...]: not from "gels"
-  Tensor<T> singular_values;  ///< [..., min(m, n)]: from "gelsd" and "gelss"
+  /// X: [..., n, k], or [..., n] for vectors.
+  Tensor<T> solution;
+  /// The squared norms of the columns of A X - B. Not from "gelsy", and only if m > n and every rank is full.
+  Tensor<T> residuals;
+  /// Each matrix's rank. Not from "gels".
+  Tensor<std::int64_t> rank;
+  /// Each matrix's singular values, from "gelsd" and "gelss".
+  Tensor<T> singular_values;
 };
 
 }  // namespace linalg

@@ -27,13 +27,18 @@ AnyTensor working_copy(Caller caller, const AnyTensor& source, const Shape& size
       source);
 }
 
-/// A copy of the right-hand sides, to become the solution. In PyTorch that is column-major.
+/// For a new result that is column-major in PyTorch.
+template <class K>
+Tensor<K> nominally_column_major(Tensor<K> result) {
+  set_nominal_layout(view_of(result), column_major(sizes_of(result)));
+  return result;
+}
+
+/// A copy of the right-hand sides, to become the solution.
 template <class Op>
 AnyTensor new_solution(Caller caller, const AnyTensor& a, const AnyTensor& b) {
   const Shape batch = broadcast_shapes(name_of(caller), batch_of(sizes_of(a)), batch_of(sizes_of(b)));
-  AnyTensor x = working_copy<Op>(caller, b, with_batch(batch, {b.size(-2), b.size(-1)}));
-  set_nominal_layout(view_of(x), column_major(sizes_of(x)));
-  return x;
+  return nominally_column_major(working_copy<Op>(caller, b, with_batch(batch, {b.size(-2), b.size(-1)})));
 }
 
 inline AnyTensor with_contiguous_lines(const AnyTensor& a) {
@@ -187,7 +192,7 @@ Tensor<T> cholesky(const Tensor<T>& input, const CholeskyOptions& options = {}) 
   check_real("cholesky", input);
   check_square("cholesky", sizes_of(input));
   if (!options.upper) return lower_cholesky(input);
-  return typed<T>(as_new_tensor(transposed(lower_cholesky(transposed(input)))));
+  return nominally_column_major(typed<T>(as_new_tensor(transposed(lower_cholesky(transposed(input))))));
 }
 
 /// Solves A X = B, by LU with partial pivoting. The batches broadcast.
@@ -215,7 +220,7 @@ Tensor<T> solve_triangular(const Tensor<T>& a, const Tensor<U>& b, const SolveTr
   if (!options.upper) fail({"solve_triangular: say which triangle to read, with {.upper = true} or {.upper = false}"});
   const TriangularParameters how{Caller::solve_triangular, *options.upper, options.unitriangular};
   const Tensor<T> sides = typed<T>(AnyTensor(b));
-  return options.left ? substituted(a, sides, how) : substituted_from_right(a, sides, how);
+  return options.left ? substituted(a, sides, how) : nominally_column_major(substituted_from_right(a, sides, how));
 }
 
 /// The inverse of matrices [..., n, n]. To multiply by it, `solve` is faster and more accurate.

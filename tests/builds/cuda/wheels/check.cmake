@@ -19,6 +19,8 @@ function(install_cuda_12 site)
   install_wheel(${site} cublas_cu12-12.8 cublas include/cublasLt.h lib/libcublas.so.12 lib/libcublasLt.so.12)
   install_wheel(${site} cuda_nvrtc_cu12-12.8 cuda_nvrtc include/nvrtc.h lib/libnvrtc.so.12 lib/libnvrtc-builtins.so.12.8)
   install_wheel(${site} curand_cu12-10.3 curand include/curand_philox4x32_x.h lib/libcurand.so.10)
+  install_wheel(${site} cusolver_cu12-11.7 cusolver include/cusolverDn.h lib/libcusolver.so.11)
+  install_wheel(${site} cufft_cu12-11.3 cufft include/cufft.h lib/libcufft.so.11)
   install_wheel(${site} cudnn_cu12-9.8 cudnn include/cudnn_graph.h lib/libcudnn.so.9)
   install_wheel(${site} nccl_cu12-2.9 nccl include/nccl.h lib/libnccl.so.2)
 endfunction()
@@ -29,6 +31,8 @@ function(install_cuda_13 site)
   install_wheel(${site} cuda_nvrtc-13.0 cu13 include/nvrtc.h lib/libnvrtc.so.13 lib/libnvrtc-builtins.alt.so.13.0
                 lib/libnvrtc-builtins.so.13.0)
   install_wheel(${site} curand-10.4 cu13 include/curand_philox4x32_x.h lib/libcurand.so.10)
+  install_wheel(${site} cusolver-12.0 cu13 include/cusolverDn.h include/cusolver_common.h lib/libcusolver.so.12)
+  install_wheel(${site} cufft-12.0 cu13 include/cufft.h lib/libcufft.so.12)
   install_wheel(${site} cudnn_cu13-9.19 cudnn include/cudnn_graph.h lib/libcudnn.so.9)
   install_wheel(${site} nccl_cu13-2.28 nccl include/nccl.h lib/libnccl.so.2)
 endfunction()
@@ -60,22 +64,26 @@ install_cuda_13(for13)
 set(all_of_12 for12/nvidia/cublas/lib/libcublas.so.12 for12/nvidia/cublas/lib/libcublasLt.so.12
               for12/nvidia/cuda_nvrtc/lib/libnvrtc.so.12 for12/nvidia/cuda_nvrtc/lib/libnvrtc-builtins.so.12.8
               for12/nvidia/cudnn/lib/libcudnn.so.9 for12/nvidia/nccl/lib/libnccl.so.2
+              for12/nvidia/cusolver/lib/libcusolver.so.11 for12/nvidia/cufft/lib/libcufft.so.11
+              cusolver/include/cusolverDn.h cufft/include/cufft.h
               cublas/include/cublasLt.h cuda_nvrtc/include/nvrtc.h curand/include/curand_philox4x32_x.h)
 set(all_of_13 for13/nvidia/cu13/lib/libcublas.so.13 for13/nvidia/cu13/lib/libcublasLt.so.13
               for13/nvidia/cu13/lib/libnvrtc.so.13 for13/nvidia/cu13/lib/libnvrtc-builtins.so.13.0
               for13/nvidia/cudnn/lib/libcudnn.so.9 for13/nvidia/nccl/lib/libnccl.so.2
+              for13/nvidia/cu13/lib/libcusolver.so.12 for13/nvidia/cu13/lib/libcufft.so.12
+              cusolverDn.h cusolver_common.h cufft.h
               cublasLt.h cublas_api.h nvrtc.h curand_philox4x32_x.h cudnn_graph.h)
 expect(12 SITES for13 for12 HAS ${all_of_12} LACKS for13)
 expect(13 SITES for12 for13 HAS ${all_of_13} LACKS for12 driver_types.h .alt.)
 expect(13 AGAIN HAS ${all_of_13})
-set(nothing "cuBLAS, NVRTC, cuRAND's headers, cuDNN 9" "NCCL: NOTFOUND")
+set(nothing "cuBLAS, NVRTC, cuRAND's headers, cuDNN 9" "NCCL: NOTFOUND" "cuSOLVER: NOTFOUND" "cuFFT: NOTFOUND")
 expect(12 AGAIN SITES for13 HAS ${nothing} nvidia-cudnn-cu12)
 expect(13 SITES for12 HAS ${nothing} "pip install 'cuda-toolkit[cublas,nvrtc,curand]==13.8.*' nvidia-cudnn-cu13")
 
 # The later wheels overwrite the earlier ones' cuDNN and NCCL.
 install_cuda_12(both)
 install_cuda_13(both)
-expect(13 SITES both HAS libcublas.so.13 libcudnn.so.9 libnccl.so.2 LACKS .so.12 nvidia/curand)
+expect(13 SITES both HAS libcublas.so.13 libcudnn.so.9 libnccl.so.2 LACKS libcublas.so.12 libnvrtc.so.12 .so.11 nvidia/curand)
 expect(12 SITES both HAS "for CUDA 12: cuDNN 9 (" "NCCL: NOTFOUND")
 
 # The toolkit's own copy comes first, if it has both headers and a library of its version.

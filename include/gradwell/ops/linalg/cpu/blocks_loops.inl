@@ -48,7 +48,7 @@ GRADWELL_LOOP void substitute_leaf(const Triangle<T>& triangle, RowBlock<T> x, s
 /// y -= A x, where A has contiguous rows or columns.
 template <class T>
 GRADWELL_LOOP void subtract_times_vector(T* y, const Matrix<T>& a, const T* x, std::int64_t rows, std::int64_t depth) {
-  constexpr int streams = 4;
+  constexpr std::int64_t streams = 4;
   if (a.column_stride == 1) {
     for (std::int64_t row = 0; row < rows; row += streams) {
       Vec<T> sums[streams] = {};

@@ -46,7 +46,7 @@ GRADWELL_LOOP std::int64_t cholesky_interleaved(T* data, std::int64_t size, std:
 /// Exchanges row `j` with the one below it whose value in column `j` is largest, in each lane. Returns those rows.
 template <class T>
 GRADWELL_INLINE Vec<T> exchange_with_pivot(RowBlock<T> a, std::int64_t size, std::int64_t j) {
-  Vec<T> best = constant<Vec<T>>(j);
+  auto best = constant<Vec<T>>(j);
   Vec<T> largest = absolute(load(a.row(j) + j * lanes<T>));
   for (std::int64_t i = j + 1; i < size; ++i) {
     const Vec<T> magnitude = absolute(load(a.row(i) + j * lanes<T>));
