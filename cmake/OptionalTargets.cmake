@@ -38,10 +38,9 @@ function(gradwell_add_image_target)
                                                  "${GRADWELL_WEBP_LIBRARY}" "${GRADWELL_EXIF_LIBRARY}" ZLIB::ZLIB)
 endfunction()
 
-# With no LAPACK there is no alias, but ./run gpu-check still links the library: a program takes from it only what it calls.
+# With no LAPACK there is no alias, and the library holds only the solvers, which ./run gpu-check still tests.
 function(gradwell_add_linalg_target source_dir)
-  add_library(gradwell_linalg STATIC EXCLUDE_FROM_ALL "${source_dir}/linalg_solvers.cpp"
-                                                              "${source_dir}/linalg_decompositions.cpp")
+  add_library(gradwell_linalg STATIC EXCLUDE_FROM_ALL "${source_dir}/linalg_solvers.cpp")
   target_link_libraries(gradwell_linalg PUBLIC gradwell::gradwell)
   target_compile_definitions(gradwell_linalg INTERFACE GRADWELL_LINALG_PRECOMPILED)
   set_target_properties(gradwell_linalg PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
@@ -57,6 +56,7 @@ function(gradwell_add_linalg_target source_dir)
     endif()
     return()
   endif()
+  target_sources(gradwell_linalg PRIVATE "${source_dir}/linalg_decompositions.cpp")
   target_link_libraries(gradwell_linalg PUBLIC "${GRADWELL_LAPACK_LIBRARY}")
   add_library(gradwell::linalg ALIAS gradwell_linalg)
 endfunction()
