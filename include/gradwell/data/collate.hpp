@@ -184,5 +184,8 @@ Tensor<T> pad_sequence(std::initializer_list<Tensor<T>> sequences, const PadSequ
 namespace data {
 using gradwell::pad_sequence;
 }
+namespace nn::utils::rnn {
+using gradwell::pad_sequence;  // NOLINT(misc-unused-using-decls)
+}
 
 }  // namespace gradwell

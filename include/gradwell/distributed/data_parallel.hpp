@@ -77,14 +77,13 @@ class DistributedDataParallel : public nn::Callable<DistributedDataParallel<M>> 
   /// each rank draws different random numbers during the call, even if all have the same seed.
   /// @throws Error in grad mode, if parameters were added or replaced after wrapping.
   template <class Input, class... Rest>
-  auto forward(const Input& input, const Rest&... rest) const
-      -> decltype(nn::call(std::declval<M&>(), input, rest...)) {
-    if (!is_grad_enabled()) return nn::call(*module_, input, rest...);
+  auto forward(const Input& input, Rest&&... rest) const -> nn::CallResult<M, const Input&, Rest...> {
+    if (!is_grad_enabled()) return nn::call(*module_, input, std::forward<Rest>(rest)...);
     replica_->check_parameters();
     const std::uint64_t first_node = detail::nodes_created;
     const std::vector<AnyTensor>& parameters = replica_->parameters();
     auto output = detail::ranks::with_rank_seed(rank_, parameters.empty() ? Device::cpu() : parameters[0].device(),
-                                                [&] { return nn::call(*module_, input, rest...); });
+                                                [&] { return nn::call(*module_, input, std::forward<Rest>(rest)...); });
     if (dim_) replica_->weights.note({first_node, detail::nodes_created, batch_size_of(input)});
     return output;
   }

@@ -12,6 +12,7 @@ template <class T>
 bool is_sequence_first(const nn::Module& layer) {
   if (const auto* lstm = dynamic_cast<const nn::LSTM<T>*>(&layer)) return !lstm->options.batch_first;
   if (const auto* gru = dynamic_cast<const nn::GRU<T>*>(&layer)) return !gru->options.batch_first;
+  if (const auto* rnn = dynamic_cast<const nn::RNN<T>*>(&layer)) return !rnn->options.batch_first;
   const auto* attention = dynamic_cast<const nn::MultiheadAttention<T>*>(&layer);
   return attention != nullptr && !attention->batch_first;
 }

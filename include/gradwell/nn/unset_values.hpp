@@ -27,7 +27,7 @@ GRADWELL_LAZY class UnsetGuard final : public CopyGuard {
 
   void check(std::int64_t /*elements*/) override { fail({"the tensor", explanation}); }
 
-  void check_operand(const Launch& launch, const View& view, bool overwrites) {
+  void check_operand(const Launch& launch, const View& view, bool overwrites) override {
     const View& output = launch.output();
     if (overwrites && is_whole(view)) {
       // The guard must stay if the launch is about to be refused.

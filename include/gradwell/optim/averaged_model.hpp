@@ -37,6 +37,9 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
     n_averaged = zeros<Count>({}, weights.empty() ? Device{} : weights[0].device());
   }
 
+  /// An average with the same settings, for `nn::clone` to fill.
+  [[nodiscard]] AveragedModel clone_structure() const { return AveragedModel(detail::structure_of(module), options_); }
+
   /// Folds the current parameters of `model` into the average. Buffers are copied, unless `use_buffers` is set.
   /// @throws Error if its tensors' names, shapes or types do not match.
   void update_parameters(const nn::Module& model) {
@@ -55,8 +58,8 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
 
   /// Calls the averaged model, with its hooks.
   template <class... Arguments>
-  nn::CallResult<Model, Arguments...> forward(const Arguments&... arguments) {
-    return nn::call(module, arguments...);
+  nn::CallResult<Model, Arguments...> forward(Arguments&&... arguments) {
+    return nn::call(module, std::forward<Arguments>(arguments)...);
   }
 
   void members(nn::Members& list) override {

@@ -35,6 +35,7 @@ class ExposedCopies final : public CopyGuard {
     elements_until_check_ -= std::max<std::int64_t>(elements, 1 << 14);
     if (elements_until_check_ <= 0) check_all();
   }
+  void check_operand(const Launch& /*launch*/, const View& view, bool /*overwrites*/) override { check(view.numel); }
 
  private:
   struct Copy {

@@ -15,7 +15,8 @@ inline void check_operands(const Launch& launch) {
     if (operand.view == nullptr) continue;
     if (&operand.view->backend() != &output.backend() && !launch.is_transfer())
       check_same_device(launch.name(), output, *operand.view);
-    operand.view->storage->check_copies(operand.view->numel);
+    if (CopyGuard* const guard = operand.view->storage->copy_guard.load(std::memory_order_acquire)) [[unlikely]]
+      guard->check_operand(launch, *operand.view, operand.access == Access::write);
   }
 }
 

@@ -37,12 +37,18 @@ struct Reordering : Counted {
   static void destroy(Reordering* reordering) noexcept { delete reordering; }
 };
 
-/// Watches the tied copies of a storage whose data pointers the user holds. See exposed_copies.hpp.
+struct Launch;
+struct View;
+
+/// Checks each use of a storage: one with tied copies whose data pointers the user holds (exposed_copies.hpp), or one
+/// that has no values yet (nn/unset_values.hpp).
 class CopyGuard {
  public:
   virtual ~CopyGuard() = default;
   /// Throws if one of the copies has been written. `elements` is how many of the original's are about to be used.
   virtual void check(std::int64_t elements) = 0;
+  /// The same for an operand of a launch, which may overwrite `view` without reading it.
+  virtual void check_operand(const Launch& launch, const View& view, bool overwrites) = 0;
 };
 
 /// Guards the lists of tied storages. See `Storage::tie_to`.
