@@ -106,7 +106,7 @@ TEST(Untyped, WrongTypesAreErrors) {
   EXPECT_FAILS("rand_like: it needs a floating type", gw::rand_like(mask));
   EXPECT_FAILS("randn_like: it needs a floating type", gw::randn_like(mask));
   EXPECT_FAILS("where: a mask must hold bool", gw::where(single, single, 0));
-  EXPECT_FAILS("a mask must hold bool", whole & whole);
+  EXPECT_FAILS("bitwise_and: it needs integers", single & single);
   EXPECT_FAILS("gather: indices must be int64 or int32", single.gather(0, single));
   EXPECT_FAILS("class labels must be int64", gw::cross_entropy(single, whole[0]));
   EXPECT_FAILS("a double would round the integer", AnyTensor(gw::tensor<std::int64_t>((1LL << 53) + 1)).item());

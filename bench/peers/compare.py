@@ -21,6 +21,7 @@ from harness import (
     print_row,
 )
 from sides import EAGER, OTHERS, RIVALS, applies, command_of
+from single_ops import LISTS, compare_ops
 from sweep import sweep
 from workloads import Workload, read_workloads
 
@@ -65,8 +66,8 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run peers",
         description="Compare gradwell's speed with its peers'.",
-        epilog="Two more names are not in a plain run: sweep times 200 random shapes of single ops, and growth times "
-        "each workload at ten times its size.",
+        epilog="Three more names are not in a plain run: sweep times 200 random shapes of single ops, ops times each "
+        "op at a million elements, and growth times each workload at ten times its size.",
     )
     parser.add_argument(
         "workloads",
@@ -81,7 +82,7 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
     arguments = parser.parse_intermixed_args()
     arguments.peers = [peer for peer in arguments.peers.split(",") if peer]
     for name in arguments.workloads:
-        if name not in [*names, "sweep", "growth"] and len(name.split()) < 3:
+        if name not in [*names, "sweep", "ops", "growth"] and len(name.split()) < 3:
             parser.error(f"there is no workload named {name}")
     for peer in set(arguments.peers) - set(OTHERS):
         parser.error(f"there is no peer named {peer}")
@@ -92,11 +93,11 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
 
 def main() -> None:
     known = {workload.name: workload for workload in read_workloads()}
-    arguments = parse_arguments([*known, *language.WORKLOADS, "build"])
+    arguments = parse_arguments([*known, *language.WORKLOADS, "linalg", "build"])
     BUILD.mkdir(parents=True, exist_ok=True)
     versions = (path.name.split("-")[:2] for path in sorted((PREFIX / "conda-meta").glob("*.json")))
     print(", ".join(" ".join(pair) for pair in versions if pair[0] in ("libtorch", "onednn", "libopenblas", "mkl")))
-    if set(arguments.workloads) - {"build", "sweep", "growth"}:
+    if set(arguments.workloads) - {"build", "sweep", "growth", *LISTS}:
         print(f"{'workload':<20}{'gradwell':>11}{'PyTorch':>11}{'libtorch':>11}{'ratio':>9}{'target':>9}")
     method = arguments.peers, arguments.rounds, not arguments.no_memory
     for name in arguments.workloads:
@@ -104,6 +105,8 @@ def main() -> None:
             compare_builds(arguments.rounds)
         elif name == "sweep":
             sweep(arguments.seed, arguments.rounds)
+        elif name in LISTS:
+            compare_ops(name, arguments.rounds)
         elif name == "growth":
             growth(list(known.values()), arguments.rounds)
         elif language.knows(name):

@@ -16,6 +16,8 @@ GROUPS = {
         "elementwise": "Elementwise/*:Math/*",
         "views, reductions and products": "Structure/*",
         "losses": "Losses/*",
+        "special functions, gates and more losses": "Functions/*:SpecialValues.*",
+        "arranging, searching and Python's indexing": "Arranging/*:PythonIndexing.*",
         "indexing, ordering and chains": "Indexing/*:Chains/*",
         "convolution, pooling and norms": "Images/*",
         "attention": "Attention/*",

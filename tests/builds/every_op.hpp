@@ -19,7 +19,9 @@ Results ops_for_any_number(const gradwell::Tensor<T>& x) {
           x.maximum(y), gw::isclose(x, y), x.sum({0, 2}), x.prod(1), x.amax(1), x.min(), x.any(), x.cumsum(2),
           x.topk(2).values, x.max(1).indices, x.gather(3, indices), x.scatter_add(3, indices, y), x[rows], x[y > 2],
           x.clone().index_put_({rows}, 1, {.accumulate = true}), x.tril(), gw::pad(x, {1, 2}, {.mode = "reflect"}),
-          gw::embedding(rows, x[0][0]), x.matmul(y), gw::einsum("abij,abji->a", x, y)};
+          gw::embedding(rows, x[0][0]), x.matmul(y), gw::einsum("abij,abji->a", x, y), x % y, x.cumprod(1),
+          x.cummax(2).values, x.median(3).values, x.unique(), x.nansum(3), x.scatter_reduce(3, indices, y, "amax"),
+          x[{gw::Slice(1), rows, gw::None, -1}], gw::bucketize(x, x[0][0][0].sort().values), x.diag_embed()};
   // clang-format on
 }
 
@@ -34,7 +36,8 @@ Results ops_for_floats(const gradwell::Tensor<T>& x) {
           gw::dropout(x), gw::rand_like(x), gw::conv2d(x, y, bias), gw::max_pool2d(x, 2), gw::avg_pool2d(x, 2),
           gw::batch_norm(x, {}, {}, bias, bias, {.training = true}), gw::layer_norm(x, {4}), gw::rms_norm(x, {4}),
           gw::scaled_dot_product_attention(x, y, x, {.is_causal = true}), gw::huber_loss(x, y),
-          gw::binary_cross_entropy(y, y.detach()), gw::cross_entropy(x, labels), gw::nll_loss(x, labels)};
+          gw::binary_cross_entropy(y, y.detach()), gw::cross_entropy(x, labels), gw::nll_loss(x, labels),
+          x.atan2(y), x.lgamma(), gw::mish(x), x.lerp(y, 0.25), x.quantile(0.3, 1), gw::cdist(x, y)};
   // clang-format on
 }
 

@@ -42,9 +42,9 @@ TEST(IndexedWrites, ANamedResultIsACopy) {
 
 TEST(IndexedWrites, AWriteThatWouldBeLostThrows) {
   const auto x = one_to_four();
-  EXPECT_FAILS("use x.index_put_", x[x > 2].zero_());
-  EXPECT_FAILS("use x.index_put_", x[x > 2].fill_(1));
-  EXPECT_FAILS("use x.index_put_", x[x > 2].copy_(x[0]));
+  EXPECT_FAILS("use x[indices] = values", x[x > 2].zero_());
+  EXPECT_FAILS("use x[indices] = values", x[x > 2].fill_(1));
+  EXPECT_FAILS("use x[indices] = values", x[x > 2].copy_(x[0]));
   EXPECT_HOLDS(x, {1, 2, 3, 4});
 }
 

@@ -114,8 +114,8 @@ gw::AnyTensor search_results(const Inputs& x) {
 
 gw::AnyTensor unique_results(const Inputs& x) {
   const gw::AnyTensor whole = x[0].round();
-  return flat(x, parts(whole.unique({true, true, true})) + parts(whole.unique_consecutive({true, true, true})) +
-                     parts(whole.unique({true, true, true, 1})));
+  return flat(x, Inputs{whole.unique(), whole.unique_consecutive()} + parts(whole.unique({true, true, true})) +
+                     parts(whole.unique_consecutive({true, true, true})) + parts(whole.unique({true, true, true, 1})));
 }
 
 gw::AnyTensor quantile_results(const Inputs& x) {

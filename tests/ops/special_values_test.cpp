@@ -115,6 +115,8 @@ TEST(SpecialValues, InfinitiesAndZeros) {
   const auto gaps = list({3, not_a_number, 1, 2});
   EXPECT_HOLDS(gw::stack({gaps.median(), gaps.quantile(0), gaps.cummin(0).values[3]}), Reals(3, not_a_number), 0);
   EXPECT_EQ(gw::searchsorted(list({1, 2, not_a_number}), gaps).to_vector(), (Integers{2, 3, 0, 1}));
+  EXPECT_HOLDS(gw::stack({gaps, gaps * inf}).nansum(1), (Reals{6, inf}), 0);
+  EXPECT_HOLDS(gaps.expand(300, 4).contiguous().nanmean(), (Reals{2}), 0);
   const auto corners = list({0, 6, 1}).requires_grad_();
   EXPECT_HOLDS(gw::grad(gw::relu6(corners).sum(), corners), (Reals{0, 0, 1}), 0);
 }
@@ -157,7 +159,7 @@ TEST(InPlace, FormsWriteWhatTheirFunctionsGive) {
   SAME(cos); SAME(erf); SAME(erfinv); SAME(sigmoid); SAME(tanh); SAME(pow, y); SAME(remainder, 0.25); SAME(fmod, y);
   SAME(floor_divide, 0.25); SAME(clamp_min, 0.5); SAME(clamp_max, y - 1); SAME(add, y, {2}); SAME(add, 3, {2});
   SAME(sub, y, {2}); SAME(div, 0.25, {"floor"}); SAME(lerp, y, 0.75); SAME(addcmul, y, y); SAME(addcmul, y, y, {2});
-  SAME(addcdiv, y, y, {2}); SAME(nan_to_num); SAME(tril, 1); SAME(triu); SAME(masked_scatter, y > 1.5, x);
+  SAME(addcdiv, y, y, {2}); SAME(nan_to_num); SAME(masked_scatter, y > 1.5, x);
   SAME(index_add, 1, list<std::int64_t>({0, 0, 1, 4, 2}), x); SAME(index_fill, 0, list<std::int64_t>({-1}), 3);
   SAME(scatter_reduce, 0, x.argsort(0), x * 2, "prod");
   // clang-format on

@@ -19,7 +19,7 @@ namespace gradwell::detail::compiler {
 /// The bytes that the program's own tensors may take, for the peak of all tensors to be `share` of eager mode's. It is
 /// 0 where that is out of reach or not worth any time, and for a GPU.
 GRADWELL_LAZY std::size_t memory_goal(const Program& program, double share) {
-  double outside = 0;
+  double outside = get_num_threads() * double{128 << 10};  // kernels' scratch, which the program does not list
   for (const Buffer& buffer : program.buffers) {
     if (!buffer.backend->device().is_cpu()) return 0;
     if (buffer.kind != Buffer::temporary && buffer.kind != Buffer::result)

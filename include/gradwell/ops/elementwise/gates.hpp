@@ -116,7 +116,7 @@ Tensor<T> glu(const Tensor<T>& input, std::int64_t dim = -1) {
   const std::int64_t size = input.size(dim_to_slice("glu", dim, sizes_of(input)));
   if (size % 2 != 0) fail({"glu: dimension ", dim, " of shape ", sizes_of(input), " must have an even size"});
   const std::vector<Tensor<T>> halves = split(input, {size / 2, size / 2}, dim);
-  return halves[0] * sigmoid(halves[1]);
+  return needs_grad(input) ? halves[0] * sigmoid(halves[1]) : sigmoid(halves[1]).mul_(halves[0]);
 }
 
 /// `leaky_relu` with slopes that can be learnt.

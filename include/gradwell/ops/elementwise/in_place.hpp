@@ -93,11 +93,19 @@ Other apart_from(const AnyTensor& self, const Other& other) {
   return other;
 }
 
-GRADWELL_IN_PLACE(pow)
 GRADWELL_IN_PLACE(remainder)
 GRADWELL_IN_PLACE(fmod)
 GRADWELL_IN_PLACE(floor_divide)
 #undef GRADWELL_IN_PLACE
+
+template <class T, TensorOrScalar Other>
+void pow_method(Method /*tag*/, const Tensor<T>& self, const Other& exponent) {
+  check_holds_result<Floating<Other>>("pow_", self);
+  if constexpr (!is_tensor<Other>) {
+    if (exponent == 2) return void(self.square_());
+  }
+  replace_by("pow_", self, [&](const Tensor<T>& x) { return pow(x, apart_from(self, exponent)); });
+}
 
 template <class T, TensorOrScalar Other>
 void clamp_min_method(Method /*tag*/, const Tensor<T>& self, const Other& other) {
@@ -159,6 +167,11 @@ void addcdiv_method(Method /*tag*/, const Tensor<T>& self, const Tensor<U>& left
 
 template <class T>
 void nan_to_num_method(Method /*tag*/, const Tensor<T>& self, const NanToNumOptions& options) {
+  const double limit = largest_finite(self.dtype());
+  const bool is_symmetric = options.posinf.value_or(limit) == -options.neginf.value_or(-limit);
+  if (is_symmetric &&
+      write_formula<formulas::nan_to_num>("nan_to_num_", self, self, options.nan, options.posinf.value_or(limit)))
+    return;
   replace_by("nan_to_num_", self, [&](const Tensor<T>& x) { return nan_to_num(x, options); });
 }
 

@@ -34,20 +34,32 @@ GRADWELL_HELPER V area_function(V t, V root) {
   return select(t > constant<V>(1e17), logged + constant<V>(0.69314718055994531), logged);
 }
 
-/// Starts from Winitzki's approximation, and takes three of Halley's steps.
+/// A polynomial, from its highest coefficient down.
+template <class V, class... Coefficients>
+GRADWELL_HELPER V horner(V x, Coefficients... coefficients) {
+  V sum{};
+  ((sum = sum * x + constant<V>(coefficients)), ...);
+  return sum;
+}
+
+/// Two Chebyshev interpolants of erfinv(x) / x, in w = -log(1 - x^2), give a float's digits. One of Halley's steps gives
+/// a double's.
 template <class V>
 GRADWELL_HELPER V inverse_error_function(V x) {
   const V y = absolute(x);
-  const V half_root_pi = constant<V>(0.88622692545275801);
-  const V logged = logarithm((1 - y) * (1 + y));
-  const V t = constant<V>(4.3307467508) + logged / 2;
-  V root = select(y < constant<V>(0.25), y * half_root_pi, square_root(square_root(t * t - logged / constant<V>(0.147)) - t));
-  for (int i = 0; i < 3; ++i) {
+  const V w = -logarithm((1 - y) * (1 + y));
+  const V middle = horner(w - constant<V>(2.5), -8.93192597e-09, 2.33359672e-08, 4.681313481e-07, -3.463985268e-06,
+      -4.972419689e-06, 0.0002183493862, -0.001252726392, -0.004177392875, 0.2466402791, 1.50140936);
+  const V tail = horner(square_root(absolute(w)) - 4, -3.939337553e-07, 1.587556305e-06, 1.471632095e-06,
+      -1.549313345e-05, 2.559759191e-05, -2.133458578e-05, 4.395085901e-05, -0.0001277117773, 0.0003296056174,
+      -0.0008650621739, 0.001257529196, 1.00949278, 3.839783898);
+  V root = y * select(w < 5, middle, tail);
+  if constexpr (bit_count<V> == 64) {
     const V excess = select(y < constant<V>(0.5), error_function(root) - y, (1 - y) - complementary_error_function(root));
-    const V step = excess * half_root_pi * exponential(root * root);
+    const V step = excess * constant<V>(0.88622692545275801) * exponential(root * root);
     root -= step / (1 + root * step);
   }
-  return with_sign_of(select(y == 1, -logged, root), x);
+  return with_sign_of(select(y == 1, w, root), x);
 }
 
 /// Steps up to 10 by digamma(z + 1) = digamma(z) + 1 / z, and sums the asymptotic series there.

@@ -33,17 +33,18 @@ struct IndexAddOptions {
 namespace gradwell::detail {
 
 /// The op that the user called, for errors. A GPU reports it as a number.
-#define GRADWELL_FOR_INDEXING_OPS(X)                                                                               \
-  X(gather)                                                                                                        \
-  X(scatter)                                                                                                       \
-  X(scatter_add) X(scatter_reduce) X(index_select) X(index) X(index_put_) X(index_add) X(index_copy) X(index_fill) \
-      X(take_along_dim) X(embedding) X(embedding_bag) X(one_hot) X(nll_loss) GRADWELL_FOR_VALUE_FAULTS(X)
+#define GRADWELL_FOR_INDEXING_OPS(X)                                                                             \
+  X(gather)                                                                                                      \
+  X(scatter)                                                                                                     \
+  X(scatter_add)                                                                                                 \
+  X(scatter_reduce)                                                                                              \
+  X(index_select) X(index) X(index_put_) X(index_add) X(index_copy) X(index_fill) X(take_along_dim) X(embedding) \
+      X(embedding_bag) X(one_hot) X(nll_loss) GRADWELL_FOR_VALUE_FAULTS(X)
 /// What `refuse_any` can report. They come last.
-#define GRADWELL_FOR_VALUE_FAULTS(X)                                                                        \
-  X(zero_divisor)                                                                                           \
-  X(negative_std)                                                                                           \
-  X(bad_probability) X(negative_variance) X(bad_quantile) X(short_source) X(bad_offsets) X(unbounded_range) \
-      X(bad_sign)
+#define GRADWELL_FOR_VALUE_FAULTS(X) \
+  X(zero_divisor)                    \
+  X(negative_std)                    \
+  X(bad_probability) X(negative_variance) X(bad_quantile) X(short_source) X(bad_offsets) X(unbounded_range) X(bad_sign)
 
 enum class IndexingOp : std::uint32_t {  // NOLINT(performance-enum-size): leaves no padding in the parameters
 #define GRADWELL_ENUMERATOR(name) name,
@@ -117,8 +118,8 @@ struct ScatterReduce : Scatter {
     using Factor = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
     if (reduction == ScatterReduction::prod)
       return static_cast<T>(static_cast<Factor>(old) * static_cast<Factor>(value));
-    const T best = reduction == ScatterReduction::amax ? (value > old ? value : old) : (value < old ? value : old);
-    return value != value ? value : best;  // NOLINT(misc-redundant-expression)
+    if (__builtin_expect(value != value, 0)) return value;  // NOLINT(misc-redundant-expression)
+    return reduction == ScatterReduction::amax ? (value > old ? value : old) : (value < old ? value : old);
   }
 };
 

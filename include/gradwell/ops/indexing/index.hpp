@@ -77,7 +77,8 @@ GRADWELL_LAZY class IndexPlan {
       const Tensor<Int> major = counted_from_one(flat_, how_.dim, length_);
       const Tensor<Int> minor = counted_from_one(positions, dim, length);
       // A GPU keeps running after a bad index, so the combined index must be out of range too, or it would be written.
-      flat_ = where(major * minor == 0, length_ * length, (major - 1) * length + minor - 1);
+      flat_ = (major * length + minor).sub_(length + 1);
+      if (!flat_.device().is_cpu()) flat_ = where(major * minor == 0, length_ * length, flat_);
     } else {
       flat_ = positions;
       how_.dim = dim;
@@ -87,10 +88,15 @@ GRADWELL_LAZY class IndexPlan {
 
   /// The indices plus 1, with the negative ones wrapped. The gather checks them: on a GPU, a bad one gives 0.
   [[nodiscard]] Tensor<Int> counted_from_one(const Tensor<Int>& positions, int dim, std::int64_t length) const {
-    const Tensor<Int> all = expand(ones<Int>({}, positions.device()), {1, length, 1});
-    const auto is_valid =
-        typed<Int>(gather_lines<Kernels<Int>>(all, reshape(positions, {1, positions.numel(), 1}), {how_.op, dim}));
-    return reshape(is_valid, positions.shape()) * where(positions < 0, positions + (length + 1), positions + 1);
+    const auto pick_from = [&](const Tensor<Int>& table) {
+      const AnyTensor lines =
+          gather_lines<Kernels<Int>>(table, reshape(positions, {1, positions.numel(), 1}), {how_.op, dim});
+      return typed<Int>(reshape(lines, positions.shape()));
+    };
+    if (length <= positions.numel())
+      return pick_from(reshape(arange<Int>(1, length + 1, positions.device()), {1, length, 1}));
+    return pick_from(expand(ones<Int>({}, positions.device()), {1, length, 1})) *
+           where(positions < 0, positions + (length + 1), positions + 1);
   }
 
   /// Permutes the indexed dimensions so that they are adjacent, starting at `place`.

@@ -73,11 +73,25 @@ struct LinearScan {
   GRADWELL_OP(.name = "cumprod", .types = float_types | DType::int64, .is_optional = true);
 };
 
-/// The int64 index of the largest value so far, or with `descending` of the smallest. The last of equal ones wins.
+/// The largest value so far, or with `descending` the smallest, and its int64 index. The last of equal ones wins.
 struct RunningExtreme {
-  GRADWELL_OPERANDS(indices, input);
+  GRADWELL_OPERANDS(indices, values, input);
   using Parameters = OrderParameters;
   GRADWELL_OP(.name = "cummax", .types = float_types | DType::int64, .is_optional = true);
+};
+
+/// The index that a stable sort would put in the middle of each line, or before the middle: int64 [outer, inner].
+struct Median {
+  GRADWELL_OPERANDS(indices, input);
+  using Parameters = Axis;
+  GRADWELL_OP(.name = "median", .types = float_types | DType::int64, .is_optional = true);
+};
+
+/// Copies the first of each run of equal values to the start of `output`, and writes their int64 `count`.
+struct DropRepeats {
+  GRADWELL_OPERANDS(output, count, input);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "unique_consecutive", .types = float_types | DType::int64, .is_optional = true);
 };
 
 /// For each of `values` [rows, count], how many of its row of `sorted` [rows, length] are smaller, or with `is_right`
@@ -148,8 +162,11 @@ GRADWELL_HOST_DEVICE inline std::int64_t pick_class(const double* sums, const do
 
 }  // namespace gradwell::detail
 
-#define GRADWELL_ORDERING_OPS(X) \
-  X(ops::Argsort) X(ops::Cumsum) X(ops::LinearScan) X(ops::RunningExtreme) X(ops::SearchSorted) X(ops::PickClasses)
+#define GRADWELL_ORDERING_OPS(X)                                                                    \
+  X(ops::Argsort)                                                                                   \
+  X(ops::Cumsum)                                                                                    \
+  X(ops::LinearScan) X(ops::RunningExtreme) X(ops::Median) X(ops::DropRepeats) X(ops::SearchSorted) \
+      X(ops::PickClasses)
 
 // clang-format off
 #define GRADWELL_ORDERING_METHODS(METHOD, IN_PLACE) \

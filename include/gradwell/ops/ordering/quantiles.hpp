@@ -19,7 +19,14 @@ ValuesAndIndices<T> median(const Tensor<T>& input, std::int64_t dim, bool keepdi
   if (input.ndim() == 0) return max(input, 0);
   if (input.size(axis) == 0) fail({"median: shape ", sizes_of(input), " has no elements along dimension ", axis});
   const Tensor<std::int64_t> largest = argmax(input, axis, true);  // the first NaN, if there is one
-  const Tensor<std::int64_t> middle = narrow(argsort(input, axis), axis, (input.size(axis) - 1) / 2, 1);
+  Tensor<std::int64_t> middle = largest.new_empty(largest.shape());
+  const auto keys = packed(widened(summable(detach(input))));
+  if (middle.numel() > 0 && view_of(keys).backend().supports(ops::Median::def, keys.dtype())) {
+    launch<ops::Median, Widened<Summed<T>>>(keys.dtype(), {.indices = writes(middle), .input = reads(keys)},
+                                            axis_of(sizes_of(input), axis));
+  } else {
+    middle = narrow(argsort(keys, axis), axis, (input.size(axis) - 1) / 2, 1);
+  }
   const Tensor<std::int64_t> indices = where(isnan(gather(detach(input), axis, largest)), largest, middle);
   return typed_pair<T>(values_at<Kernels<T>>(input, axis, indices, keepdim));
 }

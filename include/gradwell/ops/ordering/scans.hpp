@@ -70,8 +70,11 @@ ValuesAndIndices<T> running_extreme(const char* op, const Tensor<T>& input, std:
   if (input.numel() <= 1) {
     indices.zero_();
   } else if (view_of(keys).backend().supports(ops::RunningExtreme::def, keys.dtype())) {
-    launch<ops::RunningExtreme, Widened<Summed<T>>>(keys.dtype(), {.indices = writes(indices), .input = reads(keys)},
-                                                    {axis_of(sizes_of(input), dim), smallest});
+    const auto values = empty_like(keys);
+    launch<ops::RunningExtreme, Widened<Summed<T>>>(
+        keys.dtype(), {.indices = writes(indices), .values = writes(values), .input = reads(keys)},
+        {axis_of(sizes_of(input), dim), smallest});
+    if (!needs_grad(input)) return {cast_like(values, input), indices};
   } else {
     const Tensor<Int> places =
         reshape(arange<Int>(input.size(dim), input.device()), with_ones(input.shape(), ~(1U << dim)));

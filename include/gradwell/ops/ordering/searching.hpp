@@ -140,6 +140,20 @@ Unique<T> unique_impl(const char* op, const Tensor<T>& input, const UniqueOption
   return result;
 }
 
+/// The first of each run of equal elements, as a list.
+template <class T>
+Tensor<T> without_repeats(const Tensor<T>& input) {
+  const auto keys = packed(widened(summable(flatten(detach(input)))));
+  if (keys.numel() == 0 || !view_of(keys).backend().supports(ops::DropRepeats::def, keys.dtype()))
+    return unique_impl("unique", input, {}, false).values;
+  const auto firsts = empty_like(keys);
+  const auto count = allocate_beside<Lazy<std::int64_t, T>>("unique", keys, {});
+  launch<ops::DropRepeats, Widened<Summed<T>>>(
+      keys.dtype(), {.output = writes(firsts), .count = writes(count), .input = reads(keys)});
+  const auto kept = detach(slice(firsts, 0, 0, count.item()));
+  return cast_like(2 * kept.numel() < firsts.numel() ? clone(kept) : kept, input);
+}
+
 template <class Index, class T>
 Tensor<T> count_bins(const Tensor<Index>& input, const Tensor<T>& weights, std::int64_t least) {
   static_assert(may_be_integral<Index>, "gradwell: bincount needs integers; convert with cast<std::int64_t>()");
@@ -158,7 +172,7 @@ Tensor<T> count_bins(const Tensor<Index>& input, const Tensor<T>& weights, std::
 /// The distinct elements, sorted, as a list. Each NaN is distinct. No gradient flows, and it waits for a GPU.
 template <class T>
 Tensor<T> unique(const Tensor<T>& input) {
-  return detail::unique_impl("unique", input, {}, true).values;
+  return detail::without_repeats(sort(flatten(detach(input))).values);
 }
 
 /// `unique`, with where each element went and how often it occurs, or of whole slices.
@@ -170,7 +184,7 @@ Unique<T> unique(const Tensor<T>& input, const UniqueOptions& options) {
 /// The first of each run of equal elements, as a list. No gradient flows, and it waits for a GPU.
 template <class T>
 Tensor<T> unique_consecutive(const Tensor<T>& input) {
-  return detail::unique_impl("unique_consecutive", input, {}, false).values;
+  return detail::without_repeats(input);
 }
 
 /// `unique_consecutive`, with the options of `unique`.

@@ -56,6 +56,13 @@ struct Amin : ReduceAxis<Reduce::amin> {
   GRADWELL_OP(.name = "amin", .types = ordered_types);
 };
 
+/// The sum of each row of [rows, length], without its NaNs.
+struct NanSum {
+  GRADWELL_OPERANDS(output, input);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "nansum", .types = float_types, .is_optional = true);
+};
+
 /// For each line of `input`, the first index that holds that line's entry of `values`, or a NaN. `indices` and `values`
 /// are [outer, inner].
 struct FindFirst {
@@ -79,7 +86,7 @@ struct LogSoftmax : Softmax {
 }  // namespace gradwell
 
 #define GRADWELL_REDUCTION_OPS(X) \
-  X(ops::Sum) X(ops::Amax) X(ops::Amin) X(ops::FindFirst) X(ops::Softmax) X(ops::LogSoftmax)
+  X(ops::Sum) X(ops::Amax) X(ops::Amin) X(ops::NanSum) X(ops::FindFirst) X(ops::Softmax) X(ops::LogSoftmax)
 
 // clang-format off
 #define GRADWELL_REDUCTION_METHODS(METHOD, IN_PLACE) \

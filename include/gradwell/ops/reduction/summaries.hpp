@@ -8,17 +8,42 @@
 #include "gradwell/ops/reduction/statistics.hpp"
 
 namespace gradwell {
+namespace detail {
+
+template <class K>
+Tensor<K> sum_without_nans(const Tensor<K>& input, const Dims& dims, bool keepdim) {
+  const Shape& sizes = sizes_of(input);
+  const DimSet set = dims_to_reduce("nansum", dims, sizes);
+  const bool is_by_rows =
+      set != 0 && set + (set & -set) == 1U << sizes.ndim() && input.is_contiguous() && input.numel() > 0;
+  if (needs_grad(input) || !is_by_rows || !view_of(input).backend().supports(ops::NanSum::def, input.dtype())) {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    return sum(needs_grad(input) ? where(isnan(input), 0, input) : nan_to_num(input, {0, infinity, -infinity}), dims,
+               keepdim);
+  }
+  Tensor<K> result = input.new_empty(reduced_shape(sizes, set, keepdim));
+  launch<ops::NanSum, K>(input.dtype(),
+                         {.output = writes(result), .input = reads(reshape(input, {result.numel(), -1}))});
+  return result;
+}
+
+}  // namespace detail
 
 /// How many elements are not zero.
 template <class T>
 Tensor<std::int64_t> count_nonzero(const Tensor<T>& input, const Dims& dims = {}) {
-  return sum(input != 0, dims);
+  // A float counts exactly this far, in half the memory.
+  return input.numel() <= 1 << 24 ? cast<std::int64_t>(sum(cast<float>(input != 0), dims)) : sum(input != 0, dims);
 }
 
 /// `sum`, with NaN counted as 0.
 template <class T>
 Tensor<detail::Summed<T>> nansum(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
-  return sum(where(isnan(input), input.new_zeros({}), input), dims, keepdim);
+  using namespace detail;
+  if constexpr (may_be_floating<T>) {
+    if (input.is_floating_point()) return narrowed(sum_without_nans(widened(input), dims, keepdim), input);
+  }
+  return sum(input, dims, keepdim);
 }
 
 /// The mean of the elements of a floating tensor that are not NaN. It is NaN where all are.
@@ -29,7 +54,7 @@ Tensor<T> nanmean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = 
   const auto x = widened(input);
   const Tensor<bool> is_missing = isnan(x);
   const auto counts = sum(where(is_missing, 0, x.new_ones({})), dims, keepdim);
-  return narrowed(sum(where(is_missing, 0, x), dims, keepdim) / counts, input);
+  return narrowed(sum_without_nans(x, dims, keepdim) / counts, input);
 }
 
 /// `var` and `mean`, in that order.

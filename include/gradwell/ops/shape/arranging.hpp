@@ -258,15 +258,5 @@ AnyTensor reversed_dims_method(Method /*tag*/, const Tensor<T>& input) {
   return permuted("T", input, order);
 }
 
-template <class T>
-void tril_method(Method /*tag*/, const Tensor<T>& self, std::int64_t diagonal) {
-  assign(self, tril(self, diagonal));
-}
-
-template <class T>
-void triu_method(Method /*tag*/, const Tensor<T>& self, std::int64_t diagonal) {
-  assign(self, triu(self, diagonal));
-}
-
 }  // namespace detail
 }  // namespace gradwell

@@ -40,8 +40,6 @@
   METHOD(diag_embed, (std::int64_t offset = 0, std::int64_t dim1 = -2, std::int64_t dim2 = -1), (offset, dim1, dim2), Tensor) \
   METHOD(diag, (std::int64_t offset = 0), (offset), Tensor) \
   METHOD(trace, (), (), Tensor<detail::Summed<Element>>) \
-  /** `tril` in place. */ IN_PLACE(tril_, (std::int64_t offset = 0), (offset)) \
-  /** `triu` in place. */ IN_PLACE(triu_, (std::int64_t offset = 0), (offset)) \
   METHOD(flip, (const Dims& dims), (dims), Tensor) \
   METHOD(tril, (std::int64_t diagonal = 0), (diagonal), Tensor) \
   METHOD(triu, (std::int64_t diagonal = 0), (diagonal), Tensor)

@@ -24,10 +24,24 @@ GRADWELL_INLINE V safe_divisor(V b) {
                 select(b == constant<V>(std::is_signed_v<Lane<V>> ? -1 : 0), constant<V>(1), b));
 }
 
+/// Processors have no vector division of integers, but that of doubles is exact for up to 53 bits.
+template <class V>
+GRADWELL_INLINE V whole_quotient(V a, V b) {
+  using Reals = Vector<double, 8 * lanes<Lane<V>>>;
+  if constexpr (sizeof(Lane<V>) == 8) {
+    if (vector_bytes < 64 || reduce_lanes<Larger>((Bits<V>)(absolute(a) | absolute(b))) >> 53 != 0) return a / b;
+  }
+  if constexpr (sizeof(Lane<V>) < 4) {
+    return a / b;
+  } else {
+    return __builtin_convertvector(__builtin_convertvector(a, Reals) / __builtin_convertvector(b, Reals), V);
+  }
+}
+
 template <class V>
 GRADWELL_INLINE V truncated_quotient(V a, V b) {
   if constexpr (is_whole<V>) {
-    return select(safe_divisor(b) == b, a / safe_divisor(b), (V)-wrapping(a));
+    return select(safe_divisor(b) == b, whole_quotient(a, safe_divisor(b)), (V)-wrapping(a));
   } else {
     return round_to_zero(a / b);
   }
@@ -36,7 +50,7 @@ GRADWELL_INLINE V truncated_quotient(V a, V b) {
 template <class V>
 GRADWELL_INLINE V truncated_remainder(V a, V b) {
   if constexpr (is_whole<V>) {
-    return a % safe_divisor(b);
+    return (V)(wrapping(a) - wrapping(whole_quotient(a, safe_divisor(b))) * wrapping(safe_divisor(b)));
   } else {
     // With a fused multiply-add and a quotient that is at most 1 too large, the remainder is exact.
     const V quotient = round_to_zero(absolute(a / b));

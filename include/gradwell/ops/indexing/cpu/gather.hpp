@@ -9,16 +9,43 @@
 #include "gradwell/backends/cpu/vectors.hpp"
 #include "gradwell/ops/indexing/definitions.hpp"
 
+#define GRADWELL_LOOPS "gradwell/ops/indexing/cpu/gather_loops.inl"
+#include "gradwell/backends/cpu/isa/for_each.inl"
+
 namespace gradwell::detail::cpu {
 
 using IndexLines = Lines<const std::int64_t>;
 
+/// Whether each of `count` adjacent indices lies from `least` to `most`.
+inline bool are_within(const std::int64_t* indices, std::int64_t count, std::int64_t least, std::int64_t most) {
+  using Pair = baseline::Vec<std::uint64_t>;
+  const auto* const words = reinterpret_cast<const std::uint64_t*>(indices);
+  Pair signs{};
+  for (std::int64_t at = 0; at < count; at += 2) {
+    const Pair pair = at + 1 < count ? baseline::load(words + at) : Pair{words[at], words[at]};
+    signs |= (pair - static_cast<std::uint64_t>(least)) | (static_cast<std::uint64_t>(most) - pair);
+  }
+  return (signs[0] | signs[1]) >> 63 == 0;
+}
+
+/// Calls `body(i, first, end)` for the rows of `index`, in runs that share their outer position `i`.
+template <class Body>
+void for_row_runs(const IndexLines& index, std::int64_t grain, const Body& body) {
+  parallel_for(index.outer * index.length, grain / index.inner, [&](Range rows) {
+    for (std::int64_t i = rows.begin / index.length; i * index.length < rows.end; ++i)
+      body(i, std::max<std::int64_t>(rows.begin - i * index.length, 0),
+           std::min(rows.end - i * index.length, index.length));
+  });
+}
+
 inline void check_indices(const IndexLines& all, std::int64_t length, const IndexingParameters& how) {
   const IndexLines index = all.distinct();
-  parallel_for(index.outer * index.length, 4 * elementwise_grain / index.inner, [&](Range rows) {
-    std::int64_t i = rows.begin / index.length;
-    std::int64_t j = rows.begin % index.length;
-    for (std::int64_t row = rows.begin; row < rows.end; ++row, j = j + 1 < index.length ? j + 1 : (++i, 0)) {
+  const bool is_dense = index.stride == index.inner && (index.inner == 1 || index.inner_stride == 1);
+  for_row_runs(index, 4 * elementwise_grain, [&](std::int64_t i, std::int64_t first, std::int64_t end) {
+    if (is_dense &&
+        are_within(&index.at(i, first, 0), (end - first) * index.inner, how.wraps() ? -length : 0, length - 1))
+      return;
+    for (std::int64_t j = first; j < end; ++j) {
       for (std::int64_t k = 0; k < index.inner; ++k) {
         if (how.place_of(index.at(i, j, k), length) < 0)
           fail({bad_index_message(how.op, index.at(i, j, k), how.dim, length)});
@@ -28,16 +55,21 @@ inline void check_indices(const IndexLines& all, std::int64_t length, const Inde
 }
 
 /// Wraps a negative index. The index must already have been bounds-checked.
-inline std::int64_t wrapped(std::int64_t index, std::int64_t length) { return index < 0 ? index + length : index; }
+inline std::int64_t wrapped(std::int64_t index, std::int64_t length) { return index + (length & (index >> 63)); }
 
 template <class Word>
-void gather_words(Word* output, const Lines<const Word> source, const IndexLines index) {
-  const bool has_rows = index.inner >= 8 && index.inner_stride == 0 && source.inner_stride == 1;
-  parallel_for(index.outer * index.length, elementwise_grain / index.inner, [&, source, index](Range rows) {
-    std::int64_t i = rows.begin / index.length;
-    std::int64_t j = rows.begin % index.length;
-    for (std::int64_t row = rows.begin; row < rows.end; ++row, j = j + 1 < index.length ? j + 1 : (++i, 0)) {
-      Word* const to = output + row * index.inner;
+void gather_words(Word* output, const Lines<const Word>& all_sources, const IndexLines& all_indices) {
+  for_row_runs(all_indices, elementwise_grain, [&](std::int64_t i, std::int64_t first, std::int64_t end) {
+    // Local copies, since the compiler must assume that any store may alias the others.
+    const Lines<const Word> source = all_sources;
+    const IndexLines index = all_indices;
+    Word* to = output + (i * index.length + first) * index.inner;
+    if (index.inner == 1) {
+      for (std::int64_t j = first; j < end; ++j) *to++ = source.at(i, wrapped(index.at(i, j, 0), source.length), 0);
+      return;
+    }
+    const bool has_rows = index.inner >= 8 && index.inner_stride == 0 && source.inner_stride == 1;
+    for (std::int64_t j = first; j < end; ++j, to += index.inner) {
       if (has_rows) {
         std::copy_n(&source.at(i, wrapped(index.at(i, j, 0), source.length), 0), index.inner, to);
       } else {
@@ -48,32 +80,56 @@ void gather_words(Word* output, const Lines<const Word> source, const IndexLines
   });
 }
 
+/// Applies each write with `one(element, value)`, or where a row shares its index with `row(elements, values, step,
+/// count)`, which may decline.
 /// Threads split the work across lines, never along one, so writes to the same element happen in index order.
-template <class Word>
-void scatter_words(const Lines<Word> target, const Lines<const Word> source, const IndexLines index, bool adds) {
-  constexpr std::int64_t width = 256;
-  constexpr std::int64_t lanes = baseline::lanes<Word>;
-  const std::int64_t across = divide_up(index.inner, width);
-  const bool has_rows = adds && index.inner_stride == 0 && source.inner_stride == 1;
-  const std::int64_t grain = elementwise_grain / (index.length * std::min(index.inner, width));
-  parallel_for(index.outer * across, grain, [&, target, source, index](Range blocks) {
+template <class Word, class One, class Row>
+void scatter_words(const Lines<Word>& all_targets, const Lines<const Word>& all_sources, const IndexLines& all_indices,
+                   const One& one, const Row& row) {
+  const std::int64_t tasks = task_count(all_indices.outer * all_indices.length * all_indices.inner, elementwise_grain);
+  const std::int64_t width = round_up(divide_up(all_indices.inner, divide_up(tasks, all_indices.outer)), 16);
+  const std::int64_t across = divide_up(all_indices.inner, width);
+  parallel_for(all_indices.outer * across, all_indices.outer * across / tasks, [&](Range blocks) {
+    const Lines<Word> target = all_targets;
+    const Lines<const Word> source = all_sources;
+    const IndexLines index = all_indices;
+    const bool has_rows =
+        index.inner >= 8 && index.inner_stride == 0 && target.inner_stride == 1 && source.inner_stride <= 1;
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
-      const std::int64_t i = block / across;
-      const std::int64_t first = block % across * width;
+      const std::int64_t i = across == 1 ? block : block / across;
+      const std::int64_t first = (block - i * across) * width;
       const std::int64_t end = std::min(index.inner, first + width);
-      for (std::int64_t j = 0; j < index.length; ++j) {
-        std::int64_t k = first;
-        for (; has_rows && k + lanes <= end; k += lanes) {
-          Word* const to = &target.at(i, wrapped(index.at(i, j, 0), target.length), k);
-          baseline::store(to, baseline::load(to) + baseline::load(&source.at(i, j, k)));
-        }
-        for (; k < end; ++k) {
-          Word& to = target.at(i, wrapped(index.at(i, j, k), target.length), k);
-          to = adds ? static_cast<Word>(to + source.at(i, j, k)) : source.at(i, j, k);
-        }
+      for (std::int64_t j = 0; index.inner == 1 && j < index.length; ++j)
+        one(target.at(i, wrapped(index.at(i, j, 0), target.length), 0), source.at(i, j, 0));
+      for (std::int64_t j = 0; index.inner > 1 && j < index.length; ++j) {
+        if (has_rows && row(&target.at(i, wrapped(index.at(i, j, 0), target.length), first), &source.at(i, j, first),
+                            source.inner_stride, end - first))
+          continue;
+        for (std::int64_t k = first; k < end; ++k)
+          one(target.at(i, wrapped(index.at(i, j, k), target.length), k), source.at(i, j, k));
       }
     }
   });
+}
+
+template <class Word>
+void write_or_add(const Lines<Word>& target, const Lines<const Word>& source, const IndexLines& index, bool adds) {
+  void (*add)(Word*, const Word*, std::int64_t) = nullptr;
+  if constexpr (std::floating_point<Word>) add = GRADWELL_DISPATCH(add_row<Word>);
+  scatter_words(
+      target, source, index, [adds](Word& to, Word value) { to = adds ? static_cast<Word>(to + value) : value; },
+      [=](Word* to, const Word* from, std::int64_t step, std::int64_t count) {
+        if (adds && (step == 0 || add == nullptr)) return false;
+        if (adds) {
+          add(to, from, count);
+        } else {
+          // One value doubles along the row, so that memcpy does the filling.
+          std::int64_t done = step == 0 ? 1 : count;
+          for (std::copy_n(from, done, to); done < count; done *= 2)
+            std::copy_n(to, std::min(done, count - done), to + done);
+        }
+        return true;
+      });
 }
 
 /// The index is not empty.
@@ -92,7 +148,7 @@ GRADWELL_LAZY void scatter_kernel(const Launch& launch) {
   const View& target = launch.view(ops::Scatter::target);
   check_indices(index, target.sizes[1], how);
   visit_words(target.type(), [&]<class Word>(std::type_identity<Word>) {
-    scatter_words(Lines<Word>::of(target), Lines<const Word>::of(launch.view(ops::Scatter::source)), index, how.adds);
+    write_or_add(Lines<Word>::of(target), Lines<const Word>::of(launch.view(ops::Scatter::source)), index, how.adds);
   });
 }
 
@@ -103,34 +159,18 @@ void scatter_reduce_kernel(const Launch& launch) {
   const auto target = Lines<T>::of(launch.view(ops::Scatter::target));
   const auto source = Lines<const T>::of(launch.view(ops::Scatter::source));
   check_indices(index, target.length, how);
-  // Each thread takes the writes to its own share of the places, so it needs no lock even along a single line.
-  const bool splits_places = index.outer < 4 && index.inner >= 16 && index.inner_stride == 0;
-  const std::int64_t count = splits_places ? target.length : index.outer;
-  const std::int64_t work = index.outer * index.length * index.inner;
-  parallel_for(
-      count, divide_up(count, task_count(work, elementwise_grain)), [&, target, source, index, how](Range own) {
-        for (std::int64_t i = splits_places ? 0 : own.begin; i < (splits_places ? index.outer : own.end); ++i) {
-          for (std::int64_t j = 0; j < index.length; ++j) {
-            if (splits_places && (index.at(i, j, 0) < own.begin || index.at(i, j, 0) >= own.end)) continue;
-            std::int64_t k = 0;
-            if constexpr (std::floating_point<T>) {
-              const bool has_rows = index.inner_stride == 0 && source.inner_stride == 1 && target.inner_stride == 1;
-              for (; has_rows && k + baseline::lanes<T> <= index.inner; k += baseline::lanes<T>) {
-                T* const to = &target.at(i, index.at(i, j, 0), k);
-                const auto old = baseline::load(to);
-                const auto value = baseline::load(&source.at(i, j, k));
-                baseline::store(to, how.reduction == ScatterReduction::prod   ? old * value
-                                    : how.reduction == ScatterReduction::amax ? baseline::raised(old, value)
-                                                                              : baseline::capped(old, value));
-              }
-            }
-            for (; k < index.inner; ++k) {
-              T& to = target.at(i, index.at(i, j, k), k);
-              to = ops::ScatterReduce::combine(how.reduction, to, source.at(i, j, k));
-            }
-          }
-        }
-      });
+  const auto reduce = GRADWELL_DISPATCH(reduce_row_into<T>);
+  const auto run = [&]<ScatterReduction reduction>() {
+    scatter_words(
+        target, source, index, [](T& to, T value) { to = ops::ScatterReduce::combine(reduction, to, value); },
+        [=](T* to, const T* from, std::int64_t step, std::int64_t count) {
+          if (step == 1) reduce(to, from, count, reduction);
+          return step == 1;
+        });
+  };
+  if (how.reduction == ScatterReduction::amax) return run.template operator()<ScatterReduction::amax>();
+  if (how.reduction == ScatterReduction::amin) return run.template operator()<ScatterReduction::amin>();
+  run.template operator()<ScatterReduction::prod>();
 }
 
 GRADWELL_LAZY void nonzero_kernel(const Launch& launch) {

@@ -123,17 +123,51 @@ void running_extreme_kernel(const Launch& launch) {
       const std::int64_t first = line / axis.inner * axis.length * axis.inner + line % axis.inner;
       const T* const input = launch.data<T>(ops::RunningExtreme::input) + first;
       std::int64_t* const indices = launch.data<std::int64_t>(ops::RunningExtreme::indices) + first;
+      T* const values = launch.data<T>(ops::RunningExtreme::values) + first;
       T best = *input;
-      for (std::int64_t i = 0, winner = 0; i < axis.length; ++i) {
-        const T value = input[i * axis.inner];
-        if (std::isnan(value) || (how.descending ? value <= best : value >= best)) {
+      const auto [outer, length, step] = axis;
+      const bool is_smallest = how.descending;
+      for (std::int64_t i = 0, winner = 0; i < length; ++i) {
+        const T value = input[i * step];
+        if (!(is_smallest ? value > best : value < best) && (std::isnan(value) || !std::isnan(best))) [[unlikely]] {
           best = value;
           winner = i;
         }
-        indices[i * axis.inner] = winner;
+        indices[i * step] = winner;
+        values[i * step] = best;
       }
     }
   });
+}
+
+template <class T>
+void median_kernel(const Launch& launch) {
+  const auto axis = launch.parameters.as<Axis>();
+  parallel_for(axis.outer * axis.inner, costly_grain / axis.length, [&](Range lines) {
+    const Scratch<Ranked> items(host_backend().pool(), axis.length);
+    Ranked* const middle = items.get() + (axis.length - 1) / 2;
+    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      const T* input =
+          launch.data<T>(ops::Median::input) + line / axis.inner * axis.length * axis.inner + line % axis.inner;
+      for (std::int64_t i = 0; i < axis.length; ++i) items.get()[i] = {sort_key(input[i * axis.inner], false), i};
+      std::nth_element(items.get(), middle, items.get() + axis.length);
+      launch.data<std::int64_t>(ops::Median::indices)[line] = middle->index;
+    }
+  });
+}
+
+template <class T>
+void drop_repeats_kernel(const Launch& launch) {
+  const T* const input = launch.data<T>(ops::DropRepeats::input);
+  T* const output = launch.data<T>(ops::DropRepeats::output);
+  std::int64_t count = 1;
+  *output = *input;
+  for (std::int64_t i = 1, length = launch.output().numel; i < length; ++i) {
+    const bool is_new = input[i] != input[i - 1];
+    output[count] = input[i];
+    count += is_new ? 1 : 0;
+  }
+  *launch.data<std::int64_t>(ops::DropRepeats::count) = count;
 }
 
 template <class T>
@@ -177,6 +211,10 @@ template <class T>
 inline constexpr CpuKernel kernel<ops::RunningExtreme, T> = &running_extreme_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::SearchSorted, T> = &search_sorted_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::Median, T> = &median_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::DropRepeats, T> = &drop_repeats_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::PickClasses, T> = &pick_classes_kernel<>;
 

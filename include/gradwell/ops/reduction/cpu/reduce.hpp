@@ -157,6 +157,17 @@ void reduce_kernel(const Launch& launch) {
 }
 
 template <class T>
+void nan_sum_kernel(const Launch& launch) {
+  const std::int64_t length = launch.view(ops::NanSum::input).sizes[1];
+  const auto sum = GRADWELL_DISPATCH(sum_without_nans<T>);
+  parallel_for(launch.output().numel, 2 * elementwise_grain / length, [&](Range rows) {
+    for (std::int64_t row = rows.begin; row < rows.end; ++row)
+      launch.data<T>(ops::NanSum::output)[row] =
+          static_cast<T>(sum(launch.data<T>(ops::NanSum::input) + row * length, length));
+  });
+}
+
+template <class T>
 void find_first_kernel(const Launch& launch) {
   using Element = LaneFor<T>;
   const auto axis = launch.parameters.as<Axis>();
@@ -187,6 +198,8 @@ template <class T>
 inline constexpr CpuKernel kernel<ops::Amax, T> = &reduce_kernel<Reduce::amax, T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::Amin, T> = &reduce_kernel<Reduce::amin, T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::NanSum, T> = &nan_sum_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::FindFirst, T> = &find_first_kernel<T>;
 

@@ -120,3 +120,20 @@ GRADWELL_LOOP std::int64_t find_in_row(const T* input, std::int64_t length, T va
   while (at + 1 < length && !matches(input[at], value)) ++at;
   return at;
 }
+
+/// Blocks are added in double, which keeps the error as small as a pairwise sum's.
+template <class T>
+GRADWELL_LOOP double sum_without_nans(const T* input, std::int64_t length) {
+  double total = 0;
+  for (std::int64_t at = 0; at < length;) {
+    Vec<T> sums[2] = {};
+    for (const std::int64_t end = std::min(length, at + 64 * lanes<T>); at < end; at += lanes<T>) {
+      const Vec<T> x = load(input + at, length - at);
+      const Vec<T> sum = sums[0] + select(x == x, x, Vec<T>{});  // NOLINT(misc-redundant-expression)
+      sums[0] = sums[1];
+      sums[1] = sum;
+    }
+    total += reduce_lanes<Add>(sums[0] + sums[1]);
+  }
+  return total;
+}
