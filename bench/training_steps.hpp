@@ -1,4 +1,4 @@
-// A training step of each of six common kinds of model. peers/training_steps.py has PyTorch's.
+// A training step of each of seven common kinds of model. peers/training_steps.py has PyTorch's.
 #pragma once
 
 #include <cstddef>
@@ -126,6 +126,48 @@ inline Task decoder_task(const Workload& workload, gw::Device device) {
   return regression_task(std::move(layers), {n[0], n.at(2), n[1], n[1]}, {n[0], n.back(), side, side}, device);
 }
 
+inline Task unet_task(const Workload& workload, gw::Device device) {
+  const std::vector<std::int64_t>& n = workload.sizes;
+  const gw::Shape volumes{n[0], 1, n.at(1), n[1], n[1]};
+  Task task{.batch = gw::randn(volumes, device)};
+  const auto block = [&](std::int64_t inputs, std::int64_t outputs) {
+    nn::Sequential<> layers;
+    for (const std::int64_t from : {inputs, outputs}) {
+      layers.push_back(nn::Conv3d(from, outputs, 3, {.padding = 1, .bias = false}));
+      if (workload.activation == "instance") {
+        layers.push_back(nn::InstanceNorm3d(outputs, {.affine = true}));
+      } else {
+        layers.push_back(nn::BatchNorm3d(outputs));
+      }
+      layers.push_back(nn::ReLU());
+    }
+    return task.add(std::move(layers), device);
+  };
+  struct Level {
+    std::shared_ptr<nn::Sequential<>> down;
+    std::shared_ptr<nn::ConvTranspose3d<>> enlarge;
+    std::shared_ptr<nn::Sequential<>> up;
+  };
+  const auto stem = block(1, n.at(2));
+  std::vector<Level> levels;
+  for (std::size_t i = 3; i < n.size(); ++i) {
+    levels.push_back({block(n[i - 1], n[i]), task.add(nn::ConvTranspose3d(n[i], n[i - 1], 2, {.stride = 2}), device),
+                      block(2 * n[i - 1], n[i - 1])});
+  }
+  task.loss = [stem, levels, head = task.add(nn::Conv3d(n[2], 2, 1), device),
+               targets = gw::randint(2, {n[0], n[1], n[1], n[1]}, device)](const gw::AnyTensor& given) {
+    gw::Tensor<float> x = (*stem)(given.as<float>());
+    std::vector<gw::Tensor<float>> skips;
+    for (const Level& level : levels) {
+      skips.push_back(x);
+      x = (*level.down)(gw::max_pool3d(x, 2));
+    }
+    for (std::size_t i = levels.size(); i-- > 0;) x = (*levels[i].up)(gw::cat({skips[i], (*levels[i].enlarge)(x)}, 1));
+    return gw::cross_entropy((*head)(x), targets);
+  };
+  return task;
+}
+
 inline Task audio_task(const Workload& workload, gw::Device device) {
   const auto [batch, samples, channels, depth] = workload.first<4>();
   nn::Sequential<> layers{nn::Conv1d(1, channels, 1)};
@@ -165,6 +207,7 @@ inline Task make_task(const Workload& workload, gw::Device device) {
   if (workload.kind == "gru") return recurrent_task<nn::GRU<>>(workload, device);
   if (workload.kind == "mobile") return mobile_task(workload, device);
   if (workload.kind == "decoder") return decoder_task(workload, device);
+  if (workload.kind == "unet") return unet_task(workload, device);
   if (workload.kind == "audio") return audio_task(workload, device);
   if (workload.kind == "pinn") return pinn_task(workload, device);
   return {};

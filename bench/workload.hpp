@@ -21,6 +21,8 @@
 //   lstm, gru    batch, length, embedding, hidden size, layers, words
 //   mobile       batch, side, the stem's width, then the width and stride of each inverted-residual block
 //   decoder      batch, side, then the channels before and after each transposed convolution
+//   unet         batch, side, then the channels at each level of a 3-d U-Net. In place of the activation comes its
+//                norm: batch or instance.
 //   audio        batch, samples, channels, dilated convolutions
 //   pinn         points, then layer widths
 //

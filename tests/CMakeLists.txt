@@ -31,6 +31,7 @@ target_link_libraries(op_checks PUBLIC fixtures)
 build_in_batches(op_checks 10)
 
 add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute_test.cpp models/halves_test.cpp
+                                ops/volume_rows.cpp
                                 models/compress_test.cpp models/gpt2_test.cpp models/indexed_writes_test.cpp
                                 models/extreme_values_test.cpp ops/function_rows.cpp ops/arranging_rows.cpp
                                 ops/python_indexing_test.cpp ops/special_values_test.cpp models/weight_norms_test.cpp)

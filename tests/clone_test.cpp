@@ -98,6 +98,57 @@ TEST(Clone, CopiesTheBuiltInLayers) {
   check_clone(nn::ParameterList<>{x.clone()}, [](const auto& list) { return list[0]; });
 }
 
+/// Every option differs from its default, so that one which a clone lost would show.
+std::vector<std::pair<nn::Sequential<>, Shape>> image_layers() {
+  std::vector<std::pair<nn::Sequential<>, Shape>> models;
+  const nn::BatchNormLayerOptions untracked{0.5, 0.3, false, false};
+  const nn::InstanceNormLayerOptions tracked{0.5, 0.3, true, true};
+  models.emplace_back(
+      nn::Sequential{nn::Conv1d(2, 4, 2, {1, "same", 2, 2, false, "reflect"}), nn::BatchNorm1d(4, untracked),
+                     nn::ConvTranspose1d(4, 2, 2, {2, 1, 1, 2, false, 2}), nn::InstanceNorm1d(2, tracked),
+                     nn::ZeroPad1d(1), nn::ReflectionPad1d({1, 0}), nn::ReplicationPad1d(1), nn::CircularPad1d(1),
+                     nn::ConstantPad1d(1, 3), nn::MaxPool1d(2, {1, 1, 2, true}), nn::AvgPool1d(3, {2, 1, true, false}),
+                     nn::AdaptiveMaxPool1d(5), nn::AdaptiveAvgPool1d(3), nn::Dropout1d(0.1)},
+      Shape{2, 2, 3});
+  models.emplace_back(
+      nn::Sequential{nn::Conv2d(2, 4, {1, 2}, {2, 1, 2, 2, false, "circular"}), nn::BatchNorm2d(4, {.eps = 0.5}),
+                     nn::ConvTranspose2d(4, 2, 2, {2, 1, 1, 2, false, 2}), nn::InstanceNorm2d(2, tracked),
+                     nn::ZeroPad2d(1), nn::ReplicationPad2d({1, 0, 0, 1}), nn::CircularPad2d(1),
+                     nn::ConstantPad2d(1, 3), nn::MaxPool2d(2, {1, 1, 2, true}), nn::AvgPool2d(3, {2, 1, true, false}),
+                     nn::AdaptiveMaxPool2d({5, 4}), nn::AdaptiveAvgPool2d(3),
+                     nn::Upsample({.size = 2, .mode = "bicubic", .antialias = true})},
+      Shape{2, 2, 2, 3});
+  models.emplace_back(
+      nn::Sequential{nn::Conv3d(2, 4, {1, 2, 1}, {2, 1, 2, 2, true, "replicate"}), nn::BatchNorm3d(4, {.eps = 0.5}),
+                     nn::ConvTranspose3d(4, 2, 2, {2, 1, 1, 2, false, 2}), nn::InstanceNorm3d(2, tracked),
+                     nn::MaxPool3d(2, {2, 1, 2, true}), nn::ZeroPad3d(1), nn::ReflectionPad3d(1),
+                     nn::AvgPool3d(3, {2, 1, true, false}), nn::ReplicationPad3d(1), nn::CircularPad3d(1),
+                     nn::AdaptiveMaxPool3d({3, 2, 4}), nn::ConstantPad3d(1, 3), nn::AdaptiveAvgPool3d(2),
+                     nn::Dropout3d(0.1)},
+      Shape{2, 2, 1, 2, 2});
+  return models;
+}
+
+TEST(Clone, CopiesTheImageLayersWhichMaySkipTheirDraws) {
+  auto models = image_layers();
+  const auto state = generator_state();
+  auto blanks = nn::utils::skip_init(image_layers);
+  EXPECT_EQ(generator_state(), state);
+  for (std::size_t i = 0; i < models.size(); ++i) {
+    auto& [model, shape] = models[i];
+    check_layer(model, shape);
+    model.eval();
+    check_layer(model, shape);
+
+    nn::Sequential<>& blank = blanks[i].first;
+    const auto x = gw::randn(shape);
+    blank.eval();
+    EXPECT_FAILS("has no values", blank(x));
+    blank.load_state_dict(model.state_dict());
+    EXPECT_TRUE(gw::equal(blank(x), model(x)));
+  }
+}
+
 TEST(Clone, KeepsTiesAndQuantizedWeights) {
   gw::gpt2::Model model({.vocab_size = 5, .n_positions = 3, .n_embd = 4, .n_layer = 2, .n_head = 2});
   const auto run = [](const auto& each) { return each(gw::tensor<std::int64_t>({{1, 4}})); };

@@ -1,4 +1,4 @@
-"""A training step of each of six common kinds of model, as in training_steps.hpp."""
+"""A training step of each of seven common kinds of model, as in training_steps.hpp."""
 
 import itertools
 import math
@@ -93,6 +93,37 @@ def decoder(activation: str, sizes: list[int]) -> Task:
     return regression(model.to(memory_format=torch.channels_last), images(batch, widths[0], side, side))
 
 
+def unet(norm: str, sizes: list[int]) -> Task:
+    def block(inputs: int, outputs: int) -> nn.Module:
+        layers = nn.Sequential()
+        for width in (inputs, outputs):
+            layers.append(nn.Conv3d(width, outputs, 3, padding=1, bias=False))
+            layers.append(nn.InstanceNorm3d(outputs, affine=True) if norm == "instance" else nn.BatchNorm3d(outputs))
+            layers.append(nn.ReLU(inplace=True))
+        return layers
+
+    batch, side, *widths = sizes
+    stem, head = block(1, widths[0]), nn.Conv3d(widths[0], 2, 1)
+    levels = [
+        (block(narrow, wide), nn.ConvTranspose3d(wide, narrow, 2, 2), block(2 * narrow, narrow))
+        for narrow, wide in itertools.pairwise(widths)
+    ]
+    targets = torch.randint(2, (batch, side, side, side))
+
+    def loss(volumes: torch.Tensor) -> torch.Tensor:
+        x, skips = stem(volumes), []
+        for down, _, _ in levels:
+            skips.append(x)
+            x = down(functional.max_pool3d(x, 2))
+        for _, enlarge, up in reversed(levels):
+            x = up(torch.cat([skips.pop(), enlarge(x)], 1))
+        return functional.cross_entropy(head(x), targets)
+
+    model = nn.ModuleList([stem, *itertools.chain.from_iterable(levels), head])
+    layout = torch.channels_last_3d
+    return model.to(memory_format=layout), torch.randn(batch, 1, side, side, side).to(memory_format=layout), loss
+
+
 def audio(activation: str, sizes: list[int]) -> Task:
     batch, samples, channels, depth = sizes
     model = nn.Sequential(nn.Conv1d(1, channels, 1))
@@ -125,6 +156,7 @@ TASKS: dict[str, Callable[[str, list[int]], Task]] = {
     "gru": lambda _, sizes: recurrent(nn.GRU, sizes),
     "mobile": mobile,
     "decoder": decoder,
+    "unet": unet,
     "audio": audio,
     "pinn": pinn,
 }

@@ -31,7 +31,7 @@ class Workload:
     @property
     def is_whole_model(self) -> bool:
         """Whether it is one of the training steps of training_steps.hpp."""
-        return self.kind in ("transformer", "lstm", "gru", "mobile", "decoder", "audio", "pinn")
+        return self.kind in ("transformer", "lstm", "gru", "mobile", "decoder", "unet", "audio", "pinn")
 
     @property
     def is_one_product(self) -> bool:

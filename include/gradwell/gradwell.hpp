@@ -45,6 +45,7 @@
 #include "gradwell/ops/indexing/embedding_bag.hpp"
 #include "gradwell/ops/matmul/einsum.hpp"
 #include "gradwell/ops/printing.hpp"
+#include "gradwell/ops/sampling/grid_sample.hpp"
 #include "gradwell/ops/user_kernel.hpp"
 #include "gradwell/optim/adam.hpp"
 #include "gradwell/optim/averaged_model.hpp"

@@ -20,6 +20,7 @@ GROUPS = {
         "arranging, searching and Python's indexing": "Arranging/*:PythonIndexing.*",
         "indexing, ordering and chains": "Indexing/*:Chains/*",
         "convolution, pooling and norms": "Images/*",
+        "lines, volumes, resizing and sampling": "Volumes/*:VolumeLayers.*:AdaptiveMaxPool.*:GridSample.*",
         "attention": "Attention/*",
         "linear algebra": "Solvers/*:Solvers.*:Decompositions.*",
         "Fourier transforms": "Fft*/*",

@@ -37,7 +37,8 @@ Results ops_for_floats(const gradwell::Tensor<T>& x) {
           gw::batch_norm(x, {}, {}, bias, bias, {.training = true}), gw::layer_norm(x, {4}), gw::rms_norm(x, {4}),
           gw::scaled_dot_product_attention(x, y, x, {.is_causal = true}), gw::huber_loss(x, y),
           gw::binary_cross_entropy(y, y.detach()), gw::cross_entropy(x, labels), gw::nll_loss(x, labels),
-          x.atan2(y), x.lgamma(), gw::mish(x), x.lerp(y, 0.25), x.quantile(0.3, 1), gw::cdist(x, y)};
+          x.atan2(y), x.lgamma(), gw::mish(x), x.lerp(y, 0.25), x.quantile(0.3, 1), gw::cdist(x, y),
+          gw::grid_sample(x, y.slice(3, 0, 2))};
   // clang-format on
 }
 

@@ -8,26 +8,50 @@ namespace {
 
 std::int64_t extent(const DnnTensor& tensor) {
   std::int64_t last = 0;
-  for (std::size_t dim = 0; dim < 4; ++dim) last += (tensor.sizes[dim] - 1) * tensor.strides[dim];
+  for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) last += (tensor.sizes[dim] - 1) * tensor.strides[dim];
   return last + 1;
 }
 
-/// Calls `term(x, w, y)` with the offsets of each product's three elements, for one weight of one image.
+/// Gives images a depth of 1.
+Convolution as_volumes(Convolution c) {
+  if (c.stride.size() == 3) return c;
+  const auto insert = [](std::vector<std::int64_t>& list, int place, std::int64_t value) {
+    list.insert(list.begin() + place, value);
+  };
+  for (DnnTensor& tensor : c.tensors) {
+    insert(tensor.sizes, 2, 1);
+    insert(tensor.strides, 2, 0);
+  }
+  insert(c.padding, 0, 0);
+  insert(c.stride, 0, 1);
+  insert(c.dilation, 0, 1);
+  return c;
+}
+
+/// Calls `term(x, w, y)` with the offsets of each product's three elements, for one weight of one volume.
 template <class Term>
-void for_each_term(const Convolution& c, std::int64_t image, std::int64_t output, std::int64_t channel, std::int64_t u,
-                   std::int64_t v, const Term& term) {
+void for_each_term(const Convolution& c, std::int64_t image, std::int64_t output, std::int64_t channel,
+                   const std::array<std::int64_t, 3>& tap, const Term& term) {
   const auto& [x, w, y] = c.tensors;
   const std::int64_t group = output / (w.sizes[0] / (x.sizes[1] / w.sizes[1]));
-  const std::int64_t x_plane = image * x.strides[0] + (group * w.sizes[1] + channel) * x.strides[1];
-  const std::int64_t y_plane = image * y.strides[0] + output * y.strides[1];
-  const std::int64_t w_at = output * w.strides[0] + channel * w.strides[1] + u * w.strides[2] + v * w.strides[3];
-  for (std::int64_t i = 0; i < y.sizes[2]; ++i) {
-    const std::int64_t row = i * c.stride[0] - c.padding[0] + u * c.dilation[0];
-    for (std::int64_t j = 0; row >= 0 && row < x.sizes[2] && j < y.sizes[3]; ++j) {
-      const std::int64_t column = j * c.stride[1] - c.padding[1] + v * c.dilation[1];
-      if (column < 0 || column >= x.sizes[3]) continue;
-      term(std::array{x_plane + row * x.strides[2] + column * x.strides[3], w_at,
-                      y_plane + i * y.strides[2] + j * y.strides[3]});
+  const std::int64_t x_volume = image * x.strides[0] + (group * w.sizes[1] + channel) * x.strides[1];
+  const std::int64_t y_volume = image * y.strides[0] + output * y.strides[1];
+  const std::int64_t w_at = output * w.strides[0] + channel * w.strides[1] + tap[0] * w.strides[2] +
+                            tap[1] * w.strides[3] + tap[2] * w.strides[4];
+  const auto under = [&](std::size_t axis, std::int64_t at) {
+    const std::int64_t place = at * c.stride[axis] - c.padding[axis] + tap[axis] * c.dilation[axis];
+    return place < c.tensors[0].sizes[axis + 2] ? place : -1;
+  };
+  for (std::int64_t k = 0; k < y.sizes[2]; ++k) {
+    const std::int64_t layer = under(0, k);
+    for (std::int64_t i = 0; layer >= 0 && i < y.sizes[3]; ++i) {
+      const std::int64_t row = under(1, i);
+      for (std::int64_t j = 0; row >= 0 && j < y.sizes[4]; ++j) {
+        const std::int64_t column = under(2, j);
+        if (column < 0) continue;
+        term(std::array{x_volume + layer * x.strides[2] + row * x.strides[3] + column * x.strides[4], w_at,
+                        y_volume + k * y.strides[2] + i * y.strides[3] + j * y.strides[4]});
+      }
     }
   }
 }
@@ -48,9 +72,9 @@ void convolve_opened(const Convolution& c) {
   const std::vector<std::int64_t>& w = c.tensors[1].sizes;
   for (std::int64_t image = 0; image < c.tensors[0].sizes[0]; ++image) {
     for (std::int64_t slice = 0; slice < w[0] * w[1]; ++slice) {
-      for (std::int64_t tap = 0; tap < w[2] * w[3]; ++tap) {
+      for (std::int64_t tap = 0; tap < w[2] * w[3] * w[4]; ++tap) {
         for_each_term(
-            c, image, slice / w[1], slice % w[1], tap / w[3], tap % w[3],
+            c, image, slice / w[1], slice % w[1], {tap / w[4] / w[3], tap / w[4] % w[3], tap % w[4]},
             [&](const std::array<std::int64_t, 3>& at) { sums[at[written]] += left[at[first]] * right[at[second]]; });
       }
     }
@@ -64,7 +88,8 @@ void convolve(int device, const Convolution& convolution) {
   for (const DnnTensor& tensor : convolution.tensors) {
     open_range(device, tensor.data, extent(tensor) * element_bytes(convolution.type), "a cuDNN tensor");
   }
-  std::array{&convolve_opened<0>, &convolve_opened<1>, &convolve_opened<2>}.at(convolution.written)(convolution);
+  std::array{&convolve_opened<0>, &convolve_opened<1>, &convolve_opened<2>}.at(convolution.written)(
+      as_volumes(convolution));
 }
 
 }  // namespace emulator

@@ -160,6 +160,12 @@ Convolution read_convolution(const Record& plan, const Record& pack) {
                      type,
                      is_noted(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) || is_noted(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)};
 
+  const std::int64_t axes = window.list(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS)[0];
+  for (const auto* list : {&result.padding, &result.stride, &result.dilation}) {
+    if ((axes != 2 && axes != 3) || std::ssize(*list) != axes) stop("a cuDNN convolution needs 2 or 3 of each setting");
+  }
+  if (window.list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) != result.padding) stop("only even padding is modelled");
+
   std::vector<std::int64_t> ids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const std::array offsets{4, 3, 5};  // the weight is numbered first
   for (std::size_t i = 0; i < 3; ++i) {
@@ -172,6 +178,8 @@ Convolution read_convolution(const Record& plan, const Record& pack) {
       stop("a cuDNN tensor lacks the alignment that was promised");
     result.tensors[i] = {tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.list(CUDNN_ATTR_TENSOR_STRIDES),
                          std::bit_cast<void*>(address)};
+    if (std::ssize(result.tensors[i].sizes) != axes + 2 || std::ssize(result.tensors[i].strides) != axes + 2)
+      stop("a cuDNN tensor does not have the convolution's number of axes");
   }
   return result;
 }

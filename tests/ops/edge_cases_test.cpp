@@ -210,7 +210,7 @@ TEST(BadInput, NamesTheOpAndTheSizes) {
   EXPECT_FAILS("avg_pool2d: stride must lie from 1", gw::avg_pool2d(x, 2, {.stride = 0}));
   EXPECT_FAILS("more than half of the kernel's size", gw::max_pool2d(x, 2, {.padding = 2}));
   EXPECT_FAILS("give either size or scale_factor", gw::interpolate(x, {}));
-  EXPECT_FAILS("but is \"bicubic\"", gw::interpolate(x, {.size = 2, .mode = "bicubic"}));
+  EXPECT_FAILS("but is \"trilinear\"", gw::interpolate(x, {.size = 2, .mode = "trilinear"}));
   EXPECT_FAILS("batch_norm: running_var [2] does not fit the input [2, 3, 5, 5]",
                gw::batch_norm(x, blank({3}), blank({2})));
   EXPECT_FAILS("BatchNorm2d: the input must be [batch, 4, height, width]", nn::BatchNorm2d(4)(x));

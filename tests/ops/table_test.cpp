@@ -67,6 +67,7 @@ Tensor<T> lay_out(const Array& array, Layout layout) {
   if (plain.ndim() == 0 || plain.numel() == 0 || layout == Layout::row_major) return plain;
   if (layout == Layout::repeated) return plain.slice(0, 0, 1).expand(array.shape).detach();
   if (layout == Layout::channels_last) {
+    if (plain.ndim() == 5) return plain.permute({0, 2, 3, 4, 1}).contiguous().permute({0, 4, 1, 2, 3}).detach();
     return plain.ndim() != 4 ? plain : plain.permute({0, 2, 3, 1}).contiguous().permute({0, 3, 1, 2}).detach();
   }
   if (layout == Layout::reversed) {

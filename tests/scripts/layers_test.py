@@ -10,7 +10,7 @@ HEADERS = Path(__file__).resolve().parents[2] / "include/gradwell"
 LAYERS = [
     ["base/"],
     ["runtime/|kernel.hpp"],
-    [r"ops/(\w+/)?(definitions|axis|windows|philox|update_factors)\.hpp|ops/elementwise/\w+\.inl"],
+    [r"ops/(\w+/)?(definitions|axis|windows|philox|update_factors)\.hpp|ops/\w+/\w+\.inl"],
     ["backends/cpu/|devices.hpp", "backends/cuda/"],
     [r"ops/\w+/cpu/|ops/cpu_kernels", r"ops/\w+/cuda/|ops/cuda_launchers|cuda.cuh"],
     ["tensor/"],

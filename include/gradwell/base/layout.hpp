@@ -43,10 +43,14 @@ GRADWELL_FUNCTION Layout row_major(const Shape& sizes) {
   return layout;
 }
 
-/// For [images, channels, height, width].
-inline Layout channels_last(const Shape& sizes) {
-  const Shape steps = row_major({sizes[0], sizes[2], sizes[3], sizes[1]}).strides;
-  return {sizes, {steps[0], 1, steps[1], steps[2]}, 0};
+/// For [images, channels, ...], with any number of spatial axes.
+GRADWELL_FUNCTION Layout channels_last(const Shape& sizes) {
+  Layout layout{sizes, sizes, 0};
+  std::int64_t stride = std::max<std::int64_t>(std::exchange(layout.strides[1], 1), 1);
+  for (int dim = sizes.ndim() - 1; dim > 1; --dim)
+    stride *= std::max<std::int64_t>(std::exchange(layout.strides[dim], stride), 1);
+  layout.strides[0] = stride;
+  return layout;
 }
 
 GRADWELL_FUNCTION bool is_row_major(const Layout& layout) {

@@ -100,6 +100,10 @@ GRADWELL_DROPOUT_MODULE(Dropout, dropout)
 /// In training mode, zeroes each channel of [batch, channels, ...] with probability `p`, and scales the others by 1 /
 /// (1 - p).
 GRADWELL_DROPOUT_MODULE(Dropout2d, dropout2d)
+/// `Dropout2d` for [batch, channels, length], which may lack the batch.
+GRADWELL_DROPOUT_MODULE(Dropout1d, dropout1d)
+/// `Dropout2d` for [batch, channels, depth, height, width], which may lack the batch.
+GRADWELL_DROPOUT_MODULE(Dropout3d, dropout3d)
 #undef GRADWELL_DROPOUT_MODULE
 
 /// `flatten` as a module. By default it merges all dimensions but the batch.

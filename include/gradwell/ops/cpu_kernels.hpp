@@ -21,6 +21,7 @@
 #include "gradwell/ops/recurrent/cpu/recurrent.hpp"
 #include "gradwell/ops/reduction/cpu/reduce.hpp"
 #include "gradwell/ops/reduction/cpu/softmax.hpp"
+#include "gradwell/ops/sampling/cpu/grid_sample.hpp"
 #include "gradwell/ops/update/cpu/update.hpp"
 
 // This must come last, because it looks up the kernels above.

@@ -20,6 +20,7 @@
 #include "gradwell/ops/pooling/cuda/pooling.cuh"
 #include "gradwell/ops/random/cuda/random.cuh"
 #include "gradwell/ops/reduction/cuda/reductions.cuh"
+#include "gradwell/ops/sampling/cuda/grid_sample.cuh"
 #include "gradwell/ops/update/cuda/update.cuh"
 
 namespace gradwell::detail::cuda {

@@ -16,6 +16,7 @@
 #include "gradwell/ops/random/definitions.hpp"
 #include "gradwell/ops/recurrent/definitions.hpp"
 #include "gradwell/ops/reduction/definitions.hpp"
+#include "gradwell/ops/sampling/definitions.hpp"
 #include "gradwell/ops/shape/definitions.hpp"
 #include "gradwell/ops/update/definitions.hpp"
 
@@ -35,6 +36,7 @@
   GRADWELL_RANDOM_OPS(X) \
   GRADWELL_RECURRENT_OPS(X) \
   GRADWELL_REDUCTION_OPS(X) \
+  GRADWELL_SAMPLING_OPS(X) \
   GRADWELL_UPDATE_OPS(X)
 
 #define GRADWELL_ALL_METHODS(METHOD, IN_PLACE) \

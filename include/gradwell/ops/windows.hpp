@@ -7,19 +7,33 @@
 
 namespace gradwell::detail {
 
-/// A tensor of shape [images, channels, height, width]. A filter's images are its output channels.
+/// A tensor of shape [images, channels, height, width], or volumes [images, channels, layers, height, width]. A
+/// filter's images are its output channels.
 template <class T>
 struct Image {
   T* data;
   std::int64_t images, channels, height, width;
   std::int64_t image_stride, channel_stride, row_stride, column_stride;
+  std::int64_t layers = 1, layer_stride = 0;
 
   static Image of(const View& view) {
     const Shape& n = view.sizes;
     const Shape& step = view.strides;
-    return {view.data<T>(), n[0], n[1], n[2], n[3], step[0], n[1] == 1 ? 1 : step[1], step[2], step[3]};
+    const bool is_volume = n.ndim() == 5;
+    return {view.data<T>(),
+            n[0],
+            n[1],
+            n[-2],
+            n[-1],
+            step[0],
+            n[1] == 1 ? 1 : step[1],
+            step[-2],
+            step[-1],
+            is_volume ? n[2] : 1,
+            is_volume ? step[2] : 0};
   }
 
+  /// In the first layer.
   GRADWELL_HOST_DEVICE T* at(std::int64_t image, std::int64_t channel, std::int64_t row, std::int64_t column) const {
     return data + (image * image_stride + channel * channel_stride + row * row_stride + column * column_stride);
   }
@@ -68,6 +82,10 @@ struct Slide {
 struct Window {
   Slide rows;
   Slide columns;
+  Slide layers = {};  ///< along a volume's depth
+
+  /// Along a spatial dimension, counted from the end: -1 is the width.
+  [[nodiscard]] const Slide& along(int dim) const { return dim == -1 ? columns : dim == -2 ? rows : layers; }
 };
 
 }  // namespace gradwell::detail

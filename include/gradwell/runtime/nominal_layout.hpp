@@ -52,15 +52,15 @@ inline void set_nominal_row_major(const View& result) {
   if (!result.contiguous || result.storage->reordering) set_nominal_layout(result, row_major(result.sizes));
 }
 
-/// Whether PyTorch would see these as images in its channels-last memory format.
+/// Whether PyTorch would see these as images or volumes in its channels-last memory format.
 GRADWELL_FUNCTION bool is_nominally_channels_last(const View& view) {
-  return view.ndim() == 4 && !is_row_major(nominal_layout(view)) &&
+  return (view.ndim() == 4 || view.ndim() == 5) && !is_row_major(nominal_layout(view)) &&
          same_steps(packed_like(nominal_layout(view)), channels_last(view.sizes));
 }
 
 /// For the result of an op on images, which in PyTorch is channels-last if its input is, and otherwise row-major.
 GRADWELL_FUNCTION void follow_memory_format(const View& result, const View& input) {
-  if (result.ndim() != 4 || !is_nominally_channels_last(input)) return set_nominal_row_major(result);
+  if (result.ndim() != input.ndim() || !is_nominally_channels_last(input)) return set_nominal_row_major(result);
   set_nominal_layout(result, channels_last(result.sizes));
 }
 

@@ -57,7 +57,7 @@ class Dnn {
   static std::int64_t usual_limit(const ConvolutionProblem& problem) {
     std::int64_t bytes = 0;
     for (const auto& operand : problem.operands)
-      bytes += count_elements("convolution", Shape(operand.sizes)) * (problem.dtype == DType::float64 ? 8 : 4);
+      bytes += count_elements("convolution", problem.shape_of(operand)) * (problem.dtype == DType::float64 ? 8 : 4);
     return std::max(std::int64_t{1} << 30, 2 * bytes);
   }
 
@@ -72,8 +72,8 @@ class Dnn {
         return plans_.emplace(problem, std::move(*plan)).first->second;
     }
     const auto& [images, filter, results] = problem.operands;
-    fail({"convolution: cuDNN has no repeatable engine for the input ", Shape(images.sizes), " and the weight ",
-          Shape(filter.sizes)});
+    fail({"convolution: cuDNN has no repeatable engine for the input ", problem.shape_of(images), " and the weight ",
+          problem.shape_of(filter)});
   }
 
   /// Replaces `plan` with the next suitable engine in the heuristics' ranking. Returns false if there is none.

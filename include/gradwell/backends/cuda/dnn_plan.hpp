@@ -16,8 +16,8 @@ namespace gradwell::detail::cuda {
 /// Everything that a plan depends on: the key of the plan cache.
 struct ConvolutionProblem {
   struct Operand {
-    std::array<std::int64_t, 4> sizes;
-    std::array<std::int64_t, 4> strides;
+    std::array<std::int64_t, 5> sizes;  ///< the first `axes` + 2 are set
+    std::array<std::int64_t, 5> strides;
     std::int64_t alignment;
 
     auto operator<=>(const Operand&) const = default;  // NOLINT(modernize-use-nullptr)
@@ -25,11 +25,16 @@ struct ConvolutionProblem {
 
   static constexpr std::array<std::int64_t, 3> ids{'x', 'w', 'y'};
 
-  std::array<Operand, 3> operands;  ///< input, weight and output, whichever is written
-  std::array<std::int64_t, 2> stride, padding, dilation;
+  std::array<Operand, 3> operands;                        ///< input, weight and output, whichever is written
+  std::array<std::int64_t, 3> stride, padding, dilation;  ///< the first `axes` are set
+  std::size_t axes;                                       ///< 2 for images, or 3 for volumes
   ConvolutionPass pass;
   DType dtype;
   bool allows_tf32;
+
+  [[nodiscard]] Shape shape_of(const Operand& operand) const {
+    return {operand.sizes.begin(), operand.sizes.begin() + axes + 2};
+  }
 
   auto operator<=>(const ConvolutionProblem&) const = default;  // NOLINT(modernize-use-nullptr)
 };
@@ -115,8 +120,8 @@ class DnnPlanner {
     const ConvolutionProblem::Operand& operand = problem_.operands[index];
     const DnnDescriptor& tensor = parts_.emplace_back(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type());
-    tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, operand.sizes);
-    tensor.set(CUDNN_ATTR_TENSOR_STRIDES, operand.strides);
+    tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, {operand.sizes.data(), problem_.axes + 2});
+    tensor.set(CUDNN_ATTR_TENSOR_STRIDES, {operand.strides.data(), problem_.axes + 2});
     tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, ConvolutionProblem::ids[index]);
     tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, operand.alignment);
     tensor.finalize();
@@ -128,11 +133,11 @@ class DnnPlanner {
     const DnnDescriptor& convolution = parts_.emplace_back(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, sum_type());
     convolution.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION);
-    convolution.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, std::int64_t{2});
-    convolution.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, problem_.padding);
-    convolution.set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, problem_.padding);
-    convolution.set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, problem_.stride);
-    convolution.set(CUDNN_ATTR_CONVOLUTION_DILATIONS, problem_.dilation);
+    convolution.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, static_cast<std::int64_t>(problem_.axes));
+    convolution.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {problem_.padding.data(), problem_.axes});
+    convolution.set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {problem_.padding.data(), problem_.axes});
+    convolution.set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {problem_.stride.data(), problem_.axes});
+    convolution.set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {problem_.dilation.data(), problem_.axes});
     convolution.finalize();
     return convolution;
   }

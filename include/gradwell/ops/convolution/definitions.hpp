@@ -25,9 +25,10 @@ struct ConvolutionParameters : Window {
 
 namespace ops {
 
-/// A filter is [out_channels, in_channels / groups, height, width]. The output is dense, in the back end's
-/// `convolution_layout`; where that is channels-last, a filter's gradient is contiguous, and so is a result
-/// for which `keeps_planes` holds. The bias is contiguous.
+/// A filter is [out_channels, in_channels / groups, height, width], or for volumes has a depth before the height. The
+/// output is dense, in the back end's `convolution_layout`. Where that is channels-last, a filter's gradient is
+/// contiguous, and so is a result for which `keeps_planes` holds; and of volumes, the filter is contiguous, and
+/// `is_stack_of_planes` holds for the other two. The bias is contiguous.
 struct Convolution : ProductOp {
   using Parameters = ConvolutionParameters;
 
@@ -43,8 +44,14 @@ struct Convolution : ProductOp {
 
   /// Whether a forward pass is depthwise, on row-major images that are large enough to be convolved plane by plane.
   static bool keeps_planes(const View& images, const Shape& results, std::int64_t groups) {
-    return groups > 1 && groups == images.sizes[1] && groups == results[1] && images.strides[3] == 1 &&
-           results[2] >= 8 && results[3] >= 16;
+    return images.ndim() == 4 && groups > 1 && groups == images.sizes[1] && groups == results[1] &&
+           images.strides[3] == 1 && results[2] >= 8 && results[3] >= 16;
+  }
+
+  /// Whether the layers of all the volumes are evenly spaced, so that they form one batch of images.
+  static bool is_stack_of_planes(const View& volumes) {
+    const Shape& n = volumes.sizes;
+    return n[0] == 1 || n[2] == 1 || volumes.strides[0] == n[2] * volumes.strides[2];
   }
 
   static double flops(const Launch& launch) {

@@ -125,6 +125,22 @@ inline void check_eps(const char* op, double eps) {
   if (!(eps >= 0)) fail({op, ": eps must be 0 or more, but is ", eps});
 }
 
+/// For a norm with a value for each channel in each operand.
+GRADWELL_FUNCTION void check_norm_operands(const char* op, const AnyTensor& input, const AnyTensor& running_mean,
+                                           const AnyTensor& running_var, const AnyTensor& weight, const AnyTensor& bias,
+                                           bool training, double eps) {
+  const Shape& sizes = sizes_of(input);
+  check_norm_operand(op, "running_mean", running_mean, input, {sizes[1]});
+  check_norm_operand(op, "running_var", running_var, input, {sizes[1]});
+  check_norm_operand(op, "the weight", weight, input, {sizes[1]});
+  check_norm_operand(op, "the bias", bias, input, {sizes[1]});
+  if (running_mean.defined() != running_var.defined() || (!training && !running_mean.defined())) {
+    fail({op, ": running_mean and running_var must both be given", training ? ", or neither" : " unless training"});
+  }
+  if (needs_grad(running_mean, running_var)) fail({op, ": the running statistics have no derivative: detach() them"});
+  check_eps(op, eps);
+}
+
 /// input * weight + bias, where either may be absent.
 template <class K>
 Tensor<K> scale_and_shift(const Tensor<K>& input, const AnyTensor& weight, const AnyTensor& bias,
@@ -151,16 +167,7 @@ AnyTensor batch_norm_impl(const Tensor<K>& input, const AnyTensor& running_mean,
   const char* op = "batch_norm";
   const Shape& sizes = sizes_of(input);
   if (sizes.ndim() < 2) fail({op, ": the input must be [batch, channels, ...], but has shape ", sizes});
-  check_norm_operand(op, "running_mean", running_mean, input, {sizes[1]});
-  check_norm_operand(op, "running_var", running_var, input, {sizes[1]});
-  check_norm_operand(op, "the weight", weight, input, {sizes[1]});
-  check_norm_operand(op, "the bias", bias, input, {sizes[1]});
-  if (running_mean.defined() != running_var.defined() || (!options.training && !running_mean.defined())) {
-    fail({op, ": running_mean and running_var must both be given",
-          options.training ? ", or neither" : " unless training"});
-  }
-  if (needs_grad(running_mean, running_var)) fail({op, ": the running statistics have no derivative: detach() them"});
-  check_eps(op, options.eps);
+  check_norm_operands(op, input, running_mean, running_var, weight, bias, options.training, options.eps);
   if (options.training && this_thread.is_serving && (sizes[0] > 1 || running_mean.defined())) {
     fail({op, ": in a Batcher, the batch's own statistics would mix one request into another: ",
           "normalize by running statistics, in eval mode"});

@@ -3,11 +3,12 @@
 
 #include <algorithm>
 
+#include "gradwell/ops/images.hpp"
 #include "gradwell/ops/random/random.hpp"
 
 namespace gradwell {
 
-/// Options of `dropout` and `dropout2d`.
+/// Options of `dropout`, and of `dropout1d`, `dropout2d` and `dropout3d`.
 struct DropoutOptions {
   bool training = true;  ///< false gives the input itself
 };
@@ -48,15 +49,24 @@ AnyTensor dropout_impl(const Tensor<K>& input, double p, bool training) {
 GRADWELL_COMPILE_ONCE(dropout_impl<AnyType>);
 
 template <class K>
-AnyTensor dropout2d_impl(const Tensor<K>& input, double p, bool training) {
+AnyTensor drop_channels_impl(const char* op, const Tensor<K>& input, int axes, double p, bool training) {
   check_dropout_probability(p);
   Shape shape = input.shape();
-  if (shape.ndim() < 2) fail({"dropout2d: the input must be [batch, channels, height, width], but has shape ", shape});
+  // As in PyTorch, dropout2d takes the first two dimensions of any shape as the batch and the channels.
+  const int leading = axes == 2 ? std::min(shape.ndim(), 2) : shape.ndim() - axes;
+  if (leading != 2 && (leading != 1 || axes == 2))
+    fail({op, ": the input must be [batch, channels, ", axis_names(axes), "], but has shape ", shape});
   if (!training || p == 0) return input;
-  std::fill(shape.begin() + 2, shape.end(), 1);
-  return narrowed(times_dropout_mask("dropout2d", widened(input), shape, p), input);
+  std::fill(shape.begin() + leading, shape.end(), 1);
+  return narrowed(times_dropout_mask(op, widened(input), shape, p), input);
 }
-GRADWELL_COMPILE_ONCE(dropout2d_impl<AnyType>);
+GRADWELL_COMPILE_ONCE(drop_channels_impl<AnyType>);
+
+template <class T>
+Tensor<T> drop_channels(const char* op, const Tensor<T>& input, int axes, double p, const DropoutOptions& options) {
+  check_floating(op, input);
+  return typed<T>(drop_channels_impl<Kernels<T>>(op, input, axes, p, options.training));
+}
 
 }  // namespace detail
 
@@ -73,9 +83,19 @@ Tensor<T> dropout(const Tensor<T>& input, double p = 0.5, const DropoutOptions& 
 /// @throws Error if `p` is not from 0 to 1, or if the input has fewer than two dimensions.
 template <class T>
 Tensor<T> dropout2d(const Tensor<T>& input, double p = 0.5, const DropoutOptions& options = {}) {
-  using namespace detail;
-  check_floating("dropout2d", input);
-  return typed<T>(dropout2d_impl<Kernels<T>>(input, p, options.training));
+  return detail::drop_channels("dropout2d", input, 2, p, options);
+}
+
+/// `dropout2d` for [batch, channels, length], which may lack the batch.
+template <class T>
+Tensor<T> dropout1d(const Tensor<T>& input, double p = 0.5, const DropoutOptions& options = {}) {
+  return detail::drop_channels("dropout1d", input, 1, p, options);
+}
+
+/// `dropout2d` for [batch, channels, depth, height, width], which may lack the batch.
+template <class T>
+Tensor<T> dropout3d(const Tensor<T>& input, double p = 0.5, const DropoutOptions& options = {}) {
+  return detail::drop_channels("dropout3d", input, 3, p, options);
 }
 
 }  // namespace gradwell

@@ -7,6 +7,7 @@
 
 #include "gradwell/ops/elementwise/clamp.hpp"
 #include "gradwell/ops/indexing/gather.hpp"
+#include "gradwell/ops/shape/edge_padding.hpp"
 #include "gradwell/ops/shape/joining.hpp"
 
 namespace gradwell {
@@ -57,7 +58,8 @@ GRADWELL_FUNCTION AnyTensor pad_constant_impl(const AnyTensor& input, const Shap
   const View& view = view_of(input);
   (void)count_elements(op, shape);
   Layout layout = row_major(shape);
-  if (view.numel > 0 && !view.contiguous && view.ndim() == 4 && view.strides[1] == 1) layout = channels_last(shape);
+  if (view.numel > 0 && !view.contiguous && (view.ndim() == 4 || view.ndim() == 5) && view.strides[1] == 1)
+    layout = channels_last(shape);
   AnyTensor result = allocate_strided(op, view.type(), layout, view.backend());
   fill(op, result, value);
   follow_memory_format(view_of(result), view);
@@ -171,6 +173,16 @@ AnyTensor pad_impl(const Tensor<K>& input, const Shape& padding, const PadOption
   }
   if (mode == "constant") return pad_with_constant(input, before, shape, options.value);
 
+  const auto is_margin = [](std::int64_t amount) { return amount >= 0 && amount <= int64_piece; };
+  if (input.numel() > 0 && std::all_of(padding.begin(), padding.end(), is_margin)) {
+    const EdgeMode edges = mode == "reflect"     ? EdgeMode::reflect
+                           : mode == "replicate" ? EdgeMode::replicate
+                                                 : EdgeMode::circular;
+    AnyTensor padded =
+        EdgePadding<K>{sizes, shape, before, edges, sizes.ndim() > 2 && is_channels_last(view_of(input))}.pad(input);
+    follow_memory_format(view_of(padded), view_of(input));
+    return padded;
+  }
   Tensor<K> result = input;
   for (int dim = 0; dim < sizes.ndim(); ++dim) {
     if (before[dim] != 0 || shape[dim] != sizes[dim])

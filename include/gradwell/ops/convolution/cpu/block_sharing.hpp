@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "gradwell/ops/convolution/cpu/correlation.hpp"
+#include "gradwell/ops/convolution/cpu/stage.hpp"
 
 namespace gradwell::detail::cpu {
 

@@ -27,9 +27,13 @@ template <class Winograd, class T>
 bool try_winograd(const Winograd& winograd, Correlation<T>& job, bool writes_filter) {
   if (writes_filter) return winograd.write_filter();
   const Range spoiled = winograd.write_target();
-  for (Image<T>* batch : {&job.source, &job.target}) {
-    batch->data = batch->at(spoiled.begin, 0, 0, 0);
-    batch->images = spoiled.size();
+  job.target.data = job.target.at(spoiled.begin, 0, 0, 0);
+  job.target.images = spoiled.size();
+  if (job.layers.is_flat()) {
+    job.source.data = job.source.at(spoiled.begin, 0, 0, 0);
+    job.source.images = spoiled.size();
+  } else {
+    job.layers.skipped += spoiled.begin;
   }
   job.kept = nullptr;  // the cache holds the transformed filter
   return spoiled.size() == 0;
@@ -85,57 +89,95 @@ struct Phase {
   }
 };
 
-/// The weight with input and output channels swapped within each group: a view for one group, else written to `copy`.
+/// The weight with input and output channels swapped within each group, and with the layers that a phase uses as
+/// channels. It is a view if `copy` is null, which needs one group and at most one such layer.
 template <class T>
-Image<T> exchange_channels(const Image<T>& w, std::int64_t groups, T* copy) {
+Image<T> exchange_channels(const Image<T>& w, std::int64_t groups, const Phase& deep, T* copy) {
   const std::int64_t outputs = w.images / groups;
-  Image<T> result{w.data,           groups * w.channels, outputs,      w.height,       w.width,
-                  w.channel_stride, w.image_stride,      w.row_stride, w.column_stride};
-  if (groups == 1) return result;
-  result = {copy, result.images, outputs, w.height, w.width, outputs * w.height * w.width, w.height * w.width, w.width,
-            1};
-  for (std::int64_t image = 0; image < result.images; ++image) {
-    for (std::int64_t channel = 0; channel < outputs; ++channel) {
-      const T* from = w.at(image / w.channels * outputs + channel, image % w.channels, 0, 0);
-      for (std::int64_t row = 0; row < w.height; ++row) {
-        for (std::int64_t column = 0; column < w.width; ++column) {
-          *copy++ = from[row * w.row_stride + column * w.column_stride];
+  T* const last = w.data + deep.last_tap * w.layer_stride;
+  if (copy == nullptr)
+    return {last,           w.channels,   outputs,        w.height, w.width, w.channel_stride,
+            w.image_stride, w.row_stride, w.column_stride};
+  const std::int64_t taps = std::max(deep.slide.taps, 1);
+  const std::int64_t plane = w.height * w.width;
+  const Image<T> result{
+      copy, groups * w.channels, outputs * taps, w.height, w.width, outputs * taps * plane, plane, w.width, 1};
+  parallel_for(result.images, elementwise_grain / result.image_stride, [&](Range images) {
+    T* to = result.at(images.begin, 0, 0, 0);
+    for (std::int64_t image = images.begin; image < images.end; ++image) {
+      const T* const first =
+          last + image / w.channels * outputs * w.image_stride + image % w.channels * w.channel_stride;
+      for (std::int64_t output = 0; output < outputs; ++output) {
+        for (std::int64_t tap = 0; tap < taps; ++tap) {
+          const T* from = first + output * w.image_stride - tap * deep.tap_step * w.layer_stride;
+          for (std::int64_t row = 0; row < w.height; ++row, from += w.row_stride) {
+            for (std::int64_t column = 0; column < w.width; ++column) *to++ = from[column * w.column_stride];
+          }
         }
       }
     }
-  }
+  });
   return result;
+}
+
+/// Runs each phase along the rows and the columns. `job` has the whole input as its target, and the exchanged weight.
+template <class T>
+void correlate_phases(Correlation<T> job, bool has_taps) {
+  const Image<T> input = job.target;
+  const Image<T> w = job.filter;
+  const Window forward = job.how;
+  for (std::int64_t row = 0; row < std::min<std::int64_t>(forward.rows.stride, input.height); ++row) {
+    for (std::int64_t column = 0; column < std::min<std::int64_t>(forward.columns.stride, input.width); ++column) {
+      Phase down(forward.rows, row, input.height);
+      const Phase across(forward.columns, column, input.width);
+      if (!has_taps) down.slide = {0};
+      job.filter = {w.at(0, 0, down.last_tap, across.last_tap),
+                    w.images,
+                    w.channels,
+                    down.slide.taps,
+                    across.slide.taps,
+                    w.image_stride,
+                    w.channel_stride,
+                    -down.tap_step * w.row_stride,
+                    -across.tap_step * w.column_stride};
+      job.target = {input.at(0, 0, row, column),
+                    input.images,
+                    input.channels,
+                    down.count,
+                    across.count,
+                    input.image_stride,
+                    1,
+                    input.row_stride * forward.rows.stride,
+                    input.column_stride * forward.columns.stride};
+      job.how = {{down.slide, across.slide, job.layers.slide}, job.how.groups, job.how.relu};
+      correlate(job, false);
+    }
+  }
 }
 
 template <class T>
 void correlate_backwards(const Image<T>& input, const Image<T>& output, const Image<T>& weight, const T* bias,
                          const ConvolutionParameters& how) {
+  const bool copies = how.groups > 1 || how.layers.taps > how.layers.stride || how.layers.dilation > 1;
   const Scratch<T> copy(host_backend().pool(),
-                        how.groups > 1 ? weight.images * weight.channels * weight.height * weight.width : 0);
-  const Image<T> w = exchange_channels(weight, how.groups, copy.get());
-  for (std::int64_t row = 0; row < std::min<std::int64_t>(how.rows.stride, input.height); ++row) {
-    for (std::int64_t column = 0; column < std::min<std::int64_t>(how.columns.stride, input.width); ++column) {
-      const Phase down(how.rows, row, input.height);
-      const Phase across(how.columns, column, input.width);
-      const Image<T> filter{w.at(0, 0, down.last_tap, across.last_tap),
-                            w.images,
-                            w.channels,
-                            down.slide.taps,
-                            across.slide.taps,
-                            w.image_stride,
-                            w.channel_stride,
-                            -down.tap_step * w.row_stride,
-                            -across.tap_step * w.column_stride};
-      const Image<T> target{input.at(0, 0, row, column),
-                            input.images,
-                            input.channels,
-                            down.count,
-                            across.count,
-                            input.image_stride,
-                            1,
-                            input.row_stride * how.rows.stride,
-                            input.column_stride * how.columns.stride};
-      correlate<T>({output, filter, target, {{down.slide, across.slide}, how.groups, how.relu}, bias, nullptr}, false);
+                        copies ? weight.images * weight.channels * weight.layers * weight.height * weight.width : 0);
+  // A phase's layers are evenly spaced through the batch only if the stride divides the depth.
+  const std::int64_t at_once = input.layers % how.layers.stride == 0 ? input.images : 1;
+  for (std::int64_t layer = 0; layer < std::min<std::int64_t>(how.layers.stride, input.layers); ++layer) {
+    const Phase deep(how.layers, layer, input.layers);
+    const bool has_taps = deep.slide.taps > 0;
+    const Image<T> filter = exchange_channels(weight, how.groups, deep, copies ? copy.get() : nullptr);
+    for (std::int64_t first = 0; first < input.images; first += at_once) {
+      Image<T> source = output;
+      source.data += first * output.image_stride;
+      Image<T> target = input;
+      target.data += first * input.image_stride + layer * input.layer_stride;
+      source.images = target.images = at_once;
+      target.layers = deep.count;
+      target.layer_stride *= how.layers.stride;
+      Correlation<T> job{as_planes(source), filter, as_planes(target), how, bias, nullptr};
+      job.layers = {has_taps ? deep.slide : Slide{}, source.layers, target.layers};
+      correlate_phases(job, has_taps);
     }
   }
 }
@@ -149,10 +191,19 @@ void convolution_kernel(const Launch& launch) {
   const auto second = Image<T>::of(launch.view(ops::Convolution::weight));
   if (how.pass == ConvolutionPass::input)
     return correlate_backwards(written, first, second, launch.data<T>(ops::Convolution::bias), how);
-  if (how.pass == ConvolutionPass::weight) return correlate<T>({first, written, second, how, nullptr, nullptr}, true);
-  correlate<T>({first, second, written, how, launch.data<T>(ops::Convolution::bias), nullptr, if_chained(launch),
-                packed_weight_of(launch), &launch.view(ops::Convolution::weight)},
-               false);
+  const bool writes_filter = how.pass == ConvolutionPass::weight;
+  const Image<T>& results = writes_filter ? second : written;
+  correlate<T>({as_planes(first),
+                with_layers_as_channels(writes_filter ? written : second),
+                as_planes(results),
+                how,
+                launch.data<T>(ops::Convolution::bias),
+                nullptr,
+                if_chained(launch),
+                packed_weight_of(launch),
+                &launch.view(ops::Convolution::weight),
+                {how.layers, first.layers, results.layers}},
+               writes_filter);
 }
 
 template <class T>

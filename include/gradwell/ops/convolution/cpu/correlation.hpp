@@ -1,9 +1,4 @@
-// Shared by direct and Winograd convolution.
-//
-// Both work on one block of the image at a time. The block is first "staged": copied into the thread's scratch buffer,
-// channels-last and with its halo and zero padding, so that later steps can ignore strides and edges. The micro-kernels
-// read it through tables of offsets (indirect convolution), so no im2col buffer is needed. Direct
-// convolution skips the copy for a block that is channels-last already, and needs no padding.
+// The problem that every convolution kernel solves, and the blocks and panels that it is cut into.
 #pragma once
 
 #include <algorithm>
@@ -12,6 +7,7 @@
 
 #include "gradwell/backends/cpu/strided.hpp"
 #include "gradwell/ops/convolution/cpu/indexed_product.hpp"
+#include "gradwell/ops/convolution/cpu/layers.hpp"
 #include "gradwell/ops/convolution/definitions.hpp"
 #include "gradwell/runtime/launch.hpp"
 #include "gradwell/runtime/scratch.hpp"
@@ -44,19 +40,35 @@ struct ImageBlock {
       }
     }
   }
+
+  /// The same, with each image at its position among staged layers.
+  void list_offsets(std::int64_t* offsets, const Layers& layers, std::int64_t layer_step, std::int64_t row_step,
+                    std::int64_t column_step) const {
+    if (layers.is_flat()) return list_offsets(offsets, layer_step, row_step, column_step);
+    const ImageBlock plane{{0, 1}, rows, columns};
+    plane.list_offsets(offsets, 0, row_step, column_step);
+    const std::int64_t count = plane.cells();
+    for (std::int64_t image = 1; image < images.size(); ++image) {
+      const std::int64_t first = (layers.position(images.begin + image) - layers.position(images.begin)) * layer_step;
+      for (std::int64_t cell = 0; cell < count; ++cell) offsets[image * count + cell] = first + offsets[cell];
+    }
+  }
 };
 
 /// Cuts a batch into blocks of about `cells`: several images, or whole rows, or parts of rows.
 class ImageBlocks {
  public:
-  /// Blocks span at least `least_rows` and `least_columns` where possible, which limits the halo that is staged twice.
+  /// Blocks span at least `least_rows` and `least_columns` where possible, and then `least_images`. That limits the
+  /// halo that is staged twice.
   ImageBlocks(std::int64_t images, std::int64_t height, std::int64_t width, std::int64_t cells, std::int64_t least_rows,
-              std::int64_t least_columns)
+              std::int64_t least_columns, std::int64_t least_images = 1)
       : images_(images), height_(height), width_(width) {
     least_rows = std::clamp<std::int64_t>(least_rows, 1, height);
-    columns_ = even_block(width, std::max({cells / least_rows, least_columns, std::int64_t{1}}), 1);
-    rows_ = even_block(height, std::max(cells / columns_, least_rows), 1);
-    group_ = even_block(images, std::max<std::int64_t>(cells / (height * width), 1), 1);
+    const std::int64_t in_plane = cells / std::min(least_images, images);
+    columns_ = even_block(width, std::max({in_plane / least_rows, least_columns, std::int64_t{1}}), 1);
+    rows_ = even_block(height, std::max(in_plane / columns_, least_rows), 1);
+    const std::int64_t taken = least_images > 1 ? rows_ * columns_ : height * width;
+    group_ = even_block(images, std::max<std::int64_t>(cells / taken, 1), 1);
   }
 
   [[nodiscard]] std::int64_t count() const {
@@ -102,8 +114,13 @@ struct Correlation {
   const Launch* chained = nullptr;  ///< its fused epilogue runs after the ReLU
   PackedWeight* kept = nullptr;
   const View* weight = nullptr;  ///< the tensor that `kept` is packed from
+  Layers layers = {};
 
-  [[nodiscard]] bool is_depthwise() const { return filter.channels == 1 && filter.images == how.groups; }
+  /// The source's channels in each group.
+  [[nodiscard]] std::int64_t group_inputs() const { return filter.channels / layers.slide.taps; }
+  [[nodiscard]] bool is_depthwise() const {
+    return filter.channels == layers.slide.taps && filter.images == how.groups;
+  }
   [[nodiscard]] std::int64_t taps() const { return filter.height * filter.width; }
   [[nodiscard]] std::int64_t depth() const { return filter.channels * taps(); }
   [[nodiscard]] std::int64_t pixels() const { return target.images * target.height * target.width; }
@@ -122,7 +139,7 @@ struct Correlation {
     const std::int64_t group = index / in_group;
     // Make the panels about equally wide, since a narrow tile is slow.
     const Range part = share_of(outputs, static_cast<int>(index % in_group), static_cast<int>(in_group), loops->lanes);
-    return {is_depthwise() ? part.begin : group * filter.channels, group * outputs + part.begin, part.size(),
+    return {is_depthwise() ? part.begin : group * group_inputs(), group * outputs + part.begin, part.size(),
             round_up(part.size(), loops->lanes), group * round_up(outputs, loops->lanes) + part.begin};
   }
 
@@ -182,119 +199,5 @@ struct Correlation {
     }
   }
 };
-
-/// The layout of a staging buffer, which holds the input pixels that one block of output needs, halo included.
-template <class T>
-class Stage {
- public:
-  Stage(const ConvolutionLoops<T>& loops, const Image<T>& image, const Window& window, const ImageBlock& largest,
-        bool whole_vectors, std::int64_t most_channels = INT64_MAX)
-      : loops_(loops), image_(image), window_(window) {
-    pixel_step = round_up(std::min(image.channels, most_channels), whole_vectors ? loops.lanes : 1);
-    // Pad the pixel stride: a multiple of 256 bytes would use only some of the cache's sets.
-    if (pixel_step * sizeof(T) % 256 == 0) pixel_step += 64 / sizeof(T);
-    row_step = covered(window.columns, largest.columns).size() * pixel_step;
-    image_step = covered(window.rows, largest.rows).size() * row_step;
-    size = round_up(largest.images.size() * image_step + loops.lanes, 64);
-  }
-
-  [[gnu::noinline]] void fill(T* to, const ImageBlock& block, Range channels) const {
-    const Range rows = covered(window_.rows, block.rows);
-    const Range columns = covered(window_.columns, block.columns);
-    const Span across = Span{columns.begin, columns.end}.within(image_.width);
-    const Span down = across.begin < across.end ? Span{rows.begin, rows.end}.within(image_.height) : Span{0, 0};
-    for (std::int64_t image = block.images.begin; image < block.images.end; ++image, to += image_step) {
-      if (down.begin < down.end)
-        copy(to + (down.begin - rows.begin) * row_step + (across.begin - columns.begin) * pixel_step, image, down,
-             across, channels);
-      for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-        T* const line = to + (row - rows.begin) * row_step;
-        const bool is_real = row >= down.begin && row < down.end;
-        if (is_real) std::fill_n(line, (across.begin - columns.begin) * pixel_step, T{0});
-        std::fill(is_real ? line + (across.end - columns.begin) * pixel_step : line, line + columns.size() * pixel_step,
-                  T{0});
-      }
-    }
-  }
-
-  void fill(T* to, const ImageBlock& block) const { fill(to, block, {0, image_.channels}); }
-
-  /// The block's first input pixel, if the block needs no padding, and the image is channels-last or `takes_planes`.
-  /// Otherwise null.
-  [[nodiscard]] const T* in_place(const ImageBlock& block, bool takes_planes = false) const {
-    const Range rows = covered(window_.rows, block.rows);
-    const Range columns = covered(window_.columns, block.columns);
-    const bool is_inside =
-        rows.begin >= 0 && rows.end <= image_.height && columns.begin >= 0 && columns.end <= image_.width;
-    return is_inside && (image_.channel_stride == 1 || takes_planes)
-               ? image_.at(block.images.begin, 0, rows.begin, columns.begin)
-               : nullptr;
-  }
-
-  /// The address range of the block's input pixels, for prefetching. Empty if it is far larger than the staging buffer.
-  [[nodiscard]] Prefetcher::Stretch prefetch_range(const ImageBlock& block) const {
-    const auto real = [](Range range, std::int64_t limit) { return Span{range.begin, range.end}.within(limit); };
-    const Span rows = real(covered(window_.rows, block.rows), image_.height);
-    const Span columns = real(covered(window_.columns, block.columns), image_.width);
-    if (block.cells() == 0 || rows.begin >= rows.end || columns.begin >= columns.end) return {};
-    const T* first = image_.at(block.images.begin, 0, rows.begin, columns.begin);
-    const T* last = image_.at(block.images.end - 1, image_.channels - 1, rows.end - 1, columns.end - 1);
-    if (last - first > 2 * size) return {};
-    return {reinterpret_cast<const char*>(first), reinterpret_cast<const char*>(last)};
-  }
-
-  /// Lists where the window starts for each cell of the block.
-  void list_cells(std::int64_t* offsets, const ImageBlock& block, bool is_in_place = false) const {
-    block.list_offsets(offsets, is_in_place ? image_.image_stride : image_step,
-                       window_.rows.stride * (is_in_place ? image_.row_stride : row_step),
-                       window_.columns.stride * (is_in_place ? image_.column_stride : pixel_step));
-  }
-
-  std::int64_t pixel_step, row_step, image_step, size;
-
- private:
-  /// Takes a channels-first image a few planes at a time, and prefetches the next few: the hardware cannot follow a
-  /// stream for each channel. It goes backwards, as `ConvolutionLoops::stage` does.
-  void copy(T* to, std::int64_t image, Span rows, Span columns, Range channels) const {
-    constexpr std::int64_t line = 64 / sizeof(T);
-    const std::int64_t group = image_.channel_stride == 1 ? channels.size() : line;
-    const std::int64_t width = columns.end - columns.begin;
-    const bool rows_adjoin = image_.row_stride == width * image_.column_stride && row_step == width * pixel_step;
-    const std::int64_t pixels = rows_adjoin ? width * (rows.end - rows.begin) : width;
-    for (std::int64_t first = (channels.size() - 1) / group * group; first >= 0; first -= group) {
-      for (std::int64_t row = rows.begin; row < (rows_adjoin ? rows.begin + 1 : rows.end); ++row) {
-        const T* const from = image_.at(image, channels.begin + first, row, columns.begin);
-        for (std::int64_t plane = 1; first > 0 && plane <= group; ++plane) {
-          for (std::int64_t at = 0; at < std::min(pixels * image_.column_stride, 4 * line); at += line)
-            __builtin_prefetch(from - plane * image_.channel_stride + at, 0, 2);
-        }
-        loops_.stage(to + (row - rows.begin) * row_step + first, pixel_step,
-                     {from, image_.column_stride, image_.channel_stride}, pixels,
-                     std::min(group, channels.size() - first));
-      }
-    }
-  }
-
-  static Range covered(const Slide& slide, Range outputs) {
-    return {slide.start(outputs.begin), slide.start(outputs.end - 1) + slide.kernel_extent()};
-  }
-
-  const ConvolutionLoops<T>& loops_;
-  Image<T> image_;
-  Window window_;
-};
-
-/// 0, step, 2 * step, and so on.
-inline void list_multiples(std::int64_t* offsets, std::int64_t count, std::int64_t step) {
-  for (std::int64_t i = 0; i < count; ++i) offsets[i] = i * step;
-}
-
-/// Splits the thread's scratch buffer into `values` elements followed by `offsets` offsets. `values` is
-/// a multiple of 16.
-template <class T>
-std::pair<T*, std::int64_t*> scratch_with_offsets(std::int64_t values, std::int64_t offsets) {
-  T* const first = thread_scratch<T>(static_cast<std::size_t>(values + offsets * std::int64_t{8 / sizeof(T)}));
-  return {first, reinterpret_cast<std::int64_t*>(first + values)};
-}
 
 }  // namespace gradwell::detail::cpu

@@ -33,8 +33,8 @@ template <class T>
 class DepthwiseConvolution {
  public:
   static bool suits(const Correlation<T>& job) {
-    return job.is_depthwise() && job.source.channel_stride == 1 && job.target.channel_stride == 1 &&
-           job.source.channels >= job.loops->lanes;
+    return job.is_depthwise() && job.layers.is_flat() && job.source.channel_stride == 1 &&
+           job.target.channel_stride == 1 && job.source.channels >= job.loops->lanes;
   }
 
   DepthwiseConvolution(const Correlation<T>& job, bool is_narrow)

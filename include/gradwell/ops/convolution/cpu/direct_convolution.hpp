@@ -16,8 +16,9 @@ class DirectConvolution {
   explicit DirectConvolution(const Correlation<T>& job)
       : job_(job),
         blocks_(plan_blocks(job)),
-        source_(*job.loops, job.source, job.how, blocks_[0], job.is_depthwise(), staged_channels(job, job.source)),
-        taps_(host_backend().pool(), 2 * job.depth()) {}
+        source_(*job.loops, job.source, job.how, blocks_[0], job.is_depthwise(), staged_channels(job, job.source),
+                job.layers),
+        taps_(host_backend().pool(), 2 * job.depth() + job.filter.channels) {}
 
   void write_target() const {
     const std::int64_t depth = job_.depth();
@@ -147,8 +148,8 @@ class DirectConvolution {
   }
 
   static ImageBlocks plan_blocks(const Correlation<T>& job) {
-    const auto& [rows, columns] = static_cast<const Window&>(job.how);
-    const std::int64_t inputs = staged_channels(job, job.source) * rows.stride * columns.stride;
+    const auto& [rows, columns, layers] = static_cast<const Window&>(job.how);
+    const std::int64_t inputs = staged_channels(job, job.source) * rows.stride * columns.stride * layers.stride;
     const std::int64_t pixel_bytes = (inputs + staged_channels(job, job.target)) * std::int64_t{sizeof(T)};
     // Take enough pixels to amortize reading the filter, even if they exceed their share of the cache.
     const std::int64_t least =
@@ -160,7 +161,8 @@ class DirectConvolution {
             job.target.width,
             cells,
             rows.kernel_extent() / rows.stride,
-            columns.kernel_extent() / columns.stride};
+            columns.kernel_extent() / columns.stride,
+            job.layers.least_images()};
   }
 
   /// For the filter's gradient, which walks down the pixels once for each tile of `reuse` channels. Where pixels are a
@@ -182,6 +184,7 @@ class DirectConvolution {
     const Range channels{0, job_.filter.channels};
     const Range rows{0, job_.filter.height};
     const Range columns{0, job_.filter.width};
+    if (!job_.layers.is_flat()) return list_layered_taps(channels_come_last);
     for (const bool in_place : {false, true}) {
       const std::int64_t down = tap_row_step(in_place);
       const std::int64_t across = tap_column_step(in_place);
@@ -189,6 +192,20 @@ class DirectConvolution {
       channels_come_last
           ? ImageBlock{rows, columns, channels}.list_offsets(tap_offsets(in_place), down, across, deeper)
           : ImageBlock{channels, rows, columns}.list_offsets(tap_offsets(in_place), deeper, down, across);
+    }
+  }
+
+  /// Layers are always staged.
+  void list_layered_taps(bool channels_come_last) const {
+    const std::int64_t channels = job_.filter.channels;
+    const std::int64_t taps = job_.taps();
+    std::int64_t* const of_channel = taps_.get() + 2 * job_.depth();
+    job_.layers.list_channels(of_channel, channels, 1, source_.image_step);
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      const std::int64_t first =
+          tap / job_.filter.width * tap_row_step(false) + tap % job_.filter.width * tap_column_step(false);
+      for (std::int64_t channel = 0; channel < channels; ++channel)
+        taps_.get()[channels_come_last ? tap * channels + channel : channel * taps + tap] = first + of_channel[channel];
     }
   }
 
@@ -203,7 +220,8 @@ class DirectConvolution {
   const Correlation<T>& job_;
   ImageBlocks blocks_;
   Stage<T> source_;
-  Scratch<std::int64_t> taps_;  // each tap's offset in the staged source, and then in the source itself
+  Scratch<std::int64_t>
+      taps_;  // each tap's offset in the staged source, then in the source itself, then room for each channel's
 };
 
 }  // namespace gradwell::detail::cpu

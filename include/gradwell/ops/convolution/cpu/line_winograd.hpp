@@ -38,7 +38,9 @@ class LineWinograd {
  public:
   /// Whether it applies to `job`, and saves more multiplications than its transforms cost.
   static bool pays(const Correlation<T>& job) {
-    const auto& [rows, columns] = static_cast<const Window&>(job.how);
+    const Slide& rows = job.how.rows;
+    const Slide& columns = job.how.columns;
+    if (!job.layers.is_flat()) return false;
     // With few outputs or tiles, the accuracy check would often fail by chance.
     if (rows.taps != 1 || rows.padding != 0 || columns.taps != 3 || columns.stride != 1 || job.how.groups != 1 ||
         job.source.channel_stride != 1 || job.target.channel_stride != 1 || job.target.height > job.source.height ||

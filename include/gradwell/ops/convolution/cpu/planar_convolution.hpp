@@ -40,7 +40,8 @@ class PlanarConvolution {
         stage_(job.source, job.how, job.filter.channels, blocks_[0].rows.size(), blocks_[0].columns.size()) {}
 
   static bool suits(const Correlation<T>& job) {
-    return job.how.groups == 1 && job.source.channel_stride != 1 && job.panels() == 1 && job.depth() > 0;
+    return job.how.groups == 1 && job.layers.is_flat() && job.source.channel_stride != 1 && job.panels() == 1 &&
+           job.depth() > 0;
   }
 
   /// Compares its multiply-adds for each pixel with direct convolution's. Copies count as the number that take as long.
@@ -87,7 +88,8 @@ class PlanarConvolution {
 
  private:
   static ImageBlocks plan_blocks(const Correlation<T>& job) {
-    const auto& [rows, columns] = static_cast<const Window&>(job.how);
+    const Slide& rows = job.how.rows;
+    const Slide& columns = job.how.columns;
     const std::int64_t bytes = (job.filter.channels * rows.stride * columns.stride + job.filter.images) * sizeof(T);
     const std::int64_t fitting = std::clamp<std::int64_t>(level2_cache_bytes() / 3 / bytes, 128, 2048);
     return {job.target.images,

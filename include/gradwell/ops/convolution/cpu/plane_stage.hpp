@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "gradwell/ops/convolution/cpu/correlation.hpp"
+#include "gradwell/ops/convolution/cpu/stage.hpp"
 
 namespace gradwell::detail::cpu {
 

@@ -3,6 +3,8 @@
 // A block of tiles is transformed, multiplied at each of the 36 points and transformed back, all within L2. The
 // transforms spread a NaN over its whole tile, and likewise the rounding error of a value far larger than its
 // neighbours. So each pass checks its results, and the caller falls back to direct convolution where the check fails.
+//
+// Of a volume, each staged layer is transformed once, and the products at each point also sum over the depth's taps.
 #pragma once
 
 #include <algorithm>
@@ -93,8 +95,10 @@ class WinogradConvolution {
     const auto inputs = static_cast<double>(job.filter.channels);
     const auto outputs = static_cast<double>(round_up(job.group_outputs(), job.loops->lanes));
     const auto tiles = static_cast<double>(job.target.images * tiles_down(job) * tiles_across(job));
+    const double transformed =
+        job.layers.is_flat() ? inputs : 1.3 * static_cast<double>(job.group_inputs() * job.layers.slide.stride);
     const double cost =
-        36 * outputs * ((inputs + 12) * tiles + 24 * inputs) + 400 * (std::max(inputs, 16.0) + outputs) * tiles;
+        36 * outputs * ((inputs + 12) * tiles + 24 * inputs) + 400 * (std::max(transformed, 16.0) + outputs) * tiles;
     return cost < 9 * inputs * outputs * static_cast<double>(job.pixels());
   }
 
@@ -103,8 +107,8 @@ class WinogradConvolution {
         loops_(loops),
         blocks_(plan_blocks(job)),
         source_(*job.loops, job.source, {{6, 4, job.how.rows.padding}, {6, 4, job.how.columns.padding}}, blocks_[0],
-                true),
-        source_step_(point_step(source_.pixel_step)) {}
+                true, INT64_MAX, job.layers),
+        source_step_(odd_lines(job.layers.most_positions(blocks_[0].images.size()) * layer_step(blocks_[0]))) {}
 
   /// Computes the output. Returns the range of images that failed the accuracy check and must be recomputed.
   [[nodiscard]] Range write_target() const {
@@ -124,7 +128,7 @@ class WinogradConvolution {
       std::int64_t* const product_rows = tile_rows + tiles;
       std::int64_t* const each_channel = product_rows + tiles;
       transform_source(source, products, tile_rows, block);
-      list_multiples(each_channel, channels, 1);
+      job_.layers.list_channels(each_channel, channels, 1, layer_step(block));
       for (std::int64_t index = panels.begin; index < panels.end; ++index) {
         const Panel panel = job_.panel(index);
         const std::int64_t step = point_step(panel.width);
@@ -165,8 +169,10 @@ class WinogradConvolution {
       transform_source(source, staged, tile_rows, block);
       target.fill(staged, block);
       target.list_cells(target_tiles, block);
-      list_multiples(each_channel, channels, 1);
-      const T largest_input = largest_point(source, source_step_, tiles, source_.pixel_step, job_.source.channels);
+      job_.layers.list_channels(each_channel, channels, 1, layer_step(block));
+      const std::int64_t transformed = job_.layers.positions(block.images).size() * tiles / block.images.size();
+      const T largest_input =
+          largest_point(source, source_step_, transformed, source_.pixel_step, job_.source.channels);
       for (std::int64_t index = panels.begin; index < panels.end; ++index) {
         const Panel panel = job_.panel(index);
         const std::int64_t step = point_step(panel.width);
@@ -222,13 +228,21 @@ class WinogradConvolution {
     const std::int64_t fitting = std::max<std::int64_t>(level2_cache_bytes() / 2 / tile_bytes, 32);
     const std::int64_t tiles = job.target.images * tiles_down(job) * tiles_across(job);
     const std::int64_t cells = std::min(fitting, divide_up(tiles, divide_up(job.tasks(), job.panels())));
-    return {job.target.images, tiles_down(job), tiles_across(job), cells, 2, 2};
+    return {job.target.images, tiles_down(job), tiles_across(job), cells, 2, 2, job.layers.least_images()};
   }
 
   /// The stride between the points' matrices: an odd number of cache lines, so a tile's points map to different sets.
-  [[nodiscard]] std::int64_t point_step(std::int64_t row_length) const {
+  static std::int64_t odd_lines(std::int64_t elements) {
     constexpr std::int64_t line = 64 / sizeof(T);
-    return (divide_up(blocks_[0].cells() * row_length, line) | 1) * line;
+    return (divide_up(elements, line) | 1) * line;
+  }
+  [[nodiscard]] std::int64_t point_step(std::int64_t row_length) const {
+    return odd_lines(blocks_[0].cells() * row_length);
+  }
+
+  /// The stride between the block's source images, in a point's matrix.
+  [[nodiscard]] std::int64_t layer_step(const ImageBlock& block) const {
+    return block.rows.size() * block.columns.size() * source_.pixel_step;
   }
 
   [[nodiscard]] ImageBlock pixels_of(const ImageBlock& tiles) const {
@@ -255,11 +269,16 @@ class WinogradConvolution {
   /// Stages the block and applies the input transform. Sets `tile_rows` to each tile's offset in a point's matrix.
   void transform_source(T* to, T* staged, std::int64_t* tile_rows, const ImageBlock& block) const {
     source_.fill(staged, block);
-    source_.list_cells(tile_rows, block);
-    for (std::int64_t tile = 0; tile < block.cells(); ++tile) {
-      const T* from = staged + std::exchange(tile_rows[tile], tile * source_.pixel_step);
-      loops_.from_source(to + tile_rows[tile], source_step_, from, source_.row_step, source_.pixel_step,
-                         job_.source.channels);
+    const std::int64_t step = source_.pixel_step;
+    block.list_offsets(tile_rows, job_.layers, layer_step(block), block.columns.size() * step, step);
+    for (std::int64_t left = job_.layers.positions(block.images).size(); left > 0;
+         --left, staged += source_.image_step) {
+      for (std::int64_t row = 0; row < block.rows.size(); ++row) {
+        for (std::int64_t column = 0; column < block.columns.size(); ++column, to += step) {
+          loops_.from_source(to, source_step_, staged + 4 * (row * source_.row_step + column * step), source_.row_step,
+                             step, job_.source.channels);
+        }
+      }
     }
   }
 

@@ -11,7 +11,8 @@
 
 namespace gradwell::detail::cuda {
 
-/// Returns `view` as a dense NCHW or NHWC tensor, in scratch memory if necessary. Copies the data only if `is_read`.
+/// Returns `view` as a dense row-major or channels-last tensor, in scratch memory if necessary. Copies the data only if
+/// `is_read`.
 inline View in_layout(Context& gpu, const View& view, bool channels_come_last, bool is_read) {
   Layout layout = channels_come_last ? channels_last(view.sizes) : row_major(view.sizes);
   // Half types must be 16-byte aligned to use the tensor cores.
@@ -26,7 +27,9 @@ inline View in_layout(Context& gpu, const View& view, bool channels_come_last, b
 }
 
 inline void add_channel_bias(Context& gpu, const View& result, const View& bias) {
-  const View lined_up = make_view("convolution", bias.storage, {{bias.numel, 1, 1}, {1, 0, 0}, bias.offset});
+  Layout layout{{bias.numel}, {1}, bias.offset};
+  while (layout.ndim() + 1 < result.ndim()) layout.push_back(1, 0);
+  const View lined_up = make_view("convolution", bias.storage, layout);
   const std::array<Operand, 3> operands{updates(result), reads(result), reads(lined_up)};
   run_formula::add(gpu, {&formulas::add::def, nullptr, result.type().dtype, operands});
 }
@@ -69,13 +72,21 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
   if (lacks_bfloat16_for(gpu, launch)) return run_on_floats(gpu, launch, &run_convolution);
   const auto how = launch.parameters.as<ConvolutionParameters>();
   const DType dtype = launch.output().type().dtype;
+  const int ndim = launch.output().ndim();
   ConvolutionProblem problem{{},
-                             {how.rows.stride, how.columns.stride},
-                             {how.rows.padding, how.columns.padding},
-                             {how.rows.dilation, how.columns.dilation},
+                             {},
+                             {},
+                             {},
+                             static_cast<std::size_t>(ndim - 2),
                              how.pass,
                              dtype,
                              dtype == DType::float32 && tf32_allowed.load(std::memory_order_relaxed)};
+  for (std::size_t axis = 0; axis < problem.axes; ++axis) {
+    const Slide& slide = how.along(static_cast<int>(axis) + 2 - ndim);
+    problem.stride[axis] = slide.stride;
+    problem.padding[axis] = slide.padding;
+    problem.dilation[axis] = slide.dilation;
+  }
   const auto roles = ops::Convolution::roles_in(how.pass);
   const std::array<std::size_t, 3> order{roles.images, roles.filter, roles.results};  // as cuDNN takes them
   const std::int64_t parts =
@@ -87,8 +98,8 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
     views[i] = in_layout(gpu, launch.view(order[i]), channels_come_last, order[i] != ops::Convolution::output);
     data[i] = views[i].address();
     ConvolutionProblem::Operand& operand = problem.operands[i];
-    std::copy_n(views[i].sizes.begin(), 4, operand.sizes.begin());
-    std::copy_n(views[i].strides.begin(), 4, operand.strides.begin());
+    std::copy_n(views[i].sizes.begin(), ndim, operand.sizes.begin());
+    std::copy_n(views[i].strides.begin(), ndim, operand.strides.begin());
     const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(data[i]) | 32U;
     operand.alignment = static_cast<std::int64_t>(bits & (~bits + 1));
   }

@@ -1,23 +1,81 @@
-// Max pooling, and the linear maps behind average pooling and interpolation. Each pass writes every element once.
+// Max pooling, and the linear maps behind average pooling and interpolation. Each pass writes every element once, a row
+// at a time. The rows that one reads, from whichever layers, are listed first, so the loops serve volumes too.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <span>
 
 #include "gradwell/backends/cpu/kernel.hpp"
 #include "gradwell/backends/cpu/strided.hpp"
 #include "gradwell/backends/cpu/vectors.hpp"
+#include "gradwell/ops/convolution/cpu/plane_stage.hpp"
 #include "gradwell/ops/pooling/definitions.hpp"
 
 namespace gradwell::detail::cpu {
 
-/// The range of input positions that one output position reads along an axis, and their weights.
+/// A row that an output row reads.
 template <class T>
-struct Taps {
-  std::int64_t first;
-  std::int64_t count;
-  const T* weights;
+struct SourceRow {
+  std::int64_t offset;    ///< within one channel of one image
+  std::int32_t position;  ///< of its first pixel, for max pooling
+  T weight;               ///< for resampling
+};
+
+/// What each position along an axis reads.
+template <class T>
+struct AxisTaps {
+  List<Span> spans;
+  std::int64_t dilation = 1;
+  std::int64_t longest = 1;  ///< the most sources that a position has
+  List<T> weights = {};      ///< `longest` for each position; empty for max pooling
+  /// Positions that each have `longest` sources, and start `regular_step` after the one before.
+  Span regular = {0, 0};
+  std::int64_t regular_step = 0;
+  /// For resampling: how many positions from each have its sources and weights, as when an image is enlarged.
+  List<std::int64_t> alike = {};
+  std::int64_t distinct = 0;  ///< the number of such runs
+
+  template <class Axis>
+  AxisTaps(const Axis& axis, std::int64_t written, std::int64_t step)
+      : spans(static_cast<std::size_t>(written)), dilation(step) {
+    for (std::int64_t target = 0; target < written; ++target) {
+      const Span span = spans.data()[target] = axis.sources(target);
+      longest = std::max(longest, count_of(span));
+    }
+    const Span* const all = spans.data();
+    regular = {written / 2, written / 2};
+    if (written < 3) return;
+    regular_step = all[regular.begin + 1].begin - all[regular.begin].begin;
+    const auto fits = [&](std::int64_t at) {
+      return count_of(all[at]) == longest &&
+             all[at].begin == all[written / 2].begin + (at - written / 2) * regular_step;
+    };
+    while (regular.end < written && fits(regular.end)) ++regular.end;
+    while (regular.end > regular.begin && regular.begin > 0 && fits(regular.begin - 1)) --regular.begin;
+  }
+
+  [[nodiscard]] std::int64_t count_of(Span span) const {
+    if (span.end <= span.begin) return 0;
+    return dilation == 1 ? span.end - span.begin : divide_up(span.end - span.begin, dilation);
+  }
+};
+
+/// One row of the written tensor: of all its channels if `channels` is above 1, and otherwise of one plane.
+template <class T>
+struct PooledRow {
+  T* output;
+  std::int64_t output_step;  ///< between pixels
+  const T* input;            ///< the image's or the plane's first element
+  std::int64_t input_step, input_width;
+  std::int64_t channels;
+  std::int64_t position;  ///< of the first pixel that is written
+  std::span<const SourceRow<T>> rows;
+  const AxisTaps<T>* columns;
+  T* room;  ///< for a row of the input, and a vector more
 };
 
 }  // namespace gradwell::detail::cpu
@@ -27,117 +85,163 @@ struct Taps {
 
 namespace gradwell::detail::cpu {
 
-/// Calls `by_pixel(image, row)` if both tensors are channels-last, and otherwise `by_plane(image, channel, row)`.
-template <class T, class ByPixel, class ByPlane>
-void for_output_rows(const Image<T>& output, const Image<const T>& input, const ByPixel& by_pixel,
-                     const ByPlane& by_plane) {
-  const bool has_pixels = output.channel_stride == 1 && input.channel_stride == 1 && output.channels > 1;
+template <class T>
+void list_source_rows(SourceRow<T>* to, const Image<const T>& input, const AxisTaps<T>& deep, std::int64_t layer,
+                      const AxisTaps<T>& down, std::int64_t row) {
+  const Span layers = deep.spans.data()[layer];
+  const Span rows = down.spans.data()[row];
+  for (std::int64_t k = layers.begin; k < layers.end; k += deep.dilation) {
+    for (std::int64_t i = rows.begin; i < rows.end; i += down.dilation) {
+      const T weight = down.weights.empty() ? 1
+                                            : deep.weights.data()[layer * deep.longest + k - layers.begin] *
+                                                  down.weights.data()[row * down.longest + i - rows.begin];
+      *to++ = {k * input.layer_stride + i * input.row_stride,
+               static_cast<std::int32_t>((k * input.height + i) * input.width), weight};
+    }
+  }
+}
+
+/// Whether a vector can hold the channels of one pixel.
+template <class T>
+bool has_whole_pixels(const Image<T>& output, const Image<const T>& input) {
+  return output.channel_stride == 1 && input.channel_stride == 1 && output.channels > 1;
+}
+
+/// Calls `body(row)` for each PooledRow. `taps_along(dim)` makes an axis's AxisTaps.
+template <class T, class TapsAlong, class Body>
+void for_output_rows(const Image<T>& output, const Image<const T>& input, const TapsAlong& taps_along,
+                     const Body& body) {
+  const AxisTaps<T> deep = taps_along(-3);
+  const AxisTaps<T> down = taps_along(-2);
+  const AxisTaps<T> across = taps_along(-1);
+  const bool has_pixels = has_whole_pixels(output, input);
   const std::int64_t planes = has_pixels ? 1 : output.channels;
-  const std::int64_t row_work = std::max(output.width, input.width) * (has_pixels ? output.channels : 8);
-  parallel_for(output.images * planes * output.height, elementwise_grain / row_work, [&](Range lines) {
-    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
-      const std::int64_t plane = line / output.height;
-      const std::int64_t row = line - plane * output.height;
-      has_pixels ? by_pixel(plane, row) : by_plane(plane / planes, plane % planes, row);
+  const bool is_dense = output.column_stride == (has_pixels ? output.channels : 1);
+  const std::int64_t most_rows = deep.longest * down.longest;
+  const std::int64_t row_work = std::max(output.width, input.width) * most_rows * (has_pixels ? output.channels : 4);
+  // The lists of small planes are made once, and serve them all.
+  const std::int64_t plane_rows = output.layers * output.height;
+  const std::int64_t lists = plane_rows * most_rows <= 512 ? plane_rows : 1;
+  parallel_for(output.images * planes * plane_rows, elementwise_grain / row_work, [&](Range lines) {
+    auto* const rows = thread_scratch<SourceRow<T>>(static_cast<std::size_t>(lists * most_rows + input.width + 16));
+    PooledRow<T> job{nullptr,     output.column_stride,
+                     nullptr,     input.column_stride,
+                     input.width, has_pixels ? output.channels : 1,
+                     0,           {},
+                     &across,     reinterpret_cast<T*>(rows + lists * most_rows)};
+    std::int64_t row = lines.begin % output.height;
+    std::int64_t layer = lines.begin / output.height % output.layers;
+    std::int64_t plane = lines.begin / plane_rows % planes;
+    std::int64_t image = lines.begin / plane_rows / planes;
+    for (std::int64_t done = 0; done < lines.size(); ++done) {
+      const std::int64_t line = layer * output.height + row;
+      SourceRow<T>* const list = rows + (lists == plane_rows ? line * most_rows : 0);
+      if (lists != plane_rows || done < plane_rows) list_source_rows(list, input, deep, layer, down, row);
+      job.rows = {list, static_cast<std::size_t>(deep.count_of(deep.spans.data()[layer]) *
+                                                 down.count_of(down.spans.data()[row]))};
+      job.output = output.at(image, plane, row, 0) + layer * output.layer_stride;
+      job.input = input.at(image, plane, 0, 0);
+      job.position = line * output.width;
+      if (done > 0 && row > 0 && is_dense && !down.alike.empty() && down.alike.data()[row - 1] > 1) {
+        std::copy_n(job.output - output.row_stride, output.width * job.channels, job.output);
+      } else {
+        body(job);
+      }
+      if (++row < output.height) continue;
+      row = 0;
+      if (++layer < output.layers) continue;
+      layer = 0;
+      if (++plane < planes) continue;
+      plane = 0;
+      ++image;
     }
   });
 }
 
 template <class T>
 void max_pool_kernel(const Launch& launch) {
-  const auto window = launch.parameters.as<Window>();
   const auto output = Image<T>::of(launch.output());
-  const auto input = Image<const T>::of(launch.view(ops::MaxPool::input));
   auto* const positions = launch.data<std::int32_t>(ops::MaxPool::positions);
-  List<Span> columns;
-  for (std::int64_t i = 0; i < output.width; ++i) columns.push_back(window.columns.inputs_of(i, input.width));
-  const auto pool_row = GRADWELL_DISPATCH(max_pool_row<T>);
-  const auto by_pixel = [&](std::int64_t image, std::int64_t row) {
-    T* const to = output.at(image, 0, row, 0);
-    pool_row(to, positions != nullptr ? positions + (to - output.data) : nullptr, output.column_stride, input,
-             input.at(image, 0, 0, 0), window, window.rows.inputs_of(row, input.height), columns);
+  const auto by_pixel = GRADWELL_DISPATCH(max_pool_pixels<T>);
+  const auto by_plane = positions != nullptr ? GRADWELL_DISPATCH(max_pool_plane_row<T, true>)
+                                             : GRADWELL_DISPATCH(max_pool_plane_row<T, false>);
+  const auto taps_along = [&](int dim) {
+    const PoolAxis axis = PoolAxis::of(launch, ops::MaxPool::input, dim, false);
+    return AxisTaps<T>(axis, axis.written, axis.slide.dilation);
   };
-  for_output_rows(output, input, by_pixel, [&](std::int64_t image, std::int64_t channel, std::int64_t row) {
-    const Span rows = window.rows.inputs_of(row, input.height);
-    T* to = output.at(image, channel, row, 0);
-    for (const Span span : columns) {
-      const Largest<T> best = largest_in_window(input, input.at(image, channel, 0, 0), window, rows, span);
-      if (positions != nullptr) positions[to - output.data] = best.position;
-      *std::exchange(to, to + output.column_stride) = best.value;
-    }
-  });
+  for_output_rows(output, Image<const T>::of(launch.view(ops::MaxPool::input)), taps_along,
+                  [&](const PooledRow<T>& row) {
+                    (row.channels > 1 ? by_pixel : by_plane)(
+                        row, positions != nullptr ? positions + (row.output - output.data) : nullptr);
+                  });
 }
 
+/// Each window adds its gradient where it chose. Channels-last pixels gather from the windows over them instead, in
+/// vectors, unless those are the few large ones of adaptive pooling.
 template <class T>
 void max_pool_backward_kernel(const Launch& launch) {
-  const auto window = launch.parameters.as<Window>();
-  const auto output = Image<T>::of(launch.view(ops::MaxPoolBackward::grad_input));
-  const auto gradient = Image<const T>::of(launch.view(ops::MaxPoolBackward::grad_output));
+  const auto output = Image<T>::of(launch.output());
+  const auto input = Image<const T>::of(launch.view(ops::MaxPoolBackward::grad_output));
   const auto* const positions = launch.data<std::int32_t>(ops::MaxPoolBackward::positions);
-  List<Span> columns;
-  for (std::int64_t i = 0; i < output.width; ++i) columns.push_back(window.columns.outputs_over(i, gradient.width));
-  const auto route_row = GRADWELL_DISPATCH(max_pool_backward_row<T>);
-  const auto by_pixel = [&](std::int64_t image, std::int64_t row) {
-    route_row(output.at(image, 0, row, 0), output.column_stride, row * output.width, gradient, positions,
-              image * gradient.image_stride, window.rows.outputs_over(row, gradient.height), columns);
-  };
-  for_output_rows(output, gradient, by_pixel, [&](std::int64_t image, std::int64_t channel, std::int64_t row) {
-    const Span rows = window.rows.outputs_over(row, gradient.height);
-    const std::int64_t plane = gradient.at(image, channel, 0, 0) - gradient.data;
-    for (std::int64_t i = 0; i < output.width; ++i) {
-      *output.at(image, channel, row, i) = gradient_at_position(
-          gradient, positions, plane, rows, columns[static_cast<std::size_t>(i)], row * output.width + i);
+  const std::int64_t pixels = output.layers * output.height * output.width;
+  const std::int64_t windows = input.layers * input.height * input.width;
+  const std::int64_t channels = has_whole_pixels(output, input) ? output.channels : 1;  // that lie side by side
+  if (channels > 1 && !(launch.parameters.as<MaxPoolParameters>().adaptive && pixels >= 16 * windows)) {
+    const auto route = GRADWELL_DISPATCH(route_pixels<T>);
+    const auto taps_along = [&](int dim) {
+      const PoolAxis axis = PoolAxis::of(launch, ops::MaxPoolBackward::grad_output, dim, true);
+      return AxisTaps<T>(axis, axis.written, 1);
+    };
+    return for_output_rows(output, input, taps_along,
+                           [&](const PooledRow<T>& row) { route(row, positions + (row.input - input.data)); });
+  }
+  const std::int64_t grain = elementwise_grain / ((pixels + windows) * channels);
+  parallel_for(output.images * output.channels / channels, grain, [&](Range planes) {
+    for (std::int64_t plane = planes.begin; plane < planes.end; ++plane) {
+      T* const to = output.data + plane * pixels * channels;
+      std::memset(to, 0, static_cast<std::size_t>(pixels * channels) * sizeof(T));
+      std::int64_t channel = 0;
+      for (std::int64_t i = plane * windows * channels, end = i + windows * channels; i < end; ++i) {
+        if (positions[i] >= 0) to[positions[i] * channels + channel] += input.data[i];
+        channel = channel + 1 < channels ? channel + 1 : 0;
+      }
     }
   });
 }
 
-/// The taps of every position along an axis.
 template <class T>
-struct TapTable {
-  List<Taps<T>> taps;
-  List<T> weights;
-
-  TapTable(const Resampling& map, std::int64_t read, std::int64_t written, bool transposed) {
-    const auto axis = Resampler<T>::between(map, read, written, transposed);
-    for (std::int64_t target = 0; target < written; ++target) {
-      const Span sources = axis.sources(target);
-      taps.push_back({sources.begin, sources.end - sources.begin, nullptr});
-      for (std::int64_t source = sources.begin; source < sources.end; ++source)
-        weights.push_back(axis.weight(target, source));
-    }
-    const T* next = weights.data();
-    for (Taps<T>& each : taps) each.weights = std::exchange(next, next + each.count);
+AxisTaps<T> weighted_taps(Resampler<T> axis) {
+  List<T> totals;
+  for (std::int64_t i = 0; axis.is_antialiased() && i < axis.outputs; ++i) totals.push_back(axis.filter_total(i));
+  axis.totals = totals.data();
+  const std::int64_t written = axis.transposed ? axis.inputs : axis.outputs;
+  AxisTaps<T> taps(axis, written, 1);
+  taps.weights.resize(static_cast<std::size_t>(written * taps.longest));
+  for (std::int64_t target = 0; target < written; ++target) {
+    T* next = taps.weights.data() + target * taps.longest;
+    for (Span left = taps.spans.data()[target]; left.begin < left.end; ++left.begin)
+      *next++ = axis.weight(target, left.begin);
   }
-};
+  taps.alike.resize(static_cast<std::size_t>(written));
+  for (std::int64_t target = written - 1; target >= 0; --target) {
+    const Span* const span = taps.spans.data() + target;
+    const T* const weights = taps.weights.data() + target * taps.longest;
+    const bool repeats = target + 1 < written && span[0].begin == span[1].begin && span[0].end == span[1].end &&
+                         std::equal(weights, weights + taps.count_of(*span), weights + taps.longest);
+    taps.alike.data()[target] = repeats ? taps.alike.data()[target + 1] + 1 : 1;
+    taps.distinct += repeats ? 0 : 1;
+  }
+  return taps;
+}
 
 template <class T>
 void resample_kernel(const Launch& launch) {
-  const auto how = launch.parameters.as<ResampleParameters>();
-  const auto output = Image<T>::of(launch.output());
-  const auto input = Image<const T>::of(launch.view(ops::Resample::input));
-  const TapTable<T> down(how.rows, input.height, output.height, how.transposed);
-  const TapTable<T> across(how.columns, input.width, output.width, how.transposed);
-  const auto map_row = GRADWELL_DISPATCH(resample_row<T>);
-  const auto by_pixel = [&](std::int64_t image, std::int64_t row) {
-    map_row(output.at(image, 0, row, 0), output.column_stride, input, input.at(image, 0, 0, 0),
-            down.taps[static_cast<std::size_t>(row)], across.taps);
-  };
-  for_output_rows(output, input, by_pixel, [&](std::int64_t image, std::int64_t channel, std::int64_t row) {
-    // Interpolate vertically first, so that each input row is read once.
-    const Taps<T>& rows = down.taps[static_cast<std::size_t>(row)];
-    T* const blended = thread_scratch<T>(static_cast<std::size_t>(input.width));
-    std::fill_n(blended, input.width, T{0});
-    for (std::int64_t i = 0; i < rows.count; ++i) {
-      const T* from = input.at(image, channel, rows.first + i, 0);
-      for (std::int64_t j = 0; j < input.width; ++j) blended[j] += rows.weights[i] * from[j * input.column_stride];
-    }
-    T* to = output.at(image, channel, row, 0);
-    for (const Taps<T>& columns : across.taps) {
-      T total = 0;
-      for (std::int64_t j = 0; j < columns.count; ++j) total += columns.weights[j] * blended[columns.first + j];
-      *std::exchange(to, to + output.column_stride) = total;
-    }
-  });
+  const auto by_pixel = GRADWELL_DISPATCH(resample_pixels<T>);
+  const auto by_plane = GRADWELL_DISPATCH(resample_plane_row<T>);
+  for_output_rows(
+      Image<T>::of(launch.output()), Image<const T>::of(launch.view(ops::Resample::input)),
+      [&](int dim) { return weighted_taps(Resampler<T>::of(launch, dim)); },
+      [&](const PooledRow<T>& row) { (row.channels > 1 ? by_pixel : by_plane)(row); });
 }
 
 template <class T>

@@ -7,50 +7,59 @@
 
 namespace gradwell::detail::cuda {
 
+/// Precomputes the source range of each written layer, row and column, since finding one takes divisions or a search.
+struct SourceSpans : Scratch<Span> {
+  template <class Axis>
+  SourceSpans(Context& gpu, const Pixels& pixels, const ThreeAxes<Axis>& axes)
+      : Scratch(gpu.backend().pool(), pixels.places()) {
+    gpu.launch(&list_sources_kernel<Axis>, gpu.blocks_for(pixels.places()), get(), pixels, axes);
+  }
+};
+
+inline ThreeAxes<PoolAxis> pool_axes(const Launch& launch, std::size_t source, bool backward) {
+  return {PoolAxis::of(launch, source, -3, backward), PoolAxis::of(launch, source, -2, backward),
+          PoolAxis::of(launch, source, -1, backward)};
+}
+
 inline void run_max_pool(Context& gpu, const Launch& launch) {
   const Pixels pixels = Pixels::of(launch.output());
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
     gpu.launch(&max_pool_kernel<T>, gpu.blocks_for(pixels.count), launch.data<T>(ops::MaxPool::output),
                launch.data<std::int32_t>(ops::MaxPool::positions), pixels,
-               Image<const T>::of(launch.view(ops::MaxPool::input)), launch.parameters.as<Window>());
+               Image<const T>::of(launch.view(ops::MaxPool::input)), pool_axes(launch, ops::MaxPool::input, false));
   });
 }
 
-/// Precomputes the source range of each output row and column, since finding one takes divisions or a search.
-struct SourceSpans : Scratch<Span> {
-  template <class Axis>
-  SourceSpans(Context& gpu, const Shape& written, const Axis& down, const Axis& across)
-      : Scratch(gpu.backend().pool(), written[2] + written[3]) {
-    gpu.launch(&list_sources_kernel<Axis>, gpu.blocks_for(written[2] + written[3]), get(), down, written[2], across,
-               written[3]);
-  }
-};
-
 inline void run_max_pool_backward(Context& gpu, const Launch& launch) {
-  const auto window = launch.parameters.as<Window>();
-  const Pixels pixels = Pixels::of(launch.view(ops::MaxPoolBackward::grad_input));
-  const Shape& pooled = launch.view(ops::MaxPoolBackward::grad_output).sizes;
-  const SourceSpans spans(gpu, launch.view(ops::MaxPoolBackward::grad_input).sizes, Coverage{window.rows, pooled[2]},
-                          Coverage{window.columns, pooled[3]});
+  const Pixels pixels = Pixels::of(launch.output());
+  const SourceSpans spans(gpu, pixels, pool_axes(launch, ops::MaxPoolBackward::grad_output, true));
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
     gpu.launch(&max_pool_backward_kernel<T>, gpu.blocks_for(pixels.count),
-               Image<T>::of(launch.view(ops::MaxPoolBackward::grad_input)), pixels,
+               launch.data<T>(ops::MaxPoolBackward::grad_input), pixels,
                launch.data<std::int32_t>(ops::MaxPoolBackward::positions),
                Image<const T>::of(launch.view(ops::MaxPoolBackward::grad_output)), spans.get());
   });
 }
 
-inline void run_resample(Context& gpu, const Launch& launch) {
-  const auto how = launch.parameters.as<ResampleParameters>();
+template <class T>
+void resample_on_gpu(Context& gpu, const Launch& launch) {
   const Pixels pixels = Pixels::of(launch.output());
-  visit_floats(launch, [&]<class T>(std::type_identity<T>) {
-    const auto output = Image<T>::of(launch.output());
-    const auto input = Image<const T>::of(launch.view(ops::Resample::input));
-    const auto down = Resampler<T>::between(how.rows, input.height, output.height, how.transposed);
-    const auto across = Resampler<T>::between(how.columns, input.width, output.width, how.transposed);
-    const SourceSpans spans(gpu, launch.output().sizes, down, across);
-    gpu.launch(&resample_kernel<T>, gpu.blocks_for(pixels.count), output, pixels, input, down, across, spans.get());
-  });
+  ThreeAxes<Resampler<T>> axes{Resampler<T>::of(launch, -3), Resampler<T>::of(launch, -2),
+                               Resampler<T>::of(launch, -1)};
+  const Scratch<T> totals(gpu.backend().pool(), axes.deep.outputs + axes.down.outputs + axes.across.outputs);
+  T* next = totals.get();
+  for (Resampler<T>* axis : {&axes.deep, &axes.down, &axes.across}) {
+    if (!axis->is_antialiased()) continue;
+    gpu.launch(&filter_totals_kernel<T>, gpu.blocks_for(axis->outputs), next, *axis);
+    axis->totals = std::exchange(next, next + axis->outputs);
+  }
+  const SourceSpans spans(gpu, pixels, axes);
+  gpu.launch(&resample_kernel<T>, gpu.blocks_for(pixels.count), launch.data<T>(ops::Resample::output), pixels,
+             Image<const T>::of(launch.view(ops::Resample::input)), axes, spans.get());
+}
+
+inline void run_resample(Context& gpu, const Launch& launch) {
+  visit_floats(launch, [&]<class T>(std::type_identity<T>) { resample_on_gpu<T>(gpu, launch); });
 }
 
 template <>
