@@ -35,6 +35,7 @@ add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute
                                 models/compress_test.cpp models/gpt2_test.cpp models/indexed_writes_test.cpp
                                 models/extreme_values_test.cpp ops/function_rows.cpp ops/arranging_rows.cpp
                                 ops/python_indexing_test.cpp ops/special_values_test.cpp models/weight_norms_test.cpp)
+target_sources(model_checks PRIVATE models/distributions_test.cpp)
 target_link_libraries(model_checks PUBLIC fixtures)
 build_in_batches(model_checks 12)
 build_unoptimized(model_checks)
@@ -67,7 +68,7 @@ add_executable(op_tests)
 add_executable(library_tests tensor_test.cpp autograd_test.cpp nn_test.cpp data_test.cpp batches_test.cpp
                              dataset_files_test.cpp device_test.cpp extension_test.cpp schedules_test.cpp metrics_test.cpp
                              members_test.cpp overrides_test.cpp memory_order_test.cpp any_tensor_test.cpp
-                             clone_test.cpp submodules_test.cpp)
+                             clone_test.cpp submodules_test.cpp jacobians_test.cpp)
 add_executable(runtime_tests threads_test.cpp memory_test.cpp workers_test.cpp real_time_test.cpp
                              batcher_test.cpp support/call_counts.cpp)
 target_link_libraries(op_tests PRIVATE on_cpu op_checks)

@@ -56,6 +56,17 @@ std::string x_tick(const std::string& x, double value) {
   return "<text y='248' text-anchor='middle' x='" + x + "'>" + number("%g", value) + "</text>";
 }
 
+std::string classes_of(const Series& series) {
+  return "color" + std::to_string(series.color) + (series.is_dashed ? " dashed" : "");
+}
+
+std::string legend_of(const std::vector<Series>& all) {
+  std::string legend;
+  for (const Series& series : all)
+    legend += "<span class='key " + classes_of(series) + "'>" + escaped(series.name) + "</span> ";
+  return legend;
+}
+
 constexpr std::string_view style = R"(
 :root { color-scheme: light dark; --ink: #1c2430; --soft: #5d6878; --line: #d9dee6; --paper: #fff; --main: #2563c9; }
 @media (prefers-color-scheme: dark) { :root { --ink: #e4e8ee; --soft: #9aa5b4; --line: #39424f; --paper: #161b22; --main: #6ea8ff; } }
@@ -166,20 +177,55 @@ std::string log_figure(const LogChart& chart) {
     svg += "<line class='limit' x1='62' x2='454' y1='" + y(chart.limit) + "' y2='" + y(chart.limit) + "'/>";
     svg += "<text x='66' dy='-5' y='" + y(chart.limit) + "'>" + escaped(chart.limit_name) + "</text>";
   }
-  std::string legend;
   for (const Series& series : chart.series) {
-    const std::string classes = "color" + std::to_string(series.color) + (series.is_dashed ? " dashed" : "");
     std::string curve;
-    svg += "<g class='" + classes + "'>";
+    svg += "<g class='" + classes_of(series) + "'>";
     for (std::size_t i = 0; i < series.y.size(); ++i) {
       curve += x(chart.x[i]) + "," + y(series.y[i]) + " ";
       svg += "<circle r='3' cx='" + x(chart.x[i]) + "' cy='" + y(series.y[i]) + "'><title>" + escaped(series.name) +
              number(": %.3g", series.y[i]) + "</title></circle>";
     }
     svg += "<polyline points='" + curve + "'/></g>";
-    legend += "<span class='key " + classes + "'>" + escaped(series.name) + "</span> ";
   }
-  return svg + "</svg>" + legend + "</figure>\n";
+  return svg + "</svg>" + legend_of(chart.series) + "</figure>\n";
+}
+
+std::string curves_figure(const Curves& chart) {
+  std::vector<double> all;
+  for (const Series& series : chart.series) all.insert(all.end(), series.y.begin(), series.y.end());
+  const Axis across(chart.x, 0);
+  const Axis up(all, 0);
+  std::string svg = start_figure(chart.title, chart.x_name);
+  for (int i = 0; i <= up.steps; ++i) svg += y_tick(y_at(up.share(up.tick(i))), number("%g", up.tick(i)));
+  for (int i = 0; i <= across.steps; ++i) svg += x_tick(x_at(across.share(across.tick(i))), across.tick(i));
+  for (const Series& series : chart.series) {
+    svg += "<g class='" + classes_of(series) + "'><polyline points='";
+    for (std::size_t i = 0; i < std::min(chart.x.size(), series.y.size()); ++i) {
+      if (std::isfinite(series.y[i])) svg += x_at(across.share(chart.x[i])) + "," + y_at(up.share(series.y[i])) + " ";
+    }
+    svg += "'/></g>";
+  }
+  return svg + "</svg>" + legend_of(chart.series) + "</figure>\n";
+}
+
+std::string heat_figure(const HeatMap& chart) {
+  std::string svg = start_figure(chart.title, chart.x_name);
+  for (const double share : {0.0, 0.25, 0.5, 0.75, 1.0}) {
+    svg += x_tick(x_at(share), std::lerp(chart.x_range.first, chart.x_range.second, share));
+    svg += y_tick(y_at(share), number("%g", std::lerp(chart.y_range.first, chart.y_range.second, share)));
+  }
+  // In this group, a cell is a unit square.
+  svg += "<g shape-rendering='crispEdges' transform='translate(62 230) scale(" +
+         number("%g", 392.0 / static_cast<double>(chart.columns.size())) +
+         number(" %g)'>", -218.0 / static_cast<double>(chart.columns.at(0).size()));
+  for (std::size_t x = 0; x < chart.columns.size(); ++x) {
+    for (std::size_t y = 0; y < chart.columns[x].size(); ++y) {
+      const double value = chart.columns[x][y];
+      svg += "<path d='M" + std::to_string(x) + " " + std::to_string(y) + "h1v1h-1z' fill='hsl(" +
+             (value < 0 ? "217" : "31") + number(",80%%,%.0f%%)'/>", 97 - 52 * std::fmin(std::abs(value), 1));
+    }
+  }
+  return svg + "</g></svg></figure>\n";
 }
 
 std::string headline(const std::vector<std::pair<std::string, std::string>>& figures) {

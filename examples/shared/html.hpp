@@ -43,8 +43,27 @@ struct LogChart {
   std::string limit_name = {};
 };
 
+/// Lines on linear axes, with no mark at each point. A series may end early, and skips values that are not finite.
+struct Curves {
+  std::string title;
+  std::string x_name;
+  std::vector<double> x;
+  std::vector<Series> series;
+};
+
+/// Values from -1 to 1 on an even grid, in blue below 0 and orange above.
+struct HeatMap {
+  std::string title;
+  std::string x_name;
+  std::pair<double, double> x_range;
+  std::pair<double, double> y_range;
+  std::vector<std::vector<double>> columns;  ///< from left to right, each from the bottom up
+};
+
 std::string figure(const Chart& chart);
 std::string log_figure(const LogChart& chart);
+std::string curves_figure(const Curves& chart);
+std::string heat_figure(const HeatMap& chart);
 /// Large figures in a row, each under its name. Both are HTML.
 std::string headline(const std::vector<std::pair<std::string, std::string>>& figures);
 std::string page(std::string_view title, std::string_view body);

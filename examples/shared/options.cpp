@@ -84,8 +84,9 @@ int run_example(int argc, char** argv, const std::string& description, TrainingO
     resume = app.add_option("--resume", options.resume, "Go on from this checkpoint; by default --checkpoint's")
                  ->expected(0, 1);
     app.add_option("--save", options.weights, "Save the trained weights, as .safetensors or .npz");
-    if (!options.has_ranks) app.add_option("--report", options.report, "Write an HTML page on the run");
   }
+  if (options.has_report || (options.epochs > 0 && !options.has_ranks))
+    app.add_option("--report", options.report, "Write an HTML page on the run");
   const CLI::Option* profile = nullptr;
   if (!options.times_itself) {
     profile =

@@ -28,6 +28,7 @@ struct TrainingOptions {
   bool profile = false;
   std::string trace = {};
   bool times_itself = false;  ///< then there is no --compile or --profile
+  bool has_report = false;    ///< it takes --report even though `epochs` is 0
   bool has_ranks = false;     ///< then there is no report, and the defaults of 0 above follow the model
 };
 

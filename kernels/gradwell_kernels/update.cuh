@@ -71,6 +71,9 @@ __device__ T updated(const UpdateFactors<T>& u, const UpdateTensor<T>& tensor, T
     if (tensor.states[2] != nullptr) square = extra = Reducer<Reduce::amax, T>::combine(extra, square);
     direction = blend_into(momentum, u.momentum, u.momentum_gain, gradient) /
                 std::fma(square_root(square), u.root_scale, u.eps);
+  } else if constexpr (rule == UpdateRule::adagrad) {
+    const T sum = blend_into(mean_square, T{1}, T{1}, gradient * gradient + u.initial_square);
+    direction = gradient / (square_root(sum) + u.eps);
   } else {
     T square = blend_into(mean_square, u.square_decay, u.square_gain, gradient * gradient);
     if (tensor.states[2] != nullptr) {

@@ -74,6 +74,38 @@ TEST_F(Checkpoints, ARunResumedAtAnyStepEndsWithTheSameBits) {
   check(std::type_identity<gw::optim::RMSprop>{});
 }
 
+TEST_F(Checkpoints, CarryStateOfAnyShapeAndWarmRestarts) {
+  const auto check = [&]<class Optimizer>(std::type_identity<Optimizer>) {
+    const auto weight = leaf({{1, -2, 3}, {0.5, 4, -1}});
+    Optimizer optimizer({weight}, {.lr = 0.02});
+    gw::optim::CosineAnnealingWarmRestarts schedule(optimizer, 3);
+    const auto run = [&](gw::optim::Optimizer& updater, gw::optim::LRScheduler& rates) {
+      for (int step = 0; step < 4; ++step, rates.step()) {
+        updater.step([&] {
+          updater.zero_grad();
+          const auto loss = weight.pow(4).sum();
+          loss.backward();
+          return loss;
+        });
+      }
+      return values_of(weight);
+    };
+    const std::vector<double> midway = run(optimizer, schedule);
+    gw::Checkpoint({{"weight", weight}, {"optimizer", optimizer}, {"schedule", schedule}}).save(folder / "run");
+    const std::vector<double> unbroken = run(optimizer, schedule);
+    EXPECT_NE(unbroken, midway);
+
+    Optimizer fresh({weight});
+    gw::optim::CosineAnnealingWarmRestarts fresh_schedule(fresh, 50);
+    gw::Checkpoint({{"weight", weight}, {"optimizer", fresh}, {"schedule", fresh_schedule}}).load(folder / "run");
+    EXPECT_EQ(run(fresh, fresh_schedule), unbroken);
+  };
+  check(std::type_identity<gw::optim::Adagrad>{});
+  check(std::type_identity<gw::optim::Adafactor>{});
+  check(std::type_identity<gw::optim::Muon>{});
+  check(std::type_identity<gw::optim::LBFGS>{});
+}
+
 TEST_F(Checkpoints, ALoadThatFailsChangesNothing) {
   Training<gw::optim::AdamW> saved(1);
   saved.run(2);

@@ -10,7 +10,7 @@ import tarfile
 import threading
 import unittest
 
-from sandbox import BUILD, FILES, ROOT, Sandbox, generated_cifar10, generated_mnist, write_batches, write_files
+from sandbox import BUILD, FILES, ROOT, Page, Sandbox, generated_cifar10, generated_mnist, write_batches, write_files
 
 
 class Examples(Sandbox):
@@ -95,6 +95,20 @@ class Examples(Sandbox):
     def test_regression_learns(self):
         result = self.example("regression", "--device", "cpu")
         self.assertGreater(float(re.findall(r"R²\) (\S+)", result.stdout)[-1]), 0.98)
+
+    def test_pinn_nears_the_exact_solution_and_draws_it(self):
+        report = self.folder / "report.html"
+        short = ["--viscosity", "0.1", "--points", "500", "--adam-steps", "50", "--lbfgs-steps", "200"]
+        output = self.example("pinn", *short, "--report", report).stdout
+        untrained, after_adam, after_lbfgs = map(float, re.findall(r"  error (\S+)", output))
+        self.assertTrue(untrained > after_adam > 0.015 > after_lbfgs, output)
+        self.assertEqual(Page(report).tags.count("svg"), 4)
+
+    def test_ppo_balances_and_draws_it(self):
+        report = self.folder / "report.html"
+        self.assertIn("it balances", self.example("ppo", "--report", report).stdout)
+        self.assertEqual(Page(report).tags.count("svg"), 3)
+        self.assertIn("does not balance yet", self.example("ppo", "--updates", "1", "--compile").stdout)
 
     def test_devices_gives_a_gpu_or_a_reason(self):
         result = self.example("devices")

@@ -62,7 +62,7 @@ class GradScaler {
   [[nodiscard]] Tensor<detail::Widened<U>> scale(const Tensor<U>& loss) const {
     auto wide = detail::widened(loss);
     if (!options_.enabled) return wide;
-    auto scaled = wide * cast<detail::Widened<U>>(scale_).to(loss.device());
+    auto scaled = wide * detail::cast_like(scale_, wide).to(loss.device());
     const auto note_use = [use = use_](const AnyTensor& /*context*/, const AnyTensor& gradient) {
       *use = detail::current_trace() != 0 ? Use::compiled : Use::eager;
       return gradient;

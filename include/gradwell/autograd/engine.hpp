@@ -201,7 +201,9 @@ class BackwardPass {
 
   [[gnu::cold]] void apply_hooks(const Ref<Hook>& hooks, std::size_t first_slot, std::size_t outputs) {
     for (std::size_t i = 0; i < outputs; ++i) {
-      if (gradients_[first_slot + i].defined()) run_hooks(hooks, static_cast<int>(i), {}, gradients_[first_slot + i]);
+      // Slot `outputs + i` is for `retain_grad`, which keeps what all the users' hooks have made of the gradient.
+      for (std::size_t turn = i; turn < 2 * outputs && gradients_[first_slot + i].defined(); turn += outputs)
+        run_hooks(hooks, static_cast<int>(turn), {}, gradients_[first_slot + i]);
     }
   }
 

@@ -119,6 +119,10 @@ GRADWELL_FUNCTION void link_node(Node* fresh, std::span<const MaybeTensor> outpu
     core->node = owner;
     core->output_index = static_cast<int>(node.output_shapes.size()) - 1;
   }
+  for (const MaybeTensor& output : outputs) {
+    if (output.core() != nullptr && output.core()->retains_grad) [[unlikely]]
+      output.core()->hooks->call({}, {});
+  }
 }
 
 /// Puts an op on the tape. `derivative` takes a `Backward&`. It must not capture tensors: list them in `saved`, where

@@ -31,13 +31,13 @@ using ListFunction = std::function<Tensor<T>(const std::vector<Tensor<T>>&)>;
 
 /// Lets `function` take the inputs as one vector, or as up to six arguments.
 template <class T, std::size_t count = 1, class Callable>
-Tensor<T> call_with(const Callable& function, const std::vector<Tensor<T>>& inputs) {
+Tensor<T> call_with(const Callable& function, const std::vector<Tensor<T>>& inputs, const char* op = "gradcheck") {
   return [&]<std::size_t... index>(std::index_sequence<index...>)->Tensor<T> {
     if constexpr (requires { function(inputs[index]...); }) {
-      if (inputs.size() != count) fail({"gradcheck: the function takes ", count, " tensors, but got ", inputs.size()});
+      if (inputs.size() != count) fail({op, ": the function takes ", count, " tensors, but got ", inputs.size()});
       return function(inputs[index]...);
     } else if constexpr (count < 6) {
-      return call_with<T, count + 1>(function, inputs);
+      return call_with<T, count + 1>(function, inputs, op);
     } else {
       return function(inputs);
     }

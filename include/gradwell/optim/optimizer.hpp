@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <initializer_list>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -13,6 +15,16 @@ namespace gradwell::amp {
 template <class T>
 class GradScaler;
 }
+
+namespace gradwell::detail {
+
+/// The closure of a step, for an optimizer that evaluates it again. Reading a loss waits for the device.
+struct Objective {
+  std::function<double()> first_loss;
+  std::function<double()> evaluate;
+};
+
+}  // namespace gradwell::detail
 
 namespace gradwell::optim {
 
@@ -35,6 +47,33 @@ class Optimizer {
   /// @throws Error if a parameter was replaced in its model, or, at the first step, if a module's `members()` appears
   /// to omit a part that has a gradient.
   void step() { step_unless({}); }
+
+  /// Calls `closure` with gradients enabled, and then updates the parameters. `LBFGS` calls it several times.
+  /// @param closure  Clears the gradients, computes the loss, calls its `backward`, and returns it: a tensor or a
+  /// number.
+  /// @return What the first call returned.
+  template <class Closure>
+  std::decay_t<std::invoke_result_t<Closure&>> step(Closure&& closure) {
+    using Loss = std::decay_t<std::invoke_result_t<Closure&>>;
+    static_assert(detail::TensorOrScalar<Loss>, "gradwell: the closure of step must return the loss");
+    const EnableGrad enable_grad;
+    Loss first = closure();
+    if (kind_.op != nullptr) return step(), first;
+    const auto number = [](const Loss& loss) {
+      if constexpr (detail::is_tensor<Loss>) {
+        return static_cast<double>(loss.item());
+      } else {
+        return static_cast<double>(loss);
+      }
+    };
+    const auto again = [&] {
+      const EnableGrad enable_again;
+      return number(closure());
+    };
+    const detail::Lazy<detail::Objective, Loss> objective{[&] { return number(first); }, again};
+    step_with_ops({}, &objective);
+    return first;
+  }
 
   /// Clears the gradient of every parameter.
   GRADWELL_MEMBER void zero_grad(const ZeroGradOptions& options = {}) {
@@ -81,17 +120,25 @@ class Optimizer {
   void set_initial_lr(double lr, std::size_t group) { groups_[checked(group)].initial_lr = lr; }
 
   /// Sets the momentum of every group. For Adam, it sets the first beta.
+  /// @throws Error if the optimizer has no momentum.
   virtual void set_momentum(double momentum) = 0;
 
   /// The options of each group and the state of each parameter, under names such as "param_groups.0.lr" and
   /// "state.3.exp_avg". The state tensors are shared with the optimizer, not copied.
-  GRADWELL_LAZY [[nodiscard]] StateDict state_dict() const { return detail::save_groups(kind_, groups_); }
+  GRADWELL_LAZY [[nodiscard]] StateDict state_dict() const {
+    StateDict state = detail::save_groups(kind_, groups_);
+    if (const detail::JointState* joint = const_cast<Optimizer*>(this)->joint_state()) joint->save(state);
+    return state;
+  }
 
   /// Restores the options and state that `state_dict` returned.
   /// @throws Error unless `state` is from the same kind of optimizer, with the same groups and parameter shapes. The
   /// optimizer is then unchanged.
   GRADWELL_LAZY void load_state_dict(const StateDict& state) {
-    groups_ = detail::load_groups(kind_, groups_, state);
+    detail::JointState* const joint = joint_state();
+    auto loaded = detail::load_groups(kind_, groups_, joint != nullptr ? detail::options_in(state) : state);
+    if (joint != nullptr) joint->load(state, loaded.front());
+    groups_ = std::move(loaded);
     revision_.advance();
   }
 
@@ -128,13 +175,28 @@ class Optimizer {
   }
   void set_plan(std::size_t group, const detail::UpdatePlan& plan) {
     refuse_while_tracing();
-    if (plan.uses_state != groups_[checked(group)].plan().uses_state) revision_.advance();
+    const detail::UpdatePlan& old = groups_[checked(group)].plan();
+    if (plan.uses_state != old.uses_state || (kind_.op == nullptr && plan.constants != old.constants))
+      revision_.advance();
     groups_[group].set_plan(plan);
   }
 
   [[nodiscard]] std::size_t checked(std::size_t group) const {
     if (group >= groups_.size()) detail::fail({kind_.name, ": there is no group ", group, " among ", groups_.size()});
     return group;
+  }
+
+  /// The step of an optimizer that has no kernel. `objective` is null if there is no closure.
+  virtual void step_with_ops(const AnyTensor& /*skip*/, const detail::Objective* /*objective*/) {}
+
+  /// The state that belongs to all parameters together, if there is any.
+  virtual detail::JointState* joint_state() { return nullptr; }
+
+  /// What every step does first. Returns the groups to update.
+  std::vector<detail::ParameterGroup>& begin_step() {
+    detail::depend_on(revision_);
+    if (!has_stepped_) check_first_step();
+    return groups_;
   }
 
  private:
@@ -148,11 +210,10 @@ class Optimizer {
   /// waits for a GPU.
   GRADWELL_MEMBER void step_unless(const AnyTensor& skip) {
     using namespace detail;
+    if (kind_.op == nullptr) return step_with_ops(skip, nullptr);
     const NoGrad no_grad;
-    depend_on(revision_);
-    if (!has_stepped_) check_first_step();
     ParameterGroup::Step step{skip};
-    for (ParameterGroup& group : groups_) group.prepare(kind_, step);
+    for (ParameterGroup& group : begin_step()) group.prepare(kind_, step);
     optimizer_steps.fetch_add(1, std::memory_order_relaxed);
     for (const ParameterGroup::Batch& batch : step.batches)
       run({kind_.op, kind_.kernel_for(batch.dtype), batch.dtype, batch.operands});
@@ -187,7 +248,7 @@ namespace gradwell::detail {
 
 /// Implements an optimizer from a `Rule`. The rule provides `name`, `state_names`, the types `Op`, `Options` and
 /// `Group`, `merge(group, defaults)`, `plan(options)` and its inverse `options(plan)`, and
-/// `each_option(options, visit)`.
+/// `each_option(options, visit)`. A rule with no kernel has no `Op`, and may have `state_shape` and `check_group`.
 template <class Rule>
 class OptimizerFor : public optim::Optimizer {
  public:
@@ -205,9 +266,7 @@ class OptimizerFor : public optim::Optimizer {
   /// Optimizes several groups. An option that a group leaves unset comes from `defaults`.
   /// @throws Error as the first constructor does, or if a tensor is in two groups.
   [[gnu::cold]] explicit OptimizerFor(const std::vector<Group>& groups, Options defaults = {})
-      : Optimizer(
-            {Rule::name, &Rule::Op::def, &cpu_kernel<typename Rule::Op, AnyType>, &map_options, Rule::state_names}),
-        defaults_(std::move(defaults)) {
+      : Optimizer(kind()), defaults_(std::move(defaults)) {
     std::size_t count = 0;
     for (const Group& group : groups) {
       add_param_group(group);
@@ -219,6 +278,7 @@ class OptimizerFor : public optim::Optimizer {
   /// Adds a group. Its unset options come from the defaults given to the constructor.
   /// @throws Error if a tensor is not a floating leaf or is already in a group, or if an option is out of range.
   [[gnu::cold]] void add_param_group(const Group& group) {
+    if constexpr (requires { &Rule::check_group; }) Rule::check_group(group.params, num_param_groups());
     add_group(group.params, Rule::plan(Rule::merge(group, defaults_)));
   }
 
@@ -234,19 +294,32 @@ class OptimizerFor : public optim::Optimizer {
       Options changed = options(group);
       if constexpr (requires { changed.betas; }) {
         changed.betas.first = momentum;
-      } else {
+      } else if constexpr (requires { changed.momentum; }) {
         changed.momentum = momentum;
+      } else {
+        fail({Rule::name, " has no momentum to set to ", momentum, ": give OneCycleLR {.cycle_momentum = false}"});
       }
       set_options(changed, group);
     }
   }
 
  private:
+  static OptimizerKind kind() {
+    if constexpr (requires { typename Rule::Op; }) {
+      return {Rule::name, &Rule::Op::def, &cpu_kernel<typename Rule::Op, AnyType>, &map_options, Rule::state_names};
+    } else if constexpr (requires { &Rule::state_shape; }) {
+      return {Rule::name, nullptr, nullptr, &map_options, Rule::state_names, &Rule::state_shape};
+    } else {
+      return {Rule::name, nullptr, nullptr, &map_options, Rule::state_names};
+    }
+  }
+
   [[gnu::cold]] static UpdatePlan map_options(const UpdatePlan& plan,
                                               const std::function<double(const char*, double)>& visit) {
     Options options = Rule::options(plan);
-    Rule::each_option(options,
-                      [&]<class T>(const char* name, T& value) { value = static_cast<T>(visit(name, value)); });
+    Rule::each_option(options, [&]<class T>(const char* name, T& value) {
+      value = convert<T>(visit(name, static_cast<double>(value)));
+    });
     return Rule::plan(options);
   }
 

@@ -17,17 +17,22 @@ namespace gradwell::detail {
 struct UpdatePlan {
   UpdateSettings settings;
   std::array<bool, 3> uses_state{};
+  /// The options that an optimizer with no kernel reads on the host. A change makes compiled steps record again.
+  std::array<double, 7> constants{};
 };
 
 /// Describes one kind of optimizer to the code that all optimizers share.
 struct OptimizerKind {
   const char* name;
-  const OpDef* op;
+  const OpDef* op;  ///< null for an optimizer that is written with ordinary ops
   KernelForType kernel_for;
   /// Calls `visit(name, value)` on each option, with a bool as 0 or 1. Returns the validated plan made from the values
   /// that `visit` returns.
   UpdatePlan (*map_options)(const UpdatePlan& plan, const std::function<double(const char*, double)>& visit);
   std::array<const char*, 3> state_names;
+  /// Turns a parameter's shape into that of its state in `slot`, or returns false if it has none there. Null if all
+  /// state has the parameter's shape.
+  bool (*state_shape)(std::size_t slot, Shape& shape) = nullptr;
 };
 
 /// The hook slot that runs after an optimizer has updated the parameter.
@@ -57,7 +62,7 @@ class ParameterGroup {
 
   void set_plan(const UpdatePlan& plan) {
     plan_ = plan;
-    for (const AnyTensor& settings : settings_) assign(settings, host_settings());
+    for (const AnyTensor& settings : settings_) assign(settings, host_settings(view_of(settings).type()));
   }
 
   /// One launch for each type and device among the parameters that have gradients, whatever their group.
@@ -77,23 +82,30 @@ class ParameterGroup {
     List<std::pair<AnyTensor, AnyTensor>> write_back = {};
   };
 
+  /// The gradient of one of the group's own handles, which may be undefined. Throws if its model no longer uses it.
+  static AnyTensor gradient_to_apply(const char* name, const AnyTensor& parameter) {
+    TensorCore& core = core_of(parameter);
+    if (core.is_replaced) {
+      fail({name, ": remove_units or quantize has replaced its parameter of shape ", parameter.shape(),
+            ": make the optimizer afterwards, from the model's new parameters()"});
+    }
+    AnyTensor gradient = parameter.grad();
+    if (gradient.defined()) {
+      core.grad_history.note_step(core.view.storage->version());
+      check_same_device(name, core.view, view_of(gradient));
+    } else if (core.is_trainable_leaf && core.owners() == 1 + core.watchers) {
+      fail({name, ": nothing else holds its parameter of shape ", parameter.shape(), " any more, so what ",
+            "took its place is not trained: change a weight in place, as with copy_, or make a new optimizer"});
+    }
+    return gradient;
+  }
+
   void prepare(const OptimizerKind& kind, Step& step) {
     const char* op = kind.op->name;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
-      if (core_of(parameters_[i]).is_replaced) {
-        fail({kind.name, ": remove_units or quantize has replaced its parameter of shape ", parameters_[i].shape(),
-              ": make the optimizer afterwards, from the model's new parameters()"});
-      }
-      AnyTensor gradient = parameters_[i].grad();
-      if (const TensorCore& core = core_of(parameters_[i]);
-          !gradient.defined() && core.is_trainable_leaf && core.owners() == 1 + core.watchers) {
-        fail({kind.name, ": nothing else holds its parameter of shape ", parameters_[i].shape(), " any more, so what ",
-              "took its place is not trained: change a weight in place, as with copy_, or make a new optimizer"});
-      }
+      AnyTensor gradient = gradient_to_apply(kind.name, parameters_[i]);
       if (!gradient.defined()) continue;
       AnyTensor parameter = parameters_[i];
-      core_of(parameter).grad_history.note_step(view_of(parameter).storage->version());
-      check_same_device(op, view_of(parameter), view_of(gradient));
       if (core_of(parameter).hooks) step.hooked.push_back(parameter);
       const auto widen = ops_of(parameter).convert;
       if (widen != nullptr || (!parameter.is_contiguous() && !is_dense(view_of(parameter)))) {
@@ -107,15 +119,22 @@ class ParameterGroup {
       operands.push_back(updates(view));
       operands.push_back(reads(step.held.emplace_back(laid_out_like(gradient, view))));
       add_state(states_[i], view, operands);
-      operands.push_back(reads(settings_on(view.backend())));
+      operands.push_back(reads(settings_on(view.backend(), element_type<std::uint8_t>())));
       const bool brings_skip = step.skip.defined() && operands.size() == ops::Update::skip;
       operands.push_back(brings_skip ? reads(step.held.emplace_back(transfer(step.skip, view.backend()))) : Operand{});
     }
   }
 
-  std::optional<double> initial_lr;
+  /// The settings as a tensor. Kernels take them as bytes, so that no arithmetic need be compiled for their type. As
+  /// float64, the tensor holds only the numbers. A group is always asked for the same type.
+  const AnyTensor& settings_on(Backend& backend, const ElementType& type) {
+    for (const AnyTensor& settings : settings_) {
+      if (&view_of(settings).backend() == &backend) return settings;
+    }
+    const auto made_once = outside_any_recording();
+    return settings_.emplace_back(transfer(host_settings(type), backend));
+  }
 
- private:
   /// Keeps the making of state out of a compiled function's plan, so that it happens once.
   struct OutsidePlan {
     Scoped<Tracer*> untraced;
@@ -127,6 +146,9 @@ class ParameterGroup {
     return {{current_tracer, made_in_ == current_trace() ? current_tracer : nullptr}};
   }
 
+  std::optional<double> initial_lr;
+
+ private:
   Batch& batch_for(Step& step, const View& parameter) const {
     for (Batch& batch : step.batches) {
       if (batch.dtype == parameter.type().dtype && batch.backend == &parameter.backend()) return batch;
@@ -153,20 +175,12 @@ class ParameterGroup {
     }
   }
 
-  /// The settings as a tensor of raw bytes, so that no arithmetic kernels need to be compiled for its type.
-  [[nodiscard]] AnyTensor host_settings() const {
-    AnyTensor settings = allocate("step", element_type<std::uint8_t>(), {sizeof(UpdateSettings)}, host_backend());
+  [[nodiscard]] AnyTensor host_settings(const ElementType& type) const {
+    const std::size_t bytes = type.bytes == 1 ? sizeof(UpdateSettings) : offsetof(UpdateSettings, decoupled_decay);
+    AnyTensor settings = allocate("step", type, {bytes / static_cast<std::size_t>(type.bytes)}, host_backend());
     note_host_access(view_of(settings));
-    std::memcpy(view_of(settings).address(), &plan_.settings, sizeof(UpdateSettings));
+    std::memcpy(view_of(settings).address(), &plan_.settings, bytes);
     return settings;
-  }
-
-  const AnyTensor& settings_on(Backend& backend) {
-    for (const AnyTensor& settings : settings_) {
-      if (&view_of(settings).backend() == &backend) return settings;
-    }
-    const auto made_once = outside_any_recording();
-    return settings_.emplace_back(transfer(host_settings(), backend));
   }
 
   std::vector<AnyTensor> parameters_;

@@ -35,6 +35,26 @@ GRADWELL_LAZY StateDict save_groups(const OptimizerKind& kind, const std::vector
   return saved;
 }
 
+/// State that belongs to all of an optimizer's parameters together. It takes the place of each parameter's own.
+class JointState {
+ public:
+  virtual void save(StateDict& state) const = 0;
+  /// Reads the entries that begin with "state.". If it throws, nothing has changed.
+  virtual void load(const StateDict& state, const ParameterGroup& group) = 0;
+
+ protected:
+  ~JointState() = default;
+};
+
+/// The entries that do not begin with "state.".
+GRADWELL_LAZY StateDict options_in(const StateDict& state) {
+  StateDict options;
+  for (const auto& [name, tensor] : state) {
+    if (!name.starts_with("state.")) options.set(name, tensor);
+  }
+  return options;
+}
+
 /// Reads the entries of a state dict, and collects those that are missing, mismatched or unexpected for one error.
 class StateReader {
  public:
@@ -68,9 +88,10 @@ class StateReader {
 GRADWELL_LAZY std::vector<ParameterGroup> load_groups(const OptimizerKind& kind,
                                                       const std::vector<ParameterGroup>& groups,
                                                       const StateDict& saved) {
-  // A plan with every option at zero uses only the state that the optimizer cannot do without.
-  const std::array<bool, 3> always_used =
-      kind.map_options({}, [](const char* /*name*/, double value) { return value; }).uses_state;
+  // A kernel's plan with every option at zero uses only the state that the optimizer cannot do without.
+  std::array<bool, 3> always_used{true, true, true};
+  if (kind.op != nullptr)
+    always_used = kind.map_options({}, [](const char* /*name*/, double value) { return value; }).uses_state;
   StateReader reader(saved);
   std::vector<ParameterGroup> loaded;
   std::size_t number = 0;
@@ -88,9 +109,10 @@ GRADWELL_LAZY std::vector<ParameterGroup> load_groups(const OptimizerKind& kind,
       ParameterGroup::State& state = group.state(i);
       state.step = reader.take(join({"state.", number, ".step"}), DType::int64, {}, false);
       for (std::size_t slot = 0; slot < state.tensors.size() && state.step.defined(); ++slot) {
-        if (kind.state_names[slot] == nullptr) continue;
+        Shape shape = parameter.shape();
+        if (kind.state_names[slot] == nullptr || (kind.state_shape && !kind.state_shape(slot, shape))) continue;
         state.tensors[slot] = reader.take(join({"state.", number, ".", kind.state_names[slot]}), parameter.dtype(),
-                                          parameter.shape(), always_used[slot]);
+                                          shape, always_used[slot]);
       }
     }
   }

@@ -43,11 +43,14 @@ struct TensorCore : Counted {
   bool has_optimizer = false;      ///< it was passed to an optimizer
   bool is_noted = false;           ///< it has been in `leaves_without_optimizer`
   bool is_replaced = false;        ///< pruning or quantizing gave its layer another tensor in its place
+  bool retains_grad = false;       ///< then `hooks` must be called whenever `node` is replaced
   bool made_without_grad = false;  ///< a view taken under NoGrad, which never follows its base's history
   SpinLock lock;                   ///< guards `grad`, and a view's `node`, which is rebuilt on reading
   Ref<TensorCore> grad;
   GradientHistory grad_history;
-  Ref<Hook> hooks;  ///< only for a leaf; other tensors' hooks are stored on their nodes
+  /// A leaf's hooks. Other tensors keep theirs on their nodes, and here only that of `retain_grad`. It is declared
+  /// after `view`, `lock` and `grad`, which that hook may use until it is destroyed.
+  Ref<Hook> hooks;
 
   Ref<TensorCore> base;  ///< what this is a view of; never itself a view
   /// In a base tensor, counts the changes to its autograd history. In a view, the base's count when `node` was built,

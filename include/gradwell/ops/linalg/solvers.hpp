@@ -8,8 +8,6 @@
 #include "gradwell/ops/linalg/matrices.hpp"
 #include "gradwell/runtime/gpu_extension.hpp"
 
-GRADWELL_WANT_GPU_EXTENSION(linalg);
-
 namespace gradwell {
 namespace detail::matrices {
 

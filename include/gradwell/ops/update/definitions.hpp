@@ -7,7 +7,7 @@
 
 namespace gradwell::detail {
 
-enum class UpdateRule : std::uint8_t { sgd, adam, rmsprop };
+enum class UpdateRule : std::uint8_t { sgd, adam, rmsprop, adagrad };
 
 /// These change from step to step, so they live in a tensor.
 struct UpdateSettings {
@@ -17,6 +17,8 @@ struct UpdateSettings {
   double square_decay = 0;  ///< Adam's second beta, RMSprop's alpha
   double eps = 0;
   double dampening = 0;
+  double lr_decay = 0;
+  double initial_square = 0;  ///< where Adagrad's sum starts
   bool decoupled_decay = false;
   bool nesterov = false;
   bool maximize = false;
@@ -43,7 +45,11 @@ struct Rmsprop : Update {
   GRADWELL_OP(.name = "rmsprop", .types = float_types, .kind = OpKind::update);
 };
 
+struct Adagrad : Update {
+  GRADWELL_OP(.name = "adagrad", .types = float_types, .kind = OpKind::update);
+};
+
 }  // namespace ops
 }  // namespace gradwell::detail
 
-#define GRADWELL_UPDATE_OPS(X) X(ops::Sgd) X(ops::Adam) X(ops::Rmsprop)
+#define GRADWELL_UPDATE_OPS(X) X(ops::Sgd) X(ops::Adam) X(ops::Rmsprop) X(ops::Adagrad)

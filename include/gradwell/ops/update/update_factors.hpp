@@ -12,6 +12,7 @@ namespace gradwell::detail {
 template <class T>
 struct UpdateFactors {
   T sign, weight_decay, shrink, momentum, momentum_gain, square_decay, square_gain, root_scale, eps, step_size;
+  T initial_square;  ///< added to Adagrad's sum, whose tensor starts at zero
   bool nesterov;
 };
 
@@ -21,6 +22,8 @@ GRADWELL_HOST_DEVICE UpdateFactors<T> update_factors(const UpdateSettings& setti
   const auto step = static_cast<double>(step_number);
   const bool decoupled = settings.decoupled_decay;
   const bool adam = rule == UpdateRule::adam;
+  const bool adagrad = rule == UpdateRule::adagrad;
+  const double lr = adagrad ? settings.lr / (1 + (step - 1) * settings.lr_decay) : settings.lr;
   const double sgd_gain = step == 1 ? 1 : 1 - settings.dampening;
   return {.sign = T(settings.maximize ? -1 : 1),
           .weight_decay = T(decoupled ? 0 : settings.weight_decay),
@@ -31,7 +34,8 @@ GRADWELL_HOST_DEVICE UpdateFactors<T> update_factors(const UpdateSettings& setti
           .square_gain = T(1 - settings.square_decay),
           .root_scale = T(adam ? 1 / std::sqrt(1 - std::pow(settings.square_decay, step)) : 1),
           .eps = T(settings.eps),
-          .step_size = T(adam ? settings.lr / (1 - std::pow(settings.momentum, step)) : settings.lr),
+          .step_size = T(adam ? lr / (1 - std::pow(settings.momentum, step)) : lr),
+          .initial_square = T(adagrad && step == 1 ? settings.initial_square : 0),
           .nesterov = settings.nesterov};
 }
 

@@ -99,5 +99,7 @@ template <class T>
 inline constexpr CpuKernel kernel<ops::Adam, T> = &update_kernel<UpdateRule::adam, T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::Rmsprop, T> = &update_kernel<UpdateRule::rmsprop, T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::Adagrad, T> = &update_kernel<UpdateRule::adagrad, T>;
 
 }  // namespace gradwell::detail::cpu

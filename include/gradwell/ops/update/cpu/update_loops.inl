@@ -26,6 +26,9 @@ GRADWELL_INLINE void update_vector(const Update<T>& u, std::int64_t at) {
       direction = blend_into(u.states[0] + at, u.momentum, u.momentum_gain, gradient);
       if (u.nesterov) direction = multiply_add(direction, splat(u.momentum), gradient);
     }
+  } else if constexpr (rule == UpdateRule::adagrad) {
+    const Vec<T> sum = blend_into(u.states[1] + at, T{1}, T{1}, gradient * gradient + u.initial_square);
+    direction = gradient / (square_root(sum) + u.eps);
   } else {
     Vec<T> square = blend_into(u.states[1] + at, u.square_decay, u.square_gain, gradient * gradient);
     if constexpr (rule == UpdateRule::adam) {

@@ -58,5 +58,7 @@ template <>
 inline constexpr Launcher launcher<ops::Adam> = &run_update<UpdateRule::adam>;
 template <>
 inline constexpr Launcher launcher<ops::Rmsprop> = &run_update<UpdateRule::rmsprop>;
+template <>
+inline constexpr Launcher launcher<ops::Adagrad> = &run_update<UpdateRule::adagrad>;
 
 }  // namespace gradwell::detail::cuda
