@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <gradwell/fft.hpp>
 #include <gradwell/gradwell.hpp>
 #include <memory>
 
@@ -85,6 +86,10 @@ inline std::function<void()> make_single_op(const Workload& workload, gw::Device
         [a = matrix(n[0], n.at(1), variant == "tn"), b = matrix(n[1], n.at(2), variant == "nt")] { gw::matmul(a, b); };
   }
   if (workload.kind == "add") return [a = gw::randn({n[0]}, device), b = gw::randn({n[0]}, device)] { a + b; };
+  if (workload.kind == "stft") {
+    const gw::StftOptions options{.hop_length = n.at(2), .window = gw::hann_window(n[1], {}, device)};
+    return [x = gw::randn({n[0]}, device), n_fft = n[1], options] { (void)gw::stft(x, n_fft, options); };
+  }
   const auto input = [&] { return gw::randn(workload.shape(), device); };
   if (workload.kind == "permute")
     return [x = input(), order = workload.order()] { (void)x.permute(order).contiguous(); };

@@ -8,6 +8,7 @@
 //   softmax a dimension, then the shape
 //   permute the shape, then the new order of its dimensions: a copy in that order
 //   add     elements
+//   stft    samples, n_fft, hop: one signal's transform, with a Hann window
 //   chain   elements: eight elementwise ops in a row, on two inputs
 //   conv    batch, channels, side, then one layer: its forward pass with no gradients, on a row-major input
 //   cnn     batch, channels, side, then layers: one step with batch norm, ReLU, a last Linear to 10, and Adam

@@ -17,6 +17,25 @@ function(build_unoptimized target)
   set_target_properties(${target} PROPERTIES GRADWELL_UNOPTIMIZED ON)
 endfunction()
 
+# Adds the tests of a header with its own GPU extension to those of the op tests' programs that exist.
+function(add_op_checks name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;SOURCES;PROGRAMS")
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC test_settings ${arg_LIBRARIES})
+  build_in_batches(${name} 4)
+  build_unoptimized(${name})
+  if(TARGET unoptimized_test_header)
+    target_precompile_headers(${name} REUSE_FROM unoptimized_test_header)
+  endif()
+  foreach(program IN LISTS arg_PROGRAMS)
+    if(TARGET ${program})
+      # After the optimized objects, whose copy of a shared inline function the linker then keeps.
+      target_link_libraries(${program} PRIVATE $<TARGET_OBJECTS:${name}> ${arg_LIBRARIES})
+      add_dependencies(${program} ${name})
+    endif()
+  endforeach()
+endfunction()
+
 add_library(fixtures STATIC support/fixtures.cpp)
 target_link_libraries(fixtures PUBLIC test_settings)
 

@@ -22,8 +22,8 @@ SCRIPTS = {"ONNX Runtime": ("ONNX_PYTHON", "time_onnx.py"), "TensorFlow": ("TENS
 # Its vector code needs SLEEF, which it does not link. Without that it falls back, in silence, to scalar code.
 WITH_INDUCTOR = ["env", f"LD_PRELOAD={PREFIX}/lib/libsleef.so", f"TORCHINDUCTOR_CACHE_DIR={BUILD}/inductor"]
 
-# It would remove the tape, and it refuses second derivatives.
-WITHOUT_INDUCTOR = ("tape", "permute", "pinn")
+# It would remove the tape, it refuses second derivatives, and it generates no code for complex numbers.
+WITHOUT_INDUCTOR = ("tape", "permute", "pinn", "stft")
 
 
 def has_flag(flag: str) -> bool:

@@ -137,6 +137,11 @@ std::function<void()> make_function(const bench::Workload& workload) {
       (x * 2).add_(y).relu_().mul_(x).sub_(0.5).tanh_().mul_(y).sigmoid_();
     };
   }
+  if (workload.kind == "stft") {
+    return [x = torch::randn({n[0]}), window = torch::hann_window(n.at(1)), hop = n.at(2)] {
+      torch::stft(x, window.numel(), hop, std::nullopt, window, true, "reflect", false, std::nullopt, true);
+    };
+  }
   if (workload.kind == "add") return [a = torch::randn({n[0]}), b = torch::randn({n[0]})] { a + b; };
   throw std::invalid_argument("unknown workload kind: " + workload.kind);
 }

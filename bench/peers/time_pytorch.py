@@ -133,6 +133,9 @@ def make_iteration(kind: str, activation: str, sizes: list[int], prepare: Prepar
         chain = prepare(lambda x, y: (x * 2).add_(y).relu_().mul_(x).sub_(0.5).tanh_().mul_(y).sigmoid_())
         a, b = torch.randn(sizes), torch.randn(sizes)
         return lambda: chain(a, b)
+    if kind == "stft":
+        x, window = torch.randn(sizes[0]), torch.hann_window(sizes[1])
+        return lambda: torch.stft(x, sizes[1], sizes[2], window=window, return_complex=True)
     if kind == "add":
         add, a, b = prepare(torch.add), torch.randn(sizes), torch.randn(sizes)
         return lambda: add(a, b)

@@ -15,6 +15,7 @@ namespace detail {
 inline DLDataType dlpack_type(DType dtype, std::int64_t bytes) {
   const int code = dtype == DType::bfloat16  ? +kDLBfloat
                    : is_floating(dtype)      ? +kDLFloat
+                   : is_complex(dtype)       ? +kDLComplex
                    : dtype == DType::boolean ? 6
                    : dtype == DType::uint8   ? +kDLUInt
                                              : +kDLInt;
@@ -56,6 +57,18 @@ AnyTensor borrow_dlpack(const DLTensor& source, Device device) {
                        ? nullptr
                        : reinterpret_cast<T*>(static_cast<std::byte*>(source.data) + source.byte_offset),
                    shape, strides, device);
+}
+
+/// Checks the array as one of its real parts, of type T, and then borrows it again with the complex type.
+template <class T>
+AnyTensor borrow_complex(const DLTensor& source, Device device, DType dtype) {
+  const ElementType& type = complex_ops().type(dtype);
+  const View parts = view_of(borrow_dlpack<T>(source, device));
+  if (!device.is_cpu() && reinterpret_cast<std::uintptr_t>(parts.address()) % (2 * sizeof(T)) != 0)
+    fail({"from_dlpack: the pointer is not aligned to the ", 2 * sizeof(T), " bytes of ", dtype});
+  const Ref<Storage> storage(new Storage(type, extent(parts), parts.backend(), parts.address()));
+  storage->expose(Exposure::writable);
+  return alias(make_view("from_dlpack", storage, parts));
 }
 
 }  // namespace detail
@@ -123,6 +136,10 @@ AnyTensor from_dlpack(Managed* managed) {
       if (source.dtype.code == type.code && source.dtype.bits == type.bits && source.dtype.lanes == 1)
         tensor = borrow_dlpack<T>(source, device);
     });
+  }
+  if (source.dtype.code == kDLComplex && source.dtype.lanes == 1) {
+    if (source.dtype.bits == 64) tensor = borrow_complex<float>(source, device, DType::complex64);
+    if (source.dtype.bits == 128) tensor = borrow_complex<double>(source, device, DType::complex128);
   }
   if (!tensor.defined())
     fail({"from_dlpack: no tensor holds type code ", +source.dtype.code, " with ", +source.dtype.bits, " bits and ",

@@ -23,7 +23,7 @@ GROUPS = {
         "lines, volumes, resizing and sampling": "Volumes/*:VolumeLayers.*:AdaptiveMaxPool.*:GridSample.*",
         "attention": "Attention/*",
         "linear algebra": "Solvers/*:Solvers.*:Decompositions.*",
-        "Fourier transforms": "Fft*/*",
+        "complex tensors and Fourier transforms": "Fft*",
     },
     "models": {"sequence layers, half types and compression": "Attention.*:Halves.*:Autocast.*:Quantize.*:Prune.*"},
     "training": {"training follows the CPU": "Training.*"},

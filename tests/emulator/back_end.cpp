@@ -2,7 +2,7 @@
 #include "emulator/prelude.hpp"
 // After the prelude.
 #include "gradwell/cuda.cuh"
-#if __has_include("gradwell/fft.cuh")
+#if defined(EMULATES_CUFFT)
 #include "gradwell/fft.cuh"
 #endif
 #if defined(EMULATES_CUSOLVER)

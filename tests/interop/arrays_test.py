@@ -81,7 +81,7 @@ class Arrays(InFolder):
 
     def test_what_no_tensor_holds_is_named(self):
         for array, cause in (
-            (np.ones(2, "c8"), "<c8"),
+            (np.ones(2, "c8"), "complex64, which needs #include <gradwell/fft.hpp>"),
             (np.array([2**63], "u8"), "uint64"),
             (np.array(["a"]), "<U1"),
             (np.array([{}]), "pickled objects"),

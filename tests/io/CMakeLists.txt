@@ -9,9 +9,10 @@ if(GRADWELL_POINTER_CHECKS)
   add_compile_options(-fsanitize=${GRADWELL_POINTER_CHECKS})
 endif()
 
-add_executable(io_tests formats_test.cpp checkpoint_test.cpp csv_test.cpp dlpack_test.cpp images_test.cpp)
+add_executable(io_tests formats_test.cpp checkpoint_test.cpp csv_test.cpp dlpack_test.cpp images_test.cpp
+                        complex_test.cpp)
 target_link_libraries(io_tests PRIVATE on_cpu gradwell::image dlpack_headers)
-build_in_batches(io_tests 5)
+build_in_batches(io_tests 6)
 build_unoptimized(io_tests)
 add_test(NAME io COMMAND io_tests --gtest_brief=1)
 

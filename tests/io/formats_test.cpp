@@ -34,6 +34,7 @@ TEST_F(Formats, EveryTypeAndLayoutComesBackInOrder) {
                       {"b.npy", gw::tensor(3)},
                       {"c/", gw::tensor(4)}};
   for (const auto& type : gw::detail::stored_types) {
+    if (gw::detail::is_complex(type.dtype)) continue;  // see complex_test.cpp
     gw::detail::visit(type.dtype, [&]<class T>(std::type_identity<T>) {
       state.set(to_string(type.dtype), gw::cast<T>(gw::arange(15).reshape({3, 5})).t());
     });
@@ -151,10 +152,10 @@ TEST_F(Formats, WhatNoTensorHoldsIsLeftOutAndListed) {
   EXPECT_FAILS("checksum is wrong", gw::load(file_with(damaged)));
 
   const gw::StateDict mixed = gw::load(file_with(safetensors_bytes(
-      R"({"a.z":{"dtype":"C64","shape":[1],"data_offsets":[0,8]},"a.x":{"dtype":"F32","shape":[2],"data_offsets":[8,16]}})",
+      R"({"a.z":{"dtype":"C32","shape":[1],"data_offsets":[0,8]},"a.x":{"dtype":"F32","shape":[2],"data_offsets":[8,16]}})",
       two_floats + two_floats)));
   EXPECT_HOLDS(mixed.get<float>("a.x"), {1.5, 2.5});
-  EXPECT_FAILS("the type \"C64\"", mixed.under("a.").at("z"));
+  EXPECT_FAILS("the type \"C32\"", mixed.under("a.").at("z"));
 }
 
 TEST_F(Formats, ShardsLoadFromTheirFolderOrTheirIndex) {
@@ -214,8 +215,8 @@ TEST_F(Formats, ABadFileIsNamedWithItsCause) {
       {entry(R"("dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0])"), "too many elements"},
       {entry(R"("dtype":"F32","shape":[-2],"data_offsets":[0,8])"), "wrong kind of value in \"shape\""},
       {entry(R"("dtype":"F32","data_offsets":[0,8])"), "needs a dtype, a shape"},
-      {entry(R"("dtype":"C64","shape":[1],"data_offsets":[0,8])"), "the type \"C64\""},
-      {entry(R"("dtype":"C64","shape":[1],"data_offsets":[8,0])"), "its offsets are [8, 0]"},
+      {entry(R"("dtype":"C32","shape":[1],"data_offsets":[0,8])"), "the type \"C32\""},
+      {entry(R"("dtype":"C32","shape":[1],"data_offsets":[8,0])"), "its offsets are [8, 0]"},
       {R"({"model_type": "gpt2"})", "no index of shards"},
       {R"({"weight_map": {)", "cut short"},
       {array("'<f4'", "(1000000000000,)"), "cut short"},

@@ -1,29 +1,13 @@
-# The tests of linalg.hpp join the op tests' programs. The solvers need no LAPACK, so a GPU runs theirs on any machine.
-function(add_linalg_checks name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PROGRAMS")
-  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${arg_SOURCES})
-  target_link_libraries(${name} PUBLIC test_settings gradwell_linalg)
-  build_in_batches(${name} 4)
-  build_unoptimized(${name})
-  if(TARGET unoptimized_test_header)
-    target_precompile_headers(${name} REUSE_FROM unoptimized_test_header)
-  endif()
-  foreach(program IN LISTS arg_PROGRAMS)
-    if(TARGET ${program})
-      # After the optimized objects, whose copy of a shared inline function the linker then keeps.
-      target_link_libraries(${program} PRIVATE $<TARGET_OBJECTS:${name}> gradwell_linalg)
-      add_dependencies(${program} ${name})
-    endif()
-  endforeach()
-endfunction()
-
+# The solvers need no LAPACK, so a GPU runs their tests on any machine.
 if(GRADWELL_CUSOLVER_LIBRARY)
   set(on_gpus gpu_tests emulated_tests)
 endif()
-add_linalg_checks(solver_checks SOURCES solver_rows.cpp solvers_test.cpp PROGRAMS op_tests ${on_gpus})
+add_op_checks(solver_checks LIBRARIES gradwell_linalg SOURCES solver_rows.cpp solvers_test.cpp
+              PROGRAMS op_tests ${on_gpus})
 if(NOT TARGET gradwell::linalg)
   return()
 endif()
 # The op table wants each row to become a CUDA graph, which an op that runs on the CPU prevents.
-add_linalg_checks(decomposition_rows SOURCES decomposition_rows.cpp PROGRAMS op_tests)
-add_linalg_checks(decomposition_checks SOURCES decompositions_test.cpp PROGRAMS op_tests ${on_gpus})
+add_op_checks(decomposition_rows LIBRARIES gradwell_linalg SOURCES decomposition_rows.cpp PROGRAMS op_tests)
+add_op_checks(decomposition_checks LIBRARIES gradwell_linalg SOURCES decompositions_test.cpp
+              PROGRAMS op_tests ${on_gpus})

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <gradwell/batcher.hpp>
 #include <gradwell/dlpack.hpp>
+#include <gradwell/fft.hpp>
 #include <gradwell/gpt2.hpp>
 #include <gradwell/image.hpp>
 #include <gradwell/io.hpp>
@@ -39,6 +40,8 @@ void read_data() {
   for (const auto& [images, labels] : gw::data::DataLoader(photos, {.batch_size = 2})) std::cout << images << labels;
 }
 
+void transform() { std::cout << gw::istft(gw::stft(gw::zeros({64}), 16).exp(), 16); }
+
 void generate_text() {
   gw::gpt2::Model model = gw::gpt2::from_pretrained("gpt2");
   gw::quantize(model);
@@ -62,6 +65,7 @@ int main() try {
   exchange<gw::bfloat16>();
   exchange<std::int64_t>();
   read_data();
+  transform();
   generate_text();
   serve();
 } catch (const std::exception& error) {

@@ -47,6 +47,7 @@ inline AnyTensor root_gradient(const char* op, const AnyTensor& output, const An
   if (view.numel != 1) {
     fail({op, ": the tensor has shape ", view.sizes, ", not one element: reduce it, or pass its gradient"});
   }
+  if (output.is_complex()) fail({op, ": the tensor holds ", output.dtype(), ": make it real, or pass its gradient"});
   AnyTensor one = allocate(op, view.type(), view.sizes, view.backend());
   launch_copy(view_of(one), {Access::immediate, nullptr, Number(1).as_element(view.type().dtype)});
   return one;

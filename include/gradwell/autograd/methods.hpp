@@ -13,7 +13,7 @@ namespace gradwell::detail {
 GRADWELL_FUNCTION void requires_grad_method(Method /*tag*/, const AnyTensor& tensor, bool requires_grad) {
   TensorCore& core = core_of(tensor);
   if (requires_grad != core.requires_grad()) {
-    if (!tensor.is_floating_point())
+    if (!has_fractions(tensor.dtype()))
       fail({"requires_grad_: only floating tensors have gradients, not ", tensor.dtype(), " ones"});
     if (!tensor.is_leaf()) fail({"requires_grad_: this tensor is the result of an op, not a leaf: use detach()"});
     core.set_trainable(requires_grad);

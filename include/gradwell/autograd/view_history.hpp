@@ -64,8 +64,11 @@ GRADWELL_FUNCTION bool check_write(const char* op, const AnyTensor& target, Mayb
   if (core.view.storage->is_tied()) {
     fail({op, ": the tensor of shape ", core.view.sizes, " would share its memory with another in PyTorch, but ",
           "reshape, flatten, view or contiguous had to copy it from channels-last order, so the other would miss this ",
-          "write: first replace the original, as in y = y.contiguous(), or write to a clone()"});
+          "write: first replace the original, as in y = y.contiguous(), or write to a clone()",
+          complex_kernels == nullptr ? ""
+                                     : ". real, imag, conj, view_as_real and view_as_complex make such copies too"});
   }
+  if (CopyGuard* const guard = core.view.storage->copy_guard.load(std::memory_order_acquire)) guard->check_write(op);
   if (core.view.storage->is_copy_of_view && core.view.storage->made_in == current_trace()) {
     fail({op, ": in a function compiled with assume_static, indexing by a tensor gives a copy, so this write would be ",
           "lost: use x[indices] = values"});

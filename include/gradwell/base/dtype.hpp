@@ -10,6 +10,7 @@
 #include <string>
 #include <type_traits>
 
+#include "gradwell/base/error.hpp"
 #include "gradwell/base/half.hpp"
 
 // Lists of element types. Each macro expands X(C++ type, DType enumerator, extra) once per type.
@@ -26,16 +27,18 @@ namespace gradwell {
 
 /// A tensor's element type, as a run-time value.
 enum class DType : std::uint8_t {
-  float32,   ///< `float`
-  float64,   ///< `double`
-  bfloat16,  ///< `gradwell::bfloat16`
-  float16,   ///< `gradwell::float16`
-  boolean,   ///< `bool`
-  uint8,     ///< `std::uint8_t`
-  int8,      ///< `std::int8_t`
-  int16,     ///< `std::int16_t`
-  int32,     ///< `std::int32_t`
-  int64,     ///< `std::int64_t`
+  float32,     ///< `float`
+  float64,     ///< `double`
+  bfloat16,    ///< `gradwell::bfloat16`
+  float16,     ///< `gradwell::float16`
+  boolean,     ///< `bool`
+  uint8,       ///< `std::uint8_t`
+  int8,        ///< `std::int8_t`
+  int16,       ///< `std::int16_t`
+  int32,       ///< `std::int32_t`
+  int64,       ///< `std::int64_t`
+  complex64,   ///< `std::complex<float>`, with <gradwell/fft.hpp>
+  complex128,  ///< `std::complex<double>`, with <gradwell/fft.hpp>
 };
 
 /// The placeholder for an element type that is known only at run time: `AnyTensor` is `Tensor<AnyType>`.
@@ -43,8 +46,8 @@ struct AnyType {};
 
 /// PyTorch's name for the type, such as "float32".
 inline std::string to_string(DType dtype) {
-  constexpr auto names =
-      std::to_array({"float32", "float64", "bfloat16", "float16", "bool", "uint8", "int8", "int16", "int32", "int64"});
+  constexpr auto names = std::to_array({"float32", "float64", "bfloat16", "float16", "bool", "uint8", "int8", "int16",
+                                        "int32", "int64", "complex64", "complex128"});
   return names[static_cast<std::size_t>(dtype)];
 }
 
@@ -56,7 +59,8 @@ namespace detail {
 template <class T>
 struct DTypeOf {
   static_assert(sizeof(T) == 0,
-                "gradwell: a tensor holds float, double, bfloat16, float16, bool, uint8_t or int8_t to int64_t");
+                "gradwell: a tensor holds float, double, bfloat16, float16, bool, uint8_t or int8_t to int64_t, "
+                "and with <gradwell/fft.hpp> std::complex");
 };
 #define GRADWELL_DTYPE_OF(Type, name, ...)      \
   template <>                                   \
@@ -71,6 +75,19 @@ concept Half = std::same_as<T, bfloat16> || std::same_as<T, float16>;
 
 template <class T>
 concept Floating = std::floating_point<T> || Half<T>;
+
+/// Specialized for std::complex in ops/complex/types.hpp, so that other programs need not include <complex>.
+template <class T>
+struct PartType {
+  using Type = T;
+};
+
+/// The type of a complex number's parts. Any other type gives itself.
+template <class T>
+using PartOf = typename PartType<T>::Type;
+
+template <class T>
+concept Complex = !std::same_as<T, PartOf<T>>;
 
 /// The type that arithmetic on T is done in.
 template <class T>
@@ -90,13 +107,23 @@ using Summed = std::conditional_t<std::integral<T>, std::int64_t, T>;
 
 constexpr bool is_floating(DType dtype) { return dtype <= DType::float16; }
 constexpr bool is_half(DType dtype) { return dtype == DType::bfloat16 || dtype == DType::float16; }
+constexpr bool is_complex(DType dtype) { return dtype >= DType::complex64; }
+/// Floating or complex: the types that have gradients.
+constexpr bool has_fractions(DType dtype) { return is_floating(dtype) || is_complex(dtype); }
+/// `PartOf`, at run time.
+constexpr DType part_type(DType dtype) {
+  return !is_complex(dtype) ? dtype : dtype == DType::complex64 ? DType::float32 : DType::float64;
+}
 
 template <class T>
 concept Untyped = std::same_as<T, AnyType>;
 
 // Ops test these with `if constexpr`, so branches that the element type rules out are not compiled, nor their kernels.
+// Complex types count as floating here, since they have gradients.
 template <class T>
-inline constexpr bool may_be_floating = Untyped<T> || Floating<T>;
+inline constexpr bool may_be_floating = Untyped<T> || Floating<PartOf<T>>;
+template <class T>
+inline constexpr bool may_be_complex = Untyped<T> || Complex<T>;
 template <class T>
 inline constexpr bool may_be_integral = Untyped<T> || std::integral<T>;
 template <class T>
@@ -122,17 +149,25 @@ inline constexpr TypeSet float_types = TypeSet() GRADWELL_FOR_FLOATS(GRADWELL_UN
 inline constexpr TypeSet half_types = TypeSet() GRADWELL_FOR_HALVES(GRADWELL_UNION, );
 inline constexpr TypeSet number_types = TypeSet() GRADWELL_FOR_NUMBERS(GRADWELL_UNION, );  ///< without the half types
 inline constexpr TypeSet ordered_types = number_types | DType::boolean;
-inline constexpr TypeSet all_types = ordered_types | half_types;
+inline constexpr TypeSet all_types = ordered_types | half_types;  ///< without the complex types
 #undef GRADWELL_UNION
 
-/// Calls `action` with a `std::type_identity` of the type that `dtype` stands for.
+/// The advice that ends an error about a complex parameter.
+inline constexpr const char* keep_as_pairs =
+    ": keep the parameter as real pairs, and call view_as_complex where it is used";
+
+[[noreturn, gnu::cold]] GRADWELL_FUNCTION void fail_complex(const char* op, DType dtype) {
+  fail({op, " does not take ", dtype, ": give it real(), imag(), abs() or view_as_real() of the tensor"});
+}
+
+/// Calls `action` with a `std::type_identity` of the type that `dtype` stands for. Throws for a complex type.
 template <class Action>
 decltype(auto) visit(DType dtype, const Action& action) {
 #define GRADWELL_VISIT(Type, name, ...) \
   if (dtype == DType::name) return action(std::type_identity<Type>{});
   GRADWELL_FOR_ELEMENTS(GRADWELL_VISIT, )
 #undef GRADWELL_VISIT
-  __builtin_unreachable();
+  fail_complex("this op", dtype);
 }
 
 /// A cast with no undefined behaviour. When converting to an integer, NaN gives 0, and other values saturate to int64
@@ -152,6 +187,8 @@ constexpr To convert(From value) {
     if (value > From(-0x1p63) && value < From(0x1p63)) return static_cast<To>(static_cast<std::int64_t>(value));
     if (value > 0) return static_cast<To>(Limits::max());
     return value < 0 ? static_cast<To>(Limits::min()) : To{0};
+  } else if constexpr (Complex<To> && !Complex<From>) {
+    return To(static_cast<PartOf<To>>(value));
   } else {
     return static_cast<To>(value);
   }

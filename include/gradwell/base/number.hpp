@@ -29,14 +29,14 @@ class Number {
   /// The value truncated to an integer. It saturates, and NaN gives 0.
   [[nodiscard]] std::int64_t whole() const { return is_integer_ ? whole_ : convert<std::int64_t>(real_); }
 
-  /// Whether it lies in the type's range, apart from its fraction. Floating types and bool take any number.
+  /// Whether it lies in the type's range, apart from its fraction. Only integer types refuse any number.
   [[nodiscard]] bool fits(DType dtype) const { return dtype <= DType::boolean || fits_integer(dtype); }
 
-  /// Its bytes as an element of that type.
+  /// Its bytes as an element of that type, or as the real part of a complex one.
   GRADWELL_MEMBER InlineBytes<8> as_element(DType dtype) const {
     const float single = is_integer_ ? static_cast<float>(whole_) : static_cast<float>(real_);
-    if (dtype == DType::float32) return single;
-    if (dtype == DType::float64) return real_;
+    if (dtype == DType::float32 || dtype == DType::complex64) return single;
+    if (dtype == DType::float64 || dtype == DType::complex128) return real_;
     if (dtype == DType::bfloat16) return bfloat16(single);
     if (dtype == DType::float16) return float16(single);
     if (dtype == DType::boolean) return real_ != 0;
@@ -49,7 +49,7 @@ class Number {
   /// The value that an element of that type would have.
   GRADWELL_MEMBER Number rounded_to(DType dtype) const {
     const InlineBytes<8> element = as_element(dtype);
-    return visit(dtype, [&]<class T>(std::type_identity<T>) { return Number(element.as<T>()); });
+    return visit(part_type(dtype), [&]<class T>(std::type_identity<T>) { return Number(element.as<T>()); });
   }
 
   /// Whether an integer type, or bool, holds it exactly.
@@ -69,9 +69,9 @@ class Number {
 
  private:
   GRADWELL_MEMBER bool fits_integer(DType dtype) const {
-    return visit(dtype, [&]<class T>(std::type_identity<T>) {
-      return is_integer_ ? detail::fits<T>(whole_) : detail::fits<T>(real_);
-    });
+    return is_complex(dtype) || visit(dtype, [&]<class T>(std::type_identity<T>) {
+             return is_integer_ ? detail::fits<T>(whole_) : detail::fits<T>(real_);
+           });
   }
 
   double real_ = 0;

@@ -252,6 +252,8 @@ struct Program {
 template <class Op, class K = AnyType>
 Step make_step(const Program& program, std::vector<Use> uses) {
   const DType dtype = program.dtype_of(uses.front());
+  if (std::same_as<Op, ops::Copy> && is_complex(dtype))
+    return {complex_kernels->copy, complex_kernels->copy_kernel, part_type(dtype), std::move(uses)};
   return {&Op::def, cpu_kernel<Op, Kernels<K>>(dtype), dtype, std::move(uses)};
 }
 

@@ -36,6 +36,8 @@ class Buckets {
     for (std::size_t index = parameters.size(); index-- > 0;) {
       if (state[index] == '-') continue;
       const View& view = view_of(parameters[index]);
+      if (is_complex(view.type().dtype))
+        fail({"DistributedDataParallel: parameter ", index, " holds ", view.type().dtype, keep_as_pairs});
       const ElementType& type = is_half(view.type().dtype) ? element_type<float>() : view.type();
       // A small first bucket gets the transfers going early.
       const std::int64_t room = buckets.size() == 1 ? std::min<std::int64_t>(most_bytes, 1 << 20) : most_bytes;

@@ -139,6 +139,7 @@ template <class T>
 void all_reduce(const Tensor<T>& tensor, const AllReduceOptions& options = {}) {
   using namespace detail;
   using namespace detail::ranks;
+  refuse_complex("all_reduce", tensor);
   Group& group = group_for("all_reduce", tensor, true);
   ReduceOp op = options.op;
   if (op == ReduceOp::avg && !Floating<T>)
@@ -160,6 +161,7 @@ void all_reduce(const Tensor<T>& tensor, const AllReduceOptions& options = {}) {
 
 /// `all_reduce` for a tensor whose element type is known only at run time.
 GRADWELL_LAZY void all_reduce(const AnyTensor& tensor, const AllReduceOptions& options = {}) {
+  detail::refuse_complex("all_reduce", tensor);
   detail::visit(tensor.dtype(), [&]<class T>(std::type_identity<T>) { all_reduce(tensor.as<T>(), options); });
 }
 

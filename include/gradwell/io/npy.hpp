@@ -118,8 +118,9 @@ void read_npy_elements(const std::string& name, const NpyHeader& header, const A
     const std::int64_t width = header.type->bytes;
     char* const data = view.data<char>();
     read(data, static_cast<std::uint64_t>(view.numel * width));
-    for (std::int64_t i = 0; header.is_big_endian && i < view.numel; ++i)
-      std::reverse(data + i * width, data + (i + 1) * width);
+    const std::int64_t part = is_complex(header.type->dtype) ? width / 2 : width;
+    for (std::int64_t at = 0; header.is_big_endian && at < view.numel * width; at += part)
+      std::reverse(data + at, data + at + part);
     decode_elements(name, *header.type, target);
   } else if (view.numel <= most_staged) {
     const AnyTensor staged = allocate("load", view.type(), view.sizes, host_backend());
@@ -162,7 +163,7 @@ AnyTensor read_npy(const std::string& name, std::uint64_t size, ByteBudget& budg
           header.type->in_numpy, " ", shape, " needs ", bytes, " bytes, but there are ", size});
   }
   budget.spend(name, count, *header.type);
-  AnyTensor tensor = allocate(name.c_str(), element_type_of<Read>(header.type->dtype), shape, host_backend());
+  AnyTensor tensor = allocate(name.c_str(), element_type_of<Read>(name, header.type->dtype), shape, host_backend());
   Dims order = identity_order(shape.ndim());
   if (*header.is_fortran_order) std::reverse(order.begin(), order.end());
   read_npy_elements(name, header, permuted("load", tensor.detach(), order), read);

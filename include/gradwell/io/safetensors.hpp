@@ -59,7 +59,7 @@ GRADWELL_LAZY class SafetensorsFile {
     if (entry.type == nullptr)
       throw UnsupportedArray(join({place_of(entry), ": it has the type ", excerpt(entry.type_name),
                                    ", which no tensor holds: convert it before saving"}));
-    const ElementType& type = element_type_of(entry.type->dtype);
+    const ElementType& type = element_type_of(place_of(entry), entry.type->dtype);
     const std::string_view bytes = data_.substr(entry.offsets[0], entry.offsets[1] - entry.offsets[0]);
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % type.bytes == 0;
     const bool is_decoded = entry.type->widen != nullptr || type.dtype == DType::boolean;
@@ -111,6 +111,10 @@ inline void write_safetensors(AtomicFile& file, const StateDict& state, const Me
   header += '}';
   std::array<std::int64_t, 9> next{};  // by the size of an element
   for (const auto& [name, tensor] : state) {
+    if (stored_type(tensor.dtype()).in_safetensors.empty()) {
+      fail({"save: ", excerpt(name), " holds ", tensor.dtype(),
+            ", which safetensors cannot store: ", "save it in an .npz file, or save its view_as_real()"});
+    }
     for (std::int64_t narrower = 1; narrower < tensor.element_size(); narrower *= 2)
       next[narrower] += tensor.numel() * tensor.element_size();
   }

@@ -57,7 +57,10 @@ class ByteBudget {
 };
 
 /// A template, like all its callers, so that only programs that load files compile ops for every type.
-GRADWELL_LAZY const ElementType& element_type_of(DType dtype) {
+GRADWELL_LAZY const ElementType& element_type_of(const std::string& place, DType dtype) {
+  if (is_complex(dtype) && complex_kernels == nullptr)
+    throw UnsupportedArray(join({place, ": it holds ", dtype, ", which needs #include <gradwell/fft.hpp>"}));
+  if (is_complex(dtype)) return complex_ops().type(dtype);
   return *visit(dtype, []<class T>(std::type_identity<T>) { return &element_type<T>(); });
 }
 

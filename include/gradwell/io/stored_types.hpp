@@ -23,7 +23,7 @@ struct StoredType {
 };
 
 /// In DType's order. NumPy has no bfloat16 of its own, and saves that of ml_dtypes as two raw bytes.
-inline constexpr std::array<StoredType, 10> stored_types{{{DType::float32, 4, "F32", "f4"},
+inline constexpr std::array<StoredType, 12> stored_types{{{DType::float32, 4, "F32", "f4"},
                                                           {DType::float64, 8, "F64", "f8"},
                                                           {DType::bfloat16, 2, "BF16", "V2"},
                                                           {DType::float16, 2, "F16", "f2"},
@@ -32,7 +32,9 @@ inline constexpr std::array<StoredType, 10> stored_types{{{DType::float32, 4, "F
                                                           {DType::int8, 1, "I8", "i1"},
                                                           {DType::int16, 2, "I16", "i2"},
                                                           {DType::int32, 4, "I32", "i4"},
-                                                          {DType::int64, 8, "I64", "i8"}}};
+                                                          {DType::int64, 8, "I64", "i8"},
+                                                          {DType::complex64, 8, "C64", "c8"},
+                                                          {DType::complex128, 16, "", "c16"}}};
 
 inline const StoredType& stored_type(DType dtype) { return stored_types[static_cast<std::size_t>(dtype)]; }
 
@@ -92,7 +94,7 @@ inline constexpr std::array<StoredType, 8> widened_types{
 /// Looks a type up by its name in one format. Null if it is unsupported.
 inline const StoredType* find_stored_type(std::string_view StoredType::*format, std::string_view name) {
   for (const StoredType& type : stored_types) {
-    if (type.*format == name) return &type;
+    if (type.*format == name && !name.empty()) return &type;
   }
   for (const StoredType& type : widened_types) {
     if (type.*format == name && !name.empty()) return &type;

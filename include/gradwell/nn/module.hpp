@@ -292,7 +292,9 @@ class Module : public detail::ModuleBase {
   static void make_trainable(const AnyTensor& parameter, bool is_in_frozen_module) {
     detail::TensorCore& core = detail::core_of(parameter);
     if (core.is_replaced) core.is_replaced = false;  // a tied weight, replaced elsewhere but still used here
-    if (core.is_trainable_leaf || core.is_frozen || !parameter.is_floating_point() || parameter.requires_grad()) return;
+    if (core.is_trainable_leaf || core.is_frozen || !detail::has_fractions(parameter.dtype()) ||
+        parameter.requires_grad())
+      return;
     parameter.requires_grad_(!is_in_frozen_module);
   }
 

@@ -36,7 +36,10 @@ inline constexpr ElementOps element_ops_for = make_element_ops<T, K>();
 
 template <class K>
 const ElementOps& element_ops([[maybe_unused]] DType dtype) {
-  if constexpr (Untyped<K>) {
+  if constexpr (Complex<K>) {
+    return complex_ops<K>().type(dtype_of<K>);
+  } else if constexpr (Untyped<K>) {
+    if (is_complex(dtype)) return complex_ops<K>().type(dtype);
     return *visit(dtype, []<class T>(std::type_identity<T>) { return &element_ops_for<T, K>; });
   } else {
     return element_ops_for<K, K>;

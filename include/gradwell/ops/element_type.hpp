@@ -2,12 +2,37 @@
 #pragma once
 
 #include "gradwell/autograd/view_history.hpp"
+#include "gradwell/runtime/complex_kernels.hpp"
 
 #if GRADWELL_HEADER_ONLY
 #include "gradwell/ops/cpu_kernels.hpp"
 #endif
 
 namespace gradwell::detail {
+
+class Term;
+
+/// What the core ops hand complex tensors to. ops/complex/registration.hpp fills it in.
+struct ComplexOps : ComplexKernels {
+  using Binary = AnyTensor (*)(const Term& left, const Term& right);
+  using Product = AnyTensor (*)(const AnyTensor& left, const AnyTensor& right);
+
+  const ElementOps& (*type)(DType dtype);
+  AnyTensor (*cast)(const AnyTensor& input, DType dtype);
+  AnyTensor (*unary)(const OpDef& formula, const AnyTensor& input);
+  Binary add;
+  Binary sub;
+  Binary mul;
+  Binary div;
+  AnyTensor (*pow)(const AnyTensor& input, const Number& exponent);
+  /// The caller passes the real product, so that only programs that multiply matrices compile its kernels.
+  AnyTensor (*matmul)(const AnyTensor& left, const AnyTensor& right, Product real_product);
+};
+
+GRADWELL_LAZY const ComplexOps& complex_ops() {
+  if (complex_kernels == nullptr) fail({"complex tensors need #include <gradwell/fft.hpp>"});
+  return static_cast<const ComplexOps&>(*complex_kernels);
+}
 
 /// `dtype` is K's, unless K is AnyType. Defined in element_ops.hpp, after the ops that it points to.
 template <class K>

@@ -75,14 +75,16 @@ class TensorPrinter {
 
   void gather(int dim, std::int64_t offset) {
     if (dim == view_.ndim()) {
-      visit(view_.type().dtype, [&]<class T>(std::type_identity<T>) {
-        const T value = view_.data<T>()[offset];
+      const bool has_parts = is_complex(view_.type().dtype);
+      visit(part_type(view_.type().dtype), [&]<class T>(std::type_identity<T>) {
+        const T value = view_.data<T>()[has_parts ? 2 * offset : offset];
         if constexpr (std::same_as<T, bool>) {
           cells_.push_back(join({value}));
         } else if constexpr (std::integral<T>) {
           cells_.push_back(join({std::int64_t{value}}));
         } else {
           floats_.push_back(convert<double>(value));
+          if (has_parts) imaginary_.push_back(convert<double>(view_.data<T>()[2 * offset + 1]));
         }
       });
       return;
@@ -92,25 +94,33 @@ class TensorPrinter {
     }
   }
 
-  void format_values() {
+  /// Appends the text of each value to `cells`, in one format that suits them all.
+  static void format_floats(const std::vector<double>& values, std::vector<std::string>& cells) {
     double smallest = std::numeric_limits<double>::infinity();
     double largest = 0;
     bool whole = true;
-    for (const double value : floats_) {
+    for (const double value : values) {
       if (value == 0 || !std::isfinite(value)) continue;
       smallest = std::min(smallest, std::abs(value));
       largest = std::max(largest, std::abs(value));
       whole = whole && value == std::floor(value);
     }
     const bool scientific = largest > 1e8 || largest > 1000 * smallest || smallest < 1e-4;
-    for (const double value : floats_) {
+    for (const double value : values) {
       std::array<char, 32> digits{};
       const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
       const bool bare = whole && !scientific;
       char* end = std::to_chars(digits.data(), digits.data() + digits.size(), value, format, bare ? 0 : 4).ptr;
       if (bare && std::isfinite(value)) *end++ = '.';
-      cells_.push_back(std::isnan(value) ? "nan" : std::string(digits.data(), end));
+      cells.push_back(std::isnan(value) ? "nan" : std::string(digits.data(), end));
     }
+  }
+
+  void format_values() {
+    format_floats(floats_, cells_);
+    std::vector<std::string> parts;
+    format_floats(imaginary_, parts);
+    for (std::size_t i = 0; i < parts.size(); ++i) cells_[i] += join({parts[i][0] == '-' ? "" : "+", parts[i], "j"});
     for (const std::string& cell : cells_) width_ = std::max(width_, cell.size());
   }
 
@@ -142,6 +152,7 @@ class TensorPrinter {
   AnyTensor host_;
   const View& view_;
   std::vector<double> floats_;
+  std::vector<double> imaginary_;
   std::vector<std::string> cells_;
   std::size_t width_ = 0;
   std::size_t next_cell_ = 0;
@@ -162,7 +173,8 @@ GRADWELL_FUNCTION std::string to_string(const AnyTensor& tensor) {
   } else {
     text += TensorPrinter(tensor).text(text.size());
   }
-  if (tensor.dtype() != DType::float32) text += join({", dtype=", tensor.dtype()});
+  if (tensor.dtype() != DType::float32 && (tensor.dtype() != DType::complex64 || tensor.numel() == 0))
+    text += join({", dtype=", tensor.dtype()});
   if (!tensor.device().is_cpu()) text += join({", device=", tensor.device()});
   return text + (tensor.requires_grad() ? ", requires_grad=true)" : ")");
 }

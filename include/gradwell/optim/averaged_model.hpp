@@ -93,6 +93,7 @@ class AveragedModel : public nn::Callable<AveragedModel<Model>> {
       const auto target = in_type(other, dtype_of<T>).template as<T>().to(own.device());
       take(own, where(part == 1, target, average + (target - average) * part));
     };
+    if (own.is_complex()) detail::fail({"AveragedModel: it cannot average ", own.dtype(), detail::keep_as_pairs});
     if (!detail::is_floating(own.dtype())) return take(own, other);
     own.dtype() == DType::float64 ? blend(share.to(own.device())) : blend(cast<float>(share).to(own.device()));
   }

@@ -27,6 +27,7 @@ void for_each_gradient(const TensorList& parameters, const Action& action) {
   for (const AnyTensor& parameter : parameters) {
     const AnyTensor gradient = parameter.grad();
     if (!gradient.defined() || gradient.numel() == 0 || !seen.add(&core_of(gradient))) continue;
+    if (gradient.is_complex()) fail({"a ", gradient.dtype(), " gradient cannot be clipped or unscaled", keep_as_pairs});
     gradients.push_back(gradient);
   }
   for (const AnyTensor& gradient : gradients) {

@@ -159,6 +159,8 @@ class Optimizer {
         if (!holds)
           detail::fail({kind_.name, ": parameter ", i, " (", tensor.dtype(), " ", tensor.shape(), ") ", fault});
       };
+      if (tensor.is_complex())
+        detail::fail({kind_.name, ": parameter ", i, " holds ", tensor.dtype(), detail::keep_as_pairs});
       check(tensor.is_floating_point(), "does not hold a floating type");
       check(tensor.is_leaf(), "is the result of an op, not a leaf: call requires_grad_() last");
       check(!elsewhere.contains(&detail::core_of(tensor)), "is already in another group");

@@ -16,8 +16,12 @@ namespace detail {
 /// From harmless to worst.
 enum class Anomaly : std::uint8_t { none, infinity, nan };
 
-/// Classifies an element by its bits, so that one function serves all four floating types.
+/// Classifies an element by its bits, so that one function serves every floating and complex type.
 inline Anomaly anomaly_at(const std::byte* element, DType dtype) {
+  if (is_complex(dtype)) {
+    const std::byte* const imaginary = element + (dtype == DType::complex64 ? 4 : 8);
+    return std::max(anomaly_at(element, part_type(dtype)), anomaly_at(imaginary, part_type(dtype)));
+  }
   const auto judge = [element]<class Bits>(Bits infinity) {
     Bits bits = 0;
     std::memcpy(&bits, element, sizeof(Bits));
@@ -40,7 +44,7 @@ inline Anomaly worst_from(const View& view, const std::byte* first, int dim) {
 
 /// The worst anomaly in a tensor. It launches no op, so no observer sees it.
 inline Anomaly worst_in(const View& view) {
-  if (view.numel == 0 || !is_floating(view.type().dtype)) return Anomaly::none;
+  if (view.numel == 0 || !has_fractions(view.type().dtype)) return Anomaly::none;
   const Device device = view.backend().device();
   if (device.is_cpu()) return worst_from(view, view.address(), 0);
   const std::int64_t bytes = extent(view) * view.type().bytes;
@@ -65,7 +69,8 @@ class DetectAnomaly final : private detail::Observer {
     // Check only a derivative's final results, since it may mask out non-finite intermediate values.
     if (this_thread.derivative_of != nullptr && *this_thread.derivative_of != '\0') return proceed(launch);
     if (launch.is_transfer()) return proceed(launch);  // it computes nothing, and may still be in flight
-    DType dtype = launch.output().type().dtype;        // of scalar operands; float32 for a formula on a half type
+    // The type of scalar operands. It is float32 for a formula on a half type.
+    DType dtype = part_type(launch.output().type().dtype);
     if (is_half(dtype) && launch.op->kind == OpKind::formula) dtype = DType::float32;
     Anomaly given = Anomaly::none;
     Anomaly asked_for = Anomaly::none;

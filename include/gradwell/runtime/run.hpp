@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "gradwell/runtime/complex_kernels.hpp"
 #include "gradwell/runtime/cpu_fallback.hpp"
 
 namespace gradwell::detail {
@@ -77,9 +78,16 @@ class Observer {
   Observer* outer_;
 };
 
+/// For a launch that is observed, or is on complex elements. Observers see only what the latter is translated into.
+GRADWELL_FUNCTION void run_indirectly(const Launch& launch) {
+  if (is_complex(launch.dtype) && !launch.is_transfer() && launch.op->kind != OpKind::user_code)
+    return complex_kernels->run(launch);
+  current_observer != nullptr ? current_observer->around(launch) : execute(launch);
+}
+
 inline void run(const Launch& launch) {
-  if (current_observer != nullptr) [[unlikely]]
-    return current_observer->around(launch);
+  if (current_observer != nullptr || is_complex(launch.dtype)) [[unlikely]]
+    return run_indirectly(launch);
   execute(launch);
 }
 

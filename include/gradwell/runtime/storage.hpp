@@ -40,8 +40,8 @@ struct Reordering : Counted {
 struct Launch;
 struct View;
 
-/// Checks each use of a storage: one with tied copies whose data pointers the user holds (exposed_copies.hpp), or one
-/// that has no values yet (nn/unset_values.hpp).
+/// Checks each use of a storage: one with tied copies whose data pointers the user holds (exposed_copies.hpp), one that
+/// has no values yet (nn/unset_values.hpp), or a copy in place of a complex view (ops/complex/view_guard.hpp).
 class CopyGuard {
  public:
   virtual ~CopyGuard() = default;
@@ -49,6 +49,8 @@ class CopyGuard {
   virtual void check(std::int64_t elements) = 0;
   /// The same for an operand of a launch, which may overwrite `view` without reading it.
   virtual void check_operand(const Launch& launch, const View& view, bool overwrites) = 0;
+  /// Throws if `op` may not write the guarded storage.
+  virtual void check_write(const char* /*op*/) {}
 };
 
 /// Guards the lists of tied storages. See `Storage::tie_to`.

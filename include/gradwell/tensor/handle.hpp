@@ -71,6 +71,8 @@ class Handle {
   [[nodiscard]] bool is_contiguous() const { return data_view().contiguous; }
   /// Whether it holds float, double or a half type.
   [[nodiscard]] bool is_floating_point() const { return is_floating(dtype()); }
+  /// Whether it holds a std::complex type.
+  [[nodiscard]] bool is_complex() const { return detail::is_complex(dtype()); }
 
   /// Whether gradients flow to it: it is a leaf that requires grad, or was computed from one with grad mode on.
   [[nodiscard]] bool requires_grad() const { return core().requires_grad(); }

@@ -96,7 +96,7 @@ void check_same_type(const char* op, const Tensor<T>& input, const Others&... ot
 
 template <class T>
 constexpr void require_floating() {
-  static_assert(may_be_floating<T>, "gradwell: this op needs a floating type; convert with cast<float>()");
+  static_assert(Untyped<T> || Floating<T>, "gradwell: this op needs a floating type; convert with cast<float>()");
 }
 
 template <class T>

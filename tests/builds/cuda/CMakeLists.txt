@@ -34,6 +34,12 @@ if(GRADWELL_CUSOLVER_LIBRARY)
   endforeach()
   target_compile_definitions(with_solvers PRIVATE WITH_LINALG GRADWELL_LINALG_PRECOMPILED)
 endif()
+if(GRADWELL_CUFFT_LIBRARY)
+  add_executable(with_transforms extensions.cpp)
+  target_link_libraries(with_transforms PRIVATE gradwell::precompiled gradwell::cuda)
+  target_compile_options(with_transforms PRIVATE -O0 -DWITH_FFT)
+  add_test(NAME cuda_with_transforms COMMAND with_transforms)
+endif()
 
 add_test(NAME cuda_configuration
          COMMAND ${CMAKE_COMMAND} "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/configuration"

@@ -1,5 +1,5 @@
-// A program loads cuSOLVER if it includes linalg.hpp, although it names nothing there, and otherwise loads no more than
-// the back end needs.
+// A program loads cuSOLVER if it includes linalg.hpp, and cuFFT if it includes fft.hpp, although it names nothing there.
+// Otherwise it loads no more than the back end needs.
 #include <link.h>
 
 #include <cstddef>
@@ -10,6 +10,12 @@
 constexpr bool wants_solvers = true;
 #else
 constexpr bool wants_solvers = false;
+#endif
+#if defined(WITH_FFT)
+#include <gradwell/fft.hpp>
+constexpr bool wants_transforms = true;
+#else
+constexpr bool wants_transforms = false;
 #endif
 
 namespace {
@@ -23,4 +29,4 @@ bool is_loaded(std::string_view library) {
 
 }  // namespace
 
-int main() { return is_loaded("libcusolver") == wants_solvers && !is_loaded("libcufft") ? 0 : 1; }
+int main() { return is_loaded("libcusolver") == wants_solvers && is_loaded("libcufft") == wants_transforms ? 0 : 1; }

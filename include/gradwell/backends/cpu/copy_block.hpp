@@ -105,6 +105,10 @@ void copy_elements(const BlockCopy& given) {
       if (element_bytes == 8) return copy_transposed<double>(c);
     }
   }
+  if (element_bytes == 16) {
+    copy_elements<std::uint64_t>(c);
+    return copy_elements<std::uint64_t>({c.to + 8, c.to_steps, c.from + 8, c.from_steps, c.rows, c.columns});
+  }
   const auto copy = element_bytes == 4   ? &copy_elements<std::uint32_t>
                     : element_bytes == 8 ? &copy_elements<std::uint64_t>
                     : element_bytes == 2 ? &copy_elements<std::uint16_t>

@@ -22,6 +22,7 @@ constexpr CpuKernel kernel_if_any() {
 template <class Op, class K>
 CpuKernel cpu_kernel(DType dtype) {
   if constexpr (Untyped<K>) {
+    if (is_complex(dtype)) return nullptr;  // see ComplexKernels
     return visit(dtype, []<class T>(std::type_identity<T>) { return kernel_if_any<Op, T>(); });
   } else {
     return dtype == dtype_of<K> ? kernel_if_any<Op, K>() : nullptr;  // see check_holds

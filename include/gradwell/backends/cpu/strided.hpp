@@ -26,6 +26,7 @@ inline constexpr std::int64_t costly_grain = elementwise_grain / 8;
 inline constexpr std::int64_t streamed_bytes = 16 << 20;
 
 inline constexpr std::int64_t staged_elements = 1024;
+inline constexpr std::int64_t widest_element = 16;  ///< the bytes of complex128
 
 /// The arguments of an inner loop: `count` contiguous elements of each operand. Operand 0 is the output.
 struct Run {
@@ -227,7 +228,7 @@ class BlockWalk {
       return;
     }
 
-    alignas(64) std::array<std::array<std::byte, staged_elements * 8>, max_elementwise_operands> staging;
+    alignas(64) std::array<std::array<std::byte, staged_elements * widest_element>, max_elementwise_operands> staging;
     Run run{block.data, block.rows * block.columns, 0, numbers, false, false};
     for (std::size_t i = 0; i < operands; ++i) {
       if (i > 0 && walk.is_one_element(block, i)) {

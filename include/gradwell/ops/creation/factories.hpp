@@ -174,7 +174,7 @@ Tensor<T> eye(std::int64_t rows, std::int64_t columns, Device device = {}) {
   using namespace detail;
   Tensor<T> result = filled_on<T>("eye", {rows, columns}, 0, device);
   const View diagonal = make_view("eye", view_of(result).storage, {{std::min(rows, columns)}, {columns + 1}, 0});
-  launch_copy(diagonal, immediate(convert<T>(1)));
+  launch_copy(diagonal, immediate(convert<PartOf<T>>(1)));
   return result;
 }
 

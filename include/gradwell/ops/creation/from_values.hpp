@@ -22,6 +22,8 @@ class NestedValues {
  public:
   template <Scalar Value>
   NestedValues(Value number) : number_(element_from<T>("tensor", number)), whole_(rounded_whole<T>(number)) {}
+  template <Complex Value>
+  requires Complex<T> NestedValues(Value number) : number_(number) {}
   NestedValues(std::initializer_list<NestedValues> items) : items_(std::data(items)), count_(std::ssize(items)) {}
 
   /// The shape, taken from the first item at each depth.

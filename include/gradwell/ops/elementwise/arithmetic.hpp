@@ -19,6 +19,7 @@ GRADWELL_COMPILE_ONCE(neg_impl<AnyType>);
 
 template <class K>
 AnyTensor add_impl(const Term& a, const Term& b) {
+  if (has_complex<K>(a, b)) return complex_ops<K>().add(a, b);
   AnyTensor result = formula<formulas::add, K>(a, b);
   if constexpr (may_be_floating<K>) {
     if (!needs_grad(a, b)) return result;
@@ -33,6 +34,7 @@ GRADWELL_COMPILE_ONCE(add_impl<AnyType>);
 
 template <class K>
 AnyTensor sub_impl(const Term& a, const Term& b) {
+  if (has_complex<K>(a, b)) return complex_ops<K>().sub(a, b);
   AnyTensor result = formula<formulas::sub, K>(a, b);
   if constexpr (may_be_floating<K>) {
     if (!needs_grad(a, b)) return result;
@@ -47,6 +49,7 @@ GRADWELL_COMPILE_ONCE(sub_impl<AnyType>);
 
 template <class K>
 AnyTensor mul_impl(const Term& a, const Term& b) {
+  if (has_complex<K>(a, b)) return complex_ops<K>().mul(a, b);
   AnyTensor result = formula<formulas::mul, K>(a, b);
   if constexpr (may_be_floating<K>) {
     if (!needs_grad(a, b)) return result;
@@ -63,6 +66,7 @@ GRADWELL_COMPILE_ONCE(mul_impl<AnyType>);
 
 template <class K>
 AnyTensor div_impl(const Term& a, const Term& b) {
+  if (has_complex<K>(a, b)) return complex_ops<K>().div(a, b);
   AnyTensor result = formula<formulas::div, K>(a, b);
   if (!needs_grad(a, b)) return result;
   record("div", result, {a, b}, {for_gradient_of(b, a), b}, [number = number_among(a, b)](Backward& pass) {
@@ -134,7 +138,7 @@ template <bool is_fractional, class T>
 void check_holds_result(const char* op, const Tensor<T>& self) {
   static_assert(!is_fractional || may_be_floating<T>,
                 "gradwell: an integer tensor cannot hold this result in place; convert it with cast<float>()");
-  if (is_fractional && Untyped<T> && !self.is_floating_point())
+  if (is_fractional && Untyped<T> && !has_fractions(self.dtype()))
     fail_element_type(op, "only a floating tensor can hold this result in place", self.dtype());
 }
 
@@ -186,7 +190,9 @@ requires detail::BinaryOperands<Left, Right> Tensor<detail::Fractional<detail::C
   using namespace detail;
   using T = Fractional<Common<Left, Right>>;
   require_same_elements<Left, Right>();
-  if constexpr (is_tensor<Left>) check_same_type("div", left, right);
+  if constexpr (is_tensor<Left>) {
+    if (!has_complex<T>(left, right)) check_same_type("div", left, right);
+  }
   return typed<T>(div_impl<Kernels<T>>(promoted<float>(left), promoted<float>(right)));
 }
 

@@ -29,6 +29,9 @@ Tensor<T> add_multiple(const char* op, const Tensor<T>& input, const Tensor<U>& 
   if constexpr (may_be_floating<T>) {
     if (input.is_floating_point()) return scale_and_shift<T>(other, factor, input);
   }
+  if constexpr (may_be_complex<T>) {
+    if (input.is_complex()) return typed<T>(input + other * factor);
+  }
   if (!Number(factor).is_exact_in(DType::int64))
     fail({op, ": an integer tensor cannot take the factor ", factor, ": cast it to float"});
   const auto whole = static_cast<std::int64_t>(factor);
@@ -114,6 +117,7 @@ Tensor<T> lerp(const Tensor<T>& input, const Tensor<U>& end, const Weight& weigh
 /// A copy in which numbers replace NaN and the infinities. Those get no gradient.
 template <class T>
 Tensor<T> nan_to_num(const Tensor<T>& input, const NanToNumOptions& options = {}) {
+  detail::refuse_complex("nan_to_num", input);
   using namespace detail;
   if constexpr (may_be_floating<T>) {
     if (input.is_floating_point()) {

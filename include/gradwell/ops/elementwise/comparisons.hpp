@@ -14,7 +14,7 @@ template <class Formula, class K>
 Tensor<bool> compare_with_number(const AnyTensor& tensor, Number number, bool is_number_first) {
   if constexpr (may_be_integral<K>) {
     // Converting the number first would make `bytes > 300` or `labels < 2.5` silently wrong.
-    if (!tensor.is_floating_point() && !number.is_exact_in(tensor.dtype()))
+    if (!has_fractions(tensor.dtype()) && !number.is_exact_in(tensor.dtype()))
       return compare_with_number<Formula, std::conditional_t<Untyped<K>, K, double>>(cast<double>(typed<K>(tensor)),
                                                                                      number, is_number_first);
   }

@@ -89,6 +89,12 @@ Tensor<T> packed(const Tensor<T>& input) {
 template <class To, class From>
 AnyTensor cast_impl(const AnyTensor& input, DType to) {
   const DType from = input.dtype();
+  if constexpr (Untyped<To> || Untyped<From>) {
+    if (is_complex(to) && !is_complex(from) && from != part_type(to)) {
+      if constexpr (Untyped<To>) return complex_ops<To>().cast(cast_impl<To, From>(input, part_type(to)), to);
+    }
+    if (is_complex(to) || is_complex(from)) return complex_ops<To>().cast(input, to);
+  }
   std::array<Operand, ops::Cast::operand_count> operands{Operand{}, reads(input)};
   AnyTensor result =
       launch_elementwise(ops::Cast::def, cpu_cast_kernel<To, From>(to, from), to, element_ops<To>(to), operands);
@@ -114,6 +120,12 @@ template <class To, class From>
 Tensor<To> cast_to(const Tensor<From>& input, [[maybe_unused]] DType dtype) {
   if constexpr (std::same_as<To, From> && !Untyped<To>) {
     return input;
+  } else if constexpr (Complex<From>) {
+    static_assert(may_be_complex<To>, "gradwell: this would drop the imaginary part; take real() or abs() first");
+    return typed<To>(complex_ops<To>().cast(input, dtype));
+  } else if constexpr (Complex<To>) {
+    if (Untyped<From> && is_complex(input.dtype())) return typed<To>(complex_ops<To>().cast(input, dtype));
+    return typed<To>(complex_ops<To>().cast(cast_to<PartOf<To>>(input, part_type(dtype)), dtype));
   } else {
     if ((Untyped<To> || Untyped<From>)&&input.dtype() == dtype) return typed<To>(input);
     return typed<To>(cast_impl<Kernels<To>, Kernels<From>>(input, dtype));
@@ -146,10 +158,10 @@ Tensor<T> narrowed(Handle&& result, const Tensor<T>& input) {
 /// Float for integers and bool, and otherwise the tensor itself.
 template <class T>
 decltype(auto) fractional(const Tensor<T>& input) {
-  if constexpr (Floating<T>) {
+  if constexpr (Floating<PartOf<T>>) {
     return input;
   } else if constexpr (Untyped<T>) {
-    return input.is_floating_point() ? input : AnyTensor(cast_to<float>(input, DType::float32));
+    return has_fractions(input.dtype()) ? input : AnyTensor(cast_to<float>(input, DType::float32));
   } else {
     return cast_to<float>(input, DType::float32);
   }
@@ -159,7 +171,7 @@ decltype(auto) fractional(const Tensor<T>& input) {
 template <class T>
 Tensor<Summed<T>> summable(const Tensor<T>& input) {
   if constexpr (may_be_integral<T>) {
-    if (!input.is_floating_point()) return cast_to<std::int64_t>(input, DType::int64);
+    if (!has_fractions(input.dtype())) return cast_to<std::int64_t>(input, DType::int64);
   }
   return typed<Summed<T>>(input);
 }
@@ -172,6 +184,19 @@ decltype(auto) promoted(const X& operand) {
   } else {
     return operand;
   }
+}
+
+/// For an op that would otherwise treat complex elements as integers, or leave out a conjugate.
+template <class T>
+void refuse_complex(const char* op, const Tensor<T>& input) {
+  if (may_be_complex<T> && is_complex(input.dtype())) fail_complex(op, input.dtype());
+}
+
+/// Whether a binary op must go to `complex_ops`.
+template <class K>
+bool has_complex(const Term& a, const Term& b) {
+  const auto holds_it = [](const Term& term) { return !term.is_number() && is_complex(term.type().dtype); };
+  return may_be_complex<K> && (holds_it(a) || holds_it(b));
 }
 
 inline AnyTensor to_method(Method /*tag*/, const AnyTensor& tensor, Device device) {
@@ -189,6 +214,7 @@ template <class T>
 auto item_method(Method /*tag*/, const Tensor<T>& tensor) {
   const AnyTensor host = only_element(tensor);
   if constexpr (Untyped<T>) {
+    if (is_complex(host.dtype())) fail({"item: a double cannot hold ", host.dtype(), ": use as<T>().item()"});
     const Number value =
         visit(host.dtype(), [&]<class U>(std::type_identity<U>) { return Number(*view_of(host).data<U>()); });
     if (value.is_integer() && static_cast<__int128_t>(value.real()) != value.whole())
@@ -231,6 +257,7 @@ Tensor<T> detach(const Tensor<T>& input) {
 /// Converts to the element type `To`. Gradients pass between floating types. To an integer, the fraction is
 /// dropped and NaN gives 0.
 /// @return The tensor itself if it already has that type.
+/// @throws Error from a complex type to a real one, which would drop the imaginary part.
 template <class To, class From>
 Tensor<To> cast(const Tensor<From>& input) {
   return detail::cast_to<To>(input, dtype_of<To>);

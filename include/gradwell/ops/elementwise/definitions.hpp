@@ -123,7 +123,11 @@ CpuKernel cpu_cast_kernel(DType to, DType from);
   METHOD(contiguous, (), (), Tensor) \
   METHOD(detach, (), (), Tensor) \
   METHOD(neg, (), (), Tensor) \
-  METHOD(abs, (), (), Tensor) \
+  METHOD(abs, (), (), Tensor<detail::PartOf<Element>>) \
+  METHOD(real, (), (), Tensor<detail::PartOf<Element>>) \
+  METHOD(imag, (), (), Tensor<detail::PartOf<Element>>) \
+  METHOD(conj, (), (), Tensor) \
+  METHOD(angle, (), (), Tensor<detail::Fractional<detail::PartOf<Element>>>) \
   METHOD(sign, (), (), Tensor) \
   METHOD(square, (), (), Tensor) \
   METHOD(floor, (), (), Tensor) \

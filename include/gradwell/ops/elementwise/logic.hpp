@@ -126,12 +126,14 @@ Tensor<bool> isnan(const Tensor<T>& input) {
 /// A mask of the infinities, of either sign.
 template <class T>
 Tensor<bool> isinf(const Tensor<T>& input) {
+  detail::refuse_complex("isinf", input);
   return abs(detail::fractional(detach(input))) == std::numeric_limits<double>::infinity();
 }
 
 /// A mask of the elements that are neither infinite nor NaN.
 template <class T>
 Tensor<bool> isfinite(const Tensor<T>& input) {
+  detail::refuse_complex("isfinite", input);
   return abs(detail::fractional(detach(input))) < std::numeric_limits<double>::infinity();
 }
 
@@ -141,13 +143,13 @@ template <class K>
 Tensor<bool> isclose_impl(const Tensor<K>& input, const AnyTensor& given, const IsCloseOptions& options) {
   if (!(options.rtol >= 0 && options.atol >= 0))
     fail({"isclose: rtol and atol must be 0 or more, but are ", options.rtol, " and ", options.atol});
-  using Real = std::conditional_t<std::floating_point<K> || Untyped<K>, K, double>;
-  const DType real = input.dtype() == DType::float32 ? DType::float32 : DType::float64;
+  using Wide = std::conditional_t<std::floating_point<PartOf<K>> || Untyped<K>, K, double>;
+  const DType wide = float_types.contains(part_type(input.dtype())) ? input.dtype() : DType::float64;
   const NoGrad no_grad;
   const Tensor<K> other = typed<K>(given);
-  const Tensor<Real> gap = abs(cast_to<Real>(input, real) - cast_to<Real>(other, real));
+  const Tensor<PartOf<Wide>> gap = abs(cast_to<Wide>(input, wide) - cast_to<Wide>(other, wide));
   const Tensor<bool> close =
-      (input == other) | (isfinite(gap) & (gap <= options.atol + options.rtol * abs(cast_to<Real>(other, real))));
+      (input == other) | (isfinite(gap) & (gap <= options.atol + options.rtol * abs(cast_to<Wide>(other, wide))));
   return options.equal_nan ? close | (isnan(input) & isnan(other)) : close;
 }
 GRADWELL_COMPILE_ONCE(isclose_impl<AnyType>);

@@ -21,7 +21,7 @@ GRADWELL_DERIVATIVE(rsqrt, output, grad * -0.5 * pow(x, 3));
 template <class Formula, class T>
 Tensor<T> rounding_op(const Tensor<T>& input) {
   if constexpr (may_be_floating<T>) {
-    if (input.is_floating_point()) return step_function<Formula>(input);
+    if (has_fractions(input.dtype())) return step_function<Formula>(input);
   }
   return clone(input);
 }
@@ -105,6 +105,7 @@ template <class T>
 Tensor<T> sign(const Tensor<T>& input) {
   using namespace detail;
   check_number("sign", input);
+  refuse_complex("sign", input);
   if constexpr (may_be_integral<T>) {
     if (!input.is_floating_point()) return cast_like(input > 0, input) - cast_like(input < 0, input);
   }

@@ -28,6 +28,7 @@ struct Derivative;
 
 template <class Formula, class K>
 AnyTensor unary_impl(const AnyTensor& input) {
+  if (may_be_complex<K> && input.is_complex()) return complex_ops<K>().unary(Formula::def, input);
   AnyTensor result = formula<Formula, K>(input);
   if constexpr (may_be_floating<K>) {
     if (!needs_grad(input)) return result;
@@ -178,6 +179,7 @@ Tensor<K> power_values(const Tensor<K>& x, const Number& exponent) {
 
 template <class K>
 AnyTensor pow_impl(const Tensor<K>& input, const Number& exponent) {
+  if (may_be_complex<K> && input.is_complex()) return complex_ops<K>().pow(input, exponent);
   exponent.check_fits("pow", input.dtype());
   if (!input.is_floating_point() && exponent.real() < 0)
     fail({"pow: an integer tensor cannot take the negative exponent ", exponent, ": cast it to float"});

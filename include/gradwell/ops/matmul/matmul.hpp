@@ -106,6 +106,7 @@ GRADWELL_FUNCTION AnyTensor check_linear(const AnyTensor& input, const AnyTensor
 template <class K>
 AnyTensor matmul_impl(const AnyTensor& input, const AnyTensor& other) {
   check_matmul(sizes_of(input), sizes_of(other));
+  if (may_be_complex<K> && input.is_complex()) return complex_ops<K>().matmul(input, other, &matmul_impl<PartOf<K>>);
   const HalfProduct half = product_for<K>(input.dtype());
   if (other.ndim() == 1)
     return as_new_tensor(squeeze(product_of_rows<K>(input, unsqueeze(other, 1), {}, {}, half), -1));

@@ -96,6 +96,7 @@ ValuesAndIndices<T> running_extreme(const char* op, const Tensor<T>& input, std:
 template <class T>
 Tensor<detail::Summed<T>> cumprod(const Tensor<T>& input, std::int64_t dim) {
   using namespace detail;
+  refuse_complex("cumprod", input);
   const int axis = wrap_dim("cumprod", dim, sizes_of(input));
   const auto factors = summable(input);
   return input.ndim() == 0 ? clone(factors) : narrowed(linear_scan(widened(factors), {}, axis, false), factors);

@@ -147,7 +147,7 @@ AnyTensor sum_impl(const Tensor<K>& input, const Dims& dims, bool keepdim) {
   const DimSet set = dims_to_reduce("sum", dims, sizes_of(input));
   const Shape shape = reduced_shape(sizes_of(input), set, keepdim);
   if constexpr (may_be_integral<K> && !std::same_as<K, std::int64_t>) {
-    if (!input.is_floating_point() && input.dtype() != DType::int64) {
+    if (!has_fractions(input.dtype()) && input.dtype() != DType::int64) {
       if (input.numel() <= int64_piece) return sum_over<Summed<K>>(summable(input), set, shape);
       Tensor<Summed<K>> totals = allocate_beside<std::int64_t>("sum", input, shape).zero_();
       add_integer_sums(reshape(totals, with_ones(sizes_of(input), set)), input, set);
@@ -233,7 +233,7 @@ Tensor<detail::Summed<T>> sum(const Tensor<T>& input, const Dims& dims = {}, boo
 template <class T>
 Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
   using namespace detail;
-  check_floating("mean", input);
+  if (!input.is_complex()) check_floating("mean", input);
   return typed<T>(mean_impl<Kernels<T>>(input, dims, keepdim));
 }
 

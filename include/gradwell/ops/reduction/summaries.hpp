@@ -40,6 +40,7 @@ Tensor<std::int64_t> count_nonzero(const Tensor<T>& input, const Dims& dims = {}
 template <class T>
 Tensor<detail::Summed<T>> nansum(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
   using namespace detail;
+  refuse_complex("nansum", input);
   if constexpr (may_be_floating<T>) {
     if (input.is_floating_point()) return narrowed(sum_without_nans(widened(input), dims, keepdim), input);
   }

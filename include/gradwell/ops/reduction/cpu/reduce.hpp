@@ -150,7 +150,8 @@ void reduce_kernel(const Launch& launch) {
   if constexpr (reduce == Reduce::sum && std::floating_point<T>) {
     if (axis.length < 3) return;
     T of_all = *launch.data<T>(ops::Sum::output);
-    if (launch.output().numel > 1) loops.rows(&of_all, launch.data<T>(ops::Sum::output), 1, launch.output().numel);
+    if (const std::int64_t count = axis.outer * axis.inner; count > 1)
+      loops.rows(&of_all, launch.data<T>(ops::Sum::output), 1, count);
     if (!std::isfinite(of_all))
       redo_overflowed_sums(launch.data<T>(ops::Sum::output), launch.data<T>(ops::Sum::input), axis);
   }

@@ -30,7 +30,7 @@ void reduce_axis(Context& gpu, typename Fold::Value* output, const Source& sourc
 
 template <Reduce reduce>
 void run_reduce(Context& gpu, const Launch& launch) {
-  visit(launch.output().type().dtype, [&]<class T>(std::type_identity<T>) {
+  visit(launch.dtype, [&]<class T>(std::type_identity<T>) {
     if constexpr (reduce == Reduce::sum ? std::is_same_v<T, Summed<T>> && !Half<T> : !Half<T>) {
       reduce_axis<Reducer<reduce, T>>(gpu, launch.data<T>(ops::Sum::output),
                                       Elements<T>{launch.data<T>(ops::Sum::input)}, launch.parameters.as<Axis>());
