@@ -22,7 +22,7 @@ LAYERS = [
     ["amp/", "compress/", "image/"],
     ["gradwell.hpp"],
     ["gpt2/", "distributed/", "serving/", "distributions/"],
-    [r"\w+\.hpp"],
+    [r"\w+\.(hpp|cuh)"],
 ]
 
 
