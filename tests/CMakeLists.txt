@@ -50,13 +50,12 @@ target_link_libraries(op_checks PUBLIC fixtures)
 build_in_batches(op_checks 10)
 
 add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute_test.cpp models/halves_test.cpp
-                                ops/volume_rows.cpp
                                 models/compress_test.cpp models/gpt2_test.cpp models/indexed_writes_test.cpp
                                 models/extreme_values_test.cpp ops/function_rows.cpp ops/arranging_rows.cpp
-                                ops/python_indexing_test.cpp ops/special_values_test.cpp models/weight_norms_test.cpp)
-target_sources(model_checks PRIVATE models/distributions_test.cpp)
+                                ops/python_indexing_test.cpp ops/special_values_test.cpp models/weight_norms_test.cpp
+                                ops/volume_rows.cpp models/distributions_test.cpp)
 target_link_libraries(model_checks PUBLIC fixtures)
-build_in_batches(model_checks 12)
+build_in_batches(model_checks 14)
 build_unoptimized(model_checks)
 # Linked last, or the linker would keep their unoptimized copy of each inline function that both use.
 target_link_libraries(op_checks INTERFACE $<TARGET_OBJECTS:model_checks>)
@@ -93,7 +92,7 @@ add_executable(runtime_tests threads_test.cpp memory_test.cpp workers_test.cpp r
 target_link_libraries(op_tests PRIVATE on_cpu op_checks)
 target_link_libraries(library_tests PRIVATE on_cpu fixtures)
 target_link_libraries(runtime_tests PRIVATE on_cpu ${CMAKE_DL_LIBS})
-build_in_batches(library_tests 16)
+build_in_batches(library_tests 17)
 build_unoptimized(library_tests)
 build_in_batches(runtime_tests 6)
 

@@ -76,7 +76,7 @@ concept Half = std::same_as<T, bfloat16> || std::same_as<T, float16>;
 template <class T>
 concept Floating = std::floating_point<T> || Half<T>;
 
-/// Specialized for std::complex in ops/complex/types.hpp, so that other programs need not include <complex>.
+/// Specialized for std::complex in ops/complex/types.hpp, so that other programs need not include `<complex>`.
 template <class T>
 struct PartType {
   using Type = T;

@@ -21,7 +21,7 @@ inline constexpr const char* checkpoint_version = "1";
 
 /// The sum of the tensors' CRCs, so that it stays valid if a tool reorders them. The tensors must be on the host, and
 /// contiguous.
-inline std::string checksum_of(const StateDict& state) {
+GRADWELL_LAZY std::string checksum_of(const StateDict& state) {
   std::uint32_t sum = 0;
   for (const auto& [name, tensor] : state)
     sum += crc_of(bytes_of(tensor), crc_of(join({name, stored_type(tensor.dtype()).in_safetensors, tensor.shape()})));
@@ -36,8 +36,8 @@ inline bool is_frozen_module(const nn::Module& module) {
 
 /// Records the path of each layer below `module` that is in eval mode by design, rather than for a brief evaluation:
 /// one that is frozen, has been trained in eval mode, or is inside such a layer.
-inline void note_eval_layers(const nn::Module& module, const std::string& prefix, StateDict& notes,
-                             bool is_inside_noted = false) {
+GRADWELL_LAZY void note_eval_layers(const nn::Module& module, const std::string& prefix, StateDict& notes,
+                                    bool is_inside_noted = false) {
   for (const auto& [name, layer] : module.named_children()) {
     const bool is_noted =
         !layer->is_training() && (is_inside_noted || has_trained_in_eval_mode(*layer) || is_frozen_module(*layer));
@@ -47,7 +47,7 @@ inline void note_eval_layers(const nn::Module& module, const std::string& prefix
 }
 
 /// Puts the recorded layers back in eval mode. Layers that the program has put in eval mode itself stay in it.
-inline void restore_eval_layers(const nn::Module& module, const StateDict& notes, bool is_inside_noted = false) {
+GRADWELL_LAZY void restore_eval_layers(const nn::Module& module, const StateDict& notes, bool is_inside_noted = false) {
   for (const auto& [name, layer] : module.named_children()) {
     const bool is_noted = notes.contains(name);
     if (is_noted) resume_in_eval_mode(*layer);
@@ -58,7 +58,7 @@ inline void restore_eval_layers(const nn::Module& module, const StateDict& notes
 
 /// When a run resumes on a different GPU, gives that GPU the saved one's generator state. A fresh generator would
 /// repeat the run's first random numbers. `gpus` names the GPUs that the checkpoint's parts are on.
-inline StateDict with_moved_generator(StateDict generators, const std::set<std::string>& gpus) {
+GRADWELL_LAZY StateDict with_moved_generator(StateDict generators, const std::set<std::string>& gpus) {
   if (gpus.size() != 1 || generators.size() != 2 || generators.contains(*gpus.begin())) return generators;
   StateDict moved;
   for (const auto& [name, generator] : generators) moved.set(name == "cpu" ? name : *gpus.begin(), generator);
@@ -186,6 +186,7 @@ class Checkpoint {
     }
 
     /// Returns a function that restores the part to `own`, its current state.
+    GRADWELL_LAZY
     [[nodiscard]] Undo undo(const StateDict& own) const {
       if (keep_) return keep_();
       return [this, before = copy_of(own)] { load_(before, {}); };
@@ -207,13 +208,13 @@ class Checkpoint {
   using File = detail::CheckpointFile;
 
   /// Adds each of `parts`, written as `{name, object}`, with `add`.
-  Checkpoint(std::initializer_list<Part> parts) {
+  GRADWELL_LAZY Checkpoint(std::initializer_list<Part> parts) {
     for (const Part& part : parts) add(part);
   }
 
   /// Adds a part, written as `{name, object}`.
   /// @throws Error if the name is empty, has a dot, is not UTF-8, is already used, or is "random".
-  void add(const Part& part) {
+  GRADWELL_LAZY void add(const Part& part) {
     const std::string& name = part.name_;
     const bool is_taken = name == "random" || has_part(name);
     if (is_taken || name.empty() || name.find('.') != std::string::npos || !detail::is_utf8(name))
@@ -301,6 +302,7 @@ class Checkpoint {
 
   /// The gradients that a step has yet to apply, on the host. Applied and left-over gradients are omitted, since a loop
   /// may clear them only after it has saved.
+  GRADWELL_LAZY
   [[nodiscard]] StateDict pending_gradients() const {
     StateDict gradients;
     for (const Part& part : parts_) {
@@ -313,7 +315,7 @@ class Checkpoint {
     return gradients;
   }
 
-  static StateDict copy_of(const StateDict& state) {
+  GRADWELL_LAZY static StateDict copy_of(const StateDict& state) {
     StateDict copy;
     for (const auto& [name, tensor] : state) copy.set(name, detail::on_host(tensor).clone());
     return copy;

@@ -14,8 +14,8 @@ namespace detail {
 
 inline constexpr std::int64_t cifar_record_bytes = 1 + 3 * 32 * 32;
 
-[[gnu::cold]] inline std::filesystem::path find_cifar_file(const std::filesystem::path& folder,
-                                                           const std::string& stem) {
+GRADWELL_LAZY
+[[gnu::cold]] std::filesystem::path find_cifar_file(const std::filesystem::path& folder, const std::string& stem) {
   std::error_code error;
   if (!std::filesystem::is_directory(folder, error)) fail({"cifar10: \"", folder.string(), "\" is not a folder"});
   for (const char* inside : {"", "cifar-10-batches-bin"}) {
@@ -31,8 +31,8 @@ inline constexpr std::int64_t cifar_record_bytes = 1 + 3 * 32 * 32;
 }
 
 /// Appends the file's records, and returns how many it has.
-[[gnu::cold]] inline std::int64_t read_cifar_batch(const std::filesystem::path& path,
-                                                   std::vector<std::uint8_t>& records) {
+GRADWELL_LAZY
+[[gnu::cold]] std::int64_t read_cifar_batch(const std::filesystem::path& path, std::vector<std::uint8_t>& records) {
   InputFile file(path);
   for (std::int64_t count = 0;; ++count) {
     std::array<std::uint8_t, cifar_record_bytes> record;

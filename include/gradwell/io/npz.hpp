@@ -51,7 +51,7 @@ GRADWELL_LAZY StateDict read_npz(const FileBytes& file, std::int64_t max_bytes) 
 }
 
 /// Writes members uncompressed, like `numpy.savez`. It always uses ZIP64 sizes, so large files need no special case.
-inline void write_npz(AtomicFile& file, const StateDict& state) {
+GRADWELL_LAZY void write_npz(AtomicFile& file, const StateDict& state) {
   const auto u16 = [](std::uint64_t value) { return little_endian(value, 2); };
   const auto u32 = [](std::uint64_t value) { return little_endian(value, 4); };
   const auto u64 = [](std::uint64_t value) { return little_endian(value, 8); };

@@ -102,7 +102,7 @@ GRADWELL_LAZY class SafetensorsFile {
 };
 
 /// The header keeps the state's order. The data has the widest types first, so that every tensor is aligned.
-inline void write_safetensors(AtomicFile& file, const StateDict& state, const Metadata& metadata) {
+GRADWELL_LAZY void write_safetensors(AtomicFile& file, const StateDict& state, const Metadata& metadata) {
   std::string header = join({"{\"", metadata_key, "\":{"});
   for (const auto& [key, value] : metadata) {
     if (!is_utf8(key) || !is_utf8(value)) fail({"save: the metadata under ", excerpt(key), " is not UTF-8"});

@@ -23,7 +23,8 @@ inline FileBytes& open_bytes(Ref<MemoryOwner>& owner, const std::filesystem::pat
 
 /// The weights file or shard index in a model's folder, in transformers' order of preference. A path that is not a
 /// folder is returned unchanged.
-[[gnu::cold]] inline std::filesystem::path weights_file(const std::filesystem::path& path) {
+GRADWELL_LAZY
+[[gnu::cold]] std::filesystem::path weights_file(const std::filesystem::path& path) {
   namespace fs = std::filesystem;
   std::error_code error;
   if (!fs::is_directory(path, error)) return path;

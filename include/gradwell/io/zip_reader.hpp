@@ -37,6 +37,7 @@ class ZipDirectory {
  public:
   ZipDirectory(const std::string& name, std::string_view bytes) : name_(name), bytes_(bytes) {}
 
+  GRADWELL_LAZY
   [[nodiscard]] std::vector<ZipMember> members() const {
     const std::size_t tail = bytes_.size() - std::min<std::size_t>(bytes_.size(), 22 + 0xFFFF);
     const std::size_t found = bytes_.substr(tail).rfind(ZipFormat::end);

@@ -33,7 +33,7 @@ class ConfusionMatrix {
  public:
   /// An empty matrix.
   /// @throws Error unless `num_classes` is from 2 to 32768.
-  explicit ConfusionMatrix(std::int64_t num_classes) : classes_(num_classes) {
+  GRADWELL_LAZY explicit ConfusionMatrix(std::int64_t num_classes) : classes_(num_classes) {
     if (num_classes < 2 || num_classes > 1 << 15)
       detail::fail({"ConfusionMatrix: num_classes must lie from 2 to 32768, but is ", num_classes});
     counts_.resize(static_cast<std::size_t>(classes_ * classes_));
@@ -54,9 +54,10 @@ class ConfusionMatrix {
   }
 
   /// Forgets all batches.
-  void reset() { *this = ConfusionMatrix(classes_); }
+  GRADWELL_LAZY void reset() { *this = ConfusionMatrix(classes_); }
 
   /// The counts in row-major order, for `merge_state`.
+  GRADWELL_LAZY
   [[nodiscard]] std::vector<double> state() const { return {counts_.begin(), counts_.end()}; }
   /// Adds the counts from another matrix's `state()`, such as that of another rank.
   /// @throws Error if it has another number of classes.
@@ -72,6 +73,7 @@ class ConfusionMatrix {
   [[nodiscard]] Tensor<std::int64_t> compute() const { return tensor(counts_, {classes_, classes_}); }
 
   /// The scores of each class, indexed by label. A score whose divisor is 0 counts as 0.
+  GRADWELL_LAZY
   [[nodiscard]] std::vector<ClassScores> by_class() const {
     std::vector<ClassScores> scores;
     for (std::int64_t label = 0; label < classes_; ++label) {
@@ -83,24 +85,29 @@ class ConfusionMatrix {
 
   /// The fraction of all predictions that were right.
   /// @throws Error if there were none.
+  GRADWELL_LAZY
   [[nodiscard]] double accuracy() const { return recall({"micro"}); }
   /// Precision, averaged over the classes.
   /// @throws Error if the matrix is empty, or `average` is invalid.
+  GRADWELL_LAZY
   [[nodiscard]] double precision(const AverageOptions& options = {}) const {
     return average(&ClassScores::precision, options);
   }
   /// Recall, averaged over the classes.
   /// @throws Error if the matrix is empty, or `average` is invalid.
+  GRADWELL_LAZY
   [[nodiscard]] double recall(const AverageOptions& options = {}) const {
     return average(&ClassScores::recall, options);
   }
   /// The F1 score, averaged over the classes.
   /// @throws Error if the matrix is empty, or `average` is invalid.
+  GRADWELL_LAZY
   [[nodiscard]] double f1(const AverageOptions& options = {}) const { return average(&ClassScores::f1, options); }
 
   /// The matrix as CSV text, with the class names as row and column headings. Without `names`, the classes are
   /// numbered.
   /// @throws Error if `names` is neither empty nor one per class.
+  GRADWELL_LAZY
   [[nodiscard]] std::string to_csv(const std::vector<std::string>& names = {}) const {
     using namespace detail;
     if (!names.empty() && std::ssize(names) != classes_)
@@ -133,6 +140,7 @@ class ConfusionMatrix {
     return sums;
   }
 
+  GRADWELL_LAZY
   [[nodiscard]] double average(double ClassScores::*score, const AverageOptions& options) const {
     const std::string& kind = options.average;
     if (kind != "macro" && kind != "weighted" && kind != "micro" && (kind != "binary" || classes_ != 2)) {

@@ -44,9 +44,10 @@ class RegressionErrors {
   }
 
   /// Forgets all batches.
-  void reset() { *this = {}; }
+  GRADWELL_LAZY void reset() { *this = {}; }
 
   /// The accumulated sums, for `merge_state`.
+  GRADWELL_LAZY
   [[nodiscard]] std::vector<double> state() const {
     std::vector<double> state{static_cast<double>(rows_), absolute_errors_};
     for (const Output& output : outputs_)
@@ -56,7 +57,7 @@ class RegressionErrors {
 
   /// Adds the sums from another metric's `state()`, such as that of another rank.
   /// @throws Error if it is of another kind, or has another number of outputs.
-  void merge_state(std::span<const double> other) {
+  GRADWELL_LAZY void merge_state(std::span<const double> other) {
     const std::size_t width = other.size() / 3;
     detail::check_state("RegressionErrors",
                         other.size() % 3 == 2 && (rows_ == 0 || width == 0 || width == outputs_.size()));

@@ -79,9 +79,10 @@ class RocAuc {
   }
 
   /// Forgets all batches.
-  void reset() { *this = {}; }
+  GRADWELL_LAZY void reset() { *this = {}; }
 
   /// The number of score columns, then all targets, then all scores, for `merge_state`.
+  GRADWELL_LAZY
   [[nodiscard]] std::vector<double> state() const {
     std::vector<double> state{static_cast<double>(columns_)};
     state.insert(state.end(), truths_.begin(), truths_.end());
@@ -91,7 +92,7 @@ class RocAuc {
 
   /// Adds the items from another metric's `state()`, such as that of another rank.
   /// @throws Error if it is of another kind, or has another number of classes.
-  void merge_state(std::span<const double> other) {
+  GRADWELL_LAZY void merge_state(std::span<const double> other) {
     if (other.size() == 1) return;
     const std::int64_t columns = other.empty() ? 0 : static_cast<std::int64_t>(other[0]);
     const std::int64_t numbers = std::ssize(other) - 1;

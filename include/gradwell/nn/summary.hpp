@@ -36,7 +36,8 @@ inline std::int64_t count_parameters(const nn::Module& module, bool trainable_on
 
 using SummaryRow = std::array<std::string, 3>;
 
-inline void add_summary_rows(std::vector<SummaryRow>& rows, const nn::Module& module, const std::string& prefix) {
+GRADWELL_LAZY void add_summary_rows(std::vector<SummaryRow>& rows, const nn::Module& module,
+                                    const std::string& prefix) {
   for (const auto& [name, child] : module.named_children()) {
     rows.push_back({prefix + name, join({child->name(), "(", child->extra_repr(), ")"}),
                     with_separators(count_parameters(*child, false))});
@@ -55,7 +56,7 @@ inline std::string to_string(const Module& module) { return detail::describe_tre
 inline std::ostream& operator<<(std::ostream& stream, const Module& module) { return stream << to_string(module); }
 
 /// A table of the submodules and their numbers of parameters, with the totals.
-inline std::string summary(const Module& module) {
+GRADWELL_LAZY std::string summary(const Module& module) {
   std::vector<detail::SummaryRow> rows{{"Name", "Module", "Parameters"}};
   detail::add_summary_rows(rows, module, "");
   std::array<std::size_t, 3> widths{};

@@ -25,7 +25,7 @@ namespace detail {
 
 /// Does not take part in deducing T, so that it may be given in braces.
 template <class T>
-using Vectors = std::type_identity_t<std::vector<Tensor<T>>>;
+using TensorsOf = std::type_identity_t<std::vector<Tensor<T>>>;
 
 /// A function's value at a point, with the tape between the two.
 template <class T>
@@ -217,20 +217,20 @@ std::pair<Tensor<T>, Tensor<T>> jvp(const Callable& function, const Tensor<T>& i
                                     const std::type_identity_t<Tensor<T>>& v = {},
                                     const JacobianOptions& options = {}) {
   const detail::Linearization<T> at("jvp", function, {input}, options);
-  return {at.value(), at.jvp(detail::Vectors<T>(v.defined() ? 1 : 0, v))};
+  return {at.value(), at.jvp(detail::TensorsOf<T>(v.defined() ? 1 : 0, v))};
 }
 
 /// The same, with one tensor in `v` for each input.
 template <class Callable, class T>
 std::pair<Tensor<T>, Tensor<T>> jvp(const Callable& function, const std::vector<Tensor<T>>& inputs,
-                                    const detail::Vectors<T>& v, const JacobianOptions& options = {}) {
+                                    const detail::TensorsOf<T>& v, const JacobianOptions& options = {}) {
   const detail::Linearization<T> at("jvp", function, inputs, options);
   return {at.value(), at.jvp(v)};
 }
 
 template <class Callable, class T>
 std::pair<Tensor<T>, Tensor<T>> jvp(const Callable& function, std::initializer_list<Tensor<T>> inputs,
-                                    const detail::Vectors<T>& v, const JacobianOptions& options = {}) {
+                                    const detail::TensorsOf<T>& v, const JacobianOptions& options = {}) {
   return jvp(function, std::vector<Tensor<T>>(inputs), v, options);
 }
 
@@ -241,20 +241,20 @@ std::pair<Tensor<T>, Tensor<T>> hvp(const Callable& function, const Tensor<T>& i
                                     const std::type_identity_t<Tensor<T>>& v = {},
                                     const JacobianOptions& options = {}) {
   const detail::Linearization<T> at("hvp", function, {input}, options);
-  return {at.value(), at.hvp(detail::Vectors<T>(v.defined() ? 1 : 0, v))[0]};
+  return {at.value(), at.hvp(detail::TensorsOf<T>(v.defined() ? 1 : 0, v))[0]};
 }
 
 /// The same, with one tensor in `v`, and one product, for each input.
 template <class Callable, class T>
 std::pair<Tensor<T>, std::vector<Tensor<T>>> hvp(const Callable& function, const std::vector<Tensor<T>>& inputs,
-                                                 const detail::Vectors<T>& v, const JacobianOptions& options = {}) {
+                                                 const detail::TensorsOf<T>& v, const JacobianOptions& options = {}) {
   const detail::Linearization<T> at("hvp", function, inputs, options);
   return {at.value(), at.hvp(v)};
 }
 
 template <class Callable, class T>
 std::pair<Tensor<T>, std::vector<Tensor<T>>> hvp(const Callable& function, std::initializer_list<Tensor<T>> inputs,
-                                                 const detail::Vectors<T>& v, const JacobianOptions& options = {}) {
+                                                 const detail::TensorsOf<T>& v, const JacobianOptions& options = {}) {
   return hvp(function, std::vector<Tensor<T>>(inputs), v, options);
 }
 

@@ -321,7 +321,8 @@ class SequentialLR final : public LRScheduler {
   /// Switches to `schedulers[i + 1]` at step `milestones[i]`.
   /// @throws Error unless there is one milestone fewer than schedules, the milestones are sorted and not negative, and
   /// every schedule belongs to `optimizer`.
-  SequentialLR(Optimizer& optimizer, const std::vector<Part>& schedulers, std::vector<std::int64_t> milestones)
+  GRADWELL_LAZY SequentialLR(Optimizer& optimizer, const std::vector<Part>& schedulers,
+                             std::vector<std::int64_t> milestones)
       : LRScheduler(optimizer), milestones_(std::move(milestones)) {
     for (const Part& part : schedulers) parts_.push_back(part.schedule_);
     check_options();

@@ -16,7 +16,7 @@ namespace gradwell {
 /// direction. Draw it with `dot -Tsvg`.
 /// @param names  Labels for the leaves, usually `model.named_parameters()`.
 /// @throws Error if an output does not require grad.
-inline std::string to_dot(const TensorList& outputs, const StateDict& names = {}) {
+GRADWELL_LAZY std::string to_dot(const TensorList& outputs, const StateDict& names = {}) {
   using namespace detail;
   const auto label = [](const std::string& name, const Shape& shape) {
     std::string text = "label=\"";

@@ -44,7 +44,7 @@ struct ProfileResults {
   std::vector<Region> regions;
   double seconds = 0;
 
-  std::size_t row_for(std::string_view op, std::string_view phase, Device device) {
+  GRADWELL_LAZY std::size_t row_for(std::string_view op, std::string_view phase, Device device) {
     for (std::size_t row = 0; row < rows.size(); ++row) {
       if (rows[row].op == op && rows[row].phase == phase && rows[row].device == device) return row;
     }
@@ -52,6 +52,7 @@ struct ProfileResults {
     return rows.size() - 1;
   }
 
+  GRADWELL_LAZY
   [[nodiscard]] std::vector<OpProfile> slowest_first() const {
     std::vector<OpProfile> sorted;
     for (const OpProfile& row : rows) {
@@ -62,6 +63,7 @@ struct ProfileResults {
     return sorted;
   }
 
+  GRADWELL_LAZY
   [[nodiscard]] std::string table(std::size_t row_limit) const {
     double in_ops = 0;
     std::size_t name_width = 2;
@@ -94,6 +96,7 @@ struct ProfileResults {
   }
 
   /// Each device has a track, and the regions have another.
+  GRADWELL_LAZY
   [[nodiscard]] std::string chrome_trace() const {
     std::string text = R"({"displayTimeUnit":"ms","traceEvents":[)"
                        "\n"

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
-#include <random>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +11,22 @@
 #include "gradwell/ops/elementwise/copy.hpp"
 #include "gradwell/ops/random/philox.hpp"
 #include "gradwell/tensor/state_dict.hpp"
+
+// <random> is slow to parse, so users of the precompiled library are spared it.
+#if GRADWELL_HEADER_ONLY || defined(GRADWELL_DEFINE_FUNCTIONS)
+#include <random>
+
+namespace gradwell::detail {
+GRADWELL_FUNCTION std::uint64_t unpredictable_seed() {
+  std::random_device entropy;
+  return std::uint64_t{entropy()} << 31 ^ entropy();  // 63 bits, so that it prints alike as an int64
+}
+}  // namespace gradwell::detail
+#else
+namespace gradwell::detail {
+std::uint64_t unpredictable_seed();
+}
+#endif
 
 namespace gradwell {
 namespace detail {
@@ -22,8 +37,7 @@ GRADWELL_SHARED inline constinit thread_local const AnyTensor* generator_overrid
 class Generators {
  public:
   [[gnu::cold]] GRADWELL_MEMBER Generators() {
-    std::random_device entropy;
-    host_state_[0] = std::uint64_t{entropy()} << 31 ^ entropy();  // 63 bits, so that it prints alike as an int64
+    host_state_[0] = unpredictable_seed();
     const Untraced made_once;
     const ElementType& type = element_type<std::int64_t>();
     host_ = alias(make_view("manual_seed", Ref<Storage>(new Storage(type, 2, host_backend(), host_state_.data())),

@@ -27,14 +27,16 @@ GRADWELL_INLINE V safe_divisor(V b) {
 /// Processors have no vector division of integers, but that of doubles is exact for up to 53 bits.
 template <class V>
 GRADWELL_INLINE V whole_quotient(V a, V b) {
-  using Reals = Vector<double, 8 * lanes<Lane<V>>>;
-  if constexpr (sizeof(Lane<V>) == 8) {
-    if (vector_bytes < 64 || reduce_lanes<Larger>((Bits<V>)(absolute(a) | absolute(b))) >> 53 != 0) return a / b;
-  }
-  if constexpr (sizeof(Lane<V>) < 4) {
-    return a / b;
-  } else {
+  if constexpr (sizeof(Lane<V>) == 8 && vector_bytes == 64) {
+    if (reduce_lanes<Larger>((Bits<V>)(absolute(a) | absolute(b))) >> 53 != 0) return a / b;
+    using Reals = Vector<double, sizeof(V)>;
     return __builtin_convertvector(__builtin_convertvector(a, Reals) / __builtin_convertvector(b, Reals), V);
+  } else if constexpr (sizeof(Lane<V>) == 4) {
+    // Compilers vectorize this loop. g++ 12 at -O0 crashes on converting to a vector that is wider than a register.
+    for (int i = 0; i < lanes<Lane<V>>; ++i) a[i] = static_cast<Lane<V>>(static_cast<double>(a[i]) / b[i]);
+    return a;
+  } else {
+    return a / b;
   }
 }
 
