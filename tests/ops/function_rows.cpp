@@ -73,6 +73,7 @@ std::vector<Row> function_rows() {
                                               {.margin = 4, .p = 1, .swap = true, .reduction = "none"})}))}
           .refusing({{4, 3}, {3}, {4, 3}}, "must have as many dimensions"),
       Row{"ctc_loss", ctc_results}
+          .running_on_cpu()
           .refusing({{20, 2, 4}}, "do not fit a batch of 2")
           .refusing({{4, 3, 4}}, "the input length 5")
           .refusing({{20, 3, 3}}, "out of range for 3 classes"),

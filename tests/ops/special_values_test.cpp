@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <span>
 
 #include "support/checks.hpp"
@@ -172,6 +173,34 @@ TEST(InPlace, FormsWriteWhatTheirFunctionsGive) {
   EXPECT_FAILS("only a floating tensor", gw::AnyTensor(list<int>({1})).sqrt_());
   EXPECT_FAILS("cannot take the factor 0.5", list<int>({1}).add_(1, {.alpha = 0.5}));
   EXPECT_FAILS("exp_: a leaf", line.requires_grad_().exp_());
+}
+
+/// These take other paths when they are large. Whole numbers keep every sum exact.
+TEST(LargeInputs, GiveWhatAPlainLoopGives) {
+  if (!test_device().is_cpu()) GTEST_SKIP() << "only the CPU has those paths";
+  const Threads threads(3);
+  constexpr std::int64_t rows = 2101, width = 131;
+  const auto whole = [&] { return gw::randint(-3, 4, {rows, width}).cast<float>(); };
+  const Tensor<float> x = whole(), y = whole(), z = whole();
+  const Tensor<std::int64_t> places = gw::randint(50, {rows}), bins = gw::randint(7, {rows * width});
+  std::vector<double> fused, added(50 * width), weighted(7), counts(7), nonzero(rows);
+  double dot = 0;
+  for (std::int64_t i = 0; i < rows * width; ++i) {
+    const double a = x.data()[i], b = y.data()[i];
+    fused.push_back(z.data()[i] + 2 * a * b);
+    added[places.data()[i / width] * width + i % width] += a;
+    weighted[bins.data()[i]] += a;
+    ++counts[bins.data()[i]];
+    nonzero[i / width] += a != 0 ? 1 : 0;
+    dot += a * b;
+  }
+  EXPECT_HOLDS(z.clone().addcmul_(x, y, {2}), fused, 0);
+  EXPECT_HOLDS(gw::zeros({50, width}).index_add_(0, places, x), added, 0);
+  EXPECT_HOLDS(gw::bincount(bins, x.flatten()), weighted, 0);
+  EXPECT_HOLDS(gw::bincount(bins), counts, 0);
+  EXPECT_HOLDS(x.count_nonzero(1), nonzero, 0);
+  EXPECT_EQ(x.count_nonzero().item(), std::accumulate(nonzero.begin(), nonzero.end(), 0.0));
+  EXPECT_EQ(x.flatten().dot(y.flatten()).item(), dot);
 }
 
 TEST(Making, TensorsFromContainersAndOtherTensors) {

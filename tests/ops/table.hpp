@@ -47,6 +47,7 @@ struct Row {
   std::vector<BadInput> bad_inputs = {};
   bool reads_values = false;
   bool mixes_types = false;
+  bool runs_on_cpu = false;
   std::string fixtures = {};  ///< the file of its cases from PyTorch
 
   /// Integers must give what doubles give. Without this, they may also be refused.
@@ -57,6 +58,11 @@ struct Row {
   /// It reads values on the host, such as to find its result's shape, so `assume_static` must refuse it.
   Row reading_values() && {
     reads_values = true;
+    return std::move(*this);
+  }
+  /// A GPU hands it to the CPU, so it cannot become a CUDA graph.
+  Row running_on_cpu() && {
+    runs_on_cpu = true;
     return std::move(*this);
   }
   /// Its inputs never meet in one op, so they may differ in type.

@@ -161,7 +161,11 @@ void check_compiled(const Row& row, const Typed<T>& recorded, const Typed<T>& re
   const TermSizes sizes(row, arrays, array_of(gw::cos(eager[0])));
   agree(fast(replayed), eager, sizes);
   if (row.reads_values) return;
-  EXPECT_TRUE(has_replayed(fast.explain()));
+  if (row.runs_on_cpu && !test_device().is_cpu()) {
+    EXPECT_NE(fast.explain().find("runs on the CPU"), std::string::npos) << fast.explain();
+  } else {
+    EXPECT_TRUE(has_replayed(fast.explain()));
+  }
   if (recorded.size() < 2 || !test_device().is_cpu()) return;
 
   const gw::NoGrad no_grad;

@@ -92,6 +92,16 @@ struct Copy {
   GRADWELL_OP(.name = "copy", .types = all_types, .kind = OpKind::copy, .flops = &no_flops);
 };
 
+/// `target += factor * left * right`, or `/ right`, on dense operands. It has one input too many for a formula.
+struct AddTerm {
+  GRADWELL_OPERANDS(target, left, right);
+  struct Parameters {
+    double factor;
+    bool divides;
+  };
+  GRADWELL_OP(.name = "addcmul_", .types = float_types, .is_optional = true);
+};
+
 /// Its CPU kernel depends on two types, so `cpu_cast_kernel` gives it.
 struct Cast {
   GRADWELL_OPERANDS(output, input);
@@ -115,7 +125,7 @@ CpuKernel cpu_cast_kernel(DType to, DType from);
 }  // namespace detail
 }  // namespace gradwell
 
-#define GRADWELL_ELEMENTWISE_OPS(X) X(ops::Copy)
+#define GRADWELL_ELEMENTWISE_OPS(X) X(ops::Copy) X(ops::AddTerm)
 
 // clang-format off
 #define GRADWELL_ELEMENTWISE_METHODS(METHOD, IN_PLACE) \

@@ -146,11 +146,32 @@ void lerp_method(Method /*tag*/, const Tensor<T>& self, const Tensor<U>& end, co
                [&](const Tensor<T>& x) { return lerp(x, apart_from(self, end), apart_from(self, weight)); });
 }
 
+/// Runs `ops::AddTerm` if it applies, and returns whether it did.
+template <class T>
+bool add_term(const char* op, const Tensor<T>& self, const AnyTensor& left, const AnyTensor& right,
+              ops::AddTerm::Parameters how) {
+  if constexpr (may_be_floating<T> && !Half<T>) {
+    const View& target = view_of(self);
+    const auto lines_up = [&](const AnyTensor& x) {
+      return x.shape() == self.shape() && x.is_contiguous() && x.device() == self.device() && !needs_grad(x) &&
+             (!may_share_memory(view_of(x), target) || shows_same_elements(view_of(x), target));
+    };
+    if (!target.backend().supports(ops::AddTerm::def, self.dtype()) || !self.is_contiguous() || !lines_up(left) ||
+        !lines_up(right) || check_write(op, self, {}))
+      return false;
+    Number(how.factor).check_fits(op, self.dtype());
+    launch<ops::AddTerm, T>(self.dtype(), {.target = updates(self), .left = reads(left), .right = reads(right)}, how);
+    return true;
+  }
+  return false;
+}
+
 template <class T, class U, class V>
 void addcmul_method(Method /*tag*/, const Tensor<T>& self, const Tensor<U>& left, const Tensor<V>& right,
                     const AddcmulOptions& options) {
   check_same_type("addcmul_", self, left, right);
   if (options.value == 1 && write_formula<formulas::scale_and_shift>("addcmul_", self, left, right, self)) return;
+  if (add_term("addcmul_", self, left, right, {options.value, false})) return;
   if (!is_half(self.dtype())) return void(self.add_(apart_from(self, left) * apart_from(self, right), {options.value}));
   replace_by("addcmul_", self,
              [&](const Tensor<T>& x) { return addcmul(x, apart_from(self, left), apart_from(self, right), options); });
@@ -161,6 +182,7 @@ void addcdiv_method(Method /*tag*/, const Tensor<T>& self, const Tensor<U>& left
                     const AddcmulOptions& options) {
   check_floating("addcdiv_", self);
   check_same_type("addcdiv_", self, left, right);
+  if (add_term("addcdiv_", self, left, right, {options.value, true})) return;
   if (!is_half(self.dtype())) return void(self.add_(apart_from(self, left) / apart_from(self, right), {options.value}));
   replace_by("addcdiv_", self, [&](const Tensor<T>& x) { return addcdiv(x, left, right, options); });
 }

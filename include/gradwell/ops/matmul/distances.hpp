@@ -91,7 +91,10 @@ Tensor<T> cdist(const Tensor<T>& left, const Tensor<U>& right, const CdistOption
   const std::int64_t room = a.device().is_cpu() ? 1 << 18 : 1 << 25;
   std::vector<Tensor<Widened<T>>> parts =
       split(a, std::max<std::int64_t>(room / std::max<std::int64_t>(each, 1), 1), -2);
-  for (auto& rows : parts) rows = norm(unsqueeze(rows, -1) - columns, Dims{-2}, NormOptions{p});
+  for (auto& rows : parts) {
+    const auto gaps = unsqueeze(rows, -1) - columns;
+    rows = p == 1 && !needs_grad(gaps) ? sum(gaps.abs_(), -2) : norm(gaps, Dims{-2}, NormOptions{p});
+  }
   return narrowed(cat(parts, -2), left);
 }
 

@@ -154,6 +154,20 @@ Tensor<T> without_repeats(const Tensor<T>& input) {
   return cast_like(2 * kept.numel() < firsts.numel() ? clone(kept) : kept, input);
 }
 
+/// The sum of the weights in each of `count` bins. Writes to one histogram cannot be shared between threads, so a long
+/// list fills several.
+template <class Int, class T>
+Tensor<T> add_into_bins(const Tensor<Int>& bins, const Tensor<T>& weights, std::int64_t count) {
+  constexpr std::int64_t parts = 16;
+  const std::int64_t each = bins.numel() / parts;
+  if (each < 4096 || each / 4 < count || is_half(weights.dtype()))
+    return weights.new_zeros({count}).index_add_(0, bins, weights);
+  const auto front = [&](const auto& list) { return unflatten(slice(list, 0, 0, parts * each), 0, {parts, each}); };
+  const Tensor<T> partial = scatter_add(weights.new_zeros({parts, count}), 1, front(bins), front(weights));
+  return index_add(cast_like(sum(partial, 0), weights), 0, slice(bins, 0, parts * each),
+                   slice(weights, 0, parts * each));
+}
+
 template <class Index, class T>
 Tensor<T> count_bins(const Tensor<Index>& input, const Tensor<T>& weights, std::int64_t least) {
   static_assert(may_be_integral<Index>, "gradwell: bincount needs integers; convert with cast<std::int64_t>()");
@@ -164,7 +178,7 @@ Tensor<T> count_bins(const Tensor<Index>& input, const Tensor<T>& weights, std::
   const std::int64_t lowest = std::min(least, bins.numel() > 0 ? amin(bins).item() : 0);
   if (lowest < 0) fail({"bincount: the input and minlength must not be negative, but one is ", lowest});
   const std::int64_t count = bins.numel() > 0 ? std::min(amax(bins).item(), INT64_MAX - 1) + 1 : 0;
-  return weights.new_zeros({std::max(count, least)}).index_add_(0, bins, weights);
+  return add_into_bins(bins, weights, std::max(count, least));
 }
 
 }  // namespace detail
@@ -229,8 +243,7 @@ Tensor<T> histc(const Tensor<T>& input, const HistcOptions& options = {}) {
   }
   const auto place = (x - low).mul_(bins).div_(high - low).clamp_max_(bins - 1);
   const Tensor<Int> index = cast<Int>(where(predicate<formulas::between, Widened<T>>(x, low, high), place, bins));
-  const Tensor<Int> counts =
-      index.new_zeros({bins + 1}).index_add_(0, index, expand(index.new_ones({}), index.shape()));
+  const Tensor<Int> counts = add_into_bins(index, expand(index.new_ones({}), index.shape()), bins + 1);
   return clone(cast_like(slice(counts, 0, 0, bins), input));
 }
 

@@ -63,6 +63,13 @@ struct NanSum {
   GRADWELL_OP(.name = "nansum", .types = float_types, .is_optional = true);
 };
 
+/// How many elements of each row of [rows, length] are not zero, as int64.
+struct CountNonzero {
+  GRADWELL_OPERANDS(output, input);
+  using Parameters = NoParameters;
+  GRADWELL_OP(.name = "count_nonzero", .types = float_types, .is_optional = true);
+};
+
 /// For each line of `input`, the first index that holds that line's entry of `values`, or a NaN. `indices` and `values`
 /// are [outer, inner].
 struct FindFirst {
@@ -86,7 +93,8 @@ struct LogSoftmax : Softmax {
 }  // namespace gradwell
 
 #define GRADWELL_REDUCTION_OPS(X) \
-  X(ops::Sum) X(ops::Amax) X(ops::Amin) X(ops::NanSum) X(ops::FindFirst) X(ops::Softmax) X(ops::LogSoftmax)
+  X(ops::Sum)                     \
+  X(ops::Amax) X(ops::Amin) X(ops::NanSum) X(ops::CountNonzero) X(ops::FindFirst) X(ops::Softmax) X(ops::LogSoftmax)
 
 // clang-format off
 #define GRADWELL_REDUCTION_METHODS(METHOD, IN_PLACE) \

@@ -10,13 +10,17 @@
 namespace gradwell {
 namespace detail {
 
+/// Whether the back end has `op`, and each result of the reduction comes from one dense row.
+inline bool reduces_by_rows(const OpDef& op, const AnyTensor& input, DimSet set) {
+  return set != 0 && set + (set & -set) == 1U << input.ndim() && input.is_contiguous() && input.numel() > 0 &&
+         view_of(input).backend().supports(op, input.dtype());
+}
+
 template <class K>
 Tensor<K> sum_without_nans(const Tensor<K>& input, const Dims& dims, bool keepdim) {
   const Shape& sizes = sizes_of(input);
   const DimSet set = dims_to_reduce("nansum", dims, sizes);
-  const bool is_by_rows =
-      set != 0 && set + (set & -set) == 1U << sizes.ndim() && input.is_contiguous() && input.numel() > 0;
-  if (needs_grad(input) || !is_by_rows || !view_of(input).backend().supports(ops::NanSum::def, input.dtype())) {
+  if (needs_grad(input) || !reduces_by_rows(ops::NanSum::def, input, set)) {
     constexpr double infinity = std::numeric_limits<double>::infinity();
     return sum(needs_grad(input) ? where(isnan(input), 0, input) : nan_to_num(input, {0, infinity, -infinity}), dims,
                keepdim);
@@ -32,6 +36,16 @@ Tensor<K> sum_without_nans(const Tensor<K>& input, const Dims& dims, bool keepdi
 /// How many elements are not zero.
 template <class T>
 Tensor<std::int64_t> count_nonzero(const Tensor<T>& input, const Dims& dims = {}) {
+  using namespace detail;
+  if constexpr (may_be_floating<T> && !Half<T>) {
+    const DimSet set = dims_to_reduce("count_nonzero", dims, sizes_of(input));
+    if (reduces_by_rows(ops::CountNonzero::def, input, set)) {
+      Tensor<std::int64_t> counts = empty<std::int64_t>(reduced_shape(sizes_of(input), set, false), input.device());
+      launch<ops::CountNonzero, T>(
+          input.dtype(), {.output = writes(counts), .input = reads(reshape(detach(input), {counts.numel(), -1}))});
+      return counts;
+    }
+  }
   // A float counts exactly this far, in half the memory.
   return input.numel() <= 1 << 24 ? cast<std::int64_t>(sum(cast<float>(input != 0), dims)) : sum(input != 0, dims);
 }

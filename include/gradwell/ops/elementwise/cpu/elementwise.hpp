@@ -97,6 +97,19 @@ void cast_kernel(const Launch& launch) {
 }
 
 template <class T>
+void add_term_kernel(const Launch& launch) {
+  using Op = ops::AddTerm;
+  const auto how = launch.parameters.as<Op::Parameters>();
+  const auto add = GRADWELL_DISPATCH(add_term_loop<T>);
+  parallel_for(launch.output().numel, elementwise_grain, [&](Range part) {
+    add(launch.data<T>(Op::target) + part.begin, launch.data<T>(Op::left) + part.begin,
+        launch.data<T>(Op::right) + part.begin, part.size(), static_cast<T>(how.factor), how.divides);
+  });
+}
+
+template <class T>
+inline constexpr CpuKernel kernel<ops::AddTerm, T> = &add_term_kernel<T>;
+template <class T>
 inline constexpr CpuKernel kernel<ops::Copy, T> = &copy_kernel<>;
 
 template <std::derived_from<FormulaOp> Op, class T>

@@ -98,3 +98,12 @@ GRADWELL_LOOP void formula_loop(const Run& run) {
   using F = Formula<Op>;
   apply_to_inputs<F, T>(run, std::make_index_sequence<arity<typename F::template Signature<T>>>{});
 }
+
+template <class T>
+GRADWELL_LOOP void add_term_loop(T* target, const T* left, const T* right, std::int64_t count, T factor, bool divides) {
+  for (std::int64_t at = 0; at < count; at += lanes<T>) {
+    const Vec<T> a = load(left + at, count - at);
+    const Vec<T> b = load(right + at, count - at);
+    store(target + at, (divides ? a / b : a * b) * factor + load(target + at, count - at), count - at);
+  }
+}

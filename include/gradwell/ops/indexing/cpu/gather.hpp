@@ -82,28 +82,37 @@ void gather_words(Word* output, const Lines<const Word>& all_sources, const Inde
 
 /// Applies each write with `one(element, value)`, or where a row shares its index with `row(elements, values, step,
 /// count)`, which may decline.
-/// Threads split the work across lines, never along one, so writes to the same element happen in index order.
+/// Each element of the target belongs to one thread, so writes to it happen in index order.
 template <class Word, class One, class Row>
 void scatter_words(const Lines<Word>& all_targets, const Lines<const Word>& all_sources, const IndexLines& all_indices,
                    const One& one, const Row& row) {
   const std::int64_t tasks = task_count(all_indices.outer * all_indices.length * all_indices.inner, elementwise_grain);
-  const std::int64_t width = round_up(divide_up(all_indices.inner, divide_up(tasks, all_indices.outer)), 16);
-  const std::int64_t across = divide_up(all_indices.inner, width);
+  const bool has_rows = all_indices.inner >= 8 && all_indices.inner_stride == 0 && all_targets.inner_stride == 1 &&
+                        all_sources.inner_stride <= 1;
+  // Threads that share a line each take a range of the target's rows, or else of its columns. A share of a row that is
+  // shorter than a few pages would have one core prefetch what the other writes.
+  const std::int64_t sharers = divide_up(tasks, all_indices.outer);
+  const bool by_rows =
+      has_rows && all_indices.inner >= 64 && all_indices.inner < 4096 * sharers && all_targets.length >= 4 * sharers;
+  const std::int64_t width = by_rows ? all_indices.inner : round_up(divide_up(all_indices.inner, sharers), 16);
+  const std::int64_t across = by_rows ? sharers : divide_up(all_indices.inner, width);
   parallel_for(all_indices.outer * across, all_indices.outer * across / tasks, [&](Range blocks) {
     const Lines<Word> target = all_targets;
     const Lines<const Word> source = all_sources;
     const IndexLines index = all_indices;
-    const bool has_rows =
-        index.inner >= 8 && index.inner_stride == 0 && target.inner_stride == 1 && source.inner_stride <= 1;
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
       const std::int64_t i = across == 1 ? block : block / across;
-      const std::int64_t first = (block - i * across) * width;
+      const std::int64_t part = block - i * across;
+      const std::int64_t first = by_rows ? 0 : part * width;
+      const Range own_rows =
+          by_rows ? share_of(target.length, static_cast<int>(part), static_cast<int>(across)) : Range{};
       const std::int64_t end = std::min(index.inner, first + width);
       for (std::int64_t j = 0; index.inner == 1 && j < index.length; ++j)
         one(target.at(i, wrapped(index.at(i, j, 0), target.length), 0), source.at(i, j, 0));
       for (std::int64_t j = 0; index.inner > 1 && j < index.length; ++j) {
-        if (has_rows && row(&target.at(i, wrapped(index.at(i, j, 0), target.length), first), &source.at(i, j, first),
-                            source.inner_stride, end - first))
+        const std::int64_t place = wrapped(index.at(i, j, 0), target.length);
+        if (by_rows && (place < own_rows.begin || place >= own_rows.end)) continue;
+        if (has_rows && row(&target.at(i, place, first), &source.at(i, j, first), source.inner_stride, end - first))
           continue;
         for (std::int64_t k = first; k < end; ++k)
           one(target.at(i, wrapped(index.at(i, j, k), target.length), k), source.at(i, j, k));

@@ -135,7 +135,8 @@ void multiply_in_parallel(GemmProblem<T> p, int tasks, const GemmLoops<T>& loops
   }
   if (tasks == 1) return gemm.multiply(p);
   const bool is_plain = p.bias == nullptr && !p.relu && !p.accumulate && !p.is_packed && p.c_step == p.columns;
-  if (is_plain && p.a.column_stride != 1 && p.depth >= 4 * tasks * std::max(p.rows, p.columns) &&
+  const bool is_dot = p.rows * p.columns == 1;
+  if (is_plain && (p.a.column_stride != 1 || is_dot) && p.depth >= 4 * tasks * std::max(p.rows, p.columns) &&
       p.rows * p.columns <= 1 << 14)
     return multiply_by_split_depth(gemm, p, tasks);
 

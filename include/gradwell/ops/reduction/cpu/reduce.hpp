@@ -157,15 +157,24 @@ void reduce_kernel(const Launch& launch) {
   }
 }
 
-template <class T>
-void nan_sum_kernel(const Launch& launch) {
-  const std::int64_t length = launch.view(ops::NanSum::input).sizes[1];
-  const auto sum = GRADWELL_DISPATCH(sum_without_nans<T>);
+template <class Op, class Output, class T, class Total>
+void reduce_each_row(const Launch& launch, Total (*reduce)(const T*, std::int64_t)) {
+  const std::int64_t length = launch.view(Op::input).sizes[1];
   parallel_for(launch.output().numel, 2 * elementwise_grain / length, [&](Range rows) {
     for (std::int64_t row = rows.begin; row < rows.end; ++row)
-      launch.data<T>(ops::NanSum::output)[row] =
-          static_cast<T>(sum(launch.data<T>(ops::NanSum::input) + row * length, length));
+      launch.data<Output>(Op::output)[row] =
+          static_cast<Output>(reduce(launch.data<T>(Op::input) + row * length, length));
   });
+}
+
+template <class T>
+void nan_sum_kernel(const Launch& launch) {
+  reduce_each_row<ops::NanSum, T>(launch, GRADWELL_DISPATCH(sum_without_nans<T>));
+}
+
+template <class T>
+void count_nonzero_kernel(const Launch& launch) {
+  reduce_each_row<ops::CountNonzero, std::int64_t>(launch, GRADWELL_DISPATCH(count_nonzero_in_row<T>));
 }
 
 template <class T>
@@ -201,6 +210,8 @@ template <class T>
 inline constexpr CpuKernel kernel<ops::Amin, T> = &reduce_kernel<Reduce::amin, T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::NanSum, T> = &nan_sum_kernel<T>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::CountNonzero, T> = &count_nonzero_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::FindFirst, T> = &find_first_kernel<T>;
 

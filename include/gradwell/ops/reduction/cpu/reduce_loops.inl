@@ -137,3 +137,15 @@ GRADWELL_LOOP double sum_without_nans(const T* input, std::int64_t length) {
   }
   return total;
 }
+
+template <class T>
+GRADWELL_LOOP std::int64_t count_nonzero_in_row(const T* input, std::int64_t length) {
+  std::int64_t total = 0;
+  for (std::int64_t at = 0; at < length;) {
+    Vec<T> counts{};  // too few for a float to round
+    for (const std::int64_t end = std::min(length, at + 1024 * lanes<T>); at < end; at += lanes<T>)
+      counts += select(load(input + at, length - at) == 0, Vec<T>{}, splat(T{1}));
+    total += static_cast<std::int64_t>(reduce_lanes<Add>(counts));
+  }
+  return total;
+}
