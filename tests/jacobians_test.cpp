@@ -65,7 +65,7 @@ TEST(JacobianProducts, GiveTheValueAndTheProduct) {
   EXPECT_HOLDS(gw::vjp(cubes, x).second, {3, 12});
   EXPECT_HOLDS(gw::jvp(outer, {x, y}, {doubles({1, -1}), doubles({0, 1, 0})}).second, {6, 9, 10, -12, -12, -20});
   EXPECT_HOLDS(gw::jvp(cubes, doubles(2)).second, {12});
-  EXPECT_HOLDS(gw::jvp([&](const Doubles& /*unused*/) { return y; }, x, x).second, {0, 0, 0});
+  EXPECT_HOLDS(gw::jvp([&](const Doubles& /*unused*/) { return y.clone(); }, x, x).second, {0, 0, 0});
   EXPECT_HOLDS(gw::hvp(cubes, x, doubles({1, -1})).second, {6, -12});
   const auto products = gw::hvp(mixed, {x, doubles(5)}, {doubles({1, 0}), doubles(2)}).second;
   EXPECT_HOLDS(products[0], {14, 8});

@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(block_threads) overlap_add_kernel(T* output, c
   for_each_index(overlap.samples, [&](std::int64_t index) {
     const Division place = overlap.length.divide(index);
     const std::int64_t at = place.remainder;
-    const std::int64_t last = smaller<std::int64_t>(overlap.hop.divide(at).quotient, overlap.count - 1);
+    const auto last = smaller<std::int64_t>(overlap.hop.divide(at).quotient, overlap.count - 1);
     T total = 0;
     for (std::int64_t frame = at < overlap.width ? 0 : overlap.hop.divide(at - overlap.width).quotient + 1;
          frame <= last; ++frame)

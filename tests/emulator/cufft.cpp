@@ -23,7 +23,7 @@ struct FftPlan {
   int device;
   bool allocates = true;
   void* tables = nullptr;
-  cufftType type = {};
+  cufftType type = CUFFT_C2C;
   std::int64_t n = 0;
   std::int64_t batch = 0;
   cudaStream_t stream = nullptr;

@@ -83,7 +83,7 @@ TEST_F(Checkpoints, CarryStateOfAnyShapeAndWarmRestarts) {
       for (int step = 0; step < 4; ++step, rates.step()) {
         updater.step([&] {
           updater.zero_grad();
-          const auto loss = weight.pow(4).sum();
+          auto loss = weight.pow(4).sum();
           loss.backward();
           return loss;
         });

@@ -32,7 +32,7 @@ void expect_near(const char* name, const Tensor<T>& actual, const std::function<
                  double units, double floor = 0) {
   const Reals values = values_of(actual);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const double expected = static_cast<T>(exact(i));
+    const auto expected = static_cast<double>(static_cast<T>(exact(i)));
     const double size = std::max({std::abs(expected), floor, double{std::numeric_limits<T>::min()}});
     const bool is_right = std::isfinite(expected)
                               ? std::abs(values[i] - expected) <= units * std::numeric_limits<T>::epsilon() * size

@@ -25,6 +25,10 @@ using ContainerElement = std::conditional_t<std::derived_from<Item, nn::Module>,
 template <class Given, class Item>
 concept ContainerArgument = GivenModule<Given> ||(!std::derived_from<Item, nn::Module> && TensorFunction<Given, Item>);
 
+/// A deduction guide needs some constraint, or Clang prefers the one that it makes from the constrained constructor.
+template <class Given>
+concept ArgumentToDeduceFrom = !std::is_void_v<Given>;
+
 }  // namespace detail
 
 namespace nn {
@@ -114,7 +118,7 @@ class ModuleList : public Module {
 };
 
 /// Deduces the element type from the first module that has one, or else float.
-template <class... Modules>
+template <detail::ArgumentToDeduceFrom... Modules>
 ModuleList(Modules&&...) -> ModuleList<typename detail::ElementOfModules<std::remove_cvref_t<Modules>...>::type>;
 
 /// Runs its layers in order, each on the output of the one before. With no layers, it returns its input.
@@ -159,7 +163,7 @@ class Sequential : public detail::Layer<T, T, ModuleList<T>> {
 GRADWELL_COMPILE_CLASS_ONCE(Sequential<float>);
 
 /// Deduces the element type from the first module that has one, or else float.
-template <class... Modules>
+template <detail::ArgumentToDeduceFrom... Modules>
 Sequential(Modules&&...) -> Sequential<typename detail::ElementOfModules<std::remove_cvref_t<Modules>...>::type>;
 
 }  // namespace nn

@@ -1,5 +1,5 @@
-// A program loads cuSOLVER if it includes linalg.hpp, and cuFFT if it includes fft.hpp, although it names nothing there.
-// Otherwise it loads no more than the back end needs.
+// A program loads cuSOLVER if it includes linalg.hpp, and cuFFT if it includes fft.hpp, although it names nothing
+// there. Otherwise it loads no more than the back end needs.
 #include <link.h>
 
 #include <cstddef>

@@ -98,6 +98,7 @@ struct AddTerm {
   struct Parameters {
     double factor;
     bool divides;
+    Unused<7> unused = {};
   };
   GRADWELL_OP(.name = "addcmul_", .types = float_types, .is_optional = true);
 };

@@ -10,8 +10,8 @@ namespace detail {
 // clang-format off
 GRADWELL_PARTIALS(remainder, grad, -grad * floor_divide(a, b));
 GRADWELL_PARTIALS(fmod, grad, -grad * trunc(a / b));
-GRADWELL_PARTIALS(floor_divide, zeros_like(grad), zeros_like(grad));
-GRADWELL_PARTIALS(trunc_divide, zeros_like(grad), zeros_like(grad));
+GRADWELL_PARTIALS(floor_divide, zeros_like(grad), zeros_like(grad));  // NOLINT(bugprone-branch-clone)
+GRADWELL_PARTIALS(trunc_divide, zeros_like(grad), zeros_like(grad));  // NOLINT(bugprone-branch-clone)
 // clang-format on
 
 template <class Formula, class Left, class Right>

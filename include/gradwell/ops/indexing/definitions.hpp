@@ -33,18 +33,16 @@ struct IndexAddOptions {
 namespace gradwell::detail {
 
 /// The op that the user called, for errors. A GPU reports it as a number.
-#define GRADWELL_FOR_INDEXING_OPS(X)                                                                             \
-  X(gather)                                                                                                      \
-  X(scatter)                                                                                                     \
-  X(scatter_add)                                                                                                 \
-  X(scatter_reduce)                                                                                              \
-  X(index_select) X(index) X(index_put_) X(index_add) X(index_copy) X(index_fill) X(take_along_dim) X(embedding) \
-      X(embedding_bag) X(one_hot) X(nll_loss) GRADWELL_FOR_VALUE_FAULTS(X)
+// clang-format off
+#define GRADWELL_FOR_INDEXING_OPS(X) \
+  X(gather) X(scatter) X(scatter_add) X(scatter_reduce) X(index_select) X(index) X(index_put_) X(index_add) \
+  X(index_copy) X(index_fill) X(take_along_dim) X(embedding) X(embedding_bag) X(one_hot) X(nll_loss) \
+  GRADWELL_FOR_VALUE_FAULTS(X)
 /// What `refuse_any` can report. They come last.
 #define GRADWELL_FOR_VALUE_FAULTS(X) \
-  X(zero_divisor)                    \
-  X(negative_std)                    \
-  X(bad_probability) X(negative_variance) X(bad_quantile) X(short_source) X(bad_offsets) X(unbounded_range) X(bad_sign)
+  X(zero_divisor) X(negative_std) X(bad_probability) X(negative_variance) X(bad_quantile) X(short_source) \
+  X(bad_offsets) X(unbounded_range) X(bad_sign)
+// clang-format on
 
 enum class IndexingOp : std::uint32_t {  // NOLINT(performance-enum-size): leaves no padding in the parameters
 #define GRADWELL_ENUMERATOR(name) name,

@@ -130,7 +130,7 @@ Tensor<K> scatter_reduce_lines(const Tensor<K>& input, const AnyTensor& index, c
                                          : ScatterReduction::amin;
     return reduce_lines(start, index, source, {plain.op, dim, false, kind});
   }
-  const Tensor<K> sums = write(start, source, adding);
+  Tensor<K> sums = write(start, source, adding);
   if (reduce == "sum") return sums;
   const Tensor<K> divisors = includes_self ? counts + 1 : clamp_min(counts, 1);
   return typed<K>(input.is_floating_point() ? AnyTensor(sums / divisors) : floor_divide(sums, divisors));

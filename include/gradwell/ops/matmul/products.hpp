@@ -26,7 +26,7 @@ Tensor<T> add_product(const char* op, const Tensor<T>& input, const Tensor<T>& p
   if (!broadcasts_to(sizes_of(input), sizes_of(product)))
     fail({op, ": the input ", sizes_of(input), " does not broadcast to the product ", sizes_of(product)});
   const Tensor<T> zero = input.new_zeros({});
-  const Tensor<T> scaled = options.alpha == 1 ? product : add_multiple(op, zero, product, options.alpha);
+  Tensor<T> scaled = options.alpha == 1 ? product : add_multiple(op, zero, product, options.alpha);
   if (options.beta == 0 && !needs_grad(input)) return scaled;
   const Tensor<T> added = options.beta == 0 ? where(full<bool>({}, true, input.device()), zero, input) : input;
   return is_grad_enabled() ? add_multiple(op, scaled, added, options.beta) : scaled.add_(added, {options.beta});

@@ -162,13 +162,11 @@ GRADWELL_HOST_DEVICE inline std::int64_t pick_class(const double* sums, const do
 
 }  // namespace gradwell::detail
 
-#define GRADWELL_ORDERING_OPS(X)                                                                    \
-  X(ops::Argsort)                                                                                   \
-  X(ops::Cumsum)                                                                                    \
-  X(ops::LinearScan) X(ops::RunningExtreme) X(ops::Median) X(ops::DropRepeats) X(ops::SearchSorted) \
-      X(ops::PickClasses)
-
 // clang-format off
+#define GRADWELL_ORDERING_OPS(X) \
+  X(ops::Argsort) X(ops::Cumsum) X(ops::LinearScan) X(ops::RunningExtreme) X(ops::Median) X(ops::DropRepeats) \
+  X(ops::SearchSorted) X(ops::PickClasses)
+
 #define GRADWELL_ORDERING_METHODS(METHOD, IN_PLACE) \
   METHOD(max, (), (), Tensor) \
   template <detail::Integer Dim> METHOD(max, (Dim dim, bool keepdim = false), (dim, keepdim), ValuesAndIndices<Element>) \

@@ -7,6 +7,7 @@
 #pragma nv_diag_suppress 1675  // nvcc does not know the unroll pragma, which is for the host compiler
 #endif
 
+// NOLINTBEGIN(modernize-concat-nested-namespaces): some files of loops have a namespace of their own
 #define GRADWELL_TARGET
 namespace gradwell::detail::cpu::baseline {
 #include GRADWELL_LOOPS
@@ -25,6 +26,7 @@ namespace gradwell::detail::cpu::avx512 {
 #include GRADWELL_LOOPS
 }
 #undef GRADWELL_TARGET
+// NOLINTEND(modernize-concat-nested-namespaces)
 #endif
 
 #ifdef __NVCC__

@@ -116,8 +116,10 @@ class PlanarConvolution {
         if (job_.how.relu) {
           for (std::int64_t i = 0; i < width; ++i) to[i * target.column_stride] = std::max(from[i] + bias, T{0});
         } else {
-          _Pragma("GCC unroll 4") for (std::int64_t i = 0; i < width; ++i) to[i * target.column_stride] =
-              from[i] + bias;
+#ifndef __NVCC__  // it does not know this pragma
+          GRADWELL_UNROLL_BY_4
+#endif
+          for (std::int64_t i = 0; i < width; ++i) to[i * target.column_stride] = from[i] + bias;
         }
       }
     }

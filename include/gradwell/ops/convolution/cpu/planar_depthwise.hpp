@@ -78,7 +78,8 @@ class PlanarDepthwise {
         if (job_.chained != nullptr)
           job_.chained->fusion->finish(*job_.chained, target.at(image, channel, first, 0),
                                        (end - first) * target.width);
-        if ((row = end) < target.height) continue;
+        row = end;
+        if (row < target.height) continue;
         row = 0;
         if (++channel == target.channels) channel = 0, ++image;
       }

@@ -49,7 +49,7 @@ class FftPlan {
 
  private:
   cufftHandle handle_ = 0;
-  FftProblem problem_{};
+  FftProblem problem_{};  // NOLINT(bugprone-invalid-enum-default-initialization): set before it is read
   std::size_t work_bytes_ = 0;
 };
 
