@@ -12,6 +12,26 @@ Doubles cubes(const Doubles& x) { return x.pow(3).sum(); }
 Doubles mixed(const Doubles& x, const Doubles& y) { return (x * x * y).sum(); }
 const auto outer = [](const Doubles& x, const Doubles& y) { return x.square().unsqueeze(1) * y; };
 
+TEST(Jacobian, AndItsKindGivePyTorchsValues) {
+  const auto bent = [](const Doubles& y) { return y.sin() * y.sum(); };
+  const auto total = [&](const Doubles& y) { return bent(y).sum(); };
+  const Doubles x = doubles({0.5, -1});
+  const Doubles v = doubles({2, 3});
+  EXPECT_HOLDS(gw::jacobian(bent, x), {0.040634257659, 0.479425538604, -0.841470984808, -1.11162213774}, 1e-10);
+  EXPECT_HOLDS(gw::hessian(total, x), {1.99487789308, 1.41788486776, 1.41788486776, 0.659869119332}, 1e-10);
+  EXPECT_HOLDS(gw::vjp(bent, x, v).second, {-2.44314443911, -2.37601533602}, 1e-10);
+  EXPECT_HOLDS(gw::jvp(bent, x, v).second, {1.51954513113, -5.01780838284}, 1e-10);
+  EXPECT_HOLDS(gw::hvp(total, x, v).second, {8.24341038944, 4.81537709351}, 1e-10);
+}
+
+TEST(Hessian, OfAScatteredProductReachesItsZeros) {
+  const auto product = [](const Doubles& factors) {
+    return gw::scatter_reduce(doubles({1.0}).reshape({1}), 0, gw::zeros<std::int64_t>({3}), factors, "prod").sum();
+  };
+  EXPECT_HOLDS(gw::hessian(product, doubles({3, 0, 2})), {0, 2, 0, 2, 0, 3, 0, 3, 0});
+  EXPECT_HOLDS(gw::hessian(product, doubles({3, 0, 0})), {0, 0, 0, 0, 0, 3, 0, 3, 0});
+}
+
 TEST(Jacobian, HasTheResultsShapeAndThenTheInputs) {
   const Doubles x = doubles({1, 2});
   const Doubles y = doubles({3, 4, 5}).requires_grad_();

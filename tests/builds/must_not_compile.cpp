@@ -31,6 +31,18 @@ int main() {
 #ifdef FLOAT_IDS
   (void)gradwell::nn::Embedding(2, 2)(x);
 #endif
+#ifdef INDICES_WITHOUT_BRACES
+  (void)x[gradwell::Slice(), 0];
+#endif
+#ifdef NESTED_INDEX_LIST
+  (void)x[{{{0, 1}, {1, 0}}}];
+#endif
+#ifdef TENSORS_IN_INDEX_LIST
+  (void)x[{{x[0], x[1]}}];
+#endif
+#ifdef SECOND_DIM_AS_KEEPDIM
+  (void)x.sum(0, 1);
+#endif
 #ifdef MODULE_COPY
   const auto copy = layer;
 #endif

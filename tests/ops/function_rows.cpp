@@ -57,6 +57,8 @@ std::vector<Row> function_rows() {
                              .clamp_max_(2)
                              .pow_(2))}
           .refusing({{5}, {2, 5}}, "does not have the shape being written"),
+      Row{"atleast", OP(flat(x, {gw::atleast_1d(x[0][0]), gw::atleast_2d(x[0]).sum(0)}))}.on_integers(),
+      {"logspace", OP(x[0] * gw::cast(gw::logspace<double>(0, 2, 3, {2, x[0].device()}), x[0].dtype()))},
       {"hardtanh", OP(gw::hardtanh(x[0], {.min_val = -0.5}))},
       Row{"glu", OP(flat(x, {gw::glu(x[0]), gw::glu(x[0], 0)}))}.refusing({{3}}, "must have an even size"),
       Row{"prelu", OP(gw::prelu(x[0], x[1]))}.refusing({{2, 3}, {2}}, "does not fit the 3 channels"),

@@ -105,6 +105,17 @@ TEST(PythonIndexing, TakesBracesListsAndSingleIndices) {
   EXPECT_EQ(x.to_vector(), (Integers{6, 2, 4, 6, 7, 5, 6, 7, 2, 9, 1, 2}));
 }
 
+TEST(PythonIndexing, AListMayMixIntegerTypesAndOutliveItsExpression) {
+  const auto x = gw::arange(12, test_device()).reshape({3, 4});
+  EXPECT_HOLDS((x[{{0, x.size(0) - 1}}]), {0, 1, 2, 3, 8, 9, 10, 11});
+  EXPECT_HOLDS((x[{gw::Slice(), {0, x.size(1) - 1}}]), {0, 3, 4, 7, 8, 11});
+  EXPECT_EQ(x[{}].shape(), x.shape());
+  std::vector<gw::TensorIndex> indices;
+  indices.push_back({0, 1});
+  indices.emplace_back(std::vector{3, 2});
+  EXPECT_HOLDS(x[indices], {3, 6});
+}
+
 TEST(PythonIndexing, RefusesWhatPythonDoes) {
   const auto x = gw::zeros({3, 4}, test_device());
   EXPECT_FAILS("too many indices for shape [3, 4]", (x[{0, None, 0, 0}]));

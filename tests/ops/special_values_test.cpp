@@ -246,11 +246,19 @@ TEST(Variates, HaveTheirDistributionsMoments) {
   expect_moments(chances.new_empty({count, 1}).exponential_(4), {0.25}, {0.0625});
   expect_moments(chances.new_empty({count, 1}).bernoulli_(0.75), {0.75}, {0.1875});
   const auto logits = list({0.25, 0.75}).log().expand(count, 2).clone().requires_grad_();
-  const auto one_hot = gw::gumbel_softmax(logits, {.tau = 0.5, .hard = true});
+  const auto one_hot = nn::GumbelSoftmax({.tau = 0.5, .hard = true})(logits);
   expect_moments(one_hot, {0.25, 0.75}, {0.1875, 0.1875});
   EXPECT_GT(gw::grad(one_hot[{gw::Slice(), 0}].sum(), logits).mean(0)[0].item(), 0.1);
   EXPECT_FAILS("not from 0 to 1", (gw::bernoulli(list({2})), gw::synchronize()));
   EXPECT_FAILS("negative or NaN", (gw::normal(0, list({-1})), gw::synchronize()));
+}
+
+// The values are PyTorch's. Its gradient here is not that of its result, so the table cannot hold this case.
+TEST(SpecialValues, NearestFollowsAFactorThatKeepsTheSize) {
+  const auto x = list({0, 1, 2, 3}).view(1, 1, 4).clone().requires_grad_();
+  const auto y = gw::interpolate(x, {.scale_factor = 1.2});
+  EXPECT_HOLDS(y, {0, 0, 1, 2});
+  EXPECT_HOLDS(gw::grad(y.sum(), x), {2, 1, 1, 0});
 }
 
 TEST(FunctionModules, CallTheirFunctions) {

@@ -88,7 +88,7 @@ class Bernoulli : public detail::DistributionBase<Bernoulli<T>, T> {
 };
 
 /// Takes the element type from the parameter.
-template <class Probs>
+template <detail::TensorOrScalar Probs>
 Bernoulli(const Probs&, const DistributionOptions& = {}) -> Bernoulli<detail::ParameterType<Probs>>;
 
 /// Draws the index of a class. The classes run along the parameter's last dimension.

@@ -67,7 +67,7 @@ class Normal : public detail::DistributionBase<Normal<T>, T> {
 };
 
 /// Takes the element type from the parameters.
-template <class Loc, class Scale>
+template <detail::TensorOrScalar Loc, detail::TensorOrScalar Scale>
 Normal(const Loc&, const Scale&, const DistributionOptions& = {}) -> Normal<detail::ParameterType<Loc, Scale>>;
 
 /// The uniform distribution from `low` up to `high`.
@@ -124,7 +124,7 @@ class Uniform : public detail::DistributionBase<Uniform<T>, T> {
 };
 
 /// Takes the element type from the parameters.
-template <class Low, class High>
+template <detail::TensorOrScalar Low, detail::TensorOrScalar High>
 Uniform(const Low&, const High&, const DistributionOptions& = {}) -> Uniform<detail::ParameterType<Low, High>>;
 
 /// The exponential distribution: the wait for an event that happens at a constant rate.
@@ -175,7 +175,7 @@ class Exponential : public detail::DistributionBase<Exponential<T>, T> {
 };
 
 /// Takes the element type from the parameter.
-template <class Rate>
+template <detail::TensorOrScalar Rate>
 Exponential(const Rate&, const DistributionOptions& = {}) -> Exponential<detail::ParameterType<Rate>>;
 
 }  // namespace gradwell::distributions

@@ -73,7 +73,7 @@ class Gamma : public detail::DistributionBase<Gamma<T>, T> {
 };
 
 /// Takes the element type from the parameters.
-template <class Concentration, class Rate>
+template <detail::TensorOrScalar Concentration, detail::TensorOrScalar Rate>
 Gamma(const Concentration&, const Rate&, const DistributionOptions& = {})
     -> Gamma<detail::ParameterType<Concentration, Rate>>;
 
@@ -127,7 +127,7 @@ class Beta : public detail::DistributionBase<Beta<T>, T> {
 };
 
 /// Takes the element type from the parameters.
-template <class First, class Second>
+template <detail::TensorOrScalar First, detail::TensorOrScalar Second>
 Beta(const First&, const Second&, const DistributionOptions& = {}) -> Beta<detail::ParameterType<First, Second>>;
 
 /// The Dirichlet distribution, over vectors of shares that sum to 1.

@@ -204,7 +204,7 @@ namespace nn {
 
 /// A deep copy, like Python's `copy.deepcopy(module)`. It has its own parameters and buffers, on the same devices, and
 /// the same modes, frozen flags and forward hooks. Tied weights stay tied. Gradients and tensors' hooks are not copied,
-/// and no random numbers are drawn.
+/// and no random numbers are drawn. A field that `members()` does not list is as `clone_structure()` made it.
 ///
 /// A class of your own opts in with a method that builds another with the same settings:
 /// `Net clone_structure() const { return Net(width); }`. One with no fields, or only `options`, needs none.

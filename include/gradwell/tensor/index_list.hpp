@@ -7,6 +7,13 @@
 
 #include "gradwell/tensor/handle.hpp"
 
+// C++ takes `x[i, j]` as `x[j]`, and by default only warns.
+#if defined(__clang__)
+#pragma clang diagnostic error "-Wdeprecated-comma-subscript"
+#elif !defined(__NVCC__)
+#pragma GCC diagnostic error "-Wcomma-subscript"
+#endif
+
 namespace gradwell {
 
 /// The type of `None`.
@@ -48,6 +55,23 @@ struct Slice {
 
 namespace detail {
 
+/// An item of a list in braces. It also takes what a list must not hold, since C++ would otherwise find another meaning
+/// for the braces.
+struct ListedIndex {
+  template <Integer Value>
+  ListedIndex(Value given) : value(static_cast<std::int64_t>(given)) {}
+  template <std::derived_from<Handle> Given>
+  ListedIndex(const Given& /*tensor*/) {
+    static_assert(sizeof(Given) == 0, "gradwell: a list of indices holds integers: stack these tensors into one");
+  }
+  template <class Item>
+  ListedIndex(std::initializer_list<Item> /*list*/) {
+    static_assert(sizeof(Item) == 0, "gradwell: a list of indices holds integers: for more dimensions, give a tensor");
+  }
+
+  std::int64_t value = 0;
+};
+
 /// One index. `{}` is a whole dimension, and so is an undefined tensor.
 struct TensorIndex {
   enum Kind : std::uint8_t { slice, integer, new_axis, ellipsis, tensor, list };
@@ -59,18 +83,17 @@ struct TensorIndex {
   TensorIndex(NoneType /*none*/) : kind(new_axis) {}
   TensorIndex(EllipsisType /*ellipsis*/) : kind(ellipsis) {}
   TensorIndex(const Handle& given) : kind(given.defined() ? tensor : slice), places(given) {}
-  /// It refers to the caller's integers, which last until the end of the expression.
-  template <Integer Value>
-  requires(sizeof(Value) == 4 || sizeof(Value) == 8) TensorIndex(std::initializer_list<Value> given)
-      : kind(list), bounds(0, given.size(), sizeof(Value)), integers(std::data(given)) {}
+  TensorIndex(std::initializer_list<ListedIndex> given) : kind(list) {
+    for (const ListedIndex item : given) integers.push_back(item.value);
+  }
   template <class Range, Integer Value = typename Range::value_type>
   requires(sizeof(Value) == 4 || sizeof(Value) == 8) && requires(const Range& range) { range.begin(); }
-  TensorIndex(const Range& given) : kind(list), bounds(0, given.size(), sizeof(Value)), integers(given.data()) {}
+  TensorIndex(const Range& given) : kind(list), integers(given.begin(), given.end()) {}
 
   Kind kind = slice;
-  Slice bounds;  ///< an integer is its start; a list has its length as the stop, and its items' size as the step
+  Slice bounds;  ///< an integer is its start
   Handle places;
-  const void* integers = nullptr;
+  List<std::int64_t> integers;
 };
 
 /// One index, several in braces, or a container of them or of tensors.
@@ -96,7 +119,7 @@ class IndexList {
 
 }  // namespace detail
 
-/// One index of any kind, for a `std::vector` of them that is built at run time. A list of integers is not copied.
+/// One index of any kind, for a `std::vector` of them that is built at run time.
 using TensorIndex = detail::TensorIndex;
 
 }  // namespace gradwell

@@ -11,6 +11,11 @@
 
 namespace gradwell::detail {
 
+/// Braces cannot be deduced as one, so `x[{}]` and `x[{true}]` do not become a row's number.
+template <class Index>
+concept RowNumber =
+    std::convertible_to<Index, std::int64_t> && !std::same_as<Index, bool> && !std::floating_point<Index>;
+
 class Subscript : public IndexList {
  public:
   using WriteBack = void (*)(const Subscript& subscript, const Handle& values);

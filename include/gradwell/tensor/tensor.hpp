@@ -238,7 +238,10 @@ class Tensor : public std::conditional_t<detail::Untyped<Element>, detail::Handl
 #undef GRADWELL_LISTED
 
   /// `select(0, index)`
-  Tensor operator[](std::int64_t index) const { return select(0, index); }
+  template <detail::RowNumber Index>
+  Tensor operator[](const Index& index) const {
+    return select(0, index);
+  }
   /// Python's indexing, with several indices in braces: `x[{Ellipsis, Slice(1, None, 2)}]`. See `gradwell::index`.
   Tensor operator[](detail::Subscript&& indices) const {
     return detail::typed<Element>(subscript_method(detail::Method{}, *this, indices));

@@ -202,7 +202,8 @@ Tensor<detail::ComplexOf<T>> polar(const Tensor<T>& abs, const Tensor<U>& angle)
 
 /// The mean of a complex tensor, with the arguments of `sum`.
 template <class T>
-Tensor<std::complex<T>> mean(const Tensor<std::complex<T>>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<std::complex<T>> mean(const Tensor<std::complex<T>>& input, const Dims& dims = {},
+                             detail::KeepDim keepdim = false) {
   using namespace detail;
   return typed<std::complex<T>>(mean_impl<Kernels<std::complex<T>>>(input, dims, keepdim));
 }

@@ -20,11 +20,9 @@ struct PartlyIndexed {
 };
 
 GRADWELL_LAZY AnyTensor listed_indices(const TensorIndex& list) {
-  const std::int64_t count = list.bounds.stop;
-  return from_host<std::int64_t>(count, {count}, Device::cpu(), [&](std::int64_t* to) {
-    if (list.bounds.step == 4) std::copy_n(static_cast<const std::int32_t*>(list.integers), count, to);
-    if (list.bounds.step == 8 && count > 0) std::memcpy(to, list.integers, static_cast<std::size_t>(8 * count));
-  });
+  const std::int64_t count = std::ssize(list.integers);
+  return from_host<std::int64_t>(count, {count}, Device::cpu(),
+                                 [&](std::int64_t* to) { std::copy_n(list.integers.data(), count, to); });
 }
 
 /// As in PyTorch, and unlike NumPy, integers apply before the tensors, so they never move the tensors' dimensions.

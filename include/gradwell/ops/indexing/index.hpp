@@ -69,7 +69,8 @@ GRADWELL_LAZY class IndexPlan {
     } else if (given.dtype() == DType::int64 || given.dtype() == DType::int32) {
       positions = given.dtype() == DType::int64 ? typed<Int>(given) : cast<Int>(typed<std::int32_t>(given));
     } else {
-      fail({op, ": an index must hold int64, int32 or bool, not ", given.dtype()});
+      fail({op, ": an index must hold int64, int32 or bool, not ", given.dtype(),
+            ": make it with arange<std::int64_t> or tensor<std::int64_t>, or cast it"});
     }
     const std::int64_t length = count_elements(op, covered);
     if (flat_.defined()) {

@@ -86,15 +86,21 @@ Tensor<K> reduce_lines(const Tensor<K>& start, const AnyTensor& index, const Ten
         pass.set(0, where(old_wins, shares, 0));
         return pass.set(1, where(wins, spread(shares), 0));
       }
-      // A factor's slope is the product of the others, which is 0 if one of them is.
+      // A factor's slope is the product of the others. If just one of those is 0, it stays a factor, so that the second
+      // derivative reaches it.
+      const auto if_zero = [](const Tensor<K>& x) { return where(x == 0, x, 0); };
       const Tensor<K> zero_count = count(old == 0, values == 0);
+      const Tensor<K> zero_sum = typed<K>(
+          scatter_lines<Kernels<K>>(if_zero(old), old.shape(), places, if_zero(values), {how.op, how.dim, true}));
       const Tensor<K> weighted =
           pass.grad<K>() * reduce_lines(where(old == 0, 1, old), places, where(values == 0, 1, values), how);
-      const auto slope = [](const Tensor<K>& x, const Tensor<K>& product, const Tensor<K>& zeros_there) {
-        return where(zeros_there == cast_like(x == 0, x), product / where(x == 0, 1, x), 0);
+      const auto slope = [&](const Tensor<K>& x, const Tensor<K>& product, const Tensor<K>& zeros_there,
+                             const Tensor<K>& sum_there) {
+        const Tensor<K> others = zeros_there - cast_like(x == 0, x);
+        return where(others > 1, 0, product / where(x == 0, 1, x) * where(others == 0, 1, sum_there - if_zero(x)));
       };
-      pass.set(0, slope(old, weighted, zero_count));
-      pass.set(1, slope(values, spread(weighted), spread(zero_count)));
+      pass.set(0, slope(old, weighted, zero_count, zero_sum));
+      pass.set(1, slope(values, spread(weighted), spread(zero_count), spread(zero_sum)));
     });
   }
   return result;

@@ -97,12 +97,13 @@ GRADWELL_FUNCTION Resampling::Kind interpolation_kind(const InterpolateOptions& 
 
 /// `factor` is 0 to go by the sizes.
 inline Resampling interpolation(Resampling::Kind kind, bool align_corners, std::int64_t inputs, std::int64_t outputs,
-                                double factor) {
+                                double factor, int axes) {
   const auto ratio = [](std::int64_t above, std::int64_t below) {
     return below > 0 ? static_cast<double>(above) / static_cast<double>(below) : 0;
   };
-  // A factor near 1 may leave the size as it is. In PyTorch only these two modes still follow it.
-  const bool follows_factor = factor > 0 && (kind == Resampling::cubic || kind == Resampling::nearest_exact);
+  // A factor near 1 may leave the size as it is. In PyTorch only these modes still follow it.
+  const bool follows_factor = factor > 0 && (kind == Resampling::cubic || kind == Resampling::nearest_exact ||
+                                             (kind == Resampling::nearest && axes != 2));
   if (inputs == outputs && !follows_factor) return {};
   if (align_corners) return {.scale = ratio(inputs - 1, outputs - 1), .kind = kind};
   return {.scale = factor > 0 ? 1 / factor : ratio(inputs, outputs), .kind = kind};
@@ -137,7 +138,7 @@ AnyTensor interpolate_impl(const AnyTensor& input, const InterpolateOptions& opt
   ResampleParameters how;
   for (int dim = -axes; dim < 0; ++dim)
     how.set(dim, interpolation(kind, options.align_corners, given[dim], sizes[dim],
-                               options.recompute_scale_factor ? 0 : factor(dim)));
+                               options.recompute_scale_factor ? 0 : factor(dim), axes));
   return resample_impl<K>(op, batch, batch.resized(sizes), how);
 }
 GRADWELL_COMPILE_ONCE(interpolate_impl<AnyType>);

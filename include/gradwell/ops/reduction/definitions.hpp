@@ -24,10 +24,12 @@ struct NormOptions {
 
 namespace detail {
 
-/// A `bool`, and no number: PyTorch's `norm(x, p, dim)` must not compile with another meaning.
+/// A `bool`, and no number: PyTorch's `norm(x, p, dim)` and a slip such as `sum(x, 0, 1)` must not compile with
+/// another meaning.
 struct KeepDim {
   template <std::same_as<bool> Bool>
   KeepDim(Bool given) : value(given) {}
+  operator bool() const { return value; }
 
   bool value;
 };
@@ -98,15 +100,15 @@ struct LogSoftmax : Softmax {
 
 // clang-format off
 #define GRADWELL_REDUCTION_METHODS(METHOD, IN_PLACE) \
-  METHOD(sum, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
-  METHOD(prod, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
-  METHOD(mean, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
-  METHOD(amax, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
-  METHOD(amin, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
-  METHOD(all, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<bool>) \
-  METHOD(any, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<bool>) \
-  METHOD(nansum, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
-  METHOD(nanmean, (const Dims& dims = {}, bool keepdim = false), (dims, keepdim), Tensor) \
+  METHOD(sum, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
+  METHOD(prod, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
+  METHOD(mean, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor) \
+  METHOD(amax, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor) \
+  METHOD(amin, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor) \
+  METHOD(all, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor<bool>) \
+  METHOD(any, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor<bool>) \
+  METHOD(nansum, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor<detail::Summed<Element>>) \
+  METHOD(nanmean, (const Dims& dims = {}, detail::KeepDim keepdim = false), (dims, keepdim), Tensor) \
   METHOD(count_nonzero, (const Dims& dims = {}), (dims), Tensor<std::int64_t>) \
   METHOD(argmax, (), (), Tensor<std::int64_t>) \
   METHOD(argmax, (std::int64_t dim, bool keepdim = false), (dim, keepdim), Tensor<std::int64_t>) \
@@ -114,7 +116,7 @@ struct LogSoftmax : Softmax {
   METHOD(argmin, (std::int64_t dim, bool keepdim = false), (dim, keepdim), Tensor<std::int64_t>) \
   METHOD(softmax, (std::int64_t dim), (dim), Tensor) \
   METHOD(log_softmax, (std::int64_t dim), (dim), Tensor) \
-  METHOD(logsumexp, (const Dims& dims, bool keepdim = false), (dims, keepdim), Tensor) \
+  METHOD(logsumexp, (const Dims& dims, detail::KeepDim keepdim = false), (dims, keepdim), Tensor) \
   METHOD(var, (const Dims& dims = {}, const VarOptions& options = {}), (dims, options), Tensor) \
   METHOD(var, (const Dims& dims, bool keepdim, const VarOptions& options), (dims, keepdim, options), Tensor) \
   template <detail::Scalar Flag, detail::Scalar... Rest> METHOD(var, (const Dims& dims, Flag flag, Rest... rest), (dims, flag, rest...), Tensor) \

@@ -224,14 +224,14 @@ GRADWELL_COMPILE_ONCE(extreme_index<ops::Amin, AnyType>);
 /// @param keepdim  Keeps the reduced dimensions, with size 1.
 /// @throws Error if a dimension is out of range, or is named twice.
 template <class T>
-Tensor<detail::Summed<T>> sum(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<detail::Summed<T>> sum(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   return typed<Summed<T>>(sum_impl<Kernels<T>>(input, dims, keepdim));
 }
 
 /// The mean of a floating tensor, with the arguments of `sum`. An empty input gives NaN.
 template <class T>
-Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   if (!input.is_complex()) check_floating("mean", input);
   return typed<T>(mean_impl<Kernels<T>>(input, dims, keepdim));
@@ -240,14 +240,14 @@ Tensor<T> mean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = fal
 /// The largest values, with the arguments of `sum`. NaN propagates, and ties share the gradient.
 /// @throws Error if a reduced dimension is empty.
 template <class T>
-Tensor<T> amax(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<T> amax(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   return typed<T>(extreme_impl<ops::Amax, Kernels<T>>(input, dims, keepdim));
 }
 
 /// The smallest values, with the rules of `amax`.
 template <class T>
-Tensor<T> amin(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<T> amin(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   return typed<T>(extreme_impl<ops::Amin, Kernels<T>>(input, dims, keepdim));
 }

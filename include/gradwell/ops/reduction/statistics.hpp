@@ -208,7 +208,7 @@ Tensor<T> norm(const Tensor<T>& /*input*/, P /*p*/, std::initializer_list<Dim> /
 
 /// log(sum(exp(input))) of a floating tensor, with no overflow on the way. It has the arguments of `sum`.
 template <class T>
-Tensor<T> logsumexp(const Tensor<T>& input, const Dims& dims, bool keepdim = false) {
+Tensor<T> logsumexp(const Tensor<T>& input, const Dims& dims, detail::KeepDim keepdim = false) {
   using namespace detail;
   check_floating("logsumexp", input);
   return typed<T>(logsumexp_impl<Kernels<T>>(input, dims, keepdim));
@@ -216,21 +216,21 @@ Tensor<T> logsumexp(const Tensor<T>& input, const Dims& dims, bool keepdim = fal
 
 /// The product, with the arguments of `sum`. Integers and bool give int64.
 template <class T>
-Tensor<detail::Summed<T>> prod(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<detail::Summed<T>> prod(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   return typed<Summed<T>>(prod_impl<Kernels<T>>(input, dims, keepdim));
 }
 
 /// Whether every element is true or not zero, with the arguments of `sum`. True for an empty input.
 template <class T>
-Tensor<bool> all(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<bool> all(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   return all_or_any<ops::Amin, Kernels<T>>("all", input, dims, keepdim);
 }
 
 /// Whether some element is true or not zero, with the arguments of `sum`.
 template <class T>
-Tensor<bool> any(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<bool> any(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   return all_or_any<ops::Amax, Kernels<T>>("any", input, dims, keepdim);
 }

@@ -52,7 +52,7 @@ Tensor<std::int64_t> count_nonzero(const Tensor<T>& input, const Dims& dims = {}
 
 /// `sum`, with NaN counted as 0.
 template <class T>
-Tensor<detail::Summed<T>> nansum(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<detail::Summed<T>> nansum(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   refuse_complex("nansum", input);
   if constexpr (may_be_floating<T>) {
@@ -63,7 +63,7 @@ Tensor<detail::Summed<T>> nansum(const Tensor<T>& input, const Dims& dims = {}, 
 
 /// The mean of the elements of a floating tensor that are not NaN. It is NaN where all are.
 template <class T>
-Tensor<T> nanmean(const Tensor<T>& input, const Dims& dims = {}, bool keepdim = false) {
+Tensor<T> nanmean(const Tensor<T>& input, const Dims& dims = {}, detail::KeepDim keepdim = false) {
   using namespace detail;
   check_floating("nanmean", input);
   const auto x = widened(input);
