@@ -73,7 +73,7 @@ int run_example(int argc, char** argv, const std::string& description, TrainingO
   if (options.epochs > 0) {
     app.add_option("--epochs", options.epochs, "Passes over the training set")->check(positive)->capture_default_str();
     for (CLI::Option* option : {app.add_option("--batch-size", options.batch_size, "Samples in a step"),
-                                app.add_option("--lr", options.lr, "Adam's learning rate")}) {
+                                app.add_option("--lr", options.lr, "The learning rate")}) {
       option->check(positive);
       if (!options.has_ranks) option->capture_default_str();
     }

@@ -40,6 +40,13 @@ class Examples(Sandbox):
         os.truncate(data / "data_batch_2.bin", 5000)
         self.assertIn("data_batch_2.bin: the file is cut short", self.example("cifar10", "--data", data).stderr)
 
+    def test_the_fast_recipe_learns_and_refuses_what_it_lacks(self):
+        recipe = ["cifar10", "--data", write_batches(self.folder / "data", generated_cifar10()), "--recipe", "fast"]
+        output = self.example(*recipe, "--batch-size", "20", "--epochs", "6", "--lr", "100").stdout
+        self.assertGreater(float(re.search(r"accuracy (\S+)% with mirrored", output)[1]), 50, output)
+        self.assertIn("no checkpoints", self.example(*recipe, "--checkpoint", self.folder / "saved").stderr)
+        self.assertIn("plain or fast", self.example("cifar10", "--recipe", "quick").stderr)
+
     def test_cifar10_says_when_fashion_mnist_stands_in(self):
         self.assertIn("`./run cifar10`", self.example("cifar10").stderr)
         write_files(self.folder / "fashion-mnist", generated_mnist([9, 2, 1, 1, 6, 1, 4, 6, 5, 7]))
