@@ -16,6 +16,8 @@
 //   resnet50  batch, side: one step with cross-entropy and AdamW. In place of the activation comes float32, or
 //             bfloat16 for autocast.
 //   gpt2      batch, length: the same for GPT-2 124M, with no dropout
+//   gpt2-decode  batch, the prompt's length: one greedy token from a Generator, which compiles itself on a GPU
+//   recipe    images, epochs: a whole run of the fast CIFAR-10 recipe, which is always compiled
 //
 // These are one step with AdamW, of the models in training_steps.hpp:
 //   transformer  batch, length, width, heads, layers, words
@@ -65,7 +67,9 @@ struct Workload {
     if (sizes.empty()) throw std::invalid_argument("not a workload: " + text);
   }
 
-  [[nodiscard]] bool is_large_model() const { return kind == "resnet50" || kind == "gpt2"; }
+  [[nodiscard]] bool is_large_model() const {
+    return kind == "resnet50" || kind.starts_with("gpt2") || kind == "recipe";
+  }
 
   template <std::size_t count>
   [[nodiscard]] std::array<std::int64_t, count> first() const {

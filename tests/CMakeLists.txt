@@ -53,7 +53,7 @@ add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute
                                 models/compress_test.cpp models/gpt2_test.cpp models/indexed_writes_test.cpp
                                 models/extreme_values_test.cpp ops/function_rows.cpp ops/arranging_rows.cpp
                                 ops/python_indexing_test.cpp ops/special_values_test.cpp models/weight_norms_test.cpp
-                                ops/volume_rows.cpp models/distributions_test.cpp)
+                                ops/volume_rows.cpp models/distributions_test.cpp models/compiled_cache_test.cpp)
 target_link_libraries(model_checks PUBLIC fixtures)
 build_in_batches(model_checks 14)
 build_unoptimized(model_checks)

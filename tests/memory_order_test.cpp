@@ -9,6 +9,13 @@ const char* const missed_write = "the other would miss this write";
 /// [1, 2, 2, 2] with the values 0 to 7, channels-last.
 Tensor<float> convolved() { return gw::conv2d(gw::arange(8).reshape({1, 2, 2, 2}), gw::eye(2).reshape({2, 2, 1, 1})); }
 
+// The strides are PyTorch's.
+TEST(MemoryOrder, AnExpandedOperandLeavesItToTheNext) {
+  const auto last = gw::ones({2, 4, 5, 3}).permute({0, 3, 1, 2});
+  EXPECT_EQ((gw::ones({2, 3, 1, 1}).expand({2, 3, 4, 5}) * last).stride(3), 3);
+  EXPECT_EQ((gw::ones({3, 4}).expand({2, 3, 4}) * gw::ones({2, 4, 3}).transpose(1, 2)).stride(2), 1);
+}
+
 TEST(MemoryOrder, DataThrowsWhereItWouldDiffer) {
   const Tensor<float> y = convolved();
   const auto turned = gw::arange(24).reshape({2, 4, 3}).transpose(1, 2);

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
+import fast_recipe
 import torch
 from timer import Iteration
 from torch import nn
 from torch.nn import functional
 
 Function = Callable[..., torch.Tensor]
-KINDS = ("gpt2", "resnet50")
+KINDS = ("gpt2", "resnet50", "gpt2-decode", "recipe")
 WORDS, CONTEXT, WIDTH, HEADS, LAYERS = 50257, 1024, 768, 12, 12
 
 
@@ -40,6 +41,27 @@ class Gpt2(nn.Module):  # type: ignore[misc]
         return functional.linear(self.body(x), self.words).flatten(0, 1)
 
 
+def make_decoding_step(in_bfloat16: bool, batch: int, past: int, prepare: Callable[[Function], Function]) -> Iteration:
+    """The weights and the cache are in the half type, which is faster than autocast. The length stays at `past`."""
+    dtype = torch.bfloat16 if in_bfloat16 else torch.float32
+    model = Gpt2().to(dtype).requires_grad_(False)
+    cache = torch.zeros(LAYERS, 2, batch, HEADS, past + 1, WIDTH // HEADS, dtype=dtype)
+    layers = [(block, keys.clone(), values.clone()) for block, (keys, values) in zip(model.body, cache, strict=False)]
+    tokens = torch.ones(batch, 1, dtype=torch.int64)
+
+    def choose(tokens: torch.Tensor) -> torch.Tensor:
+        x = functional.embedding(tokens, model.words) + model.places[past]
+        for block, keys, values in layers:
+            query, key, value = (part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in block.qkv(x).chunk(3, 2))
+            keys[:, :, past:], values[:, :, past:] = key, value
+            x = x + block.out(functional.scaled_dot_product_attention(query, keys, values).transpose(1, 2).flatten(2))
+            x = x + block.mlp(x)
+        return functional.linear(model.body[-1](x), model.words).argmax(2)
+
+    step = prepare(choose)
+    return lambda: step(tokens).tolist()
+
+
 def conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs))
 
@@ -66,6 +88,8 @@ def make_resnet50() -> nn.Module:
 
 def make_step(kind: str, precision: str, batch: int, extent: int, prepare: Callable[[Function], Function]) -> Iteration:
     in_bfloat16 = precision == "bfloat16"
+    if kind in ("gpt2-decode", "recipe"):
+        return (fast_recipe.make_run if kind == "recipe" else make_decoding_step)(in_bfloat16, batch, extent, prepare)
     model: nn.Module
     if kind == "gpt2":
         tokens = torch.randint(WORDS, (batch, extent))

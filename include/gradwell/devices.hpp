@@ -26,6 +26,15 @@ inline void set_allow_tf32(bool allow) {
 /// Whether TF32 is allowed: see `set_allow_tf32`.
 inline bool allow_tf32() { return detail::tf32_allowed; }
 
+/// With false, convolutions and attention take cuDNN's fastest engines, even those that add in a changing order, so
+/// that the last bits differ from run to run. It is true by default, and applies to all threads.
+inline void set_deterministic(bool deterministic) {
+  detail::run_deferred();
+  detail::gpu_must_repeat = deterministic;
+}
+/// Whether a GPU's results repeat exactly: see `set_deterministic`.
+inline bool is_deterministic() { return detail::gpu_must_repeat; }
+
 }  // namespace cuda
 
 /// Waits for the device's queued work.

@@ -46,15 +46,19 @@ struct AttentionProblem {
   std::int64_t heads, queries, keys, features, values, causal_offset;
   T scale, kept_share, kept_factor;
 
-  __device__ HeadMatrix<T> of_head(const StridedHeads<T>& operand, std::int64_t head) const {
-    T* data = operand.data;
+  __device__ std::int64_t head_offset(const StridedHeads<T>& operand, std::int64_t head) const {
+    std::int64_t offset = 0;
     GRADWELL_KEEP_ROLLED
-    for (int dim = head_dims - 1; dim >= 0 && data != nullptr; --dim) {
+    for (int dim = head_dims - 1; dim >= 0; --dim) {
       const Division place = head_sizes[dim].divide(head);
-      data += place.remainder * operand.head_strides[dim];
+      offset += place.remainder * operand.head_strides[dim];
       head = place.quotient;
     }
-    return {data, operand};
+    return offset;
+  }
+
+  __device__ HeadMatrix<T> of_head(const StridedHeads<T>& operand, std::int64_t head) const {
+    return {operand.data != nullptr ? operand.data + head_offset(operand, head) : nullptr, operand};
   }
 
   /// One past the last key that any query in the tile can attend to.

@@ -1,114 +1,153 @@
-// Batch norm in three kernels: the first sums pieces of each channel, the second merges those partial sums, and the
-// third writes the output or the input's gradient.
+// Batch norm as jobs for channels.cuh. Each way, one kernel sums the channels and one writes the result.
 #pragma once
 
 #include <cstdint>
 
 #include "gradwell/ops/normalization/definitions.hpp"
-#include "gradwell_kernels/fast_divmod.cuh"
-#include "gradwell_kernels/teams.cuh"
+#include "gradwell_kernels/channels.cuh"
 
 namespace gradwell::detail::cuda {
 
+/// Finds each channel's mean and deviation. In eval mode the input is absent, and the sweep is empty.
 template <class T>
-struct TwoSums {
-  T terms;
-  T products;
+struct BatchStatistics {
+  Normalization<T> norm;
+  Reals<T> input;
+  T* running_mean;
+  T* running_variance;
+  T* scale;  ///< may be null
 
-  __device__ static TwoSums combine(TwoSums a, TwoSums b) { return {a.terms + b.terms, a.products + b.products}; }
+  /// To avoid cancellation in the variance, a thread sums around its own first value. It then moves its sums, in
+  /// double, to the channel's first value, which all threads share.
+  template <int width>
+  __device__ Lanes<ChannelSums, width> sum(const ChannelSweep& sweep) const {
+    Lanes<T, width> center{};
+    Lanes<TwoSums<T>, width> sums{};
+    int count = 0;
+    sweep.for_each<width>([&](std::int64_t at, std::int64_t /*index*/) {
+      const auto values = input.template load<width>(at);
+      if (count++ == 0) center = values;
+      for (int lane = 0; lane < width; ++lane) {
+        const T distance = values[lane] - center[lane];
+        sums[lane] = {sums[lane].terms + distance, sums[lane].products + distance * distance};
+      }
+    });
+    Lanes<ChannelSums, width> moved = in_double(sums);
+    if (count == 0) return moved;
+    GRADWELL_UNROLLED
+    for (int lane = 0; lane < width; ++lane) {
+      const double gap = center[lane] - first_value(sweep.channel<width>(lane));
+      const ChannelSums own = moved[lane];
+      moved[lane] = {own.terms + gap * count, own.products + gap * (2 * own.terms + gap * count)};
+    }
+    return moved;
+  }
+
+  __device__ void conclude(std::int64_t channel, ChannelSums sums) const {
+    Moments batch{};
+    if (norm.how.training)
+      batch = Moments::around(first_value(channel), static_cast<double>(norm.count()), sums.terms, sums.products);
+    norm.settle(channel, batch, running_mean, running_variance);
+    if (scale != nullptr) scale[channel] = norm.scale(channel);
+  }
+
+ private:
+  __device__ double first_value(std::int64_t channel) const { return input[channel * norm.how.axis.inner]; }
 };
 
-template <class T, bool backward>
-struct BatchNorm : Normalization<T> {
-  const T* gradient;
-  T* first_result;   ///< the running mean, or backward the bias's gradient
-  T* second_result;  ///< the running variance, or backward the weight's gradient
-  FastDivmod channels;
-  FastDivmod inner;
+/// The factors of a thread's channels.
+template <class T, int width>
+struct ChannelFactors {
+  Lanes<T, width> mean, scale, shift;
+
+  __device__ ChannelFactors(const Normalization<T>& norm, const ChannelSweep& sweep) {
+    for (int lane = 0; lane < width; ++lane) {
+      const std::int64_t channel = sweep.channel<width>(lane);
+      mean[lane] = norm.mean[channel];
+      scale[lane] = norm.scale(channel);
+      shift[lane] = norm.shift(channel);
+    }
+  }
 
   /// Forward and backward compute this identically, so backward recovers exactly the same ReLU mask.
-  __device__ T normalized(std::int64_t channel, T centered) const {
-    return std::fma(centered, this->scale(channel), this->shift(channel));
-  }
+  __device__ T normalized(int lane, T centered) const { return std::fma(centered, scale[lane], shift[lane]); }
+};
 
-  __device__ T gradient_at(std::int64_t at, std::int64_t channel, T centered) const {
-    return this->how.relu && normalized(channel, centered) <= 0 ? 0 : gradient[at];
-  }
+template <class T>
+struct BatchNormOutput {
+  Normalization<T> norm;
+  Reals<T> input, output;
 
-  /// The sums of the CPU's `sum_patch`, over a channel's values `first` to `end`. All threads of the
-  /// block must call it.
-  __device__ TwoSums<T> sum(const Teams& teams, std::int64_t channel, std::int64_t first, std::int64_t end,
-                            T center) const {
-    TwoSums<T> own{0, 0};
-    for (std::int64_t i = first + teams.member(); i < end; i += teams.size) {
-      const Division place = inner.divide(i);
-      const std::int64_t at = (place.quotient * channels.divisor + channel) * inner.divisor + place.remainder;
-      const T centered = this->input[at] - center;
-      const T term = backward ? gradient_at(at, channel, centered) : centered;
-      own = {own.terms + term, own.products + term * centered};
-    }
-    return teams.combine<TwoSums<T>>(own);
-  }
-
-  __device__ static Moments combine(Moments a, Moments b) {
-    merge_totals<backward>(a, b);
-    return a;
+  template <int width>
+  __device__ void map(const ChannelSweep& sweep) const {
+    const ChannelFactors<T, width> factors(norm, sweep);
+    sweep.for_each<width>([&](std::int64_t at, std::int64_t /*index*/) {
+      auto values = input.template load<width>(at);
+      for (int lane = 0; lane < width; ++lane) {
+        const T result = factors.normalized(lane, values[lane] - factors.mean[lane]);
+        values[lane] = norm.how.relu && result <= 0 ? 0 : result;
+      }
+      output.store(at, values);
+    });
   }
 };
 
-/// `parts` is [pieces, channels].
-template <class T, bool backward>
-__global__ void __launch_bounds__(block_threads, 2)
-    sum_channels_kernel(Moments* parts, BatchNorm<T, backward> norm, Teams teams, std::int64_t piece) {
-  teams.for_each_line([&](std::int64_t line, bool in_bounds) {
-    const Division place = norm.channels.divide(line);
-    const std::int64_t first = place.quotient * piece;
-    const std::int64_t count = smaller(piece, norm.count() - first);
-    const std::int64_t end = in_bounds ? first + count : first;
-    // The forward pass finds the mean first, to avoid cancellation in the variance.
-    const T center = backward ? norm.mean[place.remainder]
-                              : norm.sum(teams, place.remainder, first, end, 0).terms / static_cast<T>(count);
-    const TwoSums<T> sums = norm.sum(teams, place.remainder, first, end, center);
-    if (!in_bounds || teams.member() != 0) return;
-    parts[line] = backward ? Moments{0, sums.terms, sums.products}
-                           : Moments::around(center, static_cast<double>(count), sums.terms, sums.products);
-  });
-}
+/// Its sums give the gradients of the bias and the weight, from which its map gives the input's.
+template <class T>
+struct BatchNormGradients {
+  Normalization<T> norm;
+  Reals<T> input, grad_output;
+  T* grad_bias;
+  T* grad_weight;
+  Reals<T> grad_input = {};
 
-template <class T, bool backward>
-__global__ void __launch_bounds__(block_threads, 2)
-    conclude_channels_kernel(const Moments* parts, BatchNorm<T, backward> norm, Teams teams, std::int64_t pieces) {
-  teams.for_each_line([&](std::int64_t channel, bool in_bounds) {
-    Moments total{};
-    for (std::int64_t i = teams.member(); i < pieces; i += teams.size)
-      merge_totals<backward>(total, parts[i * teams.lines + channel]);
-    total = teams.combine<BatchNorm<T, backward>>(total);
-    if (!in_bounds || teams.member() != 0) return;
-    if constexpr (backward) {
-      norm.set_gradients(channel, total, norm.first_result, norm.second_result);
-    } else {
-      norm.settle(channel, total, norm.first_result, norm.second_result);
-    }
-  });
-}
+  template <int width>
+  __device__ Lanes<ChannelSums, width> sum(const ChannelSweep& sweep) const {
+    const ChannelFactors<T, width> factors(norm, sweep);
+    Lanes<TwoSums<T>, width> sums{};
+    sweep.for_each<width>([&](std::int64_t at, std::int64_t /*index*/) {
+      visit_lanes(factors, at, [&](int lane, T gradient, T centered) {
+        sums[lane] = {sums[lane].terms + gradient, sums[lane].products + gradient * centered};
+      });
+    });
+    return in_double(sums);
+  }
 
-template <class T, bool backward>
-__global__ void __launch_bounds__(block_threads, 2)
-    map_channels_kernel(T* output, std::int64_t count, BatchNorm<T, backward> norm) {
-  for_each_index(count, [&](std::int64_t at) {
-    const std::int64_t channel = norm.channels.divide(norm.inner.divide(at).quotient).remainder;
-    const T centered = norm.input[at] - norm.mean[channel];
-    if constexpr (backward) {
-      T gradient = norm.gradient_at(at, channel, centered);
-      if (norm.how.training)
-        gradient -=
-            norm.drift(norm.first_result[channel]) + centered * norm.slope(channel, norm.second_result[channel]);
-      output[at] = gradient * norm.scale(channel);
-    } else {
-      const T result = norm.normalized(channel, centered);
-      output[at] = norm.how.relu && result <= 0 ? 0 : result;
+  __device__ void conclude(std::int64_t channel, ChannelSums sums) const {
+    norm.set_gradients(channel, {0, sums.terms, sums.products}, grad_bias, grad_weight);
+  }
+
+  template <int width>
+  __device__ void map(const ChannelSweep& sweep) const {
+    const ChannelFactors<T, width> factors(norm, sweep);
+    Lanes<T, width> drift, slope;
+    GRADWELL_UNROLLED
+    for (int lane = 0; lane < width; ++lane) {
+      const std::int64_t channel = sweep.channel<width>(lane);
+      drift[lane] = norm.drift(grad_bias[channel]);
+      slope[lane] = norm.slope(channel, grad_weight[channel]);
     }
-  });
-}
+    sweep.for_each<width>([&](std::int64_t at, std::int64_t /*index*/) {
+      Lanes<T, width> result;
+      visit_lanes(factors, at, [&](int lane, T gradient, T centered) {
+        if (norm.how.training) gradient -= drift[lane] + centered * slope[lane];
+        result[lane] = gradient * factors.scale[lane];
+      });
+      grad_input.store(at, result);
+    });
+  }
+
+ private:
+  /// Calls `body(lane, the gradient before the ReLU, the input less its mean)`.
+  template <int width, class Body>
+  __device__ void visit_lanes(const ChannelFactors<T, width>& factors, std::int64_t at, const Body& body) const {
+    const auto values = input.template load<width>(at);
+    const auto gradients = grad_output.template load<width>(at);
+    for (int lane = 0; lane < width; ++lane) {
+      const T centered = values[lane] - factors.mean[lane];
+      body(lane, norm.how.relu && factors.normalized(lane, centered) <= 0 ? 0 : gradients[lane], centered);
+    }
+  }
+};
 
 }  // namespace gradwell::detail::cuda

@@ -5,11 +5,14 @@
 
 #include <cstdint>
 
-// Disables unrolling, for loops that seldom run twice in kernels that are instantiated hundreds of times.
+// The first is for loops that seldom run twice, in kernels that are instantiated hundreds of times. The second is for
+// long loop bodies that index an array, which must stay in registers.
 #if defined(__CUDA_ARCH__)
 #define GRADWELL_KEEP_ROLLED _Pragma("unroll 1")
+#define GRADWELL_UNROLLED _Pragma("unroll")
 #else
 #define GRADWELL_KEEP_ROLLED
+#define GRADWELL_UNROLLED
 #endif
 
 namespace gradwell::detail::cuda {
@@ -27,16 +30,22 @@ __device__ void for_each_index(std::int64_t count, const Body& body) {
 
 /// Detects the last block to finish, so that a kernel can do its final step without a second launch.
 struct LastBlockCounter {
-  unsigned* arrivals;  ///< 0 between kernels
+  /// How many groups of a kernel's blocks can be counted apart.
+  static constexpr unsigned most_groups = 512;
+
+  unsigned* arrivals;  ///< for each group, and then for the whole grid; 0 between kernels
 
   /// Every thread must call this exactly once. It returns true in the last block to arrive, which can then see all that
   /// the other blocks wrote before their calls.
-  __device__ bool is_last_block() const {
+  __device__ bool is_last_block() const { return is_last_of(most_groups, gridDim.x); }
+
+  /// The same among the `blocks` blocks of one group.
+  __device__ bool is_last_of(std::int64_t group, unsigned blocks) const {
     __threadfence();
     __syncthreads();
-    if (gridDim.x == 1) return true;
+    if (blocks == 1) return true;
     // The count wraps to 0 with the last arrival.
-    const bool last = threadIdx.x == 0 && atomicInc(arrivals, gridDim.x - 1) == gridDim.x - 1;
+    const bool last = threadIdx.x == 0 && atomicInc(arrivals + group, blocks - 1) == blocks - 1;
     __threadfence();
     return __syncthreads_or(last) != 0;
   }

@@ -6,6 +6,7 @@
 
 #include "gradwell/ops/loss/definitions.hpp"
 #include "gradwell_kernels/fault.cuh"
+#include "gradwell_kernels/reals.cuh"
 #include "gradwell_kernels/softmax.cuh"
 
 namespace gradwell::detail::cuda {
@@ -18,7 +19,8 @@ struct CrossEntropyBatch {
   std::int64_t classes;
   T* summaries;
   T* divisor;
-  const T* logits;
+  Reals<T> logits;
+  std::int64_t row_stride;
   const std::int64_t* labels;
   const T* weights;
 
@@ -37,13 +39,28 @@ struct LossTotals {
   __device__ static LossTotals combine(LossTotals a, LossTotals b) { return {a.loss + b.loss, a.weight + b.weight}; }
 };
 
+/// Reads the row `width` elements at a time, and its last few one by one. The whole block must call it.
+template <int width, class T>
+__device__ Exponentials<T> summarize_row(const Teams& teams, Reals<T> row, std::int64_t length) {
+  if constexpr (width == 1) {
+    return summarize_line<T>(teams, row, length, 1);
+  } else {
+    const std::int64_t whole = length / width * width;
+    Exponentials<T> own{Exponentials<T>::floor, 0};
+    for (std::int64_t c = teams.member() * width; c < whole; c += teams.size * width)
+      own.add(row.template load<width>(c).values);
+    for (std::int64_t c = whole + teams.member(); c < length; c += teams.size) own.add(row.template load<1>(c).values);
+    return teams.combine<Exponentials<T>>(own);
+  }
+}
+
 /// Returns the row's loss and weight in the team's first thread, and zeros in the others. The whole block must call it.
-template <class T>
+template <int width, class T>
 __device__ LossTotals row_loss(const CrossEntropyBatch<T>& batch, std::int64_t row, std::int64_t label) {
   const Teams& teams = batch.teams;
-  const T* logits = batch.logits + row * batch.classes;
+  const Reals<T> logits = batch.logits + row * batch.row_stride;
   const std::int64_t length = batch.counts(label) ? batch.classes : 0;
-  const Exponentials<T> summary = summarize_line(teams, logits, length, 1);
+  const Exponentials<T> summary = summarize_row<width>(teams, logits, length);
   const T log_total = logarithm(summary.total);
   const auto surprise = [&](std::int64_t c) { return batch.weight(c) * (summary.largest - logits[c] + log_total); };
 
@@ -61,14 +78,14 @@ __device__ LossTotals row_loss(const CrossEntropyBatch<T>& batch, std::int64_t r
 
 /// `of_block` is workspace, with one entry per block. The launch bounds ask for only two blocks per multiprocessor, so
 /// that ptxas does not spill registers to fit more.
-template <class T>
+template <class T, int width>
 __global__ void __launch_bounds__(block_threads, 2)
     cross_entropy_kernel(T* output, CrossEntropyBatch<T> batch, LossTotals* of_block, LastBlockCounter finish,
                          FaultSink faults) {
   LossTotals totals{0, 0};
   batch.teams.for_each_line([&](std::int64_t row, bool in_bounds) {
     const std::int64_t label = in_bounds ? batch.labels[row] : batch.how.ignore_index;
-    LossTotals own = row_loss(batch, row, label);
+    LossTotals own = row_loss<width>(batch, row, label);
     if (!in_bounds || batch.teams.member() != 0) return;
     if (label != batch.how.ignore_index && !batch.counts(label)) {
       faults.report(FaultKind::label, {label, batch.classes, row, batch.how.ignore_index});
@@ -95,10 +112,12 @@ __global__ void __launch_bounds__(block_threads, 2)
   if (batch.how.reduce) *output = static_cast<T>(totals.loss / divisor);
 }
 
-/// The gradient is scale * (softmax * sum(targets) - targets). A null `upstream` gives just targets / divisor.
-template <class T>
-__global__ void __launch_bounds__(block_threads)
-    cross_entropy_backward_kernel(T* output, CrossEntropyBatch<T> batch, const T* upstream) {
+/// The gradient is scale * (softmax * sum(targets) - targets). A null `upstream` gives just targets / divisor. The
+/// output may lie over the logits.
+template <class T, int width>
+__global__ void __launch_bounds__(block_threads, 2)
+    cross_entropy_backward_kernel(Reals<T> gradients, std::int64_t row_stride, CrossEntropyBatch<T> batch,
+                                  const T* upstream) {
   const Teams& teams = batch.teams;
   auto all_weights = static_cast<double>(batch.classes);
   if (batch.how.smoothing > 0 && batch.weights != nullptr) {
@@ -108,10 +127,11 @@ __global__ void __launch_bounds__(block_threads)
   }
   teams.for_each_line([&](std::int64_t row, bool in_bounds) {
     if (!in_bounds) return;
-    const std::int64_t start = row * batch.classes;
+    const Reals<T> output = gradients + row * row_stride;
+    const Reals<T> logits = batch.logits + row * batch.row_stride;
     const std::int64_t label = batch.labels[row];
     if (!batch.counts(label)) {
-      for (std::int64_t c = teams.member(); c < batch.classes; c += teams.size) output[start + c] = 0;
+      for (std::int64_t c = teams.member(); c < batch.classes; c += teams.size) output.set(c, 0);
       return;
     }
     const double scale = (upstream == nullptr ? -1.0 : upstream[batch.how.reduce ? 0 : row]) / *batch.divisor;
@@ -121,11 +141,19 @@ __global__ void __launch_bounds__(block_threads)
     const T largest = batch.summaries[2 * row];
     const T log_total = batch.summaries[2 * row + 1];
     const bool smooths = batch.how.smoothing > 0;
-    for (std::int64_t c = teams.member(); c < batch.classes; c += teams.size) {
-      T value = upstream == nullptr ? 0 : exponential(batch.logits[start + c] - largest - log_total) * all_targets;
+    const auto gradient = [&](std::int64_t c, T logit) {
+      T value = upstream == nullptr ? 0 : exponential(logit - largest - log_total) * all_targets;
       if (c == label) value -= static_cast<T>(on_label);
-      output[start + c] = smooths ? value - spread * batch.weight(c) : value;
+      return smooths ? value - spread * batch.weight(c) : value;
+    };
+    const std::int64_t whole = batch.classes / width * width;
+    for (std::int64_t c = teams.member() * width; c < whole; c += teams.size * width) {
+      auto values = logits.template load<width>(c);
+      for (int lane = 0; lane < width; ++lane) values[lane] = gradient(c + lane, values[lane]);
+      output.store(c, values);
     }
+    for (std::int64_t c = whole + teams.member(); c < batch.classes; c += teams.size)
+      output.set(c, gradient(c, logits[c]));
   });
 }
 

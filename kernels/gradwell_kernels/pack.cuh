@@ -32,15 +32,20 @@ __device__ Pack<T> load_some(const T* address, std::int64_t left) {
   return pack;
 }
 
-template <class T>
-__device__ void store_some(T* address, std::int64_t left, const Pack<T>& pack) {
-  if (left >= full_width<T> && is_aligned(address, pack_bytes)) {
+template <class T, int width>
+__device__ void store_pack(T* address, const Pack<T, width>& pack) {
+  if constexpr (sizeof(pack) == pack_bytes) {
     uint4 bits;
     memcpy(&bits, &pack, sizeof(bits));
-    // Nvcc would split a plain store into scalar ones, like those below.
-    __stwb(reinterpret_cast<uint4*>(address), bits);
-    return;
+    __stwb(reinterpret_cast<uint4*>(address), bits);  // nvcc may split a plain store into scalar ones
+  } else {
+    *reinterpret_cast<Pack<T, width>*>(address) = pack;
   }
+}
+
+template <class T>
+__device__ void store_some(T* address, std::int64_t left, const Pack<T>& pack) {
+  if (left >= full_width<T> && is_aligned(address, pack_bytes)) return store_pack(address, pack);
   for (int lane = 0; lane < full_width<T>; ++lane) {
     if (lane < left) address[lane] = pack.lanes[lane];
   }

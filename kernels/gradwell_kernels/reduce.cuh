@@ -49,9 +49,9 @@ template <class T>
 using Sum = Reducer<Reduce::sum, T>;
 
 // A reduction reads its input through a functor of (flat offset, index along the axis, line number).
-template <class T>
+template <class T, class Pointer = const T*>
 struct Elements {
-  const T* input;
+  Pointer input;
   __device__ T operator()(std::int64_t offset, std::int64_t /*place*/, std::int64_t /*line*/) const {
     return input[offset];
   }

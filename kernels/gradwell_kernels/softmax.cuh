@@ -17,6 +17,16 @@ struct Exponentials {
   /// The initial `largest`. It is finite, since with -inf a masked element would give exp(-inf + inf).
   static constexpr T floor = std::numeric_limits<T>::lowest();
 
+  /// Takes in some more values, with one rescaling of the total.
+  template <int count>
+  __device__ void add(const T (&values)[count]) {
+    T high = largest;
+    for (const T value : values) high = value > high ? value : high;
+    T added = 0;
+    for (const T value : values) added += exponential(value - high);
+    *this = {high, total * exponential(largest - high) + added};
+  }
+
   /// Orders its arguments first, so that both lanes of a warp shuffle round identically and equal
   /// inputs give equal outputs.
   __device__ static Exponentials combine(Exponentials a, Exponentials b) {
@@ -27,21 +37,17 @@ struct Exponentials {
 };
 
 /// The maximum and sum of exponentials of `length` elements, `stride` apart. All threads of the block must call it.
-template <class T>
-__device__ Exponentials<T> summarize_line(const Teams& teams, const T* line, std::int64_t length, std::int64_t stride) {
+template <class T, class Pointer>
+__device__ Exponentials<T> summarize_line(const Teams& teams, Pointer line, std::int64_t length, std::int64_t stride) {
   constexpr int group = 4;  // elements for each rescaling of the total
   Exponentials<T> own{Exponentials<T>::floor, 0};
   for (std::int64_t first = teams.member(); first < length; first += std::int64_t{group} * teams.size) {
     T values[group];
-    T largest = own.largest;
     for (int i = 0; i < group; ++i) {
       const std::int64_t place = first + std::int64_t{i} * teams.size;
       values[i] = place < length ? line[place * stride] : T{Extremes<T>::bottom};
     }
-    for (const T value : values) largest = value > largest ? value : largest;
-    T added = 0;
-    for (const T value : values) added += exponential(value - largest);
-    own = {largest, own.total * exponential(own.largest - largest) + added};
+    own.add(values);
   }
   return teams.combine<Exponentials<T>>(own);
 }
@@ -54,7 +60,7 @@ __global__ void __launch_bounds__(block_threads)
     const Division column = inner.divide(line);
     const std::int64_t start = column.quotient * length * inner.divisor + column.remainder;
     const std::int64_t end = in_bounds ? length : 0;
-    const Exponentials<T> summary = summarize_line(teams, input + start, end, inner.divisor);
+    const Exponentials<T> summary = summarize_line<T>(teams, input + start, end, inner.divisor);
     const T factor = log ? logarithm(summary.total) : 1 / summary.total;
     for (std::int64_t place = teams.member(); place < end; place += teams.size) {
       const std::int64_t at = start + place * inner.divisor;

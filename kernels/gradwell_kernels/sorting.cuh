@@ -41,6 +41,37 @@ static __global__ void __launch_bounds__(block_threads)
   });
 }
 
+inline constexpr int selected_run = 2048;
+
+/// Sorts each run of `run` items with a bitonic network in shared memory, and keeps only its first `kept`. A block
+/// takes one run, and `run` is a power of two up to `selected_run`.
+static __global__ void __launch_bounds__(block_threads)
+    select_in_runs_kernel(Ranked* to, const Ranked* from, std::int64_t length, FastDivmod runs_in_line, int run,
+                          int kept) {
+  __shared__ Ranked items[selected_run];
+  const Division place = runs_in_line.divide(blockIdx.x);
+  const int thread = static_cast<int>(threadIdx.x);
+  for (int i = thread; i < run; i += block_threads) {
+    const std::int64_t at = place.remainder * run + i;
+    items[i] = at < length ? from[place.quotient * length + at] : Ranked{UINT64_MAX, INT64_MAX};
+  }
+  for (int size = 2; size <= run; size *= 2) {
+    for (int gap = size / 2; gap > 0; gap /= 2) {
+      __syncthreads();  // the last round's exchanges are done
+      for (int pair = thread; pair < run / 2; pair += block_threads) {
+        const int low = 2 * pair - (pair & (gap - 1));
+        const Ranked first = items[low];
+        const Ranked second = items[low + gap];
+        if ((second < first) != ((low & size) == 0)) continue;
+        items[low] = second;
+        items[low + gap] = first;
+      }
+    }
+  }
+  __syncthreads();
+  for (int i = thread; i < kept; i += block_threads) to[std::int64_t{blockIdx.x} * kept + i] = items[i];
+}
+
 static __global__ void __launch_bounds__(block_threads)
     read_order_kernel(std::int64_t* output, Places places, const Ranked* items, std::int64_t length) {
   places.for_each([&](std::int64_t at, std::int64_t i, std::int64_t j, std::int64_t k) {

@@ -22,6 +22,14 @@ __device__ T exchange_with_lane(T value, int distance) {
   return value;
 }
 
+template <class T>
+struct TwoSums {
+  T terms;
+  T products;
+
+  __device__ static TwoSums combine(TwoSums a, TwoSums b) { return {a.terms + b.terms, a.products + b.products}; }
+};
+
 struct Teams {
   std::int64_t lines;
   int size;     ///< a power of two, up to a block
@@ -29,17 +37,20 @@ struct Teams {
 
   __host__ __device__ int per_block() const { return block_threads / size; }
   __device__ int member() const { return static_cast<int>(threadIdx.x) / spacing % size; }
+  /// This thread's team, among those of its block.
+  __device__ int team() const {
+    const int thread = static_cast<int>(threadIdx.x);
+    return spacing == 1 ? thread / size : thread % spacing;
+  }
 
   /// Calls `body(line, in_bounds)` in a grid-stride loop. Surplus teams get line 0 and `in_bounds` false, since every
   /// thread must reach the barriers in `combine`.
   template <class Body>
   __device__ void for_each_line(const Body& body) const {
-    const int thread = static_cast<int>(threadIdx.x);
-    const int team = spacing == 1 ? thread / size : thread % spacing;
     const std::int64_t stride = std::int64_t{gridDim.x} * per_block();
     for (std::int64_t first = std::int64_t{blockIdx.x} * per_block(); first < lines; first += stride) {
-      const bool in_bounds = first + team < lines;
-      body(in_bounds ? first + team : 0, in_bounds);
+      const bool in_bounds = first + team() < lines;
+      body(in_bounds ? first + team() : 0, in_bounds);
     }
   }
 

@@ -34,9 +34,9 @@ GROUPS["kernels"] = {"kernels, streams and errors": f"*-{NAMED}"}
 
 OWN_KERNELS = ["--kernel-name", "kns=gradwell"]  # for the tools that need not see what cuBLAS writes
 SHARING = "*/sum3:*/argmax4:*/softmax4:*/cross_entropy_weighted_smoothed_mean:Optimizers.Reach*:Faults.A*:Dropout.*"
-SHARING += ":*/batch_norm_relu:Attention.Tiles*:Attention.Few*"
+SHARING += ":*/batch_norm_relu:Attention.Tiles*:Attention.Few*:Norms.OfEverySweep*:Decoding.*"
 EDGES = "Kernels.Views*:Kernels.R*:Kernels.Casts*:Optimizers.Reach*:Faults.*:Loader.*:Compile.Trains*"
-EDGES += ":Quantize.Int8*:Halves.*:Autocast.*:Attention.Tiles*:Attention.Few*"
+EDGES += ":Quantize.Int8*:Halves.*:Autocast.*:Attention.Tiles*:Attention.Few*:FusedAttention.Agrees*"
 # Each tool's options, its tests, and its seconds in a whole run.
 SANITIZED: dict[str, tuple[list[str], str, float]] = {
     "racecheck": (OWN_KERNELS, SHARING, 90),

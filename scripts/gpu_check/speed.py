@@ -44,14 +44,16 @@ def time_memory(report: Report, programs: Path) -> float | None:
     return time_copies(report, programs)
 
 
-def best_times(report: Report, sides: Sides, texts: list[str], rounds: int, seconds: float) -> dict[str, list[float]]:
+def best_times(
+    report: Report, sides: Sides, texts: list[str], rounds: int, seconds: float, limit: int = 90
+) -> dict[str, list[float]]:
     """The sides take turns, and each keeps its best. One that fails is reported and left out."""
     best: dict[str, list[float]] = {}
     for round_number in range(rounds):
         for side, command in list(sides.items()):
             if round_number > 0 and (side == "CPU" or side not in best):
                 continue
-            result = report.run([*command, *texts], 90, {"BENCH_SECONDS": str(seconds)})
+            result = report.run([*command, *texts], limit, {"BENCH_SECONDS": str(seconds)})
             times = [float(line) for line in re.findall(r"(?m)^\d[\d.e+-]*$", result.output)]
             if result.ok and len(times) == len(texts):
                 best[side] = [min(pair) for pair in zip(times, best.get(side, times), strict=True)]

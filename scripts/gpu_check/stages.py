@@ -11,6 +11,7 @@ from pathlib import Path
 
 import correctness
 import speed
+from compiled_steps import time_compiled_steps
 from report import FAILED, PASSED, SKIPPED, Report
 
 DEVICES = Path("tests/cuda/gpu_devices")
@@ -76,11 +77,11 @@ def time_workloads(context: Context) -> None:
     speed.time_workloads(report, programs, context.python, speed.read_workloads(context.workloads), bandwidth)
 
 
-def time_large_models(context: Context) -> None:
+def time_large(measure: Callable[[Report, Path, str], None], context: Context) -> None:
     if context.mebibytes < 32_000:
         context.report.add("speed", SKIPPED, "The large models need a GPU with 32 GB.")
         return
-    speed.time_large_models(context.report, context.folder / BENCH, context.python)
+    measure(context.report, context.folder / BENCH, context.python)
 
 
 def run_sanitized(tool: str, context: Context) -> None:
@@ -95,8 +96,9 @@ STAGES = {
     "nccl": Stage([RANKS / "gpu_link_tests", RANKS / "gpu_rank_tests"], run_ranks),
     "memory": Stage([BENCH / "time_allocators", BENCH / "time_copies"], time_memory),
     "speed": Stage([BENCH / "time_device", BENCH / "time_copies"], time_workloads),
-    "large-speed": Stage([BENCH / "time_device"], time_large_models),
+    "large-speed": Stage([BENCH / "time_device"], partial(time_large, speed.time_large_models)),
     **{tool: Stage([TESTS], partial(run_sanitized, tool)) for tool in correctness.SANITIZED},
+    "compiled-speed": Stage([BENCH / "time_device"], partial(time_large, time_compiled_steps)),
 }
 NAMES = ["build", *STAGES]
 

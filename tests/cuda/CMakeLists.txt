@@ -3,9 +3,9 @@ add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${GRADWELL_CUDA_INCLUDE_DIRS})
 
 add_library(cuda_checks OBJECT ../support/on_gpu.cpp assumptions_test.cpp kernels_test.cpp runtime_test.cpp
-                               training_test.cpp)
+                               training_test.cpp half_precision_test.cpp)
 target_link_libraries(cuda_checks PUBLIC test_settings cuda_headers)
-build_in_batches(cuda_checks 5)
+build_in_batches(cuda_checks 6)
 build_unoptimized(cuda_checks)
 
 if(NOT GRADWELL_SANITIZE)

@@ -81,7 +81,7 @@ TEST_F(Assumptions, ACaptureRunsNothingAndIsSpoiledByAnAllocation) {
 }
 
 TEST_F(Assumptions, CudnnStartsOnOurStream) {
-  const cuda::Dnn dnn(stream.get());
+  const cuda::Dnn dnn(stream.get(), gw::detail::backend_of(test_device()));
   cudaStream_t its_stream = nullptr;
   EXPECT_EQ(cudnnGetStream(dnn.handle(), &its_stream), CUDNN_STATUS_SUCCESS);
   EXPECT_EQ(its_stream, stream.get());

@@ -2,7 +2,8 @@
 # The real cuDNN and NVRTC are loaded at run time, to make plans and to compile.
 add_library(emulator SHARED calls.cpp fiber.cpp grid.cpp memory.cpp streams.cpp runtime_devices.cpp runtime_memory.cpp
                             runtime_streams.cpp gemm.cpp cublas.cpp cublas_lt.cpp cudnn.cpp cudnn_backend.cpp
-                            convolution.cpp runtime_graphs.cpp runtime_libraries.cpp nvrtc.cpp)
+                            cudnn_convolution.cpp cudnn_fusion.cpp convolution.cpp runtime_graphs.cpp
+                            runtime_libraries.cpp nvrtc.cpp)
 if(GRADWELL_CUSOLVER_LIBRARY)
   target_sources(emulator PRIVATE cublas_solvers.cpp cusolver.cpp)
   target_compile_definitions(emulator INTERFACE EMULATES_CUSOLVER)
@@ -12,7 +13,7 @@ if(GRADWELL_CUFFT_LIBRARY)
   target_compile_definitions(emulator INTERFACE EMULATES_CUFFT)
 endif()
 target_include_directories(emulator PUBLIC ..)
-target_link_libraries(emulator PUBLIC cuda_headers Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(emulator PUBLIC cuda_headers Threads::Threads PRIVATE gradwell::gradwell ${CMAKE_DL_LIBS})
 target_compile_definitions(emulator PRIVATE GRADWELL_CUDNN_LIBRARY="${GRADWELL_CUDNN_LIBRARY}"
                                             GRADWELL_NVRTC_LIBRARY="${GRADWELL_NVRTC_LIBRARY}"
                                             GRADWELL_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
@@ -21,13 +22,16 @@ add_library(cudnn_blas SHARED cudnn_blas.cpp)
 target_link_libraries(cudnn_blas PRIVATE cuda_headers)
 set_target_properties(cudnn_blas PROPERTIES OUTPUT_NAME cublasLt SOVERSION ${CUDAToolkit_VERSION_MAJOR}
                                             LIBRARY_OUTPUT_DIRECTORY for_cudnn)
-add_dependencies(emulator cudnn_blas)
-target_compile_definitions(emulator PRIVATE GRADWELL_CUDNN_BLAS="$<TARGET_FILE:cudnn_blas>")
-set_source_files_properties(gemm.cpp convolution.cpp PROPERTIES COMPILE_OPTIONS -O3)
+add_library(cudnn_driver SHARED cudnn_driver.cpp)
+set_target_properties(cudnn_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY for_cudnn)
+add_dependencies(emulator cudnn_blas cudnn_driver)
+target_compile_definitions(emulator PRIVATE GRADWELL_CUDNN_BLAS="$<TARGET_FILE:cudnn_blas>"
+                                            GRADWELL_CUDNN_DRIVER="$<TARGET_FILE:cudnn_driver>")
+set_source_files_properties(gemm.cpp convolution.cpp cudnn_fusion.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-add_library(emulator_checks OBJECT back_end_test.cpp graphs_test.cpp self_test.cpp)
+add_library(emulator_checks OBJECT back_end_test.cpp graphs_test.cpp tensor_cores_test.cpp self_test.cpp)
 target_link_libraries(emulator_checks PUBLIC test_settings emulator)
-build_in_batches(emulator_checks 2)
+build_in_batches(emulator_checks 3)
 build_unoptimized(emulator_checks)
 set_source_files_properties(self_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -61,7 +65,7 @@ set(huge "*TwoToThe31*:*HundredMillion*:ResNets.*")
 set(queues "Copies.*:Loader.*:Faults.*:Events.*:TwoGpus.*:Threads.*")
 # Each new chain takes two compilers, so the tests with many of them run once.
 set(many_chains "*.CompilesToTheSame/*:RandomPrograms.*")
-set(needs_pool "Steady*:OutOfMemory.*:Graphs.*")
+set(needs_pool "Steady*:OutOfMemory.*:Graphs.*:HalfTraining.*")
 emulated_test(others_first ${queues} GRADWELL_EMULATOR_SCHEDULE=others_first)
 emulated_test(eager ${queues} GRADWELL_EMULATOR_SCHEDULE=eager)
 emulated_test(first_draw "FirstDraw.*")
@@ -76,6 +80,11 @@ emulated_test(no_cache "*-${huge}:${needs_pool}:${many_chains}" GRADWELL_NO_CACH
 emulated_test(ops "*.CompilesToTheSame/*")
 emulated_test(rest "*-*/Table.*:ResNets.*")
 set_tests_properties(emulated_no_cache emulated_rest emulated_ops PROPERTIES COST 200)
+
+add_executable(gpu_budget budget.cpp)
+target_include_directories(gpu_budget PRIVATE "${PROJECT_SOURCE_DIR}/bench")
+target_link_libraries(gpu_budget PRIVATE gradwell::precompiled -Wl,--no-as-needed emulated_tests_back_end)
+build_unoptimized(gpu_budget)
 
 if(GRADWELL_BUILD_EXAMPLES)
   add_executable(emulated_custom_op "${PROJECT_SOURCE_DIR}/examples/custom_op.cpp" custom_op.cpp)

@@ -65,13 +65,13 @@ TEST_F(SteadyState, AConvolutionIsPlannedOnce) {
   nn::CNN model({2, 7, 5}, {3, 5}, 4);
   model.to(test_device());
   const auto x = gw::randn({2, 2, 7, 5}, test_device());
-  const std::int64_t plans = counters().convolution_plans;
+  const std::int64_t plans = counters().cudnn_plans;
   model(x).sum().backward();
-  EXPECT_GE(counters().convolution_plans, plans + 5);
+  EXPECT_GE(counters().cudnn_plans, plans + 5);
   model(x).sum().backward();
   const Counters before = counters();
   model(x).sum().backward();
-  EXPECT_EQ(counters().convolution_plans, before.convolution_plans);
+  EXPECT_EQ(counters().cudnn_plans, before.cudnn_plans);
   EXPECT_EQ(counters().device_allocations, before.device_allocations);
   EXPECT_EQ(counters().host_waits, before.host_waits);
 }

@@ -10,6 +10,10 @@ namespace emulator {
 
 [[noreturn]] void stop(const std::string& fault);
 
+inline void note_work(const Work& work) {
+  if (machine().on_work) machine().on_work(work);
+}
+
 /// Holds the emulator's one lock, and counts the call.
 class Call {
  public:

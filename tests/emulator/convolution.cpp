@@ -6,12 +6,6 @@
 namespace emulator {
 namespace {
 
-std::int64_t extent(const DnnTensor& tensor) {
-  std::int64_t last = 0;
-  for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) last += (tensor.sizes[dim] - 1) * tensor.strides[dim];
-  return last + 1;
-}
-
 /// Gives images a depth of 1.
 Convolution as_volumes(Convolution c) {
   if (c.stride.size() == 3) return c;
@@ -61,14 +55,14 @@ void convolve_opened(const Convolution& c) {
   constexpr std::size_t first = (written + 1) % 3;
   constexpr std::size_t second = (written + 2) % 3;
   const auto read = [&](const DnnTensor& tensor) {
-    std::vector<double> values(static_cast<std::size_t>(extent(tensor)));
+    std::vector<double> values(static_cast<std::size_t>(tensor.extent()));
     for (std::int64_t at = 0; at < std::ssize(values); ++at)
       values[at] = read_element(tensor.data, c.type, at, c.is_tf32);
     return values;
   };
   const std::vector<double> left = read(c.tensors[first]);
   const std::vector<double> right = read(c.tensors[second]);
-  std::vector<double> sums(static_cast<std::size_t>(extent(c.tensors[written])));
+  std::vector<double> sums(static_cast<std::size_t>(c.tensors[written].extent()));
   const std::vector<std::int64_t>& w = c.tensors[1].sizes;
   for (std::int64_t image = 0; image < c.tensors[0].sizes[0]; ++image) {
     for (std::int64_t slice = 0; slice < w[0] * w[1]; ++slice) {
@@ -86,7 +80,7 @@ void convolve_opened(const Convolution& c) {
 
 void convolve(int device, const Convolution& convolution) {
   for (const DnnTensor& tensor : convolution.tensors) {
-    open_range(device, tensor.data, extent(tensor) * element_bytes(convolution.type), "a cuDNN tensor");
+    open_range(device, tensor.data, tensor.extent() * element_bytes(convolution.type), "a cuDNN tensor");
   }
   std::array{&convolve_opened<0>, &convolve_opened<1>, &convolve_opened<2>}.at(convolution.written)(
       as_volumes(convolution));

@@ -13,6 +13,12 @@ struct DnnTensor {
   std::vector<std::int64_t> sizes;
   std::vector<std::int64_t> strides;
   void* data;
+
+  [[nodiscard]] std::int64_t extent() const {
+    std::int64_t last = 0;
+    for (std::size_t dim = 0; dim < sizes.size(); ++dim) last += (sizes[dim] - 1) * strides[dim];
+    return last + 1;
+  }
 };
 
 struct Convolution {

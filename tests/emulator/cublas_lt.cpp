@@ -198,13 +198,18 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                               cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algo, void* workspace,
                               std::size_t workspace_bytes, cudaStream_t stream) {
   LT_CALL();
-  if (c != d || algo == nullptr) stop("only a D in C's place, with a chosen algorithm, is modelled");
+  if (algo == nullptr) stop("only a chosen algorithm is modelled");
+  if (machine().products_to_refuse > 0) {
+    --machine().products_to_refuse;
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
   Product product = product_of(desc, a_layout, b_layout, c_layout, d_layout);
   const Algorithm algorithm = algorithm_in(algo);
   if (algorithm.fingerprint != fingerprint_of(product)) stop("an algorithm was used for another product");
   const std::array<const void*, 4> pointers{a, b, c, d};
   for (std::size_t i = 0; i < pointers.size(); ++i) {
-    if (!is_aligned(pointers[i], algorithm.needs.alignments[i])) return CUBLAS_STATUS_NOT_SUPPORTED;
+    if (!is_aligned(pointers[i], algorithm.needs.alignments[i]))
+      stop("a matrix lacks the alignment that cuBLASLt was promised");
   }
   if (workspace_bytes < algorithm.needs.workspace_bytes || !is_aligned(workspace, 256))
     return CUBLAS_STATUS_INVALID_VALUE;
@@ -218,6 +223,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
   product.a.data = a;
   product.b.data = b;
   product.c.data = d;
+  if (c != d) product.addend = c;
   product.alpha = alpha;
   product.beta = beta;
   product.splits_k = algorithm.k_splits > 1;

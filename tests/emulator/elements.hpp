@@ -29,4 +29,10 @@ inline void write_element(void* data, cudaDataType_t type, std::int64_t at, doub
   if (type == CUDA_R_16F) static_cast<__half*>(data)[at] = __float2half_rn(static_cast<float>(value));
 }
 
+inline double rounded(double value, cudaDataType_t type) {
+  alignas(double) std::byte element[sizeof(double)];
+  write_element(element, type, 0, value);
+  return read_element(element, type, 0);
+}
+
 }  // namespace emulator

@@ -1,6 +1,7 @@
 #include "emulator/gemm.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -61,7 +62,10 @@ void multiply(const Product& product, T alpha, T beta) {
       for (std::int64_t i = 0; i < m; ++i) {
         const Matrix& c = product.c;
         const std::int64_t at = batch * c.batch_stride + j * c.leading + i;
-        T addend = beta == 0 ? 0 : beta * static_cast<T>(read_element(c.data, c.type, at));
+        T addend =
+            beta == 0
+                ? 0
+                : beta * static_cast<T>(read_element(product.addend != nullptr ? product.addend : c.data, c.type, at));
         if (product.bias != nullptr) addend += static_cast<T>(read_element(product.bias, c.type, i));
         T value = alpha * sums[i];
         // On Hopper, these two kinds of kernel were seen to round the product to the output's type before they add.
@@ -82,12 +86,34 @@ void queue_typed(const Queue& queue, const Product& product) {
             for (const Matrix& matrix : {product.a, product.b, product.c}) {
               open_range(queue.device, matrix.data, extent_bytes(matrix, product.batches), "a cuBLAS matrix");
             }
+            if (product.addend != nullptr)
+              open_range(queue.device, product.addend, extent_bytes(product.c, 1), "an addend");
             if (product.bias != nullptr)
               open_range(queue.device, product.bias, product.c.rows * element_bytes(product.c.type), "a bias");
             open_range(queue.device, queue.workspace, queue.workspace_bytes, "cuBLAS's workspace");
             std::memset(queue.workspace, 0xFF, std::min<std::size_t>(queue.workspace_bytes, 4096));
             multiply(product, alpha, beta);
           }});
+}
+
+/// Counts it as work, and if cuBLAS would have no fast kernel for it.
+void note_product(const Product& product) {
+  const auto bytes = [&](const Matrix& matrix) {
+    return matrix.rows * matrix.columns * (matrix.batch_stride != 0 ? product.batches : 1) * element_bytes(matrix.type);
+  };
+  const bool adds = read_element(product.beta, scale_type_of(product), 0) != 0;
+  note_work({.bytes = bytes(product.a) + bytes(product.b) + bytes(product.c) * (adds ? 2 : 1) +
+                      (product.bias != nullptr ? product.c.rows * element_bytes(product.c.type) : 0)});
+  const std::array matrices{product.a, product.b, product.c};
+  const auto is_large = [](const Matrix& matrix) { return std::min(matrix.rows, matrix.columns) >= 64; };
+  const auto is_ragged = [](const Matrix& matrix) {
+    return (reinterpret_cast<std::uintptr_t>(matrix.data) |
+            (matrix.rows | matrix.leading) * element_bytes(matrix.type)) %
+               16 !=
+           0;
+  };
+  if (is_half(product.a.type) && std::ranges::all_of(matrices, is_large) && std::ranges::any_of(matrices, is_ragged))
+    ++counters().misaligned_products;
 }
 
 }  // namespace
@@ -136,6 +162,10 @@ cublasStatus_t queue_product(const Queue& queue, const Product& product) {
       (product.batches > 1 && static_cast<std::size_t>(c.batch_stride) * element_bytes(c.type) < extent_bytes(c, 1))) {
     stop("a product's output overlaps its inputs or itself");
   }
+  Matrix addend = c;
+  addend.data = product.addend;
+  if (addend.data != nullptr && overlap(c, addend, 1)) stop("a product's output overlaps a part of its addend");
+  note_product(product);
   (c.type == CUDA_R_64F ? queue_typed<double> : queue_typed<float>)(queue, product);
   return CUBLAS_STATUS_SUCCESS;
 }

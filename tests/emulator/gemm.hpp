@@ -1,4 +1,4 @@
-// D = alpha op(A) op(B) + beta C + bias, as cuBLAS's manual defines it: column-major, with D in C's place.
+// D = alpha op(A) op(B) + beta C + bias, as cuBLAS's manual defines it: column-major, with D laid out as C.
 #pragma once
 
 #include <cublas_v2.h>
@@ -25,8 +25,9 @@ struct Product {
   const void* alpha;
   const void* beta;
   std::int64_t batches = 1;
-  const void* bias = nullptr;  ///< one for each row of D
-  bool splits_k = false;       ///< whether partial sums are added by a second kernel
+  const void* bias = nullptr;    ///< one for each row of D
+  const void* addend = nullptr;  ///< C's elements, if `c.data` has only D's
+  bool splits_k = false;         ///< whether partial sums are added by a second kernel
 };
 
 /// Where a library's work goes.

@@ -8,6 +8,12 @@ struct Index3 {
 };
 extern Index3 threadIdx, blockIdx, blockDim, gridDim;
 
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+// In place of PTX's conversions. The emulator defines them with NVIDIA's own.
+extern "C" unsigned short round_to_float16(float x);
+extern "C" float widen_float16(unsigned short bits);
+
 #define OVERLOADS(name)                                       \
   extern "C" float name##_of_float(float) __asm__(#name "f"); \
   extern "C" double name##_of_double(double) __asm__(#name);  \

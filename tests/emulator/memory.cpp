@@ -109,9 +109,11 @@ void* allocate_device(int device, std::size_t bytes) {
   const std::size_t page_bytes = round_up(bytes, page);
   const Allocation allocation{device, bytes, take_pages(page_bytes, page), page_bytes};
   if (page == huge_page) madvise(allocation.pages, page_bytes, MADV_HUGEPAGE);
-  protect(allocation, PROT_READ | PROT_WRITE);
-  std::memset(allocation.pages, static_cast<int>(poison), page_bytes);
-  protect(allocation, PROT_NONE);
+  if (!machine().runs_nothing) {
+    protect(allocation, PROT_READ | PROT_WRITE);
+    std::memset(allocation.pages, static_cast<int>(poison), page_bytes);
+    protect(allocation, PROT_NONE);
+  }
   std::byte* address = allocation.pages + page_bytes - round_up(bytes, alignment);
   state.live.emplace(address, allocation);
   state.bytes_on[device] += bytes;

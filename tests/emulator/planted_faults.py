@@ -44,9 +44,30 @@ def left_out(name, file, statement, tests, symptom=WRONG_VALUES, environment=Non
 
 
 FAULTS = [
+    left_out(
+        "selection_without_a_barrier",
+        "gradwell_kernels/sorting.cuh",
+        "__syncthreads();  // the last round's exchanges are done",
+        "Decoding.*",
+        "the integers differ",
+    ),
+    left_out(
+        "channel_totals_read_before_they_are_written",
+        "gradwell_kernels/channels.cuh",
+        "__syncthreads();  // the totals are written",
+        "Norms.OfEverySweep*",
+    ),
+    Fault(
+        "attention_that_adds_atomically",
+        "gradwell/backends/cuda/dnn_attention.hpp",
+        "has(grad_query) && !must_repeat",
+        "has(grad_query) && (!must_repeat || PLANTED)",
+        "Engines.AttentionIsFused*",
+        "emulator: this cuDNN engine does not repeat",
+    ),
     Fault(
         "convolution_kernel_flipped",
-        "gradwell/backends/cuda/dnn_plan.hpp",
+        "gradwell/backends/cuda/dnn_convolution.hpp",
         "CUDNN_CROSS_CORRELATION",
         "PLANTED ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION",
         "*Table*/conv1d",
@@ -63,8 +84,8 @@ FAULTS = [
     Fault(
         "winograd_engine_known_only_by_its_notes",
         "gradwell/backends/cuda/dnn_plan.hpp",
-        "number == unnoted_winograd_engine",
-        "number == unnoted_winograd_engine && !PLANTED",
+        "number == rules_.banned_engine",
+        "number == rules_.banned_engine && !PLANTED",
         "Kernels.ConvolutionSums*",
         "emulator: this cuDNN engine mixes",
     ),
@@ -175,8 +196,8 @@ FAULTS = [
     Fault(
         "plan_reused_for_a_less_aligned_bias",
         "gradwell/backends/cuda/bias_gemm.hpp",
-        "alignment_of(bias)};",
-        "PLANTED ? 0 : alignment_of(bias)};",
+        "alignment_of(gemm.bias)};",
+        "PLANTED ? 0 : alignment_of(gemm.bias)};",
         "Calls.ALessAlignedBias*",
         "emulator: a bias is misaligned",
     ),
@@ -191,8 +212,8 @@ FAULTS = [
     Fault(
         "half_product_added_to_its_output",
         "gradwell/ops/matmul/cuda/matmul.cuh",
-        "if (has_bias && is_half(gemm.dtype))",
-        "if (has_bias && is_half(gemm.dtype) && !PLANTED)",
+        "if (adds && is_half(gemm.dtype))",
+        "if (adds && is_half(gemm.dtype) && !PLANTED)",
         "Halves.ProductsRound*",
         WRONG_VALUES,
     ),
@@ -201,13 +222,13 @@ FAULTS = [
         "gradwell/backends/cuda/bias_gemm.hpp",
         "set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES",
         "Kernels.ProductsInEveryLayout",
-        r"CUBLAS_STATUS_NOT_SUPPORTED",
+        r"emulator: a matrix lacks the alignment",
     ),
     Fault(
         "host_read_of_device_memory",
         "gradwell/ops/loss/cuda/losses.cuh",
-        "    const auto blocks =",
-        "    if (PLANTED && batch.labels[0] < 0) return;\n    const auto blocks =",
+        "const auto blocks =",
+        "if (PLANTED && batch.labels[0] < 0) return;\n  const auto blocks =",
         "CrossEntropy.*",
         r"emulator: the host touched device memory",
     ),

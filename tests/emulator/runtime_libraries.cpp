@@ -13,10 +13,15 @@
 #include <string>
 #include <vector>
 
+#include "emulator/elements.hpp"
 #include "emulator/launch.hpp"
 #include "emulator/runtime_status.hpp"
 
 using namespace emulator;
+
+// For generated_prelude.inl.
+extern "C" unsigned short round_to_float16(float x) { return __half_raw(__float2half_rn(x)).x; }
+extern "C" float widen_float16(unsigned short bits) { return __half2float(__half_raw{bits}); }
 
 struct CUkern_st {
   void (*run_thread)(const unsigned long* words) = nullptr;

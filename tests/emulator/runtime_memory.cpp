@@ -30,6 +30,7 @@ void queue_upload(void* to, const void* from, std::size_t bytes, cudaStream_t st
 /// Deferred even into pageable memory, which is stricter than CUDA need be.
 void queue_download(void* to, const void* from, std::size_t bytes, cudaStream_t stream) {
   ++counters().downloads;
+  if (machine().runs_nothing) std::memset(to, 0, bytes);
   counters().host_waits += is_pinned(to, bytes) ? 0 : 1;
   enqueue(stream, {[=] {
             open_range(stream->device, from, bytes, "a download");
@@ -116,6 +117,7 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
   if (device_holding(to, bytes) != to_device || device_holding(from, bytes) != from_device) {
     return refuse(cudaErrorInvalidValue);
   }
+  note_work({.bytes = 2 * bytes});
   enqueue(stream, {[=] {
             open_range(to_device, to, bytes, "a copy on the device");
             open_range(from_device, from, bytes, "a copy on the device");
@@ -129,6 +131,7 @@ cudaError_t cudaMemsetAsync(void* address, int value, std::size_t bytes, cudaStr
   RUNTIME_CALL();
   require_stream(stream);
   if (device_holding(address, bytes) != stream->device) return refuse(cudaErrorInvalidValue);
+  note_work({.bytes = bytes});
   enqueue(stream, {[=] {
             open_range(stream->device, address, bytes, "cudaMemsetAsync");
             std::memset(address, value, bytes);

@@ -125,6 +125,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel) {
   if (device != current_device()) return refuse(cudaErrorInvalidResourceHandle);
 
   ++counters().kernels;
+  note_work({kernel.addresses});
   enqueue(config.stream, {[=, kernel = std::move(kernel)] {
             for (const void* address : kernel.addresses) open_on(device, address);
             run_grid(kernel, blocks, threads);

@@ -20,7 +20,7 @@ void run_next(cudaStream_t stream) {
   if (std::exchange(last_device, stream->device) != stream->device) close_all();
   const Step step = std::move(stream->pending.front());
   stream->pending.pop_front();
-  if (step.work) step.work();
+  if (step.work && !machine().runs_nothing) step.work();
   ++stream->steps_run;
 }
 

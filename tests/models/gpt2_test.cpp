@@ -52,6 +52,10 @@ TEST(Sampling, DrawsByTheChancesThatAreLeft) {
   EXPECT_TRUE(all_close(shares({.temperature = 0.5, .top_k = 0}), {1 / 30.0, 16 / 30.0, 4 / 30.0, 9 / 30.0}, 0, 0.03));
   EXPECT_TRUE(all_close(shares({.top_k = 3}), {0, 4 / 9.0, 2 / 9.0, 3 / 9.0}, 0.12));
   EXPECT_TRUE(all_close(shares({.top_p = 0.6}), {0, 4 / 7.0, 0, 3 / 7.0}, 0.08));
+  EXPECT_TRUE(all_close(shares({.top_k = 0, .top_p = 0.6}), {0, 4 / 7.0, 0, 3 / 7.0}, 0.08));
+  // Equal chances count in the order of their tokens, and there are more tokens than draws.
+  const auto even = gpt2::sample(gw::zeros({200, 20}, test_device()), {.top_k = 0, .top_p = 0.88});
+  EXPECT_EQ(even.max().item(), 17);
   EXPECT_FAILS("top_p must be above 0 and at most 1", gpt2::sample(logits, {.top_p = 2}));
 }
 

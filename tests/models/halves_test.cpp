@@ -100,6 +100,44 @@ TEST(Halves, ParametersTrainWithFloatState) {
   EXPECT_HOLDS(weight, {0.375, -2.625}, 0);
 }
 
+/// Each step is an eighth of the type's spacing, so alone it would be rounded away.
+TEST(Halves, SmallStepsAddUpInMasterWeights) {
+  for (const int mode : {0, 1, 2}) {
+    const auto w = gw::full<bfloat16>({2}, 1.5, test_device()).requires_grad_();
+    gw::optim::SGD optimizer({w}, {.lr = 0x1p-10});
+    const auto step = [&] {
+      optimizer.zero_grad();
+      w.sum().backward();
+      optimizer.step();
+    };
+    const auto compiled = gw::compile(step, {.assume_static = mode == 2});
+    const auto take = [&](int steps) {
+      for (int i = 0; i < steps; ++i) mode == 0 ? step() : compiled();
+    };
+    take(19);
+    EXPECT_HOLDS(w, {1.5 - 0x1p-6, 1.5 - 0x1p-6}, 0);
+    w.detach()[0].fill_(1.25);
+    optimizer.load_state_dict(optimizer.state_dict());
+    take(2);
+    EXPECT_HOLDS(w, {1.25, 1.5 - 3 * 0x1p-7}, 0);
+    EXPECT_HOLDS(optimizer.state_dict().get<float>("state.0.master"), {1.25 - 0x1p-9, 1.5 - 21 * 0x1p-10}, 0);
+  }
+}
+
+TEST(Halves, AComposedOptimizerFollowsItsFloatRun) {
+  const auto train = []<class T>(T /*type*/) {
+    const auto w = gw::full<T>({3, 2}, 1.5, test_device()).requires_grad_();
+    gw::optim::Adafactor optimizer({w}, {.lr = 1e-3});
+    for (int i = 0; i < 20; ++i) {
+      w.set_grad(gw::ones_like(w));
+      optimizer.step();
+    }
+    return values_of(gw::cast<bfloat16>(w));
+  };
+  EXPECT_EQ(train(bfloat16{}), train(float{}));
+  EXPECT_LT(train(bfloat16{})[0], 1.5);
+}
+
 TEST(Autocast, AWeightThatWasUsedWithoutGradientsStillGetsOne) {
   const nn::Linear<> layer(2, 1, {.device = test_device()});
   const auto x = gw::tensor({1, 2.001}, test_device());

@@ -75,10 +75,12 @@ class Check(Scratch):
         programs = {
             "tests/cuda/gpu_devices": "echo 'cuda:0: a GPU, 81079 MiB'",
             "bench/time_device": 'shift; for workload in "$@"; do echo 0.2; done',
-            "python": '[ "$1" = -c ] && echo "PyTorch 2" && exit; shift 4; for workload in "$@"; do echo 0.1; done',
+            "python": '[ "$1" = -c ] && echo "PyTorch 2" && exit; for w; do case $w in *" "*) echo 0.1; esac; done',
         }
         text = self.report_of(programs)[1]
         self.assertIn("| gpt2 | 200000.0 | - | 100000.0 | 0.50 times PyTorch | 1, missed |", text)
+        self.assertIn("| compiled-speed | gpt2-decode | short of target |", text)
+        self.assertIn("| compiled-speed | cifar10-recipe | passed |", text)
 
     def test_a_report_keeps_the_first_of_many_failures(self):
         self.assertIn(

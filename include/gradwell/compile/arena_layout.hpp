@@ -121,7 +121,8 @@ GRADWELL_LAZY class ArenaLayout {
     if (!is_in_prologue && std::none_of(step.op->overwrites.begin(), step.op->overwrites.end(), is_declared))
       return false;
     const auto has_it = [&](const Use& use) { return use.buffer == step.uses[read].buffer; };
-    return program_.is_on_cpu(step) && std::count_if(step.uses.begin(), step.uses.end(), has_it) == 1;
+    return (program_.is_on_cpu(step) || step.is<ops::CrossEntropyBackward>()) &&
+           std::count_if(step.uses.begin(), step.uses.end(), has_it) == 1;
   }
 
   /// First-fit placement: each slot takes the lowest gap that holds it. No one order is always best, so this tries up

@@ -55,7 +55,8 @@ GRADWELL_LAZY class ChainFusion {
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       if (groups_[i].empty()) continue;
       Step fused = as_one_step(groups_[i], i);
-      if (!follow_product(fused, i) && groups_[i].size() > 1) steps_[i] = std::move(fused);
+      if (!follow_product(fused, i) && (groups_[i].size() > 1 || groups_[i][0].needs_chain))
+        steps_[i] = std::move(fused);
     }
     program_.erase_removed();
   }
@@ -165,8 +166,13 @@ GRADWELL_LAZY class ChainFusion {
     return uses.size() - 1;
   }
 
-  /// The type of a step's scalar operands: that of the output, or in a comparison that of the tensor operand.
+  /// The type of a step's scalar operands: that of the output, or in a comparison that of the tensor operand. A GPU's
+  /// chain takes a float for a formula on halves, and for a step whose output was narrowed.
   [[nodiscard]] const ElementType& type_of_numbers(const Step& step) const {
+    static constexpr ElementType floats{DType::float32, sizeof(float)};
+    if (!program_.is_on_cpu(step) && (step.needs_chain || step.op->kind == OpKind::formula) &&
+        (is_half(step.dtype) || step.dtype == DType::float32))
+      return floats;
     if (step.op->kind == OpKind::formula && program_.dtype_of(step.output()) == DType::boolean) {
       for (const Use& input : step.inputs()) {
         if (input.is_view()) return *program_.buffer_of(input).type;
@@ -217,7 +223,9 @@ GRADWELL_LAZY class ChainFusion {
       if (i > 0) fused.note_fused(member.label);
     }
 
-    part.chain.grain = cpu::prepare_links(part.links, kernels);
+    // The steps that only a GPU gets have no CPU kernel.
+    if (std::count(kernels.begin(), kernels.end(), nullptr) == 0)
+      part.chain.grain = cpu::prepare_links(part.links, kernels);
     part.chain.is_flat = is_flat(fused);
     for (std::size_t i = 0; i < fused.uses.size(); ++i) {
       if (!fused.uses[i].is_written() && is_one_element(fused.uses[i])) part.chain.repeated |= std::uint64_t{1} << i;

@@ -130,7 +130,8 @@ GRADWELL_LAZY class EpilogueFusion {
     };
     const Use scale = add_buffer({how.axis.length});
     const Use new_bias = add_buffer({how.axis.length});
-    const Use new_weight = add_buffer(product.uses[weight].layout.sizes);
+    Use new_weight = add_buffer(product.uses[weight].layout.sizes);
+    if (!program_.is_on_cpu(product)) new_weight.layout = packed_like(product.uses[weight].layout);
     Use lined_up = scale;
     while (lined_up.layout.ndim() < new_weight.layout.ndim() - weight_dim) lined_up.layout.push_back(1, 0);
 

@@ -115,7 +115,7 @@ GRADWELL_LAZY class LaunchList {
       key.push_back(static_cast<std::uint64_t>(slot.end - slot.begin) << 4 | (is_versioned(slot) ? 8U : 0U) |
                     kind_of(slot));
     }
-    key.push_back(tf32_allowed.load(std::memory_order_relaxed) ? 1 : 0);
+    key.push_back(gpu_settings());
   }
 
   /// The launches as a program. One that is `pinned` takes all its numbers at each call. The others take those that
@@ -155,10 +155,15 @@ GRADWELL_LAZY class LaunchList {
     }
   }
 
-  /// Marks the adopted storages as having no values.
+  /// Whether its storage has no usable values unless the launches run.
+  static bool depends_on_run(const Slot& slot) {
+    return kind_of(slot) == Buffer::result || (slot.held && slot.is_written && slot.storage->needs_every_write);
+  }
+
+  /// Marks those storages as having no values.
   void lose_all() const {
     for (const Slot& slot : slots) {
-      if (kind_of(slot) == Buffer::result) slot.storage->awaits = slot.storage;
+      if (depends_on_run(slot)) slot.storage->awaits = slot.storage;
     }
   }
 
@@ -189,7 +194,7 @@ GRADWELL_LAZY class LaunchList {
 
   static bool passes_read_parameters(const OpDef& op) {
     return op.epilogue.set_relu != nullptr || op.norm != NormRole::none || &op == &ops::Dropout::def ||
-           op.kind == OpKind::user_code;
+           &op == &ops::MatmulBFloat16::def || &op == &ops::MatmulFloat16::def || op.kind == OpKind::user_code;
   }
 
   static Buffer::Kind kind_of(const Slot& slot) {

@@ -110,7 +110,7 @@ GRADWELL_LAZY class ListedPlan {
     if (!error) return;
     for (std::size_t i = 0; i < list.slots.size(); ++i) {
       Storage* const storage = list.slots[i].storage;
-      if (is_lost[i] && optimized_.program.buffers[i].kind == Buffer::result) storage->awaits = storage;
+      if (is_lost[i] && LaunchList<>::depends_on_run(list.slots[i])) storage->awaits = storage;
     }
     std::rethrow_exception(error);
   }

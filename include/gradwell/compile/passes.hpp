@@ -1,6 +1,7 @@
 // The order of the passes that turn a recording into a plan's program.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <utility>
@@ -8,6 +9,7 @@
 
 #include "gradwell/compile/arena_layout.hpp"
 #include "gradwell/compile/dropout_masks.hpp"
+#include "gradwell/compile/gpu_passes.hpp"
 #include "gradwell/compile/packing.hpp"
 #include "gradwell/compile/pruning.hpp"
 #include "gradwell/compile/recomputation.hpp"
@@ -33,6 +35,7 @@ GRADWELL_LAZY void rewrite(Optimized& optimized, std::size_t reorder_window, dou
   Program& program = optimized.program;
   EpilogueFusion(program, reorder_window).run();
   separate_unfused_epilogues(program);
+  run_gpu_passes(program, reorder_window);
   ChainFusion(program, reorder_window).run();
   keep_weights_packed(program);
   join_dense_layers(program, reorder_window);
@@ -50,6 +53,8 @@ GRADWELL_LAZY Optimized optimize(Program program, Pooling pooling) {
   find_stable_buffers(pruned.program);
   const double traffic = nanoseconds_in_traffic(pruned.program);
   split_dropouts(pruned.program);
+  share_casts(pruned.program);
+  copy_weights_ahead(pruned.program);  // so that a batch norm can be folded into the copy
 
   // Moving a step extends its operands' lifetimes. So take the widest window that saves a quarter of eager mode's peak
   // memory or, failing that, that does not exceed it.
@@ -68,6 +73,8 @@ GRADWELL_LAZY Optimized optimize(Program program, Pooling pooling) {
     if (meets_goal) break;
   }
   stage_gpu_tensors(best.program);
+  std::stable_partition(best.program.steps.begin(), best.program.steps.end(),
+                        [](const Step& step) { return step.action.may_come_first; });
   return best;
 }
 

@@ -25,6 +25,7 @@ class ResultRing {
       if (storage.get() == nullptr || storage.get()->owners() > 1) continue;
       storage.get()->untie();
       storage.get()->forget_copies();
+      storage.get()->note_write();  // what was packed or cast from its last values is now stale
       return *storage.get();
     }
     const Ref<Storage> fresh(new Storage(*buffer.type, buffer.count, *buffer.backend));

@@ -63,8 +63,7 @@ GRADWELL_LAZY class PlanCache final : public StaticLane {
   void complete_key() {
     std::vector<std::uint64_t>& key = call.key;
     const auto add_address = [&](const void* address) { key.push_back(reinterpret_cast<std::uintptr_t>(address)); };
-    key.push_back((is_grad_enabled() ? 1U : 0U) | (tf32_allowed.load(std::memory_order_relaxed) ? 2U : 0U) |
-                  (this_thread.is_serving ? 4U : 0U) |
+    key.push_back((is_grad_enabled() ? 1U : 0U) | gpu_settings() << 16 | (this_thread.is_serving ? 4U : 0U) |
                   (current_autocast != nullptr ? static_cast<unsigned>(current_autocast->product.dtype) << 3 : 0U));
     for (std::size_t i = 0; i < call.tensors.size(); ++i) {
       const TensorCore* const core = core_if_defined(*call.tensors[i]);

@@ -43,8 +43,10 @@ struct Buffer {
   Ref<Reordering> reordering = {};  ///< passed on to a result's storage
   bool is_versioned = false;        ///< it seldom changes between calls, and its version then shows that
   bool is_returned = false;         ///< a result that the function returns
+  bool is_padded = false;           ///< one matrix, with gaps after its rows that nothing reads
   std::size_t slot = none;          ///< of a temporary that takes its memory from the pool, and not from an arena
 
+  [[nodiscard]] bool is_made_by_program() const { return kind == temporary || kind == result; }
   [[nodiscard]] bool is_bound_at_each_call() const { return kind != temporary && kind != outside && kind != owned; }
 
   /// The size, rounded up to the pool's alignment.
@@ -99,6 +101,7 @@ struct Step {
   bool has_folded_norm = false;                      ///< its weight and bias include a batch norm
   bool sets_constant = false;                        ///< it fills a whole temporary with values that host code wrote
   bool is_staging = false;    ///< it copies between the caller's tensor and one whose address is fixed
+  bool needs_chain = false;   ///< it is elementwise on types that only a generated kernel can mix
   bool is_pinned = false;     ///< its offsets and parameters change between calls, so no pass may rely on them
   std::size_t origin = none;  ///< if its parameters may change between calls: their place among the numbers
 
@@ -171,7 +174,7 @@ struct Program {
   [[nodiscard]] bool is_on_cpu(const Step& step) const { return backend_for(step).device().is_cpu(); }
   [[nodiscard]] bool is_temporary(const Use& use) const { return buffer_of(use).kind == Buffer::temporary; }
   [[nodiscard]] bool covers_buffer(const Use& use) const {
-    return use.numel() == buffer_of(use).count && is_dense(use.layout);
+    return buffer_of(use).is_padded || (use.numel() == buffer_of(use).count && is_dense(use.layout));
   }
 
   /// A buffer of the plan's own, with the type and device of `model`.

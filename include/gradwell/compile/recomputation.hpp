@@ -139,7 +139,7 @@ GRADWELL_LAZY class Recomputation {
       // What it writes must be new there, and what it reads must stay as it was.
       const std::vector<std::size_t>& writers = writers_[use.buffer];
       const auto next_write = std::upper_bound(writers.begin(), writers.end(), origin);
-      if (step->writes(use.buffer) ? users_[use.buffer][0] != origin || !is_made_in_program(use)
+      if (step->writes(use.buffer) ? users_[use.buffer][0] != origin || !program_.buffer_of(use).is_made_by_program()
                                    : next_write != writers.end() && *next_write < users[gap + 1])
         return;
     }
@@ -147,10 +147,6 @@ GRADWELL_LAZY class Recomputation {
     const double time =
         nanoseconds_in_traffic(program_, *step) * (is_costly || step->op->norm != NormRole::none ? 2 : 1);
     candidates_.push_back({buffer, users[gap], users[gap + 1], std::move(*step), time});
-  }
-
-  [[nodiscard]] bool is_made_in_program(const Use& use) const {
-    return program_.is_temporary(use) || program_.buffer_of(use).kind == Buffer::result;
   }
 
   /// Whether dropping the buffer frees more at step `peak` than its inputs then take by living longer.

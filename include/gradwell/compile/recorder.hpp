@@ -104,7 +104,8 @@ GRADWELL_LAZY class Recorder final : TensorTracer,
   void conclude_objects() {
     for (const Revision::Shared* owner : action_owners_) {
       if (owner->has_ended)
-        fail_untraceable("a schedule that is made inside the function", "make it outside, and capture it");
+        fail_untraceable("a KeyValueCache or a schedule that is made inside the function",
+                         "make it outside, and capture it");
     }
     Dependencies& found = trace_.dependencies;
     std::erase_if(found.flags, [](const TrainingFlag& each) { return each.owner->has_ended; });

@@ -5,10 +5,34 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "gradwell/gpt2/model.hpp"
+
+namespace gradwell::detail {
+
+/// The first `count` draws without replacement. Unlike `multinomial`, it does not wait for a GPU.
+inline Tensor<std::int64_t> draw_tokens(const Tensor<float>& chances, std::int64_t count) {
+  refuse_any(IndexingOp::bad_logits, !isfinite(chances));
+  return draw_without_replacement(cast<double>(chances), count);
+}
+
+/// Top-p sampling with no sort: it takes the first of several draws whose betters have less than `top_p` between them.
+/// Each has at least that chance, so there are enough that all fail once in 10¹² times. Then the best token is taken.
+inline Tensor<std::int64_t> draw_from_nucleus(const Tensor<float>& chances, double top_p) {
+  if (top_p == 1) return squeeze(draw_tokens(chances, 1), 1);
+  const auto draws = std::min(static_cast<std::int64_t>(std::log(1e-12) / std::log1p(-top_p)) + 1, chances.size(1));
+  const Tensor<std::int64_t> drawn = cat({draw_tokens(chances, draws), unsqueeze(argmax(chances, 1), 1)}, 1);
+  const Tensor<float> own = unsqueeze(gather(chances, 1, drawn), 2);
+  const Tensor<float> all = unsqueeze(chances, 1);
+  const Tensor<bool> is_earlier = arange<std::int64_t>(chances.size(1), chances.device()) < unsqueeze(drawn, 2);
+  const Tensor<float> ahead = sum(where((all > own) | ((all == own) & is_earlier), all, 0), 2);
+  return squeeze(gather(drawn, 1, unsqueeze(argmax(cast<float>(ahead < top_p), 1), 1)), 1);
+}
+
+}  // namespace gradwell::detail
 
 namespace gradwell::gpt2 {
 
@@ -23,7 +47,7 @@ struct Sampling {
 /// Draws one token for each row of logits.
 /// @param logits  [batch, vocabulary].
 /// @return Token ids, as [batch].
-/// @throws Error if `logits` is not 2-D, or a setting is out of range.
+/// @throws Error if `logits` is not 2-D, if a row has a NaN or no finite maximum, or if a setting is out of range.
 inline Tensor<std::int64_t> sample(const Tensor<float>& logits, const Sampling& how = {}) {
   using detail::fail;
   if (logits.ndim() != 2) fail({"sample: the logits must be [batch, vocabulary], but have shape ", logits.shape()});
@@ -37,11 +61,11 @@ inline Tensor<std::int64_t> sample(const Tensor<float>& logits, const Sampling& 
   const auto chances_of = [&](const Tensor<float>& scores) {
     return softmax((scores - amax(scores, 1, true)) / how.temperature, 1);
   };
-  if (how.top_k == 0 && how.top_p == 1) return squeeze(multinomial(chances_of(logits), 1), 1);
+  if (how.top_k == 0 && how.top_p >= 0.5) return detail::draw_from_nucleus(chances_of(logits), how.top_p);
   const auto [best, tokens] = topk(logits, how.top_k > 0 ? std::min(how.top_k, logits.size(1)) : logits.size(1), 1);
   Tensor<float> chances = chances_of(best);
-  if (how.top_p < 1) chances = where(cumsum(chances, 1) - chances < std::max(how.top_p, 1e-30), chances, 0);
-  return squeeze(gather(tokens, 1, multinomial(chances, 1)), 1);
+  if (how.top_p < 1) chances = where(cumsum(chances, 1) - chances >= std::max(how.top_p, 1e-30), 0, chances);
+  return squeeze(gather(tokens, 1, detail::draw_tokens(chances, 1)), 1);
 }
 
 /// Options of `Generator`.
@@ -51,14 +75,14 @@ struct GeneratorOptions {
   std::int64_t expected_tokens = 128;  ///< new tokens that the key-value cache has room for before it must grow
 };
 
-/// Continues a prompt a token at a time. The model must outlive it.
+/// Continues a prompt a token at a time, which on a GPU is one CUDA graph. The model must outlive it.
 class Generator {
  public:
   /// Prepares to continue `prompt`. An empty prompt starts a new document, with `bos_token_id`.
   /// @throws Error if the prompt is longer than the context, has an id outside the vocabulary, or is empty when there
   ///     is no `bos_token_id`; if `batch` is below 1; or if the config has `unsupported_generation_settings`.
   Generator(const Model& model, std::span<const std::int64_t> prompt, const GeneratorOptions& options = {})
-      : model_(model), sampling_(options.sampling) {
+      : model_(model), step_{&model, std::make_shared<Cache>(), options.sampling} {
     const std::int64_t batch = options.batch;
     const Config& config = model.config();
     if (batch < 1) detail::fail({"gpt2: the batch must be 1 or more, but is ", batch});
@@ -81,8 +105,11 @@ class Generator {
     length_ = std::ssize(first);
     unread_ = expand(tensor<std::int64_t>(first, model.device()), {batch, length_});
     const std::int64_t capacity = length_ + std::min(options.expected_tokens, config.n_positions - length_);
-    for (std::size_t i = 0; i < model.h.size(); ++i) cache_.emplace_back(capacity);
+    for (std::size_t i = 0; i < model.h.size(); ++i) step_.cache->emplace_back(capacity);
   }
+
+  Generator(const Generator&) = delete;
+  Generator(Generator&&) = default;
 
   /// How many more times `next` can be called before the model's context is full.
   [[nodiscard]] std::int64_t room() const { return model_.config().n_positions + 1 - length_; }
@@ -95,18 +122,32 @@ class Generator {
     // Run the prompt in chunks, to bound the activations' memory. A long prompt gets smaller chunks, because its cache
     // takes more of the memory.
     const std::int64_t most_read = length_ <= 512 ? 512 : 384;
-    Tensor<float> logits;
-    for (const Tensor<std::int64_t>& part : split(unread_, most_read, 1))
-      logits = model_(part, {.cache = &cache_, .last_only = true});
-    unread_ = unsqueeze(sample(squeeze(logits, 1), sampling_), 1);
+    const std::vector<Tensor<std::int64_t>> parts = split(unread_, most_read, 1);
+    for (std::size_t i = 0; i + 1 < parts.size(); ++i) (void)step_.logits(parts[i]);
+    // On the CPU a plan would keep a second, packed copy of the weights.
+    const bool is_graph = unread_.device().is_cuda() && unread_.size(1) == 1;
+    unread_ = is_graph ? compiled_step_(parts.back()) : step_(parts.back());
     ++length_;
     return unread_.to_vector();
   }
 
  private:
+  struct Step {
+    const Model* model;
+    std::shared_ptr<Cache> cache;
+    Sampling sampling;
+
+    [[nodiscard]] Tensor<float> logits(const Tensor<std::int64_t>& tokens) const {
+      return (*model)(tokens, {.cache = cache.get(), .last_only = true});
+    }
+    Tensor<std::int64_t> operator()(const Tensor<std::int64_t>& tokens) const {
+      return unsqueeze(sample(squeeze(logits(tokens), 1), sampling), 1);
+    }
+  };
+
   const Model& model_;
-  Sampling sampling_;
-  Cache cache_;
+  Step step_;
+  Compiled<Step> compiled_step_ = compile(step_);
   Tensor<std::int64_t> unread_;
   std::int64_t length_ = 0;
 };

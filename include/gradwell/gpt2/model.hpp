@@ -141,11 +141,10 @@ class Block : public nn::Module {
     const Shape split{x.size(0), x.size(1), 3 * config_.n_head, config_.n_embd / config_.n_head};
     std::vector<Tensor<float>> parts = chunk(reshape(c_attn(x), split), 3, 2);  // the queries, keys and values
     for (Tensor<float>& part : parts) part = transpose(part, 1, 2);
-    const std::int64_t past = cache != nullptr ? cache->length() : 0;
-    if (cache != nullptr) std::tie(parts[1], parts[2]) = cache->append(parts[1], parts[2]);
-    const AttentionOptions how{
-        .dropout_p = is_training() ? config_.attn_pdrop : 0, .is_causal = true, .scale = scale_, .past_length = past};
-    return flatten(transpose(scaled_dot_product_attention(parts[0], parts[1], parts[2], how), 1, 2), 2);
+    const AttentionOptions how{.dropout_p = is_training() ? config_.attn_pdrop : 0, .is_causal = true, .scale = scale_};
+    const Tensor<float> heads = cache != nullptr ? cache->attend(parts[0], parts[1], parts[2], how)
+                                                 : scaled_dot_product_attention(parts[0], parts[1], parts[2], how);
+    return flatten(transpose(heads, 1, 2), 2);
   }
 
   [[nodiscard]] Tensor<float> activate(const Tensor<float>& x) const {
@@ -184,8 +183,10 @@ class Model : public nn::Module {
   /// @throws Error if `tokens` is empty or not 2-D, if it and the cached tokens exceed `n_positions`, or if both
   ///     `cache` and `checkpoint` are set.
   [[nodiscard]] Tensor<float> forward(const Tensor<std::int64_t>& tokens, const ForwardOptions& options = {}) const {
-    const std::int64_t past = checked_past(tokens, options);
-    const auto positions = arange<std::int64_t>(past, past + tokens.size(1), tokens.device());
+    check_call(tokens, options);
+    const auto positions = options.cache != nullptr
+                               ? options.cache->back().next_positions(tokens.size(1), tokens.device())
+                               : arange<std::int64_t>(tokens.size(1), tokens.device());
     Tensor<float> x = dropout(wte(tokens) + wpe(positions), config_.embd_pdrop, {is_training()});
     for (std::size_t i = 0; i < h.size(); ++i)
       x = options.checkpoint ? checkpoint(h[i], x)
@@ -226,7 +227,7 @@ class Model : public nn::Module {
   nn::Linear<> lm_head;     ///< maps hidden states to logits; shares `wte`'s weight if `tie_word_embeddings` is set
 
  private:
-  [[nodiscard]] std::int64_t checked_past(const Tensor<std::int64_t>& tokens, const ForwardOptions& options) const {
+  void check_call(const Tensor<std::int64_t>& tokens, const ForwardOptions& options) const {
     using detail::fail;
     Cache* const cache = options.cache;
     if (tokens.ndim() != 2 || tokens.numel() == 0)
@@ -235,12 +236,12 @@ class Model : public nn::Module {
     if (cache != nullptr && cache->empty()) cache->resize(h.size());
     if (cache != nullptr && cache->size() != h.size())
       fail({"gpt2: there are ", cache->size(), " caches for ", h.size(), " blocks"});
+    if (cache != nullptr && detail::current_tracer != nullptr) return;  // `wpe` checks the positions at each replay
     const std::int64_t past = cache != nullptr ? cache->back().length() : 0;
     if (past + tokens.size(1) > config_.n_positions)
       fail({"gpt2: ", past + tokens.size(1), " tokens are more than the model's context of ", config_.n_positions});
     // A call that threw may have extended only the first blocks.
     for (std::size_t i = 0; cache != nullptr && i < h.size(); ++i) (*cache)[i].crop(past);
-    return past;
   }
 
   Config config_;

@@ -84,20 +84,24 @@ class MultiheadAttention : public detail::LayerWithOptions<std::pair<Tensor<T>, 
                                     const AttendOptions<T>& options) const override {
     check_inputs(query, key, value);
     const bool is_batched = query.ndim() == 3;
-    const std::int64_t past = options.cache != nullptr ? options.cache->length() : 0;
+    KeyValueCache<T>* const cache = options.cache;
+    const bool needs_past = options.need_weights || options.attn_mask.defined() || options.key_padding_mask.defined();
+    const std::int64_t past = cache != nullptr && needs_past ? cache->length() : 0;
     const std::vector<Tensor<T>> projected = project(query, key, value);
     const Tensor<T> queries = split_heads(projected[0]);
     Tensor<T> keys = split_heads(projected[1]);
     Tensor<T> values = split_heads(projected[2]);
     const AnyTensor mask = joint_mask(options, queries, past + keys.size(2), is_batched);
-    if (options.cache != nullptr) std::tie(keys, values) = options.cache->append(keys, values);
-
     const AttentionOptions how{.attn_mask = mask,
                                .dropout_p = this->is_training() ? dropout : 0,
                                .is_causal = options.is_causal,
                                .past_length = past};
-    if (!options.need_weights)
-      return {out_proj(join_heads(scaled_dot_product_attention(queries, keys, values, how), is_batched)), {}};
+    if (!options.need_weights) {
+      const Tensor<T> heads = cache != nullptr ? cache->attend(queries, keys, values, how)
+                                               : scaled_dot_product_attention(queries, keys, values, how);
+      return {out_proj(join_heads(heads, is_batched)), {}};
+    }
+    if (cache != nullptr) std::tie(keys, values) = cache->append(keys, values);
     const auto [output, of_heads] = detail::attention_with_weights<detail::Kernels<T>>(queries, keys, values, how);
     const auto shares = detail::typed<detail::Widened<T>>(of_heads);
     const Tensor<T> weights = cast<T>(options.average_attn_weights ? mean(shares, 1) : shares);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "gradwell/ops/attention/cuda/attention.cuh"
+#include "gradwell/ops/attention/cuda/fused_attention.cuh"
 #include "gradwell/ops/convolution/cuda/convolution.cuh"
 #include "gradwell/ops/creation/cuda/sequence.cuh"
 #include "gradwell/ops/definitions.hpp"
@@ -15,6 +16,7 @@
 #include "gradwell/ops/matmul/cuda/int8_linear.cuh"
 #include "gradwell/ops/matmul/cuda/matmul.cuh"
 #include "gradwell/ops/normalization/cuda/batch_norm.cuh"
+#include "gradwell/ops/normalization/cuda/row_norm.cuh"
 #include "gradwell/ops/ordering/cuda/running_sums.cuh"
 #include "gradwell/ops/ordering/cuda/sorting.cuh"
 #include "gradwell/ops/pooling/cuda/pooling.cuh"
@@ -39,6 +41,9 @@ inline Launcher find_launcher(const OpDef& op) {
     auto* const all = new std::unordered_map<const OpDef*, Launcher>{
         {&ops::Cast::def, &run_cast}, {&ops::Fused::def, &run_chain}, {&ops::UserCode::def, &run_users_kernel}};
     for_each_op([&]<class Op>(Op /*op*/) { all->emplace(&Op::def, launcher<Op>); });
+#define GRADWELL_ADD(Op) all->emplace(&Op::def, launcher<Op>);
+    GRADWELL_GPU_OPS(GRADWELL_ADD)
+#undef GRADWELL_ADD
     return all;
   }();
   const auto found = launchers->find(&op);

@@ -39,6 +39,10 @@
   GRADWELL_SAMPLING_OPS(X) \
   GRADWELL_UPDATE_OPS(X)
 
+/// The ops that have no CPU kernel. Only what a back end says of itself leads to them.
+#define GRADWELL_GPU_OPS(X) \
+  X(ops::BatchStatistics) X(ops::FusedAttention) X(ops::FusedAttentionBackward) X(ops::WeightCopy) X(ops::Widen)
+
 #define GRADWELL_ALL_METHODS(METHOD, IN_PLACE) \
   GRADWELL_ELEMENTWISE_METHODS(METHOD, IN_PLACE) \
   GRADWELL_INDEXING_METHODS(METHOD, IN_PLACE) \

@@ -20,6 +20,14 @@ AnyTensor convert_half(const AnyTensor& tensor) {
                                           : cast_impl<Kernels<float>, Kernels<H>>(tensor, DType::float32);
 }
 
+template <class H>
+void refresh_master(const AnyTensor& master, const AnyTensor& weight) {
+  using Floats = Tensor<Lazy<float, H>>;
+  const Floats kept = typed<float>(master);
+  const Floats present = typed<float>(convert_half<H>(weight));
+  copy_into(master, where(typed<float>(convert_half<H>(convert_half<H>(master))) == present, kept, present));
+}
+
 template <class T, class K>
 constexpr ElementOps make_element_ops() {
   ElementOps ops{{dtype_of<T>, sizeof(T)}};
@@ -27,7 +35,10 @@ constexpr ElementOps make_element_ops() {
     ops.add = &add_gradients<K>;
     ops.sum_to = &sum_to<K>;
   }
-  if constexpr (Half<T>) ops.convert = &convert_half<T>;
+  if constexpr (Half<T>) {
+    ops.convert = &convert_half<T>;
+    ops.refresh_master = &refresh_master<T>;
+  }
   return ops;
 }
 

@@ -89,7 +89,7 @@ class ComposedOptimizer : public OptimizerFor<Rule> {
     const auto settings = typed<Real>(group.settings_on(view_of(parameter).backend(), element_type<Real>()));
     const auto setting = [&](std::size_t offset) { return settings[static_cast<std::int64_t>(offset / sizeof(Real))]; };
 
-    const Tensor<T> weights = wide(parameter);
+    const Tensor<T> weights = typed<T>(convert != nullptr ? group.master_of(index) : parameter);
     ComposedStep<T> step{.parameter = scratch(weights),
                          .gradient = wide(gradient),
                          .states = {},

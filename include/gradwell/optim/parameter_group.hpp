@@ -50,6 +50,7 @@ class ParameterGroup {
   struct State {
     AnyTensor step;
     std::array<AnyTensor, 3> tensors;
+    AnyTensor master;  ///< of a parameter in a half type
   };
 
   ParameterGroup(std::vector<AnyTensor> parameters, const UpdatePlan& plan)
@@ -78,7 +79,7 @@ class ParameterGroup {
     List<Batch> batches = {};
     List<AnyTensor> held = {};
     List<AnyTensor> hooked = {};
-    /// Non-dense or half-precision parameters, each with the temporary copy that the kernel updates in its place.
+    /// Non-dense or half-precision parameters, each with the copy that the kernel updates in its place.
     List<std::pair<AnyTensor, AnyTensor>> write_back = {};
   };
 
@@ -110,8 +111,7 @@ class ParameterGroup {
       const auto widen = ops_of(parameter).convert;
       if (widen != nullptr || (!parameter.is_contiguous() && !is_dense(view_of(parameter)))) {
         (void)check_write(op, parameter, {});
-        parameter =
-            step.write_back.emplace_back(parameter, widen != nullptr ? widen(parameter) : parameter.clone()).second;
+        parameter = step.write_back.emplace_back(parameter, widen != nullptr ? master_of(i) : parameter.clone()).second;
         if (widen != nullptr) gradient = widen(gradient);
       }
       const View& view = view_of(parameter);
@@ -123,6 +123,19 @@ class ParameterGroup {
       const bool brings_skip = step.skip.defined() && operands.size() == ops::Update::skip;
       operands.push_back(brings_skip ? reads(step.held.emplace_back(transfer(step.skip, view.backend()))) : Operand{});
     }
+  }
+
+  /// The float copy of a parameter in a half type, in which steps too small for that type add up. Elements that were
+  /// changed since the last step, as by loading or pruning, are taken from the parameter. Grad mode must be off.
+  const AnyTensor& master_of(std::size_t index) {
+    const AnyTensor& parameter = parameters_[index];
+    AnyTensor& master = states_[index].master;
+    {
+      const auto made_once = outside_any_recording();
+      master = master.defined() ? transfer(master, view_of(parameter).backend()) : ops_of(parameter).convert(parameter);
+    }
+    ops_of(parameter).refresh_master(master, parameter);
+    return master;
   }
 
   /// The settings as a tensor. Kernels take them as bytes, so that no arithmetic need be compiled for their type. As

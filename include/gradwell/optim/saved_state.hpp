@@ -26,6 +26,7 @@ GRADWELL_LAZY StateDict save_groups(const OptimizerKind& kind, const std::vector
     for (std::size_t i = 0; i < group.parameters().size(); ++i, ++number) {
       const ParameterGroup::State& state = group.state(i);
       if (state.step.defined()) saved.set(join({"state.", number, ".step"}), state.step);
+      if (state.master.defined()) saved.set(join({"state.", number, ".master"}), state.master);
       for (std::size_t slot = 0; slot < state.tensors.size(); ++slot) {
         if (state.tensors[slot].defined())
           saved.set(join({"state.", number, ".", kind.state_names[slot]}), state.tensors[slot]);
@@ -108,6 +109,7 @@ GRADWELL_LAZY std::vector<ParameterGroup> load_groups(const OptimizerKind& kind,
       const AnyTensor& parameter = group.parameters()[i];
       ParameterGroup::State& state = group.state(i);
       state.step = reader.take(join({"state.", number, ".step"}), DType::int64, {}, false);
+      state.master = reader.take(join({"state.", number, ".master"}), DType::float32, parameter.shape(), false);
       for (std::size_t slot = 0; slot < state.tensors.size() && state.step.defined(); ++slot) {
         Shape shape = parameter.shape();
         if (kind.state_names[slot] == nullptr || (kind.state_shape && !kind.state_shape(slot, shape))) continue;
@@ -133,10 +135,12 @@ GRADWELL_LAZY std::vector<ParameterGroup> load_groups(const OptimizerKind& kind,
       check_not_negative(kind.name, "initial_lr", *(group.initial_lr = option("initial_lr", 0)));
     for (std::size_t i = 0; i < group.parameters().size(); ++i) {
       ParameterGroup::State& state = group.state(i);
+      const DType dtype = group.parameters()[i].dtype();
+      state.master =
+          state.master.defined() && is_half(dtype) ? in_type(state.master, DType::float32).clone() : AnyTensor();
       if (!state.step.defined()) continue;
       check_not_negative(kind.name, "step", static_cast<double>(typed<std::int64_t>(state.step).item()));
       state.step = state.step.clone();
-      const DType dtype = group.parameters()[i].dtype();
       for (AnyTensor& tensor : state.tensors) {
         if (tensor.defined()) tensor = in_type(tensor, is_half(dtype) ? DType::float32 : dtype).clone();
       }

@@ -71,6 +71,10 @@ class Backend : public MemorySource {
   [[nodiscard]] virtual bool fuses_epilogue(const OpDef& /*op*/) const { return true; }
   /// Whether a fused elementwise chain can include this op with these input and output types.
   [[nodiscard]] virtual bool can_chain(const OpDef& /*op*/, DType /*input*/, DType /*output*/) const { return true; }
+  /// Whether products in this type run on tensor cores, which want aligned rows, and images that are channels-last.
+  [[nodiscard]] virtual bool has_tensor_cores_for(DType /*dtype*/) const { return false; }
+  /// Whether ops::FusedAttention is likely to find an engine, in a half type that has tensor cores.
+  [[nodiscard]] virtual bool fuses_attention() const { return false; }
   [[nodiscard]] virtual ImageLayout convolution_layout() const { return ImageLayout::channels_last; }
 
   /// Runs or queues a launch that it supports, and whose operands all live on this device.

@@ -31,6 +31,13 @@ class GpuProvider {
 
 GRADWELL_SHARED inline constinit GpuProvider* gpu_provider = nullptr;
 GRADWELL_SHARED inline constinit std::atomic<bool> tf32_allowed{false};
+GRADWELL_SHARED inline constinit std::atomic<bool> gpu_must_repeat{true};
+
+/// The settings that decide which kernels a GPU runs, as two bits for the key of a compiled plan.
+inline unsigned gpu_settings() {
+  return (tf32_allowed.load(std::memory_order_relaxed) ? 1U : 0U) |
+         (gpu_must_repeat.load(std::memory_order_relaxed) ? 2U : 0U);
+}
 
 inline constexpr const char* no_gpu_back_end =
     "CUDA is not built in: link gradwell::cuda, or a .cu file that includes <gradwell/cuda.cuh>";

@@ -12,6 +12,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 
 #include "gradwell/base/config.hpp"
 #include "gradwell/base/dtype.hpp"
@@ -99,6 +100,20 @@ enum class NormRole : std::uint8_t {
   chained_backward,  ///< can recompute that output, and get its own gradient from a chain that reads it
 };
 
+/// Some of an op's operands.
+class OperandSet {
+ public:
+  constexpr OperandSet(std::initializer_list<std::size_t> operands = {}) {
+    for (const std::size_t operand : operands) bits_ |= 1U << operand;
+  }
+  [[nodiscard]] constexpr bool contains(std::size_t operand) const {
+    return operand < 32 && (bits_ >> operand & 1) != 0;
+  }
+
+ private:
+  std::uint32_t bits_ = 0;
+};
+
 struct OpDef {
   const char* name;
   TypeSet types;  ///< those that it has kernels for
@@ -116,6 +131,8 @@ struct OpDef {
   bool checks_values = false;  ///< it may throw for values other than indices
   std::array<Overwrite, 2> overwrites = {};
   NormRole norm = NormRole::none;
+  OperandSet may_be_half = {};    ///< on a GPU, the operands that may hold either float or a half type
+  OperandSet may_be_padded = {};  ///< on a GPU, the matrices whose rows may have gaps between them
 
   bool is_optional = false;  ///< where a back end lacks it, its caller uses other ops
 

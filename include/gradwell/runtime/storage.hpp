@@ -180,12 +180,14 @@ class Storage : public Counted {
   [[nodiscard]] bool is_tied() const { return was_tied_.load(std::memory_order_relaxed) && has_live_tie(); }
 
   Ref<Reordering> reordering;                   ///< set only while the storage is new
+  Ref<MemoryOwner> weight_copies;               ///< see ops/matmul/weight_copies.hpp
   std::atomic<CopyGuard*> copy_guard{nullptr};  ///< owned
   std::atomic<int> watchers{0};                 ///< references held by compiled plans and ExposedCopies
   ChangeCount replacements{0};
-  std::uint32_t made_in = 0;      ///< the number of the trace that created it, or 0
-  std::uint32_t recorded_as = 0;  ///< its buffer's index in that trace, or in the Deferral that adopted it
-  bool is_copy_of_view = false;   ///< that trace made it as a copy where eager mode gives a view
+  std::uint32_t made_in = 0;       ///< the number of the trace that created it, or 0
+  std::uint32_t recorded_as = 0;   ///< its buffer's index in that trace, or in the Deferral that adopted it
+  bool is_copy_of_view = false;    ///< that trace made it as a copy where eager mode gives a view
+  bool needs_every_write = false;  ///< if a plan fails before one, it is left without values, as a new storage would be
   /// The Deferral that has yet to write it, or the storage itself if that failed before it had values.
   std::atomic<const void*> awaits{nullptr};
   std::atomic<int> deferred_uses{0};  ///< how many Deferrals hold it as an operand from outside

@@ -64,6 +64,7 @@ struct HostAction {
   void (*function)(void* object, std::uint64_t number) = nullptr;
   void* object = nullptr;
   std::uint64_t number = 0;
+  bool may_come_first = false;  ///< it can run before all launches instead, and so not split a CUDA graph
 };
 
 /// Learns what a compiled function depends on, while its first call is traced.

@@ -14,6 +14,8 @@ struct ElementOps : ElementType {
   AnyTensor (*sum_to)(const AnyTensor& tensor, const Shape& shape) = nullptr;
   /// Set only for a half type. Converts that type to float, or float to that type.
   AnyTensor (*convert)(const AnyTensor& tensor) = nullptr;
+  /// Set only for a half type. Gives a float master copy the elements of `weight` that it no longer rounds to.
+  void (*refresh_master)(const AnyTensor& master, const AnyTensor& weight) = nullptr;
 };
 
 inline const ElementOps& ops_of(const View& view) { return static_cast<const ElementOps&>(view.type()); }

@@ -33,12 +33,17 @@ class CudaBackend final : public Backend {
   }
   /// Convolutions go to cuDNN, with no fused epilogue.
   [[nodiscard]] bool fuses_epilogue(const OpDef& op) const override { return &op != &ops::Convolution::def; }
-  /// Generated kernels use only built-in C++ types and casts, which rules out half types and saturating casts.
+  /// Generated kernels use C++'s own casts, which do not saturate.
   [[nodiscard]] bool can_chain(const OpDef& op, DType input, DType output) const override {
-    const bool saturates = &op == &ops::Cast::def && is_floating(input) && output > DType::boolean;
-    return !saturates && !is_half(input) && !is_half(output);
+    return &op != &ops::Cast::def || !is_floating(input) || output <= DType::boolean;
   }
-  /// cuDNN is fastest when the output has the input's layout.
+  [[nodiscard]] bool has_tensor_cores_for(DType dtype) const override {
+    if (dtype == DType::float16) return true;
+    return context_.capability() >= 80 &&
+           (dtype == DType::bfloat16 || (dtype == DType::float32 && tf32_allowed.load(std::memory_order_relaxed)));
+  }
+  [[nodiscard]] bool fuses_attention() const override { return context_.capability() >= 80 && has_fused_attention(); }
+  /// Without tensor cores, cuDNN is fastest when the output has the input's layout.
   [[nodiscard]] ImageLayout convolution_layout() const override { return ImageLayout::like_input; }
 
   void* allocate(std::size_t bytes) override {

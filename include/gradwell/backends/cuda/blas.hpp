@@ -30,7 +30,7 @@ class Blas {
     check(cublasSetWorkspace(handle_.get(), workspace_.get(), workspace_bytes_), "cublasSetWorkspace");
   }
 
-  /// With `accumulate`, the product is added to what the output holds.
+  /// It ignores the bias and the addend. With `accumulate`, the product is added to what the output holds.
   void multiply(const Gemm& gemm, bool accumulate) const {
     const GemmOperand& a = gemm.right;
     const GemmOperand& b = gemm.left;
@@ -40,14 +40,14 @@ class Blas {
       check(
           cublasGemmEx_64(handle_.get(), a.operation(), b.operation(), gemm.columns, gemm.rows, gemm.depth,
                           gemm.factor(true), a.data, type, a.leading, b.data, type, b.leading, gemm.factor(accumulate),
-                          gemm.output, output_type, gemm.columns, gemm.compute_type(), CUBLAS_GEMM_DEFAULT),
+                          gemm.output, output_type, gemm.output_leading, gemm.compute_type(), CUBLAS_GEMM_DEFAULT),
           "cublasGemmEx");
       return;
     }
     check(cublasGemmStridedBatchedEx_64(handle_.get(), a.operation(), b.operation(), gemm.columns, gemm.rows,
                                         gemm.depth, gemm.factor(true), a.data, type, a.leading, a.batch_stride, b.data,
                                         type, b.leading, b.batch_stride, gemm.factor(accumulate), gemm.output,
-                                        output_type, gemm.columns, gemm.rows * gemm.columns, gemm.batches,
+                                        output_type, gemm.output_leading, gemm.rows * gemm.output_leading, gemm.batches,
                                         gemm.compute_type(), CUBLAS_GEMM_DEFAULT),
           "cublasGemmStridedBatchedEx");
   }

@@ -25,7 +25,7 @@ inline int device_attribute(cudaDeviceAttr attribute, int index) {
   return value;
 }
 
-/// Its device must be current when it is created or used. Only `stream` and `faults` are thread-safe.
+/// Its device must be current when it is created or used. Only `stream`, `capability` and `faults` are thread-safe.
 class Context {
  public:
   explicit Context(Backend& backend)
@@ -33,8 +33,13 @@ class Context {
         most_blocks_(blocks_per_processor * device_attribute(cudaDevAttrMultiProcessorCount, backend.device().index())),
         words_(zeroed_words(stream_)),
         faults_(backend.device(), stream_, &words_->fault_raised),
-        generated_(10 * device_attribute(cudaDevAttrComputeCapabilityMajor, backend.device().index()) +
-                   device_attribute(cudaDevAttrComputeCapabilityMinor, backend.device().index())) {}
+        generated_(capability()) {}
+
+  /// 90 for compute capability 9.0.
+  [[nodiscard]] int capability() const {
+    return 10 * device_attribute(cudaDevAttrComputeCapabilityMajor, backend_.device().index()) +
+           device_attribute(cudaDevAttrComputeCapabilityMinor, backend_.device().index());
+  }
 
   [[nodiscard]] const Stream& stream() const { return stream_; }
   /// The stream that ops launch on: the main stream, or the capture stream during graph capture.
@@ -48,7 +53,7 @@ class Context {
   Backend& backend() { return backend_; }
   FaultLog& faults() { return faults_; }
   /// The counter that finds a kernel's last block. Kernels on one stream never overlap, so they all share it.
-  [[nodiscard]] LastBlockCounter last_block_counter() const { return {&words_->arrivals}; }
+  [[nodiscard]] LastBlockCounter last_block_counter() const { return {words_->arrivals}; }
 
   /// The grid size for a grid-stride loop over `count` items, `per_block` to a block. Never 0, which CUDA rejects.
   [[nodiscard]] unsigned blocks_for(std::int64_t count, std::int64_t per_block = block_threads) const {
@@ -92,17 +97,21 @@ class Context {
   Blas& blas() {
     if (!blas_) {
       // NVIDIA's advice: 32 MiB from Hopper on, and 4 MiB before.
-      const bool is_recent = device_attribute(cudaDevAttrComputeCapabilityMajor, backend_.device().index()) >= 9;
+      const bool is_recent = capability() >= 90;
       make_handle([&] { blas_.emplace(stream_.get(), std::size_t{is_recent ? 32U : 4U} << 20); });
     }
     follow_queue();
     return *blas_;
   }
 
-  void convolve(const ConvolutionProblem& problem, const std::array<void*, 3>& data) {
-    if (!dnn_) make_handle([&] { dnn_.emplace(stream_.get()); });
+  /// Returns false, having done nothing, if cuDNN has no suitable engine.
+  template <class Problem>
+  bool run_cudnn(const Problem& problem, const DnnOperands& operands) {
+    if (!dnn_) make_handle([&] { dnn_.emplace(stream_.get(), backend_); });
     follow_queue();
-    retry_on_oom([&] { dnn_->convolve(problem, data, backend_.pool()); });  // cuDNN loads kernels as it plans
+    bool has_run = false;
+    retry_on_oom([&] { has_run = dnn_->run(problem, operands); });  // cuDNN loads kernels as it plans
+    return has_run;
   }
 
   /// A GPU extension's handles or plans for this GPU, made at first use.
@@ -134,7 +143,7 @@ class Context {
   static constexpr int blocks_per_processor = 64;
 
   struct Words {
-    unsigned arrivals;
+    unsigned arrivals[LastBlockCounter::most_groups + 1];
     unsigned fault_raised;
   };
 
@@ -184,10 +193,10 @@ inline constexpr Launcher launcher = nullptr;
   fail({launch.name(), ": the CUDA back end has no kernel for ", dtype});
 }
 
-/// Calls `action` with a `std::type_identity` of the output's type, which must be float or double.
+/// Calls `action` with a `std::type_identity` of the type that the launch computes in, which must be float or double.
 template <class Action>
 void visit_floats(const Launch& launch, const Action& action) {
-  const DType dtype = launch.output().type().dtype;
+  const DType dtype = launch.dtype;
   if (dtype == DType::float32) return action(std::type_identity<float>{});
   if (dtype == DType::float64) return action(std::type_identity<double>{});
   fail_type(launch, dtype);

@@ -11,10 +11,10 @@
 namespace gradwell::detail::cuda {
 
 /// Whether `status` is a failure that another engine might avoid. Throws for failures that would affect every engine:
-/// running out of memory, or a broken installation.
+/// running out of memory, or a broken installation. cuDNN has a runtime of its own, and does not always say that memory
+/// was the cause: see `Dnn::is_short_of_memory`.
 inline bool is_engine_failure(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return false;
-  if (const cudaError_t cause = cudaGetLastError(); cause == cudaErrorMemoryAllocation) check(cause, call);
   const bool stops_all = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
                          status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
                          status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH;

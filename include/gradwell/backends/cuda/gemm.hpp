@@ -28,7 +28,7 @@ struct GemmOperand {
   [[nodiscard]] cublasOperation_t operation() const { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 };
 
-/// The output is contiguous [batches, rows, columns]. No size is 0.
+/// The output is [batches, rows, columns]. No size is 0.
 struct Gemm {
   DType dtype;  ///< of the output and the bias
   DType operand_dtype;
@@ -36,6 +36,9 @@ struct Gemm {
   GemmOperand left;
   GemmOperand right;
   void* output;
+  std::int64_t output_leading = columns;
+  const void* bias = nullptr;    ///< [columns]
+  const void* addend = nullptr;  ///< laid out like the output, which it may be
 
   [[nodiscard]] bool is_double() const { return dtype == DType::float64; }
   [[nodiscard]] cudaDataType_t factor_type() const { return is_double() ? CUDA_R_64F : CUDA_R_32F; }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -52,6 +53,24 @@ AnyTensor additive_mask(const char* op, const AnyTensor& mask, const ElementType
 }
 GRADWELL_COMPILE_ONCE(additive_mask<AnyType>);
 
+/// Allocates in the memory order of `model`, so that heads that were split from one feature dimension can be merged
+/// again without a copy.
+template <class K>
+Tensor<K> laid_out_as(const AnyTensor& model, std::int64_t features) {
+  Layout layout = view_of(model);
+  layout.sizes[-1] = 1;
+  layout = packed_like(layout);
+  for (std::int64_t& stride : layout.strides) stride *= features;
+  layout.sizes[-1] = features;
+  layout.strides[-1] = 1;
+  (void)count_elements("attention", layout.sizes);
+  return typed<K>(allocate_strided("attention", ops_of(model), layout, view_of(model).backend()));
+}
+
+inline double attention_scale(const AttentionOptions& options, const AnyTensor& query) {
+  return options.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(query.size(-1)), 1.0)));
+}
+
 /// Attention's operands, with equal leading sizes. `generator` is the random state that the dropout mask is drawn from.
 template <class K>
 struct AttentionInputs {
@@ -90,7 +109,7 @@ struct AttentionInputs {
   [[nodiscard]] Tensor<K> output() const {
     if (needs_grad(mask) || query.numel() == 0 || key.numel() == 0 || value.numel() == 0)
       return mixed(dropped(weights()));
-    Tensor<K> result = laid_out_as(query, value.size(-1));
+    Tensor<K> result = laid_out_as<K>(query, value.size(-1));
     // Only PyTorch's fused kernel, for four dimensions, follows the query's order.
     if (query.ndim() != 4 || is_reordered(view_of(query))) set_nominal_row_major(view_of(result));
     Shape sizes = query.shape();
@@ -110,9 +129,20 @@ struct AttentionInputs {
            [how = how](Backward& pass) {
              const AttentionInputs saved{pass.saved<K>(0), pass.saved<K>(1), pass.saved<K>(2),
                                          pass.saved<K>(3), pass.saved(4),    how};
-             is_grad_enabled() ? saved.differentiate_in_ops(pass) : saved.differentiate(pass);
+             if (!is_grad_enabled()) return saved.differentiate(pass);
+             for (std::size_t i = 0; const Tensor<K>& gradient : saved.gradients_in_ops(pass.grad()))
+               pass.set(i++, gradient);
            });
     return result;
+  }
+
+  /// Those of the query, the key and the value, which can be differentiated again.
+  [[nodiscard]] std::array<Tensor<K>, 3> gradients_in_ops(const AnyTensor& arrived) const {
+    const Tensor<K> shares = weights();
+    const Tensor<K> grad_shares = dropped(multiply(arrived, value, {.transpose_right = true}));
+    const Tensor<K> grad_scores = shares * (grad_shares - sum(grad_shares * shares, -1, true)) * how.scale;
+    return {multiply(grad_scores, key, {}), multiply(grad_scores, query, {.transpose_left = true}),
+            multiply(dropped(shares), arrived, {.transpose_left = true})};
   }
 
  private:
@@ -121,23 +151,10 @@ struct AttentionInputs {
     return typed<K>(product<K>(left, right, flags, {}, {}));
   }
 
-  /// Allocates in the memory order of `model`, so that heads that were split from one feature dimension can be merged
-  /// again without a copy.
-  static Tensor<K> laid_out_as(const AnyTensor& model, std::int64_t features) {
-    Layout layout = view_of(model);
-    layout.sizes[-1] = 1;
-    layout = packed_like(layout);
-    for (std::int64_t& stride : layout.strides) stride *= features;
-    layout.sizes[-1] = features;
-    layout.strides[-1] = 1;
-    (void)count_elements("attention", layout.sizes);
-    return typed<K>(allocate_strided("attention", ops_of(model), layout, view_of(model).backend()));
-  }
-
   void differentiate(Backward& pass) const {
-    const Tensor<K> grad_query = laid_out_as(query, query.size(-1));
-    const Tensor<K> grad_key = laid_out_as(key, key.size(-1));
-    const Tensor<K> grad_value = laid_out_as(value, value.size(-1));
+    const Tensor<K> grad_query = laid_out_as<K>(query, query.size(-1));
+    const Tensor<K> grad_key = laid_out_as<K>(key, key.size(-1));
+    const Tensor<K> grad_value = laid_out_as<K>(value, value.size(-1));
     launch<ops::AttentionBackward, K>(query.dtype(),
                                       {.result = writes(grad_query),
                                        .rows = reads(pass.saved(5)),
@@ -154,15 +171,6 @@ struct AttentionInputs {
     pass.set(0, grad_query);
     pass.set(1, grad_key);
     pass.set(2, grad_value);
-  }
-
-  void differentiate_in_ops(Backward& pass) const {
-    const Tensor<K> shares = weights();
-    const Tensor<K> grad_shares = dropped(multiply(pass.grad(), value, {.transpose_right = true}));
-    const Tensor<K> grad_scores = shares * (grad_shares - sum(grad_shares * shares, -1, true)) * how.scale;
-    pass.set(0, multiply(grad_scores, key, {}));
-    pass.set(1, multiply(grad_scores, query, {.transpose_left = true}));
-    pass.set(2, multiply(dropped(shares), pass.grad(), {.transpose_left = true}));
   }
 };
 
@@ -200,8 +208,8 @@ AttentionInputs<K> make_attention(const Tensor<K>& query, const Tensor<K>& key, 
                                whole(value, v[-2], v[-1]),
                                mask.defined() ? whole(mask, q[-2], k[-2]) : mask,
                                {},
-                               {options.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(q[-1]), 1.0))),
-                                options.dropout_p, options.is_causal ? std::min(options.past_length, k[-2]) : k[-2]}};
+                               {attention_scale(options, query), options.dropout_p,
+                                options.is_causal ? std::min(options.past_length, k[-2]) : k[-2]}};
   if (options.dropout_p > 0) attention.generator = randint<std::int64_t>(std::int64_t{1} << 62, {2}, query.device());
   return attention;
 }
@@ -240,9 +248,139 @@ Tensor<K> grouped_attention(const Tensor<K>& query, Tensor<K> key, Tensor<K> val
   return typed<K>(as_new_tensor(flatten(result, -4, -3)));
 }
 
+/// See ops::CachedAttention. The operands fit each other.
+template <class K, class T>
+Tensor<T> cached_attention(const Tensor<T>& query, const AnyTensor& key, const AnyTensor& value, const AnyTensor& keys,
+                           const AnyTensor& values, const AnyTensor& length, const AttentionOptions& options) {
+  if (query.ndim() > 2 && query.size(-3) != key.size(-3)) {
+    // Each head of a group appends the same elements to the same place.
+    const Shape groups{key.size(-3), query.size(-3) / key.size(-3)};
+    const auto shared = [&](const AnyTensor& operand) {
+      const AnyTensor single = unsqueeze(operand, -3);
+      Shape sizes = single.shape();
+      sizes[-3] = groups[1];
+      return expand(single, sizes);
+    };
+    return typed<T>(
+        as_new_tensor(flatten(cached_attention<K, T>(unflatten(query, -3, groups), shared(key), shared(value),
+                                                     shared(keys), shared(values), length, options),
+                              -4, -3)));
+  }
+  Tensor<T> result = laid_out_as<T>(query, value.size(-1));
+  if (query.ndim() != 4 || is_reordered(view_of(query))) set_nominal_row_major(view_of(result));
+  Shape sizes = query.shape();
+  sizes[-1] = 2;
+  launch<ops::CachedAttention, K>(query.dtype(),
+                                  {.result = writes(result),
+                                   .rows = writes(allocate_beside<K>("attention", query, sizes)),
+                                   .query = reads(query),
+                                   .key = updates(keys),
+                                   .value = updates(values),
+                                   .mask = {},
+                                   .generator = {},
+                                   .new_key = reads(key),
+                                   .new_value = reads(value),
+                                   .length = updates(length)},
+                                  {attention_scale(options, query), 0, options.is_causal ? 0 : query.size(-2)});
+  return result;
+}
+
+/// Whether ops::FusedAttention takes these operands, in the half type `dtype`. Faults are left to the usual path.
+GRADWELL_LAZY bool can_fuse_attention(DType dtype, const AnyTensor& query, const AnyTensor& key, const AnyTensor& value,
+                                      const AttentionOptions& options) {
+  const Backend& backend = view_of(query).backend();
+  if (!is_half(dtype) || !backend.has_tensor_cores_for(dtype) || !backend.fuses_attention()) return false;
+  const Shape& q = sizes_of(query);
+  const Shape& k = sizes_of(key);
+  const Shape& v = sizes_of(value);
+  if (q.ndim() < 3 || q.ndim() > 4 || k.ndim() != q.ndim() || v.ndim() != q.ndim() || query.numel() == 0 ||
+      key.numel() == 0 || value.numel() == 0 || options.dropout_p != 0 || options.past_length < 0)
+    return false;
+  const auto suits = [](std::int64_t features) { return features % 8 == 0 && features <= 128; };
+  const bool heads_fit = k[-3] == v[-3] && (k[-3] == q[-3] || k[-3] == 1 || (options.enable_gqa && q[-3] % k[-3] == 0));
+  if (!heads_fit || (q.ndim() == 4 && (k[0] != q[0] || v[0] != q[0])) || q[-1] != k[-1] || k[-2] != v[-2] ||
+      !suits(q[-1]) || !suits(v[-1]) || q[-2] <= few_queries || k[-2] == 1)
+    return false;
+  const AnyTensor& mask = options.attn_mask;
+  if (!mask.defined()) return true;
+  Shape scores = q;
+  scores[-1] = k[-2];
+  if (needs_grad(mask) || !broadcasts_to(sizes_of(mask), scores)) return false;
+  // cuDNN needs the mask written out for each query.
+  const std::int64_t planes = mask.ndim() < 3 ? 1 : mask.numel() / (mask.size(-1) * mask.size(-2));
+  return static_cast<double>(planes) * static_cast<double>(q[-2]) * static_cast<double>(k[-2]) <= 0x1p30;
+}
+
+/// The derivative of `fused_attention` in float ops, so that it can be differentiated again.
+template <class K>
+void fused_attention_backward_in_ops(Backward& pass, const AttentionParameters& how) {
+  using Wide = Widened<K>;
+  const std::int64_t key_heads = pass.saved(1).size(1);
+  const std::int64_t group = pass.saved(0).size(1) / key_heads;
+  const auto grouped = [&](const AnyTensor& operand) {
+    if (!operand.defined()) return Tensor<Wide>{};
+    const Shape& n = sizes_of(operand);
+    return expand(reshape(typed<Wide>(widened(operand)), {n[0], key_heads, n[1] / key_heads, n[2], n[3]}),
+                  {n[0], key_heads, group, n[2], n[3]});
+  };
+  const AttentionInputs<Wide> saved{
+      grouped(pass.saved(0)), grouped(pass.saved(1)), grouped(pass.saved(2)), grouped(pass.saved(3)), {}, how};
+  for (std::size_t i = 0; const Tensor<Wide>& gradient : saved.gradients_in_ops(grouped(pass.grad()))) {
+    pass.set(i, narrowed(i == 0 ? flatten(gradient, 1, 2) : sum(gradient, 2), pass.saved(i)));
+    ++i;
+  }
+}
+
+/// For operands that `can_fuse_attention` accepts. They hold `dtype`, or under an Autocast float.
+template <class K>
+AnyTensor fused_attention(DType dtype, const AnyTensor& query, const AnyTensor& key, const AnyTensor& value,
+                          const AttentionOptions& options) {
+  const char* op = "scaled_dot_product_attention";
+  if (query.ndim() == 3) {
+    AnyTensor result = as_new_tensor(
+        squeeze(fused_attention<K>(dtype, unsqueeze(query, 0), unsqueeze(key, 0), unsqueeze(value, 0), options), 0));
+    set_nominal_row_major(view_of(result));
+    return result;
+  }
+  const Shape& q = sizes_of(query);
+  const std::int64_t keys = key.size(2);
+  AnyTensor mask = additive_mask<Widened<K>>(op, options.attn_mask, element_type<float>(), false);
+  if (mask.defined()) mask = expand(mask, {q[0], q[1], q[2], keys});
+  const AttentionParameters how{attention_scale(options, query), 0,
+                                options.is_causal ? std::min(options.past_length, keys) : keys};
+  AnyTensor result = laid_out_as<AnyType>(query, value.size(3));
+  if (is_reordered(view_of(query))) set_nominal_row_major(view_of(result));
+  const AnyTensor rows = allocate_beside<float>(op, query, {q[0], q[1], q[2]});
+  const std::array<Operand, ops::FusedAttention::operand_count> operands{
+      writes(result), writes(rows), reads(query), reads(key), reads(value), reads_if_defined(mask)};
+  run({&ops::FusedAttention::def, nullptr, dtype, operands, how});
+  if (!needs_grad(query, key, value)) return result;
+  record("attention", result, {query, key, value}, {query, key, value, mask, rows, result},
+         [dtype, how](Backward& pass) {
+           if (is_grad_enabled()) return fused_attention_backward_in_ops<K>(pass, how);
+           std::array<AnyTensor, 6> saved;
+           for (std::size_t i = 0; i < saved.size(); ++i) saved[i] = pass.saved(i);
+           std::array<AnyTensor, 3> gradients;
+           for (std::size_t i = 0; i < gradients.size(); ++i)
+             gradients[i] = laid_out_as<AnyType>(saved[i], saved[i].size(3));
+           const std::array<Operand, ops::FusedAttentionBackward::operand_count> all{
+               writes(gradients[0]),       reads(saved[4]), reads(saved[0]), reads(saved[1]),    reads(saved[2]),
+               reads_if_defined(saved[3]), Operand{},       reads(saved[5]), reads(pass.grad()), writes(gradients[1]),
+               writes(gradients[2])};
+           run({&ops::FusedAttentionBackward::def, nullptr, dtype, all, how});
+           for (std::size_t i = 0; i < gradients.size(); ++i) pass.set(i, gradients[i]);
+         });
+  return result;
+}
+
 template <class K>
 AnyTensor attention_impl(const Tensor<K>& query, const AnyTensor& key, const AnyTensor& value,
                          const AttentionOptions& options) {
+  if constexpr (!std::same_as<K, double>) {
+    const DType half = product_for<K>(query.dtype()).dtype;
+    if (can_fuse_attention<Lazy<void, K>>(half, query, key, value, options))
+      return fused_attention<K>(half, query, key, value, options);
+  }
   const auto queries = widened(query);
   const auto keys = widened(typed<K>(key));
   const auto values = widened(typed<K>(value));

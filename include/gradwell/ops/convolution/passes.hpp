@@ -5,6 +5,7 @@
 
 #include "gradwell/ops/images.hpp"
 #include "gradwell/ops/matmul/half_math.hpp"
+#include "gradwell/ops/matmul/weight_copies.hpp"
 #include "gradwell/ops/shape/rearranging.hpp"
 
 namespace gradwell::detail {
@@ -23,9 +24,15 @@ void launch_convolution(const AnyTensor& result, const AnyTensor& first, const A
       return cast_into<K, Widened<K>>(result, wide);
     }
   }
-  launch<ops::Convolution, K>(
-      dtype, {.output = writes(result), .input = reads(first), .weight = reads(second), .bias = reads_if_defined(bias)},
-      how);
+  const Layout filter = channels_last(sizes_of(second));
+  const bool reorders = how.pass != ConvolutionPass::weight && view_of(result).backend().has_tensor_cores_for(dtype) &&
+                        !same_steps(view_of(second), filter);
+  launch<ops::Convolution, K>(dtype,
+                              {.output = writes(result),
+                               .input = reads(first),
+                               .weight = reads(reorders ? weight_copy(second, view_of(second).type(), filter) : second),
+                               .bias = reads_if_defined(bias)},
+                              how);
 }
 
 /// An operand of a convolution of volumes, or a copy of it, in a layout that the CPU's kernel takes.
@@ -42,14 +49,16 @@ Tensor<K> convolution_pass(ConvolutionPass which, const Shape& shape, const AnyT
                            const AnyTensor& given_second, const AnyTensor& bias, ConvolutionParameters how) {
   const char* op = "convolution";
   how.pass = which;
-  const bool prefers_channels_last = view_of(given_first).backend().convolution_layout() == ImageLayout::channels_last;
+  const Backend& backend = view_of(given_first).backend();
+  const bool prefers_channels_last = backend.convolution_layout() == ImageLayout::channels_last;
   const bool stacks = prefers_channels_last && shape.ndim() == 5;
   const AnyTensor first = stacks ? stacked_planes<K>(given_first, false) : given_first;
   const AnyTensor second = stacks ? stacked_planes<K>(given_second, which != ConvolutionPass::weight) : given_second;
   const bool keeps_planes =
       which == ConvolutionPass::output && ops::Convolution::keeps_planes(view_of(first), shape, how.groups);
-  const bool channels_come_last =
-      prefers_channels_last ? which != ConvolutionPass::weight && !keeps_planes : is_channels_last(view_of(first));
+  const bool channels_come_last = prefers_channels_last
+                                      ? which != ConvolutionPass::weight && !keeps_planes
+                                      : is_channels_last(view_of(first)) || backend.has_tensor_cores_for(first.dtype());
   Tensor<K> result = allocate_images<K>(op, first, shape, channels_come_last);
   if (first.numel() == 0 || second.numel() == 0) {
     clear(view_of(result));  // only the batch can be empty, so a bias has nowhere to go

@@ -109,6 +109,16 @@ struct Cast {
   GRADWELL_OP(.name = "cast", .types = all_types, .kind = OpKind::copy, .flops = &no_flops);
 };
 
+/// A Cast, or a copy to another layout, of a weight for a GPU's tensor cores.
+struct WeightCopy : Cast {
+  GRADWELL_OP(.name = "weight_copy", .types = all_types, .kind = OpKind::copy, .flops = &no_flops);
+};
+
+/// A Cast to float that only `Autocast` asked for, so `compile` may leave what follows from it in the half type.
+struct Widen : Cast {
+  GRADWELL_OP(.name = "widen", .types = DType::float32, .kind = OpKind::copy, .flops = &no_flops);
+};
+
 /// A Chain, which `compile` makes. The operands are the chain's.
 struct Fused {
   static double flops(const Launch& launch) {

@@ -45,15 +45,34 @@ inline const Number& number_among(const Term& left, const Term& right) {
   return (left.is_number() ? left : right).number();
 }
 
+/// Whether `expanded` repeats along some dimension, and has the rest in the order of `other`, which has its shape.
+GRADWELL_FUNCTION bool leaves_order_to(const View& expanded, const View& other) {
+  const auto has_place = [&](int dim) { return expanded.sizes[dim] > 1 && expanded.strides[dim] != 0; };
+  bool repeats = false;
+  for (int i = 0; i < expanded.ndim(); ++i) {
+    repeats = repeats || (expanded.sizes[i] > 1 && expanded.strides[i] == 0);
+    for (int k = 0; k < i; ++k) {
+      if (has_place(i) && has_place(k) &&
+          (expanded.strides[i] < expanded.strides[k]) != (other.strides[i] < other.strides[k]))
+        return false;
+    }
+  }
+  return repeats && is_dense(other);
+}
+
 /// Allocates a result of `type` as the first operand, and runs the launch. The result takes the memory order of the
-/// first input that has the result's shape.
+/// first input that has the result's shape. As in PyTorch, a later one settles what an expanded input leaves open.
 GRADWELL_FUNCTION AnyTensor launch_elementwise(const OpDef& op, CpuKernel kernel, DType dtype, const ElementType& type,
                                                std::span<Operand> operands) {
   const View* model = nullptr;
   const Shape* sizes = nullptr;
   Shape broadcast;
   for (const Operand& input : operands.subspan(1)) {
-    if (input.view == nullptr || (sizes != nullptr && *sizes == input.view->sizes)) continue;
+    if (input.view == nullptr) continue;
+    if (sizes != nullptr && *sizes == input.view->sizes) {
+      if (!model->contiguous && model->sizes == *sizes && leaves_order_to(*model, *input.view)) model = input.view;
+      continue;
+    }
     if (sizes != nullptr) broadcast = broadcast_shapes(op.name, *sizes, input.view->sizes);
     if (sizes == nullptr || broadcast == input.view->sizes) model = input.view;
     sizes = sizes == nullptr ? &model->sizes : &broadcast;

@@ -41,7 +41,7 @@ namespace gradwell::detail {
 /// What `refuse_any` can report. They come last.
 #define GRADWELL_FOR_VALUE_FAULTS(X) \
   X(zero_divisor) X(negative_std) X(bad_probability) X(negative_variance) X(bad_quantile) X(short_source) \
-  X(bad_offsets) X(unbounded_range) X(bad_sign)
+  X(bad_offsets) X(unbounded_range) X(bad_sign) X(bad_logits)
 // clang-format on
 
 enum class IndexingOp : std::uint32_t {  // NOLINT(performance-enum-size): leaves no padding in the parameters
@@ -155,7 +155,7 @@ struct Nonzero {
        "quantile: q must be from 0 to 1", "masked_scatter: the source has fewer elements than the mask has true ones",
        "embedding_bag: the offsets must start at 0, never fall, and stay within the input",
        "histc: the input has an infinity or a NaN, so give the range",
-       "cosine_embedding_loss: a target is neither 1 nor -1"});
+       "cosine_embedding_loss: a target is neither 1 nor -1", "sample: the logits have a NaN, or no finite maximum"});
   if (op >= IndexingOp::zero_divisor)
     return value_faults[static_cast<std::size_t>(op) - static_cast<std::size_t>(IndexingOp::zero_divisor)];
   if (op == IndexingOp::one_hot || op == IndexingOp::nll_loss) {

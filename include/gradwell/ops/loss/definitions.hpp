@@ -26,7 +26,8 @@ struct CrossEntropy {
   static ValidIndices valid(const Launch& launch) {
     return {labels, 0, launch.view(logits).sizes[1], launch.parameters.as<Parameters>().ignore_index};
   }
-  GRADWELL_OP(.name = "cross_entropy", .types = float_types, .valid_indices = &valid);
+  GRADWELL_OP(.name = "cross_entropy", .types = float_types, .valid_indices = &valid, .may_be_half = {logits},
+              .may_be_padded = {logits});
 };
 
 /// The operands that CrossEntropy has too are in the same positions. With `grad_loss` absent, it writes the smoothed,
@@ -34,7 +35,8 @@ struct CrossEntropy {
 struct CrossEntropyBackward {
   GRADWELL_OPERANDS(grad_logits, summaries, divisor, logits, labels, weights, grad_loss);
   using Parameters = CrossEntropyParameters;
-  GRADWELL_OP(.name = "cross_entropy_backward", .types = float_types, .overwrites = {{{grad_logits, logits}}});
+  GRADWELL_OP(.name = "cross_entropy_backward", .types = float_types, .overwrites = {{{grad_logits, logits}}},
+              .may_be_half = {grad_logits, logits}, .may_be_padded = {grad_logits, logits});
 };
 
 /// From `log_probs` [time, batch, classes], `targets` (int64, padded or joined) and the int64 lengths [batch], it

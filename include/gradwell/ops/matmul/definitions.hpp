@@ -19,11 +19,27 @@ struct AddmmOptions {
 
 namespace gradwell::detail {
 
+enum class ProductRole : std::uint8_t { other, layer, weight_gradient };
+
 struct MatmulParameters {
   bool transpose_left = false;
   bool transpose_right = false;
   bool relu = false;  ///< for floating types
+  ProductRole role = ProductRole::other;
+  bool may_round_result = false;  ///< it is under an Autocast, so a GPU's plan may hold it in the half type
 };
+
+/// Tensor cores want each row of a matrix in a half type to start on 16 bytes.
+inline constexpr std::int64_t row_alignment = 8;
+
+/// The layout for a copy of some matrices: in their own order, with gaps that align the rows or the columns.
+inline Layout padded_like(const Layout& matrices) {
+  Layout layout = packed_like(matrices);
+  if (layout.ndim() != 2 || layout.sizes[0] == 1 || layout.sizes[1] == 1) return layout;
+  std::int64_t& stride = layout.strides[layout.strides[1] == 1 ? 0 : 1];
+  stride = (stride + row_alignment - 1) / row_alignment * row_alignment;
+  return layout;
+}
 
 namespace ops {
 
@@ -31,6 +47,9 @@ namespace ops {
 /// strides, and their leading dimensions are broadcast.
 struct Matmul : ProductOp {
   using Parameters = MatmulParameters;
+  /// On a GPU, `compile` may give one more operand to add. It is laid out like the output, and may be the output.
+  static constexpr std::size_t addend = operand_count;
+  static constexpr OperandSet matrices{output, input, weight};
 
   static double flops(const Launch& launch) {
     const std::int64_t depth = launch.view(input).sizes[launch.parameters.as<Parameters>().transpose_left ? -2 : -1];
@@ -51,11 +70,13 @@ struct Matmul : ProductOp {
 // Matmul with the factors rounded to a half type, and the sums in float. Each operand holds float or that type, and the
 // bias holds what the output does.
 struct MatmulBFloat16 : Matmul {
-  GRADWELL_OP(.name = "matmul_bfloat16", .types = DType::bfloat16, .flops = &flops);
+  GRADWELL_OP(.name = "matmul_bfloat16", .types = DType::bfloat16, .flops = &flops, .may_be_half = matrices,
+              .may_be_padded = matrices);
 };
 
 struct MatmulFloat16 : Matmul {
-  GRADWELL_OP(.name = "matmul_float16", .types = DType::float16, .flops = &flops);
+  GRADWELL_OP(.name = "matmul_float16", .types = DType::float16, .flops = &flops, .may_be_half = matrices,
+              .may_be_padded = matrices);
 };
 
 /// All contiguous: output [m, n], input [m, k], int8 weight [n, k], a bias [n] or none, and the weight's scales [n].

@@ -15,6 +15,8 @@ struct HalfProduct {
   const OpDef* op = nullptr;
   KernelForType kernel_for = nullptr;
   DType dtype = {};
+  /// Set only by an Autocast. It gives a copy in `dtype` of an operand that is a weight, and any other as it is.
+  AnyTensor (*round_if_weight)(const AnyTensor& operand, bool is_weight) = nullptr;
 };
 
 template <Half H>

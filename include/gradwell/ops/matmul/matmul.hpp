@@ -24,9 +24,15 @@ AnyTensor product(const AnyTensor& left, const AnyTensor& right, MatmulParameter
   shape.push_back(a[how.transpose_left ? -1 : -2]);
   shape.push_back(b[how.transpose_right ? -2 : -1]);
   AnyTensor result = allocate_beside<AnyType>("matmul", is_half(left.dtype()) ? right : left, shape);
-  const std::array<Operand, ops::Matmul::operand_count> operands{writes(result), reads(left), reads(right),
-                                                                 reads_if_defined(bias)};
+  std::array<Operand, ops::Matmul::operand_count> operands{writes(result), reads(left), reads(right),
+                                                           reads_if_defined(bias)};
   if (half.op != nullptr) {
+    std::array<AnyTensor, 2> factors;
+    if (half.round_if_weight != nullptr) {
+      operands[ops::Matmul::input] = reads(factors[0] = half.round_if_weight(left, false));
+      operands[ops::Matmul::weight] = reads(factors[1] = half.round_if_weight(right, how.role == ProductRole::layer));
+    }
+    how.may_round_result = half.round_if_weight != nullptr && how.role != ProductRole::weight_gradient;
     run({half.op, half.kernel_for(half.dtype), half.dtype, operands, how});
   } else {
     run({&ops::Matmul::def, cpu_kernel<ops::Matmul, K>(result.dtype()), result.dtype(), operands, how});
@@ -43,7 +49,8 @@ AnyTensor product(const AnyTensor& left, const AnyTensor& right, MatmulParameter
              const AnyTensor grad = how.relu ? relu_backward<K>(pass.grad(), pass.saved(2)) : pass.grad();
              // The weight's gradient comes first, so that a plan can free the saved input before the other is made.
              if (pass.needs(1)) {
-               pass.set(1, how.transpose_right ? multiply(grad, pass.saved(0), {true, how.transpose_left})
+               const auto role = how.role == ProductRole::layer ? ProductRole::weight_gradient : ProductRole::other;
+               pass.set(1, how.transpose_right ? multiply(grad, pass.saved(0), {true, how.transpose_left, false, role})
                                                : multiply(pass.saved(0), grad, {!how.transpose_left, false}));
              }
              if (pass.needs(0)) {
@@ -118,8 +125,8 @@ GRADWELL_COMPILE_ONCE(matmul_impl<AnyType>);
 
 template <class K>
 AnyTensor linear_layer_impl(const AnyTensor& input, const AnyTensor& weight, const AnyTensor& bias, bool relu) {
-  return product_of_rows<K>(input, weight, {.transpose_right = true, .relu = relu}, check_linear(input, weight, bias),
-                            product_for<K>(input.dtype()));
+  return product_of_rows<K>(input, weight, {.transpose_right = true, .relu = relu, .role = ProductRole::layer},
+                            check_linear(input, weight, bias), product_for<K>(input.dtype()));
 }
 GRADWELL_COMPILE_ONCE(linear_layer_impl<AnyType>);
 

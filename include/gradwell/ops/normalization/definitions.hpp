@@ -37,12 +37,14 @@ namespace ops {
 /// is contiguous, and may be absent from `weight` on.
 struct Norm {
   GRADWELL_OPERANDS(output, mean, inverse_deviation, input, weight, bias);
+  static constexpr OperandSet activations{output, input};
 };
 
 /// The operands that Norm has too are in the same positions. `grad_input` may be absent.
 struct NormBackward {
   GRADWELL_OPERANDS(grad_bias, mean, inverse_deviation, input, weight, bias, grad_output, grad_weight, grad_input);
   static constexpr Overwrite in_place{grad_input, grad_output};
+  static constexpr OperandSet activations{input, grad_output, grad_input};
 };
 
 /// The input is [outer, channels, inner], and the rest has a value for each channel. With `earlier_batches`, an int64
@@ -51,13 +53,18 @@ struct BatchNorm {
   GRADWELL_OPERANDS(output, mean, inverse_deviation, input, weight, bias, running_mean, running_var, earlier_batches);
   using Parameters = BatchNormParameters;
   GRADWELL_OP(.name = "batch_norm", .types = float_types, .epilogue = Epilogue::of<Parameters>(),
-              .overwrites = {{{output, input}}}, .norm = NormRole::chained_forward);
+              .overwrites = {{{output, input}}}, .norm = NormRole::chained_forward, .may_be_half = Norm::activations);
+};
+
+/// The first half of BatchNorm, which `compile` splits off on a GPU. The output is each channel's scale.
+struct BatchStatistics : BatchNorm {
+  GRADWELL_OP(.name = "batch_statistics", .types = float_types);
 };
 
 struct BatchNormBackward : NormBackward {
   using Parameters = BatchNormParameters;
   GRADWELL_OP(.name = "batch_norm_backward", .types = float_types, .overwrites = {in_place},
-              .norm = NormRole::chained_backward);
+              .norm = NormRole::chained_backward, .may_be_half = activations);
 };
 
 /// The statistics are [samples, groups]. The weight and the bias have a value for each channel.
@@ -77,12 +84,13 @@ struct GroupNormBackward : NormBackward {
 struct RowNorm : Norm {
   using Parameters = RowNormParameters;
   GRADWELL_OP(.name = "row_norm", .types = float_types, .overwrites = {{{output, input}}}, .norm = NormRole::forward,
-              .is_optional = true);
+              .may_be_half = activations, .is_optional = true);
 };
 
 struct RowNormBackward : NormBackward {
   using Parameters = RowNormParameters;
-  GRADWELL_OP(.name = "row_norm_backward", .types = float_types, .overwrites = {in_place}, .is_optional = true);
+  GRADWELL_OP(.name = "row_norm_backward", .types = float_types, .overwrites = {in_place}, .may_be_half = activations,
+              .is_optional = true);
 };
 
 }  // namespace ops

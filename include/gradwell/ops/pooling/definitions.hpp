@@ -68,21 +68,21 @@ namespace ops {
 struct MaxPool {
   GRADWELL_OPERANDS(output, positions, input);
   using Parameters = MaxPoolParameters;
-  GRADWELL_OP(.name = "max_pool", .types = float_types, .optional_output = positions);
+  GRADWELL_OP(.name = "max_pool", .types = float_types, .optional_output = positions, .may_be_half = {output, input});
 };
 
 /// `grad_output` is laid out like `positions`.
 struct MaxPoolBackward {
   GRADWELL_OPERANDS(grad_input, positions, grad_output);
   using Parameters = MaxPoolParameters;
-  GRADWELL_OP(.name = "max_pool_backward", .types = float_types);
+  GRADWELL_OP(.name = "max_pool_backward", .types = float_types, .may_be_half = {grad_input, grad_output});
 };
 
 /// Average pooling and interpolation: one linear map along each axis.
 struct Resample {
   GRADWELL_OPERANDS(output, input);
   using Parameters = ResampleParameters;
-  GRADWELL_OP(.name = "resample", .types = float_types);
+  GRADWELL_OP(.name = "resample", .types = float_types, .may_be_half = {output, input});
 };
 
 }  // namespace ops

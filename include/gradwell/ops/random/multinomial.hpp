@@ -17,6 +17,16 @@ struct MultinomialOptions {
 
 namespace detail {
 
+/// Each class waits an exponential time at the rate of its weight, and the first to arrive are drawn. The weights
+/// [rows, classes] are not checked.
+GRADWELL_LAZY Tensor<std::int64_t> draw_without_replacement(const Tensor<double>& rows, std::int64_t count) {
+  const Tensor<double> scaled = rows / amax(rows, 1, true);
+  const Tensor<double> waits = -log(1 - rand<double>(rows.shape(), rows.device()));
+  return first_in_order<Kernels<double>>(
+      "multinomial", where(rows > 0, waits / where(rows > 0, scaled, 1), std::numeric_limits<double>::quiet_NaN()), 1,
+      count, false);
+}
+
 GRADWELL_LAZY Tensor<std::int64_t> multinomial_impl(const Tensor<double>& weights, std::int64_t num_samples,
                                                     bool replacement) {
   const Shape& sizes = sizes_of(weights);
@@ -31,11 +41,10 @@ GRADWELL_LAZY Tensor<std::int64_t> multinomial_impl(const Tensor<double>& weight
     if (!is_valid.item()) fail({"multinomial: the weights must be finite, and 0 or more"});
     fail({"multinomial: a row of shape ", sizes, " has fewer than ", needed, " weights above 0"});
   }
-  const Tensor<double> scaled = rows / amax(rows, 1, true);
   Tensor<std::int64_t> drawn;
   if (replacement) {
     // A point above 0 and up to the total never stops at a weight of 0.
-    const Tensor<double> bounds = cumsum(scaled, 1);
+    const Tensor<double> bounds = cumsum(rows / amax(rows, 1, true), 1);
     const Tensor<double> points = (1 - rand<double>({rows.size(0), num_samples}, rows.device())) * slice(bounds, 1, -1);
     drawn = allocate_beside<std::int64_t>("multinomial", rows, points.shape());
     if (drawn.numel() > 0)
@@ -44,11 +53,7 @@ GRADWELL_LAZY Tensor<std::int64_t> multinomial_impl(const Tensor<double>& weight
                                                         .points = reads(packed(points)),
                                                         .weights = reads(packed(rows))});
   } else {
-    // Each class waits an exponential time at the rate of its weight, and the first to arrive are drawn.
-    const Tensor<double> waits = -log(1 - rand<double>(rows.shape(), rows.device()));
-    drawn = first_in_order<Kernels<double>>(
-        "multinomial", where(rows > 0, waits / where(rows > 0, scaled, 1), std::numeric_limits<double>::quiet_NaN()), 1,
-        num_samples, false);
+    drawn = draw_without_replacement(rows, num_samples);
   }
   return sizes.ndim() == 1 ? typed<std::int64_t>(as_new_tensor(squeeze(drawn, 0))) : drawn;
 }

@@ -47,7 +47,7 @@ struct ReduceAxis {
 };
 
 struct Sum : ReduceAxis<Reduce::sum> {
-  GRADWELL_OP(.name = "sum", .types = float_types | DType::int64);
+  GRADWELL_OP(.name = "sum", .types = float_types | DType::int64, .may_be_half = {input});
 };
 
 struct Amax : ReduceAxis<Reduce::amax> {

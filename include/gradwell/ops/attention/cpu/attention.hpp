@@ -201,6 +201,41 @@ void attention_kernel(const Launch& launch) {
 }
 
 template <class T>
+void cached_attention_kernel(const Launch& launch) {
+  using Op = ops::CachedAttention;
+  const View& rows = launch.view(Op::rows);
+  const std::int64_t count = rows.sizes[-2];
+  std::int64_t& length = *launch.data<std::int64_t>(Op::length);
+  // Returns the part of the room that is then in use.
+  const auto append = [&](View room, const View& added) {
+    for (std::int64_t head = 0; head < rows.numel / 2 / count; ++head) {
+      T* const to = room.data<T>() + batch_offset(room, rows, head) + length * room.strides[-2];
+      const T* const from = added.data<T>() + batch_offset(added, rows, head);
+      for (std::int64_t row = 0; row < count; ++row) {
+        for (std::int64_t i = 0; i < room.sizes[-1]; ++i)
+          to[row * room.strides[-2] + i] = from[row * added.strides[-2] + i * added.strides[-1]];
+      }
+    }
+    room.sizes[-2] = length + count;
+    return make_view(launch.name(), room.storage, room);
+  };
+  const View keys = append(launch.view(Op::key), launch.view(Op::new_key));
+  const View values = append(launch.view(Op::value), launch.view(Op::new_value));
+  std::array<Operand, ops::Attention::operand_count> operands;
+  std::copy_n(launch.operands.begin(), operands.size(), operands.begin());
+  operands[Op::key] = reads(keys);
+  operands[Op::value] = reads(values);
+  Launch plain = with_operands(launch, operands);
+  auto how = launch.parameters.as<AttentionParameters>();
+  how.causal_offset += length;
+  plain.parameters = how;
+  attention_kernel<T, false>(plain);
+  length += count;
+}
+
+template <class T>
+inline constexpr CpuKernel kernel<ops::CachedAttention, T> = &cached_attention_kernel<T>;
+template <class T>
 inline constexpr CpuKernel kernel<ops::Attention, T> = &attention_kernel<T, false>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::AttentionBackward, T> = &attention_kernel<T, true>;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "gradwell/backends/cuda/reals.cuh"
 #include "gradwell/backends/cuda/teams.cuh"
 #include "gradwell/ops/attention/definitions.hpp"
 #include "gradwell_kernels/few_queries.cuh"
@@ -36,12 +37,17 @@ class AttentionLauncher : ops::AttentionBackward {
   }
 
   void attend() {
-    constexpr std::int64_t few = 4;
-    if (p_.queries > few || p_.generator != nullptr) return fill(result, &attention_kernel<T>);
-    const std::int64_t spans = ceil_div(p_.values, query_span);
-    const Teams teams{p_.heads * p_.queries * spans, block_threads, 1};
-    gpu_.launch(&few_queries_kernel<T>, blocks_for(gpu_, teams), p_, heads_of(result), teams,
-                FastDivmod::by(p_.queries), FastDivmod::by(spans));
+    if (p_.queries > few_queries || p_.generator != nullptr) return fill(result, &attention_kernel<T>);
+    attend_in_splits({});
+  }
+
+  void attend_with_cache() {
+    using Op = ops::CachedAttention;
+    FewQueries<T> job{};
+    job.length = launch_.data<std::int64_t>(Op::length);
+    job.new_key = heads_of(Op::new_key);
+    job.new_value = heads_of(Op::new_value);
+    attend_in_splits(job);
   }
 
   void differentiate() {
@@ -63,6 +69,24 @@ class AttentionLauncher : ops::AttentionBackward {
     StridedHeads<T> heads{view.data<T>(), view.strides[-2], view.strides[-1], {}};
     for (int dim = 0; dim < view.ndim() - 2; ++dim) heads.head_strides[dim] = view.strides[dim];
     return heads;
+  }
+
+  void attend_in_splits(FewQueries<T> job) {
+    constexpr std::int64_t most_splits = 32;
+    const std::int64_t spans = ceil_div(p_.values, query_span);
+    const std::int64_t lines = p_.heads * p_.queries * spans;
+    const std::int64_t splits = std::clamp<std::int64_t>(
+        std::min(ceil_div(p_.keys, query_span), LastBlockCounter::most_groups / lines), 1, most_splits);
+    const Scratch<typename FewQueries<T>::Part> parts(gpu_.backend().pool(), lines * splits);
+    job.problem = p_;
+    job.result = reals_of<T>(launch_, result);
+    job.result_steps = heads_of(result);
+    job.result_steps.data = nullptr;
+    job.parts = parts.get();
+    job.queries = FastDivmod::by(p_.queries);
+    job.spans = FastDivmod::by(spans);
+    job.splits = FastDivmod::by(splits);
+    gpu_.launch(&few_queries_kernel<T>, static_cast<unsigned>(lines * splits), job, gpu_.last_block_counter());
   }
 
   void fill(std::size_t operand, void (*kernel)(AttentionProblem<T>, TiledResult<T>)) {
@@ -89,6 +113,12 @@ void run_attention(Context& gpu, const Launch& launch) {
   });
 }
 
+inline void run_cached_attention(Context& gpu, const Launch& launch) {
+  visit_floats(launch, [&]<class T>(std::type_identity<T>) { AttentionLauncher<T>(gpu, launch).attend_with_cache(); });
+}
+
+template <>
+inline constexpr Launcher launcher<ops::CachedAttention> = &run_cached_attention;
 template <>
 inline constexpr Launcher launcher<ops::Attention> = &run_attention<false>;
 template <>

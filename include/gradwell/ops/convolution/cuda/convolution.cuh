@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "gradwell/backends/cuda/limits.hpp"
 #include "gradwell/ops/convolution/definitions.hpp"
 #include "gradwell/ops/matmul/cuda/without_bfloat16.cuh"
 #include "gradwell/ops/reduction/cuda/reductions.cuh"
@@ -21,9 +22,14 @@ inline View in_layout(Context& gpu, const View& view, bool channels_come_last, b
     layout.offset = view.offset;
     return make_view("convolution", view.storage, layout);
   }
-  View copy = make_view("convolution", scratch_like(view), layout);
+  View copy = scratch_view(view, view.type(), layout);
   if (is_read) copy_elements(gpu, copy, reads(view));
   return copy;
+}
+
+inline std::int64_t alignment_for_cudnn(const void* address) {
+  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(address) | 32U;
+  return static_cast<std::int64_t>(bits & (~bits + 1));
 }
 
 inline void add_channel_bias(Context& gpu, const View& result, const View& bias) {
@@ -34,6 +40,35 @@ inline void add_channel_bias(Context& gpu, const View& result, const View& bias)
   run_formula::add(gpu, {&formulas::add::def, nullptr, result.type().dtype, operands});
 }
 
+inline void convolve(Context& gpu, const ConvolutionProblem& problem, const std::array<void*, 3>& data) {
+  if (gpu.run_cudnn(problem, {ConvolutionProblem::ids, data})) return;
+  const auto& [images, filter, results] = problem.operands;
+  fail({"convolution: cuDNN has no repeatable engine for the input ", problem.shape_of(images), " and the weight ",
+        problem.shape_of(filter)});
+}
+
+/// Finds the weight's gradient from `samples` of the batch at a time, and adds those up in float.
+inline void convolve_in_turns(Context& gpu, ConvolutionProblem problem, const std::array<View, 3>& views,
+                              std::int64_t samples) {
+  const auto& [images, filter, results] = views;
+  const std::int64_t turns = ceil_div(images.sizes[0], samples);
+  const std::int64_t step = ceil_div(filter.numel, 16) * 16;  // keeps the alignment
+  const View of_turn = scratch_view(filter, filter.type(), {{turns, step}, {step, 1}, 0});
+  if (step > filter.numel) copy_elements(gpu, of_turn, immediate(std::int64_t{0}));
+  for (std::int64_t turn = 0; turn < turns; ++turn) {
+    const std::int64_t count = std::min(samples, images.sizes[0] - turn * samples);
+    const std::array<void*, 3> data{part_of(images, 0, turn * samples, count).address(),
+                                    part_of(of_turn, 0, turn, 1).address(),
+                                    part_of(results, 0, turn * samples, count).address()};
+    problem.operands[0].sizes[0] = problem.operands[2].sizes[0] = count;
+    for (std::size_t i = 0; i < 3; ++i) problem.operands[i].alignment = alignment_for_cudnn(data[i]);
+    convolve(gpu, problem, data);
+  }
+  const View sums = scratch_view(filter, scratch_type<float>, row_major({step}));
+  sum_reals(gpu, sums.data<float>(), {of_turn.address(), filter.type().dtype}, {1, turns, step});
+  convert_elements(gpu, filter, make_view("convolution", sums.storage, {filter.sizes, filter.strides, 0}));
+}
+
 /// How many parts of the batch get their own gradient of the weight. Without tensor cores, cuDNN's repeatable engines
 /// spread that pass only over the weight's elements, so a small weight would leave most of the GPU idle.
 inline std::int64_t batch_parts(const ConvolutionProblem& problem, const View& images, const View& filter,
@@ -42,7 +77,7 @@ inline std::int64_t batch_parts(const ConvolutionProblem& problem, const View& i
   constexpr std::int64_t most_parts = 32;
   constexpr std::int64_t most_groups = 1024;  // cuDNN's engines have limits on the groups, and on one image's size
   if (problem.pass != ConvolutionPass::weight || is_half(problem.dtype) || problem.allows_tf32 ||
-      std::max(images.numel, results.numel) > INT32_MAX)
+      !problem.must_repeat || std::max(images.numel, results.numel) > INT32_MAX)
     return 1;
   const std::int64_t groups = images.sizes[1] / filter.sizes[1];
   std::int64_t parts = std::min({elements_to_fill_a_gpu / filter.numel, most_groups / groups, most_parts});
@@ -64,7 +99,7 @@ void convolve_in_parts(Context& gpu, ConvolutionProblem problem, const std::arra
   const std::int64_t elements = filter.sizes[0] * filter.strides[0];
   filter.sizes[0] *= parts;
   const Scratch<T> of_part(gpu.backend().pool(), parts * elements);
-  gpu.convolve(problem, {image_data, of_part.get(), result_data});
+  convolve(gpu, problem, {image_data, of_part.get(), result_data});
   reduce_axis<Sum<T>>(gpu, static_cast<T*>(filter_data), Elements<T>{of_part.get()}, {1, parts, elements});
 }
 
@@ -80,7 +115,8 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
                              static_cast<std::size_t>(ndim - 2),
                              how.pass,
                              dtype,
-                             dtype == DType::float32 && tf32_allowed.load(std::memory_order_relaxed)};
+                             dtype == DType::float32 && tf32_allowed.load(std::memory_order_relaxed),
+                             gpu_must_repeat.load(std::memory_order_relaxed)};
   for (std::size_t axis = 0; axis < problem.axes; ++axis) {
     const Slide& slide = how.along(static_cast<int>(axis) + 2 - ndim);
     problem.stride[axis] = slide.stride;
@@ -91,7 +127,9 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
   const std::array<std::size_t, 3> order{roles.images, roles.filter, roles.results};  // as cuDNN takes them
   const std::int64_t parts =
       batch_parts(problem, launch.view(roles.images), launch.view(roles.filter), launch.view(roles.results));
-  const bool channels_come_last = parts == 1 && is_channels_last(launch.view(ops::Convolution::input));
+  const bool uses_tensor_cores = gpu.backend().has_tensor_cores_for(dtype);
+  const bool channels_come_last =
+      uses_tensor_cores || (parts == 1 && is_channels_last(launch.view(ops::Convolution::input)));
   std::array<View, 3> views;
   std::array<void*, 3> data{};
   for (std::size_t i = 0; i < 3; ++i) {
@@ -100,11 +138,14 @@ inline void run_convolution(Context& gpu, const Launch& launch) {
     ConvolutionProblem::Operand& operand = problem.operands[i];
     std::copy_n(views[i].sizes.begin(), ndim, operand.sizes.begin());
     std::copy_n(views[i].strides.begin(), ndim, operand.strides.begin());
-    const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(data[i]) | 32U;
-    operand.alignment = static_cast<std::int64_t>(bits & (~bits + 1));
+    operand.alignment = alignment_for_cudnn(data[i]);
   }
-  if (parts == 1) {
-    gpu.convolve(problem, data);
+  const std::int64_t largest = std::max(views[0].numel, views[2].numel);
+  if (how.pass == ConvolutionPass::weight && uses_tensor_cores && largest > most_convolved_elements) {
+    convolve_in_turns(gpu, problem, views,
+                      std::max<std::int64_t>(most_convolved_elements / (largest / views[0].sizes[0]), 1));
+  } else if (parts == 1) {
+    convolve(gpu, problem, data);
   } else {
     visit_floats(launch, [&]<class T>(std::type_identity<T>) { convolve_in_parts<T>(gpu, problem, data, parts); });
   }

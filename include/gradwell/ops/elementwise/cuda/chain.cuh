@@ -16,8 +16,12 @@ inline void run_chain(Context& gpu, const Launch& launch) {
   const Chain& chain = launch.fusion->chain;
   const ChainWalk walk(launch.operands);
   int width = 4;
-  for (const Operand& operand : launch.operands)
+  bool has_halves = false;
+  for (const Operand& operand : launch.operands) {
     width = std::min(width, pack_bytes / static_cast<int>(operand.view->type().bytes));
+    has_halves = has_halves || is_half(operand.view->type().dtype);
+  }
+  if (has_halves) width *= 2;  // they fill one access, and floats beside them take two
   while (width > 1 && (walk.run() % width != 0 || !walk.can_vectorize(width))) width /= 2;
 
   long long packs = launch.output().numel / width;

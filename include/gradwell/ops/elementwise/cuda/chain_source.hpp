@@ -20,11 +20,51 @@ namespace gradwell::detail::cuda {
 
 using ChainWalk = WalkPlan<Chain::max_operands>;
 
-inline const char* source_name(DType dtype) {
-  constexpr std::array<const char*, 10> names{"float",         "double",      "void",  "void", "bool",
-                                              "unsigned char", "signed char", "short", "int",  "long long"};
+/// The type that holds an element in memory.
+inline const char* stored_name(DType dtype) {
+  if (is_half(dtype)) return dtype == DType::bfloat16 ? "BFloat16" : "Float16";
+  constexpr std::array<const char*, 10> names{"float",         "double",      "",      "",    "bool",
+                                              "unsigned char", "signed char", "short", "int", "long long"};
   return names[static_cast<std::size_t>(dtype)];
 }
+
+/// The type that arithmetic on an element uses.
+inline const char* source_name(DType dtype) { return is_half(dtype) ? "float" : stored_name(dtype); }
+
+/// NVRTC cannot find CUDA's headers for these. They round to nearest, with ties to even.
+inline constexpr const char* half_types_source = R"(
+#ifdef __CUDACC_RTC__
+__device__ unsigned short round_to_float16(float x) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+__device__ float widen_float16(unsigned short bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+}
+#endif
+struct Float16 {
+  unsigned short bits;
+  Float16() = default;
+  __device__ Float16(float x) : bits(round_to_float16(x)) {}
+  __device__ operator float() const { return widen_float16(bits); }
+};
+struct BFloat16 {
+  unsigned short bits;
+  BFloat16() = default;
+  __device__ BFloat16(float x) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+    const unsigned all = __float_as_uint(x);
+    bits = x != x ? 0x7FFF : (all + 0x7FFF + (all >> 16 & 1)) >> 16;
+#endif
+  }
+  __device__ operator float() const { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
+};
+)";
 
 inline std::string shared_source() {
 #define GRADWELL_SOURCE(...) #__VA_ARGS__ "\n"
@@ -36,9 +76,11 @@ inline std::string shared_source() {
       ;
 #undef GRADWELL_SOURCE
   return join({"#define GRADWELL_HELPER __device__\n", functions,
-               "struct Gelu { static constexpr double inverse_sqrt2 = ", Gelu::inverse_sqrt2, ", inverse_sqrt_2pi = ",
-               Gelu::inverse_sqrt_2pi, ", linear = ", Gelu::linear, ", cubic = ", Gelu::cubic, "; };\n",
-               "template <class T, int width> struct alignas(sizeof(T) * width) Pack { T lanes[width]; };\n"});
+               "struct Gelu { static constexpr double inverse_sqrt2 = ", Gelu::inverse_sqrt2,
+               ", inverse_sqrt_2pi = ", Gelu::inverse_sqrt_2pi, ", linear = ", Gelu::linear, ", cubic = ", Gelu::cubic,
+               "; };\n", half_types_source,
+               "template <class T, int width> struct alignas(sizeof(T) * width < 16 ? sizeof(T) * width : 16) Pack "
+               "{ T lanes[width]; };\n"});
 }
 
 /// The source of the formulas that the chain uses.
@@ -95,7 +137,7 @@ class ChainSource {
 
   /// All loads come before the first store, so an output may alias an input.
   void add_operand(std::size_t i) {
-    const char* const type = source_name(operands_[i].view->type().dtype);
+    const char* const type = stored_name(operands_[i].view->type().dtype);
     parameters_ += join({", ", type, "* p", i});
     std::string address = join({"p", i});
     for (int dim = 0; dim < walk_.sizes().ndim(); ++dim) {
@@ -118,16 +160,18 @@ class ChainSource {
       const Link::Input& input = link.inputs[k];
       if (k > 0) arguments += ", ";
       if (input.source == Link::Input::number)
-        parameters_ += join({", ", source_name(input.dtype), " n", index, "_", k});
+        parameters_ += join({", ", stored_name(input.dtype), " n", index, "_", k});
       arguments += input.source == Link::Input::number ? join({"n", index, "_", k})
                    : input.source == Link::Input::link
                        ? join({"v", +input.index})
                        : join({"o", +input.index, repeats(input.index) ? ".lanes[0]" : ".lanes[lane]"});
     }
-    if (link.op->kind == OpKind::formula)
-      arguments =
-          join({"formula_", link.op->name, "<", source_name(link.inputs[link.arity - 1].dtype), ">(", arguments, ")"});
-    links_ += join({"      const auto v", index, " = static_cast<", source_name(link.dtype), ">(", arguments, ");\n"});
+    const char* const input_type = source_name(link.inputs[link.arity - 1].dtype);
+    arguments = link.op->kind == OpKind::formula
+                    ? join({"formula_", link.op->name, "<", input_type, ">(", arguments, ")"})
+                    : join({"static_cast<", input_type, ">(", arguments, ")"});
+    links_ += join({"      const ", stored_name(link.dtype), " v", index, " = static_cast<", source_name(link.dtype),
+                    ">(", arguments, ");\n"});
     if (link.store >= 0) links_ += join({"      o", link.store, ".lanes[lane] = v", index, ";\n"});
   }
 

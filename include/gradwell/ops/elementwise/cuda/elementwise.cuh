@@ -147,5 +147,9 @@ inline void run_cast(Context& gpu, const Launch& launch) {
 
 template <>
 inline constexpr Launcher launcher<ops::Copy> = &run_copy;
+template <>
+inline constexpr Launcher launcher<ops::WeightCopy> = &run_cast;
+template <>
+inline constexpr Launcher launcher<ops::Widen> = &run_cast;
 
 }  // namespace gradwell::detail::cuda

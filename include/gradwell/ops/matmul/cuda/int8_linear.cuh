@@ -29,7 +29,7 @@ inline void run_int8_linear(Context& gpu, const Launch& launch) {
                              launch.parameters.as<MatmulParameters>().relu};
     return gpu.launch(&int8_linear_kernel, blocks_for(gpu, teams), product, teams);
   }
-  const View wide = make_view(launch.name(), scratch_like(weights, scratch_type<float>), row_major(weights.sizes));
+  const View wide = scratch_view(weights, scratch_type<float>, row_major(weights.sizes));
   const View scales = make_view(launch.name(), launch.view(ops::LinearInt8::scales).storage,
                                 {{output.sizes[1], 1}, {1, 0}, launch.view(ops::LinearInt8::scales).offset});
   const std::array<Operand, 3> widening{writes(wide), reads(weights), reads(scales)};

@@ -1,6 +1,8 @@
 // Launches sorts.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <utility>
 
@@ -21,6 +23,20 @@ inline const Ranked* sort_lines(Context& gpu, Ranked* items, std::int64_t count,
   return items;
 }
 
+/// The first `kept` items of each line, in order, without sorting the rest. The buffer is as for `sort_lines`.
+inline const Ranked* select_in_lines(Context& gpu, Ranked* items, std::int64_t lines, std::int64_t length, int kept) {
+  Ranked* spare = items + lines * length;
+  for (std::int64_t runs = 0; runs != 1; length = runs * kept) {
+    const auto run =
+        static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<std::int64_t>(length, selected_run))));
+    runs = ceil_div(length, run);
+    gpu.launch(&select_in_runs_kernel, static_cast<unsigned>(lines * runs), spare, items, length, FastDivmod::by(runs),
+               run, kept);
+    std::swap(items, spare);
+  }
+  return items;
+}
+
 inline void run_argsort(Context& gpu, const Launch& launch) {
   const auto how = launch.parameters.as<OrderParameters>();
   const Places all = Places::of(how.axis);
@@ -33,11 +49,15 @@ inline void run_argsort(Context& gpu, const Launch& launch) {
                  how.descending);
     }
   });
-  const Ranked* sorted = sort_lines(gpu, items.get(), all.count, how.axis.length);
-  const Places kept = Places::of(
-      {how.axis.outer, launch.view(ops::Argsort::indices).numel / (how.axis.outer * how.axis.inner), how.axis.inner});
+  const std::int64_t lines = how.axis.outer * how.axis.inner;
+  const std::int64_t count = launch.view(ops::Argsort::indices).numel / lines;
+  const bool selects =
+      how.axis.length > block_threads && 4 * count <= std::min<std::int64_t>(how.axis.length, selected_run);
+  const Ranked* sorted = selects ? select_in_lines(gpu, items.get(), lines, how.axis.length, static_cast<int>(count))
+                                 : sort_lines(gpu, items.get(), all.count, how.axis.length);
+  const Places kept = Places::of({how.axis.outer, count, how.axis.inner});
   gpu.launch(&read_order_kernel, gpu.blocks_for(kept.count), launch.data<std::int64_t>(ops::Argsort::indices), kept,
-             sorted, how.axis.length);
+             sorted, selects ? count : how.axis.length);
 }
 
 template <class T>

@@ -1,7 +1,7 @@
 // Launches pooling and resampling.
 #pragma once
 
-#include "gradwell/backends/cuda/context.cuh"
+#include "gradwell/backends/cuda/reals.cuh"
 #include "gradwell/ops/pooling/definitions.hpp"
 #include "gradwell_kernels/pooling.cuh"
 
@@ -21,23 +21,37 @@ inline ThreeAxes<PoolAxis> pool_axes(const Launch& launch, std::size_t source, b
           PoolAxis::of(launch, source, -1, backward)};
 }
 
+/// Whether a thread can take `wide_lanes` channels of each operand at once.
+inline bool has_wide_channels(const Launch& launch) {
+  return std::all_of(launch.operands.begin(), launch.operands.end(), [](const Operand& operand) {
+    const View* const view = operand.view;
+    return view == nullptr || (view->sizes[1] % wide_lanes == 0 && same_steps(*view, channels_last(view->sizes)) &&
+                               is_channels_last(*view) && is_aligned(view->address(), 2 * pack_bytes));
+  });
+}
+
 inline void run_max_pool(Context& gpu, const Launch& launch) {
-  const Pixels pixels = Pixels::of(launch.output());
+  using Op = ops::MaxPool;
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
-    gpu.launch(&max_pool_kernel<T>, gpu.blocks_for(pixels.count), launch.data<T>(ops::MaxPool::output),
-               launch.data<std::int32_t>(ops::MaxPool::positions), pixels,
-               Image<const T>::of(launch.view(ops::MaxPool::input)), pool_axes(launch, ops::MaxPool::input, false));
+    visit_width<T>(has_wide_channels(launch), [&]<int width>(Width<width>) {
+      const Pixels pixels = Pixels::of(launch.output(), width);
+      gpu.launch(&max_pool_kernel<T, width>, gpu.blocks_for(pixels.count), reals_of<T>(launch, Op::output),
+                 launch.data<std::int32_t>(Op::positions), pixels, SourceImages<T>::of(launch.view(Op::input)),
+                 pool_axes(launch, Op::input, false));
+    });
   });
 }
 
 inline void run_max_pool_backward(Context& gpu, const Launch& launch) {
-  const Pixels pixels = Pixels::of(launch.output());
-  const SourceSpans spans(gpu, pixels, pool_axes(launch, ops::MaxPoolBackward::grad_output, true));
+  using Op = ops::MaxPoolBackward;
+  const SourceSpans spans(gpu, Pixels::of(launch.output()), pool_axes(launch, Op::grad_output, true));
   visit_floats(launch, [&]<class T>(std::type_identity<T>) {
-    gpu.launch(&max_pool_backward_kernel<T>, gpu.blocks_for(pixels.count),
-               launch.data<T>(ops::MaxPoolBackward::grad_input), pixels,
-               launch.data<std::int32_t>(ops::MaxPoolBackward::positions),
-               Image<const T>::of(launch.view(ops::MaxPoolBackward::grad_output)), spans.get());
+    visit_width<T>(has_wide_channels(launch), [&]<int width>(Width<width>) {
+      const Pixels pixels = Pixels::of(launch.output(), width);
+      gpu.launch(&max_pool_backward_kernel<T, width>, gpu.blocks_for(pixels.count), reals_of<T>(launch, Op::grad_input),
+                 pixels, launch.data<std::int32_t>(Op::positions), SourceImages<T>::of(launch.view(Op::grad_output)),
+                 spans.get());
+    });
   });
 }
 
@@ -54,8 +68,8 @@ void resample_on_gpu(Context& gpu, const Launch& launch) {
     axis->totals = std::exchange(next, next + axis->outputs);
   }
   const SourceSpans spans(gpu, pixels, axes);
-  gpu.launch(&resample_kernel<T>, gpu.blocks_for(pixels.count), launch.data<T>(ops::Resample::output), pixels,
-             Image<const T>::of(launch.view(ops::Resample::input)), axes, spans.get());
+  gpu.launch(&resample_kernel<T>, gpu.blocks_for(pixels.count), reals_of<T>(launch, ops::Resample::output), pixels,
+             SourceImages<T>::of(launch.view(ops::Resample::input)), axes, spans.get());
 }
 
 inline void run_resample(Context& gpu, const Launch& launch) {

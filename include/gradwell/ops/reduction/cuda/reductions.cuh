@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "gradwell/backends/cuda/teams.cuh"
+#include "gradwell/backends/cuda/channels.cuh"
 #include "gradwell/ops/reduction/definitions.hpp"
 #include "gradwell_kernels/softmax.cuh"
 
@@ -40,6 +40,22 @@ void run_reduce(Context& gpu, const Launch& launch) {
   });
 }
 
+inline void sum_reals(Context& gpu, float* output, Reals<float> input, const Axis& axis) {
+  constexpr std::int64_t many_rows = 64;
+  const ChannelLayout columns{{axis.length, axis.inner, 1}, are_aligned(input)};
+  if (axis.outer == 1 && axis.length >= many_rows && axis.inner > 0 && columns.can_be_wide())
+    return sum_channels<float>(gpu, columns, ColumnTotals{input, output});
+  if (input.dtype == DType::float32)
+    return reduce_axis<Sum<float>>(gpu, output, Elements<float>{static_cast<const float*>(input.data)}, axis);
+  reduce_axis<Sum<float>>(gpu, output, Elements<float, Reals<float>>{input}, axis);
+}
+
+inline void run_sum(Context& gpu, const Launch& launch) {
+  if (launch.dtype != DType::float32) return run_reduce<Reduce::sum>(gpu, launch);
+  sum_reals(gpu, launch.data<float>(ops::Sum::output), reals_of<float>(launch, ops::Sum::input),
+            launch.parameters.as<Axis>());
+}
+
 inline void run_find_first(Context& gpu, const Launch& launch) {
   visit(launch.view(ops::FindFirst::input).type().dtype, [&]<class T>(std::type_identity<T>) {
     if constexpr (Half<T>) {
@@ -65,7 +81,7 @@ void run_softmax(Context& gpu, const Launch& launch) {
 }
 
 template <>
-inline constexpr Launcher launcher<ops::Sum> = &run_reduce<Reduce::sum>;
+inline constexpr Launcher launcher<ops::Sum> = &run_sum;
 template <>
 inline constexpr Launcher launcher<ops::Amax> = &run_reduce<Reduce::amax>;
 template <>
