@@ -37,7 +37,7 @@ inline std::function<void()> make_training_step(const Workload& workload, gw::De
     };
     model = resnet;
   }
-  const auto step = [forward, optimizer = std::make_shared<gw::optim::AdamW>(model->parameters())] {
+  auto step = [forward, optimizer = std::make_shared<gw::optim::AdamW>(model->parameters())] {
     optimizer->zero_grad();
     forward().backward();
     optimizer->step();

@@ -72,7 +72,7 @@ class FastRecipe {
         const double done = static_cast<double>(++step) / static_cast<double>(steps);
         if (step % 5 == 0) lookahead.pull_back(std::pow(0.95, 5) * done * done * done);
       }
-      on_epoch(total / static_cast<double>(count / batch * batch));
+      on_epoch(total / static_cast<double>(count - count % batch));
     }
   }
 

@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(block_threads, 2)
     GRADWELL_UNROLLED
     for (int lane = 0; lane < width; ++lane) {
       if (lane >= lanes) break;
-      const ChannelSums total = teams.combine<ChannelSums>(sums[lane]);
+      const auto total = teams.combine<ChannelSums>(sums[lane]);
       if (sweep.is_in_bounds() && teams.member() == 0) own[piece * sweep.channels + lane] = total;
     }
   };

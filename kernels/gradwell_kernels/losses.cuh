@@ -47,7 +47,7 @@ __device__ Exponentials<T> summarize_row(const Teams& teams, Reals<T> row, std::
   } else {
     const std::int64_t whole = length / width * width;
     Exponentials<T> own{Exponentials<T>::floor, 0};
-    for (std::int64_t c = teams.member() * width; c < whole; c += teams.size * width)
+    for (std::int64_t c = teams.member() * std::int64_t{width}; c < whole; c += teams.size * std::int64_t{width})
       own.add(row.template load<width>(c).values);
     for (std::int64_t c = whole + teams.member(); c < length; c += teams.size) own.add(row.template load<1>(c).values);
     return teams.combine<Exponentials<T>>(own);
@@ -147,7 +147,7 @@ __global__ void __launch_bounds__(block_threads, 2)
       return smooths ? value - spread * batch.weight(c) : value;
     };
     const std::int64_t whole = batch.classes / width * width;
-    for (std::int64_t c = teams.member() * width; c < whole; c += teams.size * width) {
+    for (std::int64_t c = teams.member() * std::int64_t{width}; c < whole; c += teams.size * std::int64_t{width}) {
       auto values = logits.template load<width>(c);
       for (int lane = 0; lane < width; ++lane) values[lane] = gradient(c + lane, values[lane]);
       output.store(c, values);

@@ -99,8 +99,8 @@ __global__ void __launch_bounds__(block_threads, 2)
     // Calls `body(offset, gradients times the weight, normalized inputs)`. The second time, the cache has the row.
     const auto for_each = [&](const auto& body) {
       GRADWELL_KEEP_ROLLED
-      for (std::int64_t column = teams.member() * width; column < rows.length && in_bounds;
-           column += teams.size * width) {
+      for (std::int64_t column = teams.member() * std::int64_t{width}; column < rows.length && in_bounds;
+           column += teams.size * std::int64_t{width}) {
         const std::int64_t at = row * rows.length + column;
         auto units = rows.input.template load<width>(at);
         auto terms = grad_output.template load<width>(at);

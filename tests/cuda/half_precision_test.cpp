@@ -15,6 +15,7 @@ Floats coarse(const Shape& shape, Device device) { return ((gw::randn(shape) * 3
 
 Floats joined(const std::vector<Floats>& parts) {
   std::vector<Floats> flat;
+  flat.reserve(parts.size());
   for (const Floats& part : parts) flat.push_back(part.detach().flatten());
   return gw::cat(flat);
 }
@@ -196,8 +197,8 @@ Floats fifty_losses(nn::Module& model, Device device, bool compiles, const Loss&
     return loss.detach();
   };
   const auto compiled = gw::compile(step);
-  std::vector<Floats> losses;
-  for (int i = 0; i < 50; ++i) losses.push_back(compiles && device.is_cuda() ? compiled() : step());
+  std::vector<Floats> losses(50);
+  for (Floats& loss : losses) loss = compiles && device.is_cuda() ? compiled() : step();
   EXPECT_LT(losses.back().item(), 0.6 * losses.front().item());
   if (compiles && device.is_cuda()) {
     EXPECT_TRUE(has_replayed(compiled.explain()));

@@ -105,3 +105,4 @@ cublasStatus_t queue_getrs_batched(cublasHandle_t handle, cublasOperation_t on_a
 
 DEFINE_CALLS(float, S)
 DEFINE_CALLS(double, D)
+#undef DEFINE_CALLS

@@ -143,3 +143,4 @@ cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t str
 
 DEFINE_CALLS(float, S)
 DEFINE_CALLS(double, D)
+#undef DEFINE_CALLS

@@ -43,7 +43,7 @@ TEST_F(Engines, AttentionIsFusedEachWayAndRepeatsUnlessToldNotTo) {
 }
 
 TEST_F(Engines, AttentionBoundsItsWorkspace) {
-  const gw::detail::Scoped<std::int64_t> few(gw::detail::cuda::most_kept_scores, 2 * 8 * 8);
+  const gw::detail::Scoped<std::int64_t> few(gw::detail::cuda::most_kept_scores, std::int64_t{2} * 8 * 8);
   EXPECT_TRUE(attention_agrees(8));
   EXPECT_EQ(counters().fused_attentions, 1 + 4);
 }
@@ -75,7 +75,7 @@ TEST_F(Engines, HalfAndTf32ConvolutionsAreChannelsLast) {
 }
 
 TEST_F(Engines, AHugeBatchGivesItsWeightGradientInTurns) {
-  const gw::detail::Scoped<std::int64_t> few(gw::detail::cuda::most_convolved_elements, 2 * 3 * 5 * 5);
+  const gw::detail::Scoped<std::int64_t> few(gw::detail::cuda::most_convolved_elements, std::int64_t{2} * 3 * 5 * 5);
   EXPECT_TRUE(agrees_with_cpu(ON_EACH(weight_gradient<gw::bfloat16>({5, 3, 5, 5}, {3, 3, 3, 3}, device))));
   EXPECT_GE(counters().cudnn_plans, 3);
 }

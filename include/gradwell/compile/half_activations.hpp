@@ -94,8 +94,8 @@ GRADWELL_LAZY class HalfActivations {
   void run() {
     // Backwards, since a copy rounds its input if its output is narrowed.
     std::vector<bool> is_narrowed(users_.size());
-    for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
-      for (const Use& use : step->uses) {
+    for (std::size_t i = program_.steps.size(); i-- > 0;) {
+      for (const Use& use : program_.steps[i].uses) {
         if (use.is_written() && narrow(use.buffer)) is_narrowed[use.buffer] = true;
       }
     }

@@ -20,6 +20,15 @@
 
 #include "gradwell/base/config.hpp"
 
+// A `Result` with the lanes of two vectors that `index`, an expression with a parameter pack, picks. nvcc cannot expand
+// a pack inside the builtin.
+#if defined(__CUDACC__)
+#define GRADWELL_SHUFFLE(Result, a, b, index) \
+  Result { ((index) < sizeof(a) / sizeof((a)[0]) ? (a) : (b))[(index) % (sizeof(a) / sizeof((a)[0]))]... }
+#else
+#define GRADWELL_SHUFFLE(Result, a, b, index) __builtin_shufflevector(a, b, (index)...)
+#endif
+
 // Every processor with AVX2 has F16C.
 #define GRADWELL_AVX2 __attribute__((target("avx2,fma,f16c")))
 #define GRADWELL_AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")))

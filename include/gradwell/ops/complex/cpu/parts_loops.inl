@@ -2,12 +2,12 @@
 
 template <class V, std::size_t... lane>
 GRADWELL_INLINE Parts<V> deinterleaved(V low, V high, std::index_sequence<lane...> /*lanes*/) {
-  return {__builtin_shufflevector(low, high, (2 * lane)...), __builtin_shufflevector(low, high, (2 * lane + 1)...)};
+  return {GRADWELL_SHUFFLE(V, low, high, 2 * lane), GRADWELL_SHUFFLE(V, low, high, 2 * lane + 1)};
 }
 
 template <std::size_t first, class V, std::size_t... lane>
 GRADWELL_INLINE V interleaved(Parts<V> z, std::index_sequence<lane...> /*lanes*/) {
-  return __builtin_shufflevector(z.re, z.im, (first + lane / 2 + lane % 2 * sizeof...(lane))...);
+  return GRADWELL_SHUFFLE(V, z.re, z.im, first + lane / 2 + lane % 2 * sizeof...(lane));
 }
 
 /// Loads at most `count` complex numbers, and zeros any other lanes.

@@ -10,7 +10,7 @@ GRADWELL_INLINE void store_zeros(T* to, std::int64_t count) {
 
 template <class V, std::size_t... lane>
 GRADWELL_INLINE V even_lanes(V low, V high, std::index_sequence<lane...> /*lanes*/) {
-  return __builtin_shufflevector(low, high, (2 * lane)...);
+  return GRADWELL_SHUFFLE(V, low, high, 2 * lane);
 }
 
 template <class T>

@@ -79,7 +79,7 @@ inline std::string shared_source() {
                "struct Gelu { static constexpr double inverse_sqrt2 = ", Gelu::inverse_sqrt2,
                ", inverse_sqrt_2pi = ", Gelu::inverse_sqrt_2pi, ", linear = ", Gelu::linear, ", cubic = ", Gelu::cubic,
                "; };\n", half_types_source,
-               "template <class T, int width> struct alignas(sizeof(T) * width < 16 ? sizeof(T) * width : 16) Pack "
+               "template <class T, int width> struct alignas(sizeof(T) * width < 16 ? sizeof(T) * width : 16) Pack ",
                "{ T lanes[width]; };\n"});
 }
 

@@ -40,8 +40,8 @@ GRADWELL_LOOP void lines_to_lanes(T* buffer, const T* from, std::int64_t line_st
 
 template <std::size_t piece, class T, std::size_t... lane>
 GRADWELL_INLINE void store_piece(T* address, Vec<T> v, std::index_sequence<lane...> /*lanes*/) {
-  reinterpret_cast<Unaligned<Vector<T, 16>>*>(address)->vector =
-      __builtin_shufflevector(v, v, (piece * sizeof...(lane) + lane)...);
+  using Piece = Vector<T, 16>;
+  reinterpret_cast<Unaligned<Piece>*>(address)->vector = GRADWELL_SHUFFLE(Piece, v, v, piece * sizeof...(lane) + lane);
 }
 
 /// The reverse of `load_pieces`.

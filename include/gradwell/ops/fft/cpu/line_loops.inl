@@ -30,8 +30,8 @@ GRADWELL_LOOP void add_line(T* totals, const T* terms, std::int64_t count) {
 
 template <class V, std::size_t... lane>
 GRADWELL_INLINE Parts<V> reversed_lanes(Parts<V> z, std::index_sequence<lane...> /*lanes*/) {
-  return {__builtin_shufflevector(z.re, z.re, (sizeof...(lane) - 1 - lane)...),
-          __builtin_shufflevector(z.im, z.im, (sizeof...(lane) - 1 - lane)...)};
+  return {GRADWELL_SHUFFLE(V, z.re, z.re, sizeof...(lane) - 1 - lane),
+          GRADWELL_SHUFFLE(V, z.im, z.im, sizeof...(lane) - 1 - lane)};
 }
 
 /// `combine_mirrored` on complex numbers k and `half` - k, for each k in `range`, where 0 < k <= half / 2. It may work

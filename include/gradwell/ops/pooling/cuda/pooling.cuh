@@ -26,7 +26,7 @@ inline bool has_wide_channels(const Launch& launch) {
   return std::all_of(launch.operands.begin(), launch.operands.end(), [](const Operand& operand) {
     const View* const view = operand.view;
     return view == nullptr || (view->sizes[1] % wide_lanes == 0 && same_steps(*view, channels_last(view->sizes)) &&
-                               is_channels_last(*view) && is_aligned(view->address(), 2 * pack_bytes));
+                               is_channels_last(*view) && is_aligned(view->address(), std::size_t{2} * pack_bytes));
   });
 }
 
