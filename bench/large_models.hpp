@@ -1,10 +1,14 @@
 // A step of each large model. peers/large_models.py has PyTorch's.
 #pragma once
 
+#include <cstdlib>
+#include <fstream>
 #include <functional>
 #include <gradwell/gpt2/generate.hpp>
 #include <gradwell/gradwell.hpp>
 #include <memory>
+#include <stdexcept>
+#include <string>
 
 #include "../examples/shared/fast_recipe.hpp"
 #include "workload.hpp"
@@ -61,11 +65,27 @@ inline std::function<void()> make_decoding_step(const Workload& workload, gw::De
   };
 }
 
-/// A whole run on random images, which take as long as real ones: the whitening, the epochs and the test.
+/// CIFAR-10's training records, a label and then pixels in each row, from the batches in the folder that
+/// BENCH_CIFAR10 names. Without that they are random. io.hpp would need zlib, which a GPU machine may lack.
+inline gw::Tensor<std::uint8_t> cifar10_records(std::int64_t count) {
+  const auto records = gw::cast<std::uint8_t>(gw::randint(256, {count, 1 + 3 * 32 * 32}));
+  records.select(1, 0).copy_(gw::cast<std::uint8_t>(gw::randint(10, {count})));
+  const char* const folder = std::getenv("BENCH_CIFAR10");  // NOLINT(concurrency-mt-unsafe)
+  if (folder == nullptr || *folder == '\0') return records;
+  for (int number = 1; auto& batch : records.split(10000)) {
+    const std::string path = std::string(folder) + "/data_batch_" + std::to_string(number++) + ".bin";
+    if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(batch.data()), batch.numel()))
+      throw std::runtime_error("cannot read a whole batch from " + path);
+  }
+  return records;
+}
+
+/// A whole run: the whitening, the epochs, and a test on a fifth as many images.
 inline std::function<void()> make_recipe_run(const Workload& workload, gw::Device device) {
   const auto [count, epochs] = workload.first<2>();
-  return [epochs = epochs, images = gw::cast<std::uint8_t>(gw::randint(256, {count, 3, 32, 32}, device)),
-          labels = gw::randint(10, {count}, device)] {
+  const auto records = cifar10_records(count).to(device);
+  return [epochs = epochs, images = records.slice(1, 1).contiguous().view({count, 3, 32, 32}),
+          labels = gw::cast<std::int64_t>(records.select(1, 0))] {
     examples::FastRecipe recipe(images, labels, 10);
     recipe.train({.epochs = epochs}, [](const gw::Tensor<float>& /*loss*/) {});
     (void)recipe.logits(images.slice(0, 0, images.size(0) / 5), true);

@@ -1,6 +1,8 @@
-"""PyTorch's side of examples/shared/fast_recipe.hpp, on random images, for timing."""
+"""PyTorch's side of examples/shared/fast_recipe.hpp, for timing."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from timer import Iteration
@@ -33,10 +35,21 @@ def pick(images: torch.Tensor, shifts: torch.Tensor, flips: torch.Tensor) -> tor
     return ((moved - 127.5) / 74).contiguous(memory_format=torch.channels_last)
 
 
+def read_images(count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """From CIFAR-10's batches in the folder that BENCH_CIFAR10 names, or else random."""
+    images, labels = torch.randint(256, (count, 3, SIDE, SIDE), dtype=torch.uint8), torch.randint(10, (count,))
+    if folder := os.environ.get("BENCH_CIFAR10"):
+        stored = b"".join((Path(folder) / f"data_batch_{number}.bin").read_bytes() for number in range(1, 6))
+        records = torch.frombuffer(bytearray(stored), dtype=torch.uint8).view(-1, 1 + 3 * SIDE * SIDE)[:count]
+        images.copy_(records[:, 1:].view(images.shape))
+        labels.copy_(records[:, 0])
+    return images, labels
+
+
 def make_run(in_bfloat16: bool, count: int, epochs: int, prepare: Callable[[Function], Function]) -> Iteration:
     """Unlike ours, each run keeps the network and what was compiled for it, and finds no whitening filters."""
     torch.backends.cudnn.benchmark = True
-    images, labels = torch.randint(256, (count, 3, SIDE, SIDE), dtype=torch.uint8), torch.randint(10, (count,))
+    images, labels = read_images(count)
     device, model, batch = images.device, make_network(), min(BATCH, count)
     logits_of = prepare(lambda *view: model(pick(*view)) / 9)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]

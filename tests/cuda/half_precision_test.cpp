@@ -89,11 +89,21 @@ TEST(FusedAttention, AgreesOverSeveralTiles) {
 TEST(FusedAttention, AveragesTheValuesWhereAMaskSwampsARow) {
   const auto attend = [](Device device) {
     const gw::Autocast<float16> autocast(device.is_cuda());
-    const Floats x = coarse({1, 2, 9, 8}, device);
+    const auto heads = [&](std::int64_t count) { return coarse({2, count, 9, 24}, device).requires_grad_(); };
+    const std::vector<Floats> x{heads(4), heads(2), heads(2)};
     const Floats mask = gw::zeros({9, 9}, device);
     mask[0].fill_(-1e9);
     mask[1].fill_(std::numeric_limits<float>::lowest());
-    return gw::scaled_dot_product_attention(x, x, x, {.attn_mask = mask});
+    mask[0][3].fill_(-std::numeric_limits<float>::infinity());
+    const auto spelled_out = [&] {
+      const Floats scores = gw::matmul(x[0], gw::repeat_interleave(x[1], 2, 1).transpose(2, 3)) / std::sqrt(24.0);
+      return gw::matmul(gw::softmax(scores + mask, -1), gw::repeat_interleave(x[2], 2, 1));
+    };
+    const Floats output =
+        device.is_cpu() ? spelled_out()
+                        : gw::scaled_dot_product_attention(x[0], x[1], x[2], {.attn_mask = mask, .enable_gqa = true});
+    output.backward(coarse(output.shape(), device));
+    return joined({output, x[0].grad(), x[1].grad(), x[2].grad()});
   };
   EXPECT_TRUE(agrees_with_cpu(attend, 0x1p-11, float16_bound));
 }

@@ -53,10 +53,22 @@ TEST(Sampling, DrawsByTheChancesThatAreLeft) {
   EXPECT_TRUE(all_close(shares({.top_k = 3}), {0, 4 / 9.0, 2 / 9.0, 3 / 9.0}, 0.12));
   EXPECT_TRUE(all_close(shares({.top_p = 0.6}), {0, 4 / 7.0, 0, 3 / 7.0}, 0.08));
   EXPECT_TRUE(all_close(shares({.top_k = 0, .top_p = 0.6}), {0, 4 / 7.0, 0, 3 / 7.0}, 0.08));
-  // Equal chances count in the order of their tokens, and there are more tokens than draws.
+  // Equal chances count in the order of their tokens.
   const auto even = gpt2::sample(gw::zeros({200, 20}, test_device()), {.top_k = 0, .top_p = 0.88});
   EXPECT_EQ(even.max().item(), 17);
   EXPECT_FAILS("top_p must be above 0 and at most 1", gpt2::sample(logits, {.top_p = 2}));
+}
+
+TEST(Sampling, KeepsTheTokensThatASortWouldKeep) {
+  gw::manual_seed(2);
+  const Tensor<float> chances = gw::softmax(gw::cast<float>(gw::randint(40, {2, 700})) / 8, 1);  // with many ties
+  const auto [sorted, order] = gw::sort(gw::cast<double>(chances), 1, {.descending = true});
+  for (const auto& [top_k, top_p] : {std::pair{700, 0.1}, {700, 0.93}, {600, 1.0}, {513, 0.4}, {700, 1e-60}}) {
+    const auto best = gw::where(gw::arange<std::int64_t>(700) < top_k, sorted, 0);
+    const auto kept = gw::where(best.cumsum(1) - best < best.sum(1, true) * top_p, best, 0);
+    const auto found = gw::detail::keep_likeliest(chances.to(test_device()), top_k, top_p);
+    EXPECT_EQ(values_of(found.cpu().gather(1, order)), values_of(kept)) << top_k << " " << top_p;
+  }
 }
 
 TEST(TextStream, HoldsBackABegunCharacterAndReplacesAsPythonDoes) {

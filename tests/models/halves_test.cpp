@@ -124,6 +124,22 @@ TEST(Halves, SmallStepsAddUpInMasterWeights) {
   }
 }
 
+/// A constant gradient teaches no curvature, so each step is the learning rate: an eighth of the type's spacing.
+TEST(Halves, SmallStepsOfLbfgsAddUpToo) {
+  const auto w = gw::full<bfloat16>({1}, 1.5, test_device()).requires_grad_();
+  gw::optim::LBFGS optimizer({w}, {.lr = 0x1p-10, .max_iter = 1});
+  for (int i = 0; i < 16; ++i) {
+    optimizer.step([&] {
+      optimizer.zero_grad();
+      const auto loss = gw::cast<float>(w).sum();
+      loss.backward();
+      return loss;
+    });
+    if (i == 2) optimizer.load_state_dict(optimizer.state_dict());
+  }
+  EXPECT_HOLDS(w, {1.5 - 0x1p-6}, 0);
+}
+
 TEST(Halves, AComposedOptimizerFollowsItsFloatRun) {
   const auto train = []<class T>(T /*type*/) {
     const auto w = gw::full<T>({3, 2}, 1.5, test_device()).requires_grad_();

@@ -13,23 +13,20 @@
 
 namespace gradwell::detail {
 
-/// The first `count` draws without replacement. Unlike `multinomial`, it does not wait for a GPU.
-inline Tensor<std::int64_t> draw_tokens(const Tensor<float>& chances, std::int64_t count) {
+/// One draw for each row, as [rows, 1]. Unlike `multinomial`, it does not wait for a GPU.
+inline Tensor<std::int64_t> draw_tokens(const Tensor<float>& chances) {
   refuse_any(IndexingOp::bad_logits, !isfinite(chances));
-  return draw_without_replacement(cast<double>(chances), count);
+  return draw_without_replacement(cast<double>(chances), 1);
 }
 
-/// Top-p sampling with no sort: it takes the first of several draws whose betters have less than `top_p` between them.
-/// Each has at least that chance, so there are enough that all fail once in 10¹² times. Then the best token is taken.
-inline Tensor<std::int64_t> draw_from_nucleus(const Tensor<float>& chances, double top_p) {
-  if (top_p == 1) return squeeze(draw_tokens(chances, 1), 1);
-  const auto draws = std::min(static_cast<std::int64_t>(std::log(1e-12) / std::log1p(-top_p)) + 1, chances.size(1));
-  const Tensor<std::int64_t> drawn = cat({draw_tokens(chances, draws), unsqueeze(argmax(chances, 1), 1)}, 1);
-  const Tensor<float> own = unsqueeze(gather(chances, 1, drawn), 2);
-  const Tensor<float> all = unsqueeze(chances, 1);
-  const Tensor<bool> is_earlier = arange<std::int64_t>(chances.size(1), chances.device()) < unsqueeze(drawn, 2);
-  const Tensor<float> ahead = sum(where((all > own) | ((all == own) & is_earlier), all, 0), 2);
-  return squeeze(gather(drawn, 1, unsqueeze(argmax(cast<float>(ahead < top_p), 1), 1)), 1);
+/// Top-k and top-p filtering, with no sort.
+inline Tensor<float> keep_likeliest(const Tensor<float>& chances, std::int64_t top_k, double top_p) {
+  if (chances.numel() == 0 || (top_k == chances.size(1) && top_p == 1)) return chances;
+  refuse_any(IndexingOp::bad_logits, !isfinite(chances));
+  const Tensor<float> kept = empty_like(chances.contiguous());
+  launch<ops::KeepLikeliest, float>(DType::float32, {.output = writes(kept), .chances = reads(packed(chances))},
+                                    {top_k, top_p});
+  return kept;
 }
 
 }  // namespace gradwell::detail
@@ -61,11 +58,14 @@ inline Tensor<std::int64_t> sample(const Tensor<float>& logits, const Sampling& 
   const auto chances_of = [&](const Tensor<float>& scores) {
     return softmax((scores - amax(scores, 1, true)) / how.temperature, 1);
   };
-  if (how.top_k == 0 && how.top_p >= 0.5) return detail::draw_from_nucleus(chances_of(logits), how.top_p);
-  const auto [best, tokens] = topk(logits, how.top_k > 0 ? std::min(how.top_k, logits.size(1)) : logits.size(1), 1);
+  const std::int64_t top_k = how.top_k > 0 ? std::min(how.top_k, logits.size(1)) : logits.size(1);
+  // A few are cheaper to pick out first. `topk` would sort the whole row for more.
+  if (how.top_k == 0 || top_k > 512)
+    return squeeze(detail::draw_tokens(detail::keep_likeliest(chances_of(logits), top_k, how.top_p)), 1);
+  const auto [best, tokens] = topk(logits, top_k, 1);
   Tensor<float> chances = chances_of(best);
   if (how.top_p < 1) chances = where(cumsum(chances, 1) - chances >= std::max(how.top_p, 1e-30), 0, chances);
-  return squeeze(gather(tokens, 1, detail::draw_tokens(chances, 1)), 1);
+  return squeeze(gather(tokens, 1, detail::draw_tokens(chances)), 1);
 }
 
 /// Options of `Generator`.

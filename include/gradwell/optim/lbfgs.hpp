@@ -90,25 +90,30 @@ struct LBFGSRule {
   }
 };
 
-/// Reads and writes a group's parameters as one vector, on the first one's device.
+/// Reads and writes a group's parameters as one vector, on the first one's device. Those in a half type go by their
+/// master copies.
 template <class T>
 class FlatParameters {
  public:
-  explicit FlatParameters(const ParameterGroup& group) : parameters_(group.parameters()) {}
+  explicit FlatParameters(ParameterGroup& group) : group_(group), parameters_(group.parameters()) {}
 
   [[nodiscard]] Tensor<T> values() const {
-    return gathered([](const AnyTensor& parameter) { return parameter; });
+    return gathered(
+        [&](std::size_t i) { return is_half(parameters_[i].dtype()) ? group_.master_of(i) : parameters_[i]; });
   }
 
   /// Zero for a parameter that has none.
   [[nodiscard]] Tensor<T> gradient() const {
-    return gathered([](const AnyTensor& parameter) { return ParameterGroup::gradient_to_apply("LBFGS", parameter); });
+    return gathered([&](std::size_t i) { return ParameterGroup::gradient_to_apply("LBFGS", parameters_[i]); });
   }
 
   void set(const Tensor<T>& flat) const {
     std::int64_t offset = 0;
-    for (AnyTensor parameter : parameters_) {
-      assign(parameter, in_type(part(flat, offset, parameter), parameter.dtype()));
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      AnyTensor parameter = parameters_[i];
+      const Tensor<T> values = part(flat, offset, parameter);
+      if (is_half(parameter.dtype())) assign(group_.state(i).master, in_type(values, DType::float32));
+      assign(parameter, in_type(values, parameter.dtype()));
       run_hooks(core_of(parameter).hooks, after_update, {}, parameter);
     }
   }
@@ -119,19 +124,21 @@ class FlatParameters {
     return flat.slice(0, offset - parameter.numel(), offset).view(parameter.shape());
   }
 
-  [[nodiscard]] Tensor<T> gathered(AnyTensor (*pick)(const AnyTensor& parameter)) const {
+  template <class Pick>
+  [[nodiscard]] Tensor<T> gathered(const Pick& pick) const {
     std::int64_t count = 0;
     for (const AnyTensor& parameter : parameters_) count += parameter.numel();
     Tensor<T> flat = empty<T>({count}, parameters_.front().device());
     std::int64_t offset = 0;
-    for (const AnyTensor& parameter : parameters_) {
-      const Tensor<T> target = part(flat, offset, parameter);
-      const AnyTensor source = pick(parameter);
+    for (std::size_t i = 0; i < parameters_.size(); ++i) {
+      const Tensor<T> target = part(flat, offset, parameters_[i]);
+      const AnyTensor source = pick(i);
       source.defined() ? target.copy_(typed<T>(in_type(source, dtype_of<T>))) : target.zero_();
     }
     return flat;
   }
 
+  ParameterGroup& group_;
   const std::vector<AnyTensor>& parameters_;
 };
 
@@ -148,14 +155,14 @@ class QuasiNewton : public OptimizerFor<Rule> {
     if (objective == nullptr)
       fail({"LBFGS: it evaluates the loss several times, so step needs a closure, and a GradScaler cannot be used"});
     refuse_if_tracing("a step of LBFGS", "compile only the closure");
-    const ParameterGroup& group = this->begin_step().front();
+    ParameterGroup& group = this->begin_step().front();
     history_.dtype_for(group) == DType::float64 ? minimize<double>(group, *objective)
                                                 : minimize<float>(group, *objective);
     optimizer_steps.fetch_add(1, std::memory_order_relaxed);
   }
 
   template <class T>
-  void minimize(const ParameterGroup& group, const Objective& objective) {
+  void minimize(ParameterGroup& group, const Objective& objective) {
     const NoGrad no_grad;
     const typename Rule::Options chosen = this->options();
     const FlatParameters<T> parameters(group);

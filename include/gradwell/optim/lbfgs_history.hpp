@@ -83,7 +83,8 @@ GRADWELL_LAZY class CurvatureHistory final : public JointState {
 
   void load(const StateDict& state, const ParameterGroup& group) override {
     const NoGrad no_grad;
-    const StateDict own = state.under("state.");
+    StateDict own = state.under("state.");
+    for (std::size_t i = 0; i < group.parameters().size(); ++i) own.erase(join({i, ".master"}));
     StateReader reader(own);
     const DType vector_type = dtype_for(group);
     Shape flat{0};

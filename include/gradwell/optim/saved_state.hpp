@@ -40,18 +40,18 @@ GRADWELL_LAZY StateDict save_groups(const OptimizerKind& kind, const std::vector
 class JointState {
  public:
   virtual void save(StateDict& state) const = 0;
-  /// Reads the entries that begin with "state.". If it throws, nothing has changed.
+  /// Reads the entries that `options_in` leaves out. If it throws, nothing has changed.
   virtual void load(const StateDict& state, const ParameterGroup& group) = 0;
 
  protected:
   ~JointState() = default;
 };
 
-/// The entries that do not begin with "state.".
+/// The entries that are not joint state: the options, and the master weights.
 GRADWELL_LAZY StateDict options_in(const StateDict& state) {
   StateDict options;
   for (const auto& [name, tensor] : state) {
-    if (!name.starts_with("state.")) options.set(name, tensor);
+    if (!name.starts_with("state.") || name.ends_with(".master")) options.set(name, tensor);
   }
   return options;
 }

@@ -125,6 +125,37 @@ struct PickClasses {
   GRADWELL_OP(.name = "pick_classes", .types = DType::float64);
 };
 
+/// Of each row of `chances` [rows, classes], keeps the `top_k` largest, and of those the fewest that hold `top_p` of
+/// their sum. The rest become 0. Equal chances rank in the order of their classes.
+struct KeepLikeliest {
+  GRADWELL_OPERANDS(output, chances);
+  struct Parameters {
+    std::int64_t top_k;
+    double top_p;
+  };
+  GRADWELL_OP(.name = "keep_likeliest", .types = DType::float32);
+
+  /// Distinct in a row, and larger for the likelier.
+  GRADWELL_HOST_DEVICE static std::uint64_t rank_of(float chance, std::int64_t index) {
+    std::uint32_t bits = 0;
+    memcpy(&bits, &chance, sizeof(bits));
+    return std::uint64_t{bits} << 32 | ~static_cast<std::uint32_t>(index);
+  }
+
+  /// The chance in fixed point, so that sums do not depend on their order.
+  GRADWELL_HOST_DEVICE static std::uint64_t mass_of(std::uint64_t rank) {
+    const auto bits = static_cast<std::uint32_t>(rank >> 32);
+    float chance = 0;
+    memcpy(&chance, &bits, sizeof(bits));
+    return chance <= 1 ? static_cast<std::uint64_t>(chance * 0x1p60F) : 0;
+  }
+
+  GRADWELL_HOST_DEVICE static std::uint64_t mass_to_keep(std::uint64_t total, double top_p) {
+    const auto mass = static_cast<std::uint64_t>(static_cast<double>(total) * top_p);
+    return mass > 0 ? mass : 1;
+  }
+};
+
 }  // namespace ops
 
 /// A sort key and its index. The index breaks ties, so any sorting algorithm gives a stable result.
@@ -165,7 +196,7 @@ GRADWELL_HOST_DEVICE inline std::int64_t pick_class(const double* sums, const do
 // clang-format off
 #define GRADWELL_ORDERING_OPS(X) \
   X(ops::Argsort) X(ops::Cumsum) X(ops::LinearScan) X(ops::RunningExtreme) X(ops::Median) X(ops::DropRepeats) \
-  X(ops::SearchSorted) X(ops::PickClasses)
+  X(ops::SearchSorted) X(ops::PickClasses) X(ops::KeepLikeliest)
 
 #define GRADWELL_ORDERING_METHODS(METHOD, IN_PLACE) \
   METHOD(max, (), (), Tensor) \

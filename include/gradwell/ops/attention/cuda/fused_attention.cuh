@@ -44,6 +44,7 @@ class FusedAttentionLauncher {
     if (!run_cudnn()) run_own_kernels();
     if (launch_.has(Op::mask) && !is_backward())
       clear_rows(RowKind::blind, views_[output], views_[statistics].data<float>());
+    if (launch_.has(Op::mask) && is_backward()) add_swamped_rows();
     for (const auto& [role, operand] : results_) convert_elements(gpu_, launch_.view(operand), views_[role]);
   }
 
@@ -98,6 +99,30 @@ class FusedAttentionLauncher {
     gpu_.launch(&clear_rows_kernel, gpu_.blocks_for(count), {matrices.address(), launch_.dtype}, strides_of(matrices),
                 matrices.sizes[3], their_statistics, kind, row_kinds(), strides_of(kinds_),
                 {FastDivmod::by(sizes()[1]), FastDivmod::by(sizes()[2])}, count);
+  }
+
+  void add_swamped_rows() {
+    const auto of = [](const View& view) {
+      return HeadMatrices{{view.address(), view.type().dtype}, strides_of(view)};
+    };
+    const Shape& key_sizes = views_[key].sizes;
+    const std::int64_t count = key_sizes[0] * key_sizes[1] * keys();
+    const SwampedRows rows{of(launch_.view(Op::query)),
+                           of(views_[value]),
+                           of(views_[output]),
+                           of(views_[grad_output]),
+                           of(views_[bias]),
+                           of(views_[statistics]),
+                           of(views_[grad_key]),
+                           row_kinds(),
+                           strides_of(kinds_),
+                           {FastDivmod::by(key_sizes[1]), FastDivmod::by(keys())},
+                           group(),
+                           sizes()[2],
+                           sizes()[3],
+                           views_[value].sizes[3],
+                           static_cast<float>(how_.scale)};
+    gpu_.launch(&add_swamped_rows_kernel, gpu_.blocks_for(count), rows, count);
   }
 
   [[nodiscard]] RowKind* row_kinds() const { return reinterpret_cast<RowKind*>(kinds_.address()); }

@@ -201,6 +201,39 @@ GRADWELL_LAZY void pick_classes_kernel(const Launch& launch) {
   });
 }
 
+GRADWELL_LAZY void keep_likeliest_kernel(const Launch& launch) {
+  using Op = ops::KeepLikeliest;
+  const auto how = launch.parameters.as<Op::Parameters>();
+  const std::int64_t length = launch.output().sizes[1];
+  parallel_for(launch.output().sizes[0], costly_grain / length, [&](Range rows) {
+    const Scratch<std::uint64_t> scratch(host_backend().pool(), length);
+    std::uint64_t* const ranks = scratch.get();
+    const auto mass_of = [](const std::uint64_t* first, const std::uint64_t* last) {
+      std::uint64_t mass = 0;
+      while (first != last) mass += Op::mass_of(*first++);
+      return mass;
+    };
+    const auto is_likelier = [](std::uint64_t a, std::uint64_t b) { return a > b; };
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      const float* const chances = launch.data<float>(Op::chances) + row * length;
+      for (std::int64_t i = 0; i < length; ++i) ranks[i] = Op::rank_of(chances[i], i);
+      std::uint64_t* first = ranks;
+      std::uint64_t* last = ranks + how.top_k;
+      std::nth_element(ranks, last, ranks + length, is_likelier);
+      // Halve the range that holds the last class to keep.
+      for (std::uint64_t lacking = Op::mass_to_keep(mass_of(first, last), how.top_p); last - first > 1;) {
+        std::uint64_t* const middle = first + (last - first) / 2;
+        std::nth_element(first, middle, last, is_likelier);
+        const std::uint64_t mass = mass_of(first, middle);
+        (mass < lacking ? first : last) = middle;
+        lacking -= mass < lacking ? mass : 0;
+      }
+      float* const output = launch.data<float>(Op::output) + row * length;
+      for (std::int64_t i = 0; i < length; ++i) output[i] = Op::rank_of(chances[i], i) >= *first ? chances[i] : 0;
+    }
+  });
+}
+
 template <class T>
 inline constexpr CpuKernel kernel<ops::Argsort, T> = &argsort_kernel<T>;
 template <class T>
@@ -217,5 +250,7 @@ template <class T>
 inline constexpr CpuKernel kernel<ops::DropRepeats, T> = &drop_repeats_kernel<T>;
 template <class T>
 inline constexpr CpuKernel kernel<ops::PickClasses, T> = &pick_classes_kernel<>;
+template <class T>
+inline constexpr CpuKernel kernel<ops::KeepLikeliest, T> = &keep_likeliest_kernel<>;
 
 }  // namespace gradwell::detail::cpu

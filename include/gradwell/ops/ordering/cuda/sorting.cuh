@@ -1,4 +1,4 @@
-// Launches sorts.
+// Launches sorts, selections and searches.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 
 #include "gradwell/backends/cuda/context.cuh"
 #include "gradwell/ops/ordering/definitions.hpp"
+#include "gradwell_kernels/likeliest.cuh"
 #include "gradwell_kernels/sorting.cuh"
 
 namespace gradwell::detail::cuda {
@@ -81,6 +82,16 @@ inline void run_search_sorted(Context& gpu, const Launch& launch) {
   launch.dtype == DType::float32 ? search(std::type_identity<float>{}) : search(std::type_identity<double>{});
 }
 
+inline void run_keep_likeliest(Context& gpu, const Launch& launch) {
+  using Op = ops::KeepLikeliest;
+  const Shape& sizes = launch.output().sizes;
+  gpu.launch(&keep_likeliest_kernel, gpu.blocks_for(sizes[0] * block_threads), launch.data<float>(Op::output),
+             launch.data<float>(Op::chances), sizes[1], launch.parameters.as<Op::Parameters>(),
+             Teams{sizes[0], block_threads, 1});
+}
+
+template <>
+inline constexpr Launcher launcher<ops::KeepLikeliest> = &run_keep_likeliest;
 template <>
 inline constexpr Launcher launcher<ops::SearchSorted> = &run_search_sorted;
 template <>
