@@ -18,6 +18,12 @@ if(TARGET gradwell::serving AND TARGET gradwell::io)
   target_link_libraries(serving_load PRIVATE gradwell::serving gradwell::io)
 endif()
 
+if(TARGET gradwell::onnx)
+  add_executable(time_model EXCLUDE_FROM_ALL peers/time_model.cpp)
+  target_link_libraries(time_model PRIVATE gradwell::onnx)
+  target_link_options(time_model PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,--gc-sections,-s>)
+endif()
+
 gradwell_require(benchmark)
 
 # An object library, so that the tests can run the GPU's suites on the emulator.

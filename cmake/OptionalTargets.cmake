@@ -1,5 +1,5 @@
-# gradwell::precompiled, gradwell::io, gradwell::gpt2, gradwell::image and gradwell::linalg. The installed package defines
-# them the same way, so the kernels are always built by the user's own compiler, and only if something
+# gradwell::precompiled, gradwell::io, gradwell::gpt2, gradwell::image, gradwell::linalg and gradwell::onnx. The installed
+# package defines them the same way, so the kernels are always built by the user's own compiler, and only if something
 # links them.
 
 # Where libjpeg-turbo, libpng, libwebp and libexif all are. Few systems have CMake packages for the last two.
@@ -61,6 +61,24 @@ function(gradwell_add_linalg_target source_dir)
   add_library(gradwell::linalg ALIAS gradwell_linalg)
 endfunction()
 
+function(gradwell_add_onnx_target source_dir)
+  find_path(GRADWELL_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+  if(NOT GRADWELL_PROTOZERO_INCLUDE_DIR)
+    if(NOT gradwell_FIND_QUIETLY)
+      message(STATUS "gradwell: there is no gradwell::onnx, for lack of protozero (libprotozero-dev)")
+    endif()
+    return()
+  endif()
+  add_library(gradwell_onnx STATIC EXCLUDE_FROM_ALL "${source_dir}/onnx.cpp")
+  add_library(gradwell::onnx ALIAS gradwell_onnx)
+  target_include_directories(gradwell_onnx SYSTEM PUBLIC "${GRADWELL_PROTOZERO_INCLUDE_DIR}")
+  target_link_libraries(gradwell_onnx PUBLIC gradwell::precompiled gradwell::io)
+  target_compile_definitions(gradwell_onnx INTERFACE GRADWELL_ONNX_PRECOMPILED)
+  set_target_properties(gradwell_onnx PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  # It has no loop over elements of its own, so it takes the faster build.
+  target_compile_options(gradwell_onnx PRIVATE -O1 -ffunction-sections -fdata-sections)
+endfunction()
+
 function(gradwell_add_optional_targets source_dir)
   if(NOT TARGET gradwell_precompiled)
     set(sources elementwise_kernels functions product_kernels reduction_kernels compile)
@@ -99,6 +117,10 @@ function(gradwell_add_optional_targets source_dir)
 
   if(NOT TARGET gradwell_linalg)
     gradwell_add_linalg_target("${source_dir}")
+  endif()
+
+  if(TARGET gradwell_io AND NOT TARGET gradwell_onnx)
+    gradwell_add_onnx_target("${source_dir}")
   endif()
 
   find_path(GRADWELL_PCRE2_INCLUDE_DIR pcre2.h)

@@ -20,19 +20,24 @@ function(gradwell_add_serving_target source_dir)
   endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/gradwell_protocol")
-  set(protocol "${source_dir}/serving/gradwell_inference.proto")
-  set(generated pb.h pb.cc grpc.pb.h grpc.pb.cc)
-  list(TRANSFORM generated PREPEND "${folder}/gradwell_inference.")
   file(MAKE_DIRECTORY "${folder}")
-  add_custom_command(OUTPUT ${generated} DEPENDS "${protocol}" VERBATIM
-                     COMMAND protobuf::protoc "-I${source_dir}/serving" "--cpp_out=${folder}" "--grpc_out=${folder}"
-                             "--plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>" "${protocol}")
+  set(generated "")
+  foreach(name IN ITEMS gradwell_inference open_inference)
+    set(protocol "${source_dir}/serving/${name}.proto")
+    set(files pb.h pb.cc grpc.pb.h grpc.pb.cc)
+    list(TRANSFORM files PREPEND "${folder}/${name}.")
+    add_custom_command(OUTPUT ${files} DEPENDS "${protocol}" VERBATIM
+                       COMMAND protobuf::protoc "-I${source_dir}/serving" "--cpp_out=${folder}" "--grpc_out=${folder}"
+                               "--plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>" "${protocol}")
+    list(APPEND generated ${files})
+  endforeach()
   add_custom_target(gradwell_protocol DEPENDS ${generated})
 
   add_library(gradwell_serving STATIC EXCLUDE_FROM_ALL "${source_dir}/serving/server.cpp" ${generated})
   add_library(gradwell::serving ALIAS gradwell_serving)
   add_dependencies(gradwell_serving gradwell_protocol)
   set_target_properties(gradwell_serving PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+  target_compile_definitions(gradwell_serving PRIVATE GRADWELL_SERVER_VERSION="${gradwell_VERSION}")
   target_include_directories(gradwell_serving SYSTEM PUBLIC "${folder}")
   target_link_libraries(gradwell_serving PUBLIC gradwell::precompiled gRPC::grpc++_reflection gRPC::grpc++ protobuf::libprotobuf)
 endfunction()

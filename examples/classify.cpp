@@ -1,6 +1,7 @@
-// Names what a photograph shows, with a ResNet that was trained on ImageNet.
+// Names what a photograph shows, with a ResNet that was trained on ImageNet, or any ONNX classifier.
 #include <cstdio>
 #include <fstream>
+#include <functional>
 #include <gradwell/image.hpp>
 #include <gradwell/io.hpp>
 #include <map>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "shared/folders.hpp"
+#include "shared/onnx_inputs.hpp"
 #include "shared/profiling.hpp"
 
 namespace gw = gradwell;
@@ -26,6 +28,7 @@ struct Recipe {
   std::vector<double> mean{0.485, 0.456, 0.406};
   std::vector<double> deviation{0.229, 0.224, 0.225};
   std::vector<std::string> classes;
+  bool is_stated = false;  ///< the file says how to prepare a picture
 };
 
 Recipe read_recipe(const fs::path& path) try {
@@ -39,7 +42,8 @@ Recipe read_recipe(const fs::path& path) try {
             input.value("interpolation", recipe.interpolation),
             input.value("mean", recipe.mean),
             input.value("std", recipe.deviation),
-            config.value("label_names", recipe.classes)};
+            config.value("label_names", recipe.classes),
+            !input.empty()};
   const Json by_number = config.value("id2label", Json::object());
   while (recipe.classes.size() < by_number.size())
     recipe.classes.push_back(by_number.at(std::to_string(recipe.classes.size())));
@@ -68,30 +72,63 @@ gw::nn::ResNet<> load_model(const fs::path& folder, const std::string& architect
   return model;
 }
 
+using Classifier = std::function<gw::Tensor<float>(const gw::Tensor<float>&)>;
+
+Classifier resnet_classifier(const fs::path& folder, const Recipe& recipe, const examples::TrainingOptions& options) {
+  const auto model = std::make_shared<gw::nn::ResNet<>>(load_model(folder, recipe.architecture));
+  model->to(options.device);
+  const auto eager = [model](const gw::Tensor<float>& batch) { return (*model)(batch); };
+  return options.compile ? Classifier(gw::compile(eager)) : eager;
+}
+
+/// The picture's side is the file's, if that fixes one.
+Classifier onnx_classifier(const fs::path& file, Recipe& recipe, gw::Device device) {
+  const auto model = std::make_shared<gw::onnx::Model>(gw::onnx::load(file));
+  const std::vector<gw::onnx::Dimension> shape =
+      model->inputs().size() == 1 ? model->inputs()[0].shape.value_or(std::vector<gw::onnx::Dimension>())
+                                  : std::vector<gw::onnx::Dimension>();
+  if (shape.size() != 4 || shape[1].size != 3 || shape[2].size != shape[3].size ||
+      model->inputs()[0].dtype > gw::DType::float16)
+    throw gw::Error(file.string() + ": a classifier takes one floating input [batch, 3, side, side], but this is " +
+                    model->extra_repr());
+  if (shape[2].size > 0) recipe.side = shape[2].size;
+  model->to(device);
+  return [model, file](const gw::Tensor<float>& batch) {
+    const auto logits = gw::cast<float>((*model)(gw::cast(batch, model->inputs()[0].dtype)));
+    if (logits.ndim() < 2 || logits.size(1) != logits.numel())
+      throw gw::Error(file.string() + ": a classifier gives [1, classes], but this gives " + to_string(logits.shape()));
+    return logits.reshape({1, -1});
+  };
+}
+
 void classify(const std::vector<std::string>& photos, fs::path folder, const std::string& logits_file,
               const gw::data::ImageOptions& reading, const examples::TrainingOptions& options) {
   if (folder.empty()) folder = examples::cache_folder("resnet18");
-  if (!fs::is_directory(folder))
+  const bool is_onnx = examples::is_onnx(folder);
+  if (!is_onnx && !fs::is_directory(folder))
     throw gw::Error("there is no model in " + folder.string() +
-                    ": pass --model DIR, or let `./run classify` download one");
-  Recipe recipe = read_recipe(folder / "config.json");
+                    ": pass --model DIR or FILE.onnx, or let `./run classify` download one");
+  const fs::path config = (is_onnx ? folder.parent_path() : folder) / "config.json";
+  Recipe recipe = read_recipe(config);
+  const Classifier model =
+      is_onnx ? onnx_classifier(folder, recipe, options.device) : resnet_classifier(folder, recipe, options);
+  if (is_onnx && !recipe.is_stated)
+    std::fprintf(stderr, "%s gives no pretrained_cfg, so pictures get ImageNet's usual mean and deviation\n",
+                 config.c_str());
   const auto resize = gw::data::Resize(static_cast<std::int64_t>(static_cast<double>(recipe.side) / recipe.crop_share),
                                        {recipe.interpolation});
   const gw::data::Normalize normalize(recipe.mean, recipe.deviation);
-  gw::nn::ResNet<> model = load_model(folder, recipe.architecture);
-  model.to(options.device);
-  if (recipe.classes.empty() && model.fc.out_features() == 1000)
-    recipe.classes = read_recipe(examples::cache_folder("imagenet") / "config.json").classes;
 
   const gw::NoGrad no_grad;
-  const auto compiled = gw::compile(model);
   examples::Profiling profiling(options);
   std::vector<gw::Tensor<float>> all_logits;
   for (const std::string& photo : photos) {
     const auto region = profiling.region(photo);
     const auto pixels = gw::data::CenterCrop(recipe.side)(resize(gw::data::read_image(photo, reading)));
     const auto batch = normalize(gw::data::ToFloat()(pixels)).unsqueeze(0).to(options.device);
-    const auto logits = all_logits.emplace_back((options.compile ? compiled(batch) : model(batch)).cpu());
+    const auto logits = all_logits.emplace_back(model(batch).cpu());
+    if (recipe.classes.empty() && logits.numel() == 1000)
+      recipe.classes = read_recipe(examples::cache_folder("imagenet") / "config.json").classes;
     const auto [chances, labels] = logits[0].softmax(0).topk(std::min<std::int64_t>(5, logits.numel()));
     std::printf("%s\n", photo.c_str());
     for (std::int64_t rank = 0; rank < labels.numel(); ++rank) {
@@ -111,13 +148,14 @@ int main(int argc, char** argv) {
   std::string folder;
   std::string logits_file;
   gw::data::ImageOptions reading;
-  return examples::run_example(
-      argc, argv, "Prints the five likeliest classes of each photograph, with their chances and numbers.",
-      {.epochs = 0},
-      {{"photos", &photos, "JPEG, PNG, WebP or BMP files"},
-       {"--model", &folder,
-        "A folder with a ResNet's model.safetensors and timm's config.json; by default timm/resnet18.a1_in1k"},
-       {"--allow-loss", &reading.allow_loss, "Cut 16-bit samples to their high byte"},
-       {"--logits", &logits_file, "Also save the logits, as a .npy file"}},
-      [&](const auto& options) { classify(photos, folder, logits_file, reading, options); });
+  return examples::run_example(argc, argv,
+                               "Prints the five likeliest classes of each photograph, with their chances and numbers.",
+                               {.epochs = 0},
+                               {{"photos", &photos, "JPEG, PNG, WebP or BMP files"},
+                                {"--model", &folder,
+                                 "A folder with a ResNet's model.safetensors and timm's config.json, or an ONNX file; "
+                                 "by default timm/resnet18.a1_in1k"},
+                                {"--allow-loss", &reading.allow_loss, "Cut 16-bit samples to their high byte"},
+                                {"--logits", &logits_file, "Also save the logits, as a .npy file"}},
+                               [&](const auto& options) { classify(photos, folder, logits_file, reading, options); });
 }

@@ -1,4 +1,4 @@
-// Says which hardware should run an MLP: it measures the CPU and the GPU, and estimates an FPGA.
+// Says which hardware should run an MLP or an ONNX model: it measures the CPU and the GPU, and estimates an FPGA.
 #include <filesystem>
 #include <gradwell/io.hpp>
 #include <iostream>
@@ -19,11 +19,13 @@ using examples::html::number;
 namespace {
 
 constexpr std::array<std::int64_t, 5> batches{1, 8, 32, 128, 512};
+constexpr std::int64_t most_input_elements = 8 << 20;  // 32 images of 224 by 224, whose activations take a gigabyte
 
 struct Settings {
   std::string out;
   std::string model;
   examples::MlpFunctions functions;
+  std::vector<std::string> sizes;
   bool is_quick = false;
   double budget_microseconds = 4;
   Fpga fpga;
@@ -65,22 +67,58 @@ Hardware estimate_fpga(const examples::SavedMlp& mlp, const Settings& settings) 
   return result;
 }
 
-Comparison compare(const Settings& settings, gw::Device device) {
-  examples::SavedMlp mlp = model_for(settings);
-  if (std::ranges::count(mlp.widths, 0) > 0) throw gw::Error(settings.model + ": a layer has no weights");
-  std::vector<gw::Tensor<float>> inputs;
-  inputs.reserve(batches.size());
-  for (const std::int64_t batch : batches) inputs.push_back(gw::randn({batch, mlp.widths[0]}));
+/// `ready_on(device)` gives the model there, compiled.
+template <class Prepare, class Input>
+std::vector<Hardware> measure_both(const Prepare& ready_on, const std::map<std::int64_t, Input>& inputs,
+                                   const Settings& settings, gw::Device device) {
   const double seconds = settings.is_quick ? 0.05 : 1;
-
   const Hardware cpu{"CPU", Basis::measured, "Kernels: " + report_on("cpu: ") + ".",
-                     measure(mlp.network, inputs, {gw::Device::cpu(), seconds, settings.cpu_watts})};
+                     measure(ready_on(gw::Device::cpu()), inputs, {gw::Device::cpu(), seconds, settings.cpu_watts})};
   Hardware gpu{"GPU", Basis::absent, gw::cuda::is_available() ? "--device cpu left it out" : report_on("no GPU: ")};
   if (device.is_cuda()) {
     gpu = {"GPU", Basis::measured, report_on(to_string(device) + ": "),
-           measure(mlp.network, inputs, {device, seconds, settings.gpu_watts})};
+           measure(ready_on(device), inputs, {device, seconds, settings.gpu_watts})};
   }
-  return {mlp.description, settings.budget_microseconds / 1e6, {cpu, gpu, estimate_fpga(mlp, settings)}};
+  return {cpu, gpu};
+}
+
+Comparison compare_onnx(const Settings& settings, gw::Device device) {
+  if (!settings.functions.activation.empty() || !settings.functions.output.empty())
+    throw gw::Error("--activation and --output are for an MLP's weights: an ONNX file has its own");
+  gw::onnx::Model model = gw::onnx::load(settings.model);
+  const auto sizes = examples::parse_sizes(model, settings.sizes);
+  std::map<std::int64_t, gw::StateDict> inputs;
+  for (const std::int64_t batch : batches) {
+    const gw::StateDict made = examples::made_up_inputs(model, sizes, batch);
+    std::int64_t elements = 0;
+    for (const auto& [name, input] : made) elements += input.numel();
+    if (batch > 1 && elements > most_input_elements) break;
+    inputs.emplace(made.empty() || made.begin()->second.ndim() == 0 ? 1 : made.begin()->second.size(0), made);
+  }
+  const auto ready_on = [&](gw::Device where) {
+    model.to(where);
+    return [&](const gw::StateDict& given) { return model.run(given); };
+  };
+  std::vector<Hardware> hardware = measure_both(ready_on, inputs, settings, device);
+  hardware.push_back({"FPGA", Basis::absent, "No estimate: it is made only for an MLP's weights."});
+  return {fs::path(settings.model).filename().string() + ", " + model.extra_repr(), settings.budget_microseconds / 1e6,
+          hardware};
+}
+
+Comparison compare(const Settings& settings, gw::Device device) {
+  if (examples::is_onnx(settings.model)) return compare_onnx(settings, device);
+  if (!settings.sizes.empty()) throw gw::Error("--size is for an ONNX file");
+  examples::SavedMlp mlp = model_for(settings);
+  if (std::ranges::count(mlp.widths, 0) > 0) throw gw::Error(settings.model + ": a layer has no weights");
+  std::map<std::int64_t, gw::Tensor<float>> inputs;
+  for (const std::int64_t batch : batches) inputs[batch] = gw::randn({batch, mlp.widths[0]});
+  const auto ready_on = [&](gw::Device where) {
+    mlp.network.to(where);
+    return gw::compile(mlp.network, {.assume_static = true});
+  };
+  std::vector<Hardware> hardware = measure_both(ready_on, inputs, settings, device);
+  hardware.push_back(estimate_fpga(mlp, settings));
+  return {mlp.description, settings.budget_microseconds / 1e6, hardware};
 }
 
 void print_table(const std::vector<std::vector<std::string>>& table) {
@@ -130,9 +168,11 @@ void run(const Settings& settings, gw::Device device) {
 int main(int argc, char** argv) {
   Settings settings;
   return examples::run_example(
-      argc, argv, "Says which hardware should run an MLP.", {.epochs = 0, .times_itself = true},
+      argc, argv, "Says which hardware should run an MLP or an ONNX model.", {.epochs = 0, .times_itself = true},
       {{"--out", &settings.out, "The folder for results.json and report.html"},
-       {"--model", &settings.model, "An MLP's weights, as .safetensors; by default the jet classifier"},
+       {"--model", &settings.model,
+        "An MLP's weights, as .safetensors, or an .onnx file; by default the jet classifier"},
+       {"--size", &settings.sizes, "NAME=NUMBER, for an ONNX input's dimension that may vary; by default 1"},
        {"--activation", &settings.functions.activation,
         "Between its layers; needed unless the file's metadata names it"},
        {"--output", &settings.functions.output, "After its last layer; by default the file's, or none"},

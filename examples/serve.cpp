@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shared/folders.hpp"
+#include "shared/onnx_inputs.hpp"
 #include "shared/options.hpp"
 #include "shared/profiling.hpp"
 #include "shared/saved_mlp.hpp"
@@ -44,19 +45,6 @@ void check_flags_fit(const fs::path& file, const examples::MlpFunctions& functio
   }
 }
 
-/// A source is NAME=FILE, or a file whose name serves.
-std::vector<NamedMlp> load_models(const std::vector<std::string>& sources, const examples::MlpFunctions& functions) {
-  std::vector<NamedMlp> models;
-  for (const std::string& source : sources) {
-    const std::size_t equals = fs::exists(source) ? std::string::npos : source.find('=');
-    const fs::path file = source.substr(equals + 1);
-    models.emplace_back(equals == std::string::npos ? file.stem().string() : source.substr(0, equals),
-                        examples::load_mlp(file, functions));
-    if (sources.size() > 1) check_flags_fit(file, functions);
-  }
-  return models;
-}
-
 void add_model(gw::serving::Server& server, const std::string& name, examples::SavedMlp mlp,
                const gw::BatcherOptions& batching, const examples::TrainingOptions& options) {
   mlp.network.to(options.device);
@@ -69,6 +57,54 @@ void add_model(gw::serving::Server& server, const std::string& name, examples::S
   server.add_model(name, predict,
                    {.input_shape = {mlp.widths[0]}, .description = mlp.description, .batching = batching});
   std::printf("%s: %s\n", name.c_str(), mlp.description.c_str());
+}
+
+std::vector<gw::serving::TensorInfo> described(const std::vector<gw::onnx::ValueInfo>& values) {
+  std::vector<gw::serving::TensorInfo> all;
+  for (const gw::onnx::ValueInfo& value : values) {
+    all.push_back({value.name, value.dtype});
+    if (!value.shape) continue;
+    gw::Shape& shape = all.back().shape.emplace();
+    for (const gw::onnx::Dimension& each : *value.shape) shape.push_back(each.size);
+  }
+  return all;
+}
+
+void add_model(gw::serving::Server& server, const std::string& name, gw::onnx::Model loaded,
+               const gw::BatcherOptions& batching, const examples::TrainingOptions& options) {
+  const auto model = std::make_shared<gw::onnx::Model>(std::move(loaded));
+  model->to(options.device);
+  // Dynamic quantizing takes one scale for the whole batch, so one request would change another's answer.
+  const bool is_batched = !model->inputs().empty() &&
+                          std::ranges::all_of(model->inputs(), examples::has_batch_dimension) &&
+                          std::ranges::all_of(model->outputs(), examples::has_batch_dimension) &&
+                          !model->operators().contains("DynamicQuantizeLinear");
+  const auto predict = [model, device = options.device](const gw::StateDict& inputs) {
+    return examples::moved_to(gw::Device::cpu(), model->run(examples::moved_to(device, inputs)));
+  };
+  server.add_named_model(
+      name, predict,
+      {described(model->inputs()), described(model->outputs()), is_batched, model->extra_repr(), batching});
+  std::printf("%s: %s%s\n", name.c_str(), model->extra_repr().c_str(), is_batched ? "" : "; each request runs alone");
+}
+
+/// A source is NAME=FILE, or a file whose name serves.
+void add_models(gw::serving::Server& server, const std::vector<std::string>& sources,
+                const examples::MlpFunctions& functions, const gw::BatcherOptions& batching,
+                const examples::TrainingOptions& options) {
+  for (const std::string& source : sources) {
+    const std::size_t equals = fs::exists(source) ? std::string::npos : source.find('=');
+    const fs::path file = source.substr(equals + 1);
+    const std::string name = equals == std::string::npos ? file.stem().string() : source.substr(0, equals);
+    if (examples::is_onnx(file)) {
+      if (!functions.output.empty())
+        throw gw::Error(file.string() + ": --output applies only to an MLP's weights: put that function in the graph");
+      add_model(server, name, gw::onnx::load(file), batching, options);
+      continue;
+    }
+    add_model(server, name, examples::load_mlp(file, functions), batching, options);
+    if (sources.size() > 1) check_flags_fit(file, functions);
+  }
 }
 
 int narrowed(std::int64_t number) {
@@ -86,8 +122,9 @@ int main(int argc, char** argv) {
   std::int64_t threads = listening.threads;
   std::int64_t wait = 0;
   return examples::run_example(
-      argc, argv, "Serves networks of linear layers over gRPC, until SIGTERM or Ctrl-C.", {.epochs = 0},
-      {{"--model", &models, "NAME=FILE.safetensors, once for each; by default policy and value, for tic-tac-toe"},
+      argc, argv, "Serves ONNX models and networks of linear layers over gRPC, until SIGTERM or Ctrl-C.", {.epochs = 0},
+      {{"--model", &models,
+        "NAME=FILE.onnx or FILE.safetensors, once for each; by default policy and value, for tic-tac-toe"},
        {"--activation", &functions.activation, "Between the layers; needed unless the file's metadata names it"},
        {"--output", &functions.output, "After the last, such as softmax; by default as in the metadata, or none"},
        {"--host", &listening.host, "By default 127.0.0.1; 0.0.0.0 lets other machines in"},
@@ -105,7 +142,8 @@ int main(int argc, char** argv) {
         listening.threads = narrowed(threads);
         batching.max_wait = std::chrono::microseconds(wait);
         gw::serving::Server server(listening);
-        for (auto& [name, mlp] : models.empty() ? demonstration_models(functions) : load_models(models, functions))
+        add_models(server, models, functions, batching, options);
+        for (auto& [name, mlp] : models.empty() ? demonstration_models(functions) : std::vector<NamedMlp>())
           add_model(server, name, std::move(mlp), batching, options);
         examples::Profiling profiling(options);
         server.run([&] {

@@ -20,6 +20,7 @@ missing_packages() {
       python) has_command python3 || echo python3 ;;
       zlib) has_header zlib.h || echo zlib1g-dev ;;
       pcre2) has_header pcre2.h || echo libpcre2-dev ;;
+      protozero) has_header protozero/pbf_reader.hpp || echo libprotozero-dev ;;
       cli11) has_header CLI/CLI.hpp || echo libcli11-dev ;;
       json) has_header nlohmann/json.hpp || echo nlohmann-json3-dev ;;
       png) has_header png.h || echo libpng-dev ;;
@@ -126,6 +127,23 @@ conda_environment() {
   fi
   echo "$prefix"
 }
+
+# python_with NAME PACKAGE...: prints the Python of an environment with those packages from PyPI, where their makers
+# publish newer builds than conda-forge has.
+python_with() {
+  local prefix
+  prefix=$(conda_environment "$1" python=3.13 pip) || return 1
+  shift
+  if [[ $(cat "$prefix/.pypi" 2>/dev/null) != "$*" ]]; then
+    may_install "PyPI's $* into $prefix" || return 1
+    "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "$@" >&2 || return 1
+    echo "$*" >"$prefix/.pypi"
+  fi
+  echo "$prefix/bin/python"
+}
+
+onnx_python() { python_with onnx-tests 'onnx==1.24.*' onnxruntime 'tritonclient[grpc]'; }
+exporting_python() { python_with onnx-models 'onnx==1.24.*' onnxscript onnxruntime openvino torch torchvision timm transformers; }
 
 # Puts nvcc on PATH, from conda-forge if the machine has none.
 need_cuda() {

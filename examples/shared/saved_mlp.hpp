@@ -149,7 +149,9 @@ inline SavedMlp mlp_from(const gw::StateDict& state, gw::Metadata metadata, MlpF
 }
 
 inline gw::Metadata metadata_of(const std::filesystem::path& path) {
-  return path.extension() == ".npz" ? gw::Metadata{} : gw::load_metadata(path);
+  const auto lacks_it = [&](const char* ending) { return path.extension() == ending; };
+  return std::ranges::any_of(std::array{".npz", ".pt", ".pth", ".bin"}, lacks_it) ? gw::Metadata{}
+                                                                                  : gw::load_metadata(path);
 }
 
 /// `functions` take precedence over the file's metadata, and that over `defaults`.

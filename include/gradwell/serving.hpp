@@ -4,7 +4,9 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "gradwell/batcher.hpp"
 
@@ -31,6 +33,24 @@ struct ModelOptions {
   BatcherOptions batching = {.max_wait = {}};  ///< by default, no request waits for its batch to fill
 };
 
+/// An input or output of a model with named tensors.
+struct TensorInfo {
+  std::string name;                 ///< its key in the model's `StateDict`s
+  DType dtype = DType::float32;     ///< any but a complex one
+  std::optional<Shape> shape = {};  ///< the whole shape, with -1 for a size that may vary; unset for any
+};
+
+/// Options of `Server::add_named_model`.
+struct NamedModelOptions {
+  std::vector<TensorInfo> inputs;   ///< a request that does not fit them is refused
+  std::vector<TensorInfo> outputs;  ///< what clients may ask for
+  /// A promise that the first dimension of every input and output counts samples that do not affect each other.
+  /// Requests may then run together.
+  bool is_batched = false;
+  std::string description = {};                ///< UTF-8 text that `GetModelInfo` gives to clients
+  BatcherOptions batching = {.max_wait = {}};  ///< `max_queue` counts requests
+};
+
 /// A gRPC inference server, with a `Batcher` for each model. Add the models, then call `start` or `run`. Destruction
 /// stops it. See docs/serving.md.
 class Server {
@@ -51,6 +71,13 @@ class Server {
   void add_model(const std::string& name, Model&& model, const ModelOptions& options) {
     add(name, detail::hold_model<Tensor<float>, Tensor<float>>(std::forward<Model>(model)), options);
   }
+
+  /// Adds a model with named inputs and outputs of any type, such as an ONNX model's `run`. Clients call it by the Open
+  /// Inference Protocol, or by `Predict` too if it maps one float tensor of a fixed shape to another.
+  /// @param model  It gets tensors on the CPU, with grad mode off, and is never called on two threads at once.
+  /// @throws Error as `add_model` does.
+  void add_named_model(const std::string& name, const std::function<StateDict(const StateDict&)>& model,
+                       const NamedModelOptions& options);
 
   /// Starts serving on background threads, and returns once the server listens.
   /// @throws Error if it has started before, has no model, cannot use its TLS files, or cannot listen on its address.

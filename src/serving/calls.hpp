@@ -9,7 +9,7 @@
 #include <functional>
 #include <mutex>
 
-#include "models.hpp"
+#include "open_inference.hpp"
 
 namespace gradwell::detail::serving {
 
@@ -33,10 +33,12 @@ class OpenCalls {
   int count_ = 0;
 };
 
+/// A service, what answers its methods, and one of the server's queues.
+template <class Service, class Handler>
 struct Desk {
-  v1::Inference::AsyncService& service;
+  Service& service;
   grpc::ServerCompletionQueue& queue;
-  const Models& models;
+  const Handler& handler;
   OpenCalls& open_calls;
 };
 
@@ -45,7 +47,7 @@ using Tag = std::function<void(bool succeeded)>;
 
 /// `Accept` is the service's function that asks for the method's next request. A call owns itself, and all its tags run
 /// on its queue's one thread.
-template <class Request, class Response, auto Accept>
+template <class Desk, class Request, class Response, auto Accept>
 class Call final {
  public:
   static void await_request(const Desk& desk) {
@@ -65,7 +67,7 @@ class Call final {
     if (context_.deadline() <= std::chrono::system_clock::now())
       return finish({grpc::DEADLINE_EXCEEDED, "the deadline passed before the request was read"});
     try {
-      cancel_ = desk_.models.handle(*request_, *response_, [this](const grpc::Status& status) { finish(status); });
+      cancel_ = desk_.handler.handle(*request_, *response_, [this](const grpc::Status& status) { finish(status); });
     } catch (...) {
       finish(status_of(std::current_exception()));
     }
@@ -101,14 +103,35 @@ class Call final {
   int tags_awaited_ = 1;
 };
 
-inline void await_requests(const Desk& desk) {
-  using Service = v1::Inference::AsyncService;
-  // At shutdown, gRPC drops a request that has arrived but found no call waiting for it.
-  for (int call = 0; call < 128; ++call) {
-    Call<v1::PredictRequest, v1::PredictResponse, &Service::RequestPredict>::await_request(desk);
-    Call<v1::BatchPredictRequest, v1::BatchPredictResponse, &Service::RequestBatchPredict>::await_request(desk);
+template <class Request, class Response, class Base>
+std::pair<Request, Response>* messages_of(void (Base::*)(grpc::ServerContext*, Request*,
+                                                         grpc::ServerAsyncResponseWriter<Response>*,
+                                                         grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*));
+
+/// Has `calls` wait for each of the methods that `Accept` asks for.
+template <auto... Accept, class Desk>
+void await_methods(const Desk& desk, int calls) {
+  for (int call = 0; call < calls; ++call) {
+    (Call<Desk, decltype(messages_of(Accept)->first), decltype(messages_of(Accept)->second), Accept>::await_request(
+         desk),
+     ...);
   }
-  Call<v1::GetModelInfoRequest, v1::GetModelInfoResponse, &Service::RequestGetModelInfo>::await_request(desk);
+}
+
+/// At shutdown, gRPC drops a request that has arrived but found no call waiting for it.
+inline constexpr int waiting_calls = 128;
+
+inline void await_requests(const Desk<v1::Inference::AsyncService, Models>& desk) {
+  using Service = v1::Inference::AsyncService;
+  await_methods<&Service::RequestPredict, &Service::RequestBatchPredict>(desk, waiting_calls);
+  await_methods<&Service::RequestGetModelInfo>(desk, 1);
+}
+
+inline void await_requests(const Desk<inference::GRPCInferenceService::AsyncService, OpenInference>& desk) {
+  using Service = inference::GRPCInferenceService::AsyncService;
+  await_methods<&Service::RequestModelInfer>(desk, waiting_calls);
+  await_methods<&Service::RequestServerLive, &Service::RequestServerReady, &Service::RequestModelReady,
+                &Service::RequestServerMetadata, &Service::RequestModelMetadata>(desk, 1);
 }
 
 /// Until the queue is shut down.

@@ -23,6 +23,8 @@ struct Server::State {
   ServerOptions options;
   Models models{options.max_message_bytes};
   v1::Inference::AsyncService service;
+  OpenInference open_inference{models, options.max_message_bytes};
+  inference::GRPCInferenceService::AsyncService open_service;
   OpenCalls open_calls;
   std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues;
   std::vector<std::thread> threads;
@@ -50,6 +52,11 @@ void Server::add(const std::string& name, const ModelFunction& model, const Mode
   state_->models.add(name, model, options);
 }
 
+void Server::add_named_model(const std::string& name, const NamedFunction& model, const NamedModelOptions& options) {
+  if (state_->port != 0) fail({"add_model: the server has started"});
+  state_->models.add(name, model, options);
+}
+
 void Server::start() {
   State& state = *state_;
   const ServerOptions& options = state.options;
@@ -72,15 +79,18 @@ void Server::start() {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
   builder.RegisterService(&state.service);
+  builder.RegisterService(&state.open_service);
   for (int thread = 0; thread < options.threads; ++thread) state.queues.push_back(builder.AddCompletionQueue());
   state.server = builder.BuildAndStart();
   if (!state.server) {
     fail({"Server: cannot listen on ", address_of(options.host, options.port),
           options.tls_key.empty() ? "" : ": the TLS key may not belong to the certificate"});
   }
-  state.server->GetHealthCheckService()->SetServingStatus(v1::Inference::service_full_name(), true);
+  for (const char* service : {v1::Inference::service_full_name(), inference::GRPCInferenceService::service_full_name()})
+    state.server->GetHealthCheckService()->SetServingStatus(service, true);
   for (const auto& queue : state.queues) {
     await_requests({state.service, *queue, state.models, state.open_calls});
+    await_requests({state.open_service, *queue, state.open_inference, state.open_calls});
     state.threads.emplace_back([&calls = *queue] { run_calls(calls); });
   }
 }

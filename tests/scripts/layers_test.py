@@ -21,7 +21,7 @@ LAYERS = [
     ["optim/", "io/"],
     ["amp/", "compress/", "image/"],
     ["gradwell.hpp"],
-    ["gpt2/", "distributed/", "serving/", "distributions/"],
+    ["gpt2/", "distributed/", "serving/", "distributions/", "onnx/"],
     [r"\w+\.(hpp|cuh)"],
 ]
 

@@ -14,6 +14,7 @@
 #include "gradwell/compile/pruning.hpp"
 #include "gradwell/compile/recomputation.hpp"
 #include "gradwell/compile/staging.hpp"
+#include "gradwell/compile/weight_folding.hpp"
 
 namespace gradwell::detail::compiler {
 
@@ -55,6 +56,7 @@ GRADWELL_LAZY Optimized optimize(Program program, Pooling pooling) {
   split_dropouts(pruned.program);
   share_casts(pruned.program);
   copy_weights_ahead(pruned.program);  // so that a batch norm can be folded into the copy
+  fold_weights(pruned.program);
 
   // Moving a step extends its operands' lifetimes. So take the widest window that saves a quarter of eager mode's peak
   // memory or, failing that, that does not exceed it.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstdint>
+#include <iterator>
 #include <vector>
 
 #include "gradwell/compress/layers_in.hpp"
@@ -95,6 +96,7 @@ struct HalfWeights {
 }  // namespace detail
 
 /// Quantizes, in place, the weight of each `Linear<float>` in `model`, and of each `Embedding` that is tied to one.
+/// In an ONNX model, those are the matrices of its MatMul and Gemm nodes.
 /// Those weights no longer train. To load a saved result, first quantize a model of the same shape.
 /// @tparam Stored  `std::int8_t`, `bfloat16` or `float16`.
 /// @throws Error if there is no such layer, or a weight is not finite or overflows `Stored`.
@@ -106,32 +108,35 @@ void quantize(nn::Module& model) {
   using T = Lazy<float, Stored>;
   refuse_if_tracing("quantize");
   const NoGrad no_grad;
-  auto layers = layers_in<nn::Linear<T>>(model);
-  std::erase_if(layers,
-                [](const auto& each) { return each.second->is_quantized() || each.second->weight.numel() == 0; });
+  std::vector<LinearWeight> holders;
+  for (const auto& [path, layer] : layers_in<nn::Linear<T>>(model))
+    holders.push_back({path + "weight", &layer->weight, &quantized_weight_of(*layer)});
+  model.apply([&](nn::Module& module) {
+    if (auto* const other = dynamic_cast<HoldsLinearWeights*>(&module))
+      std::ranges::copy(other->linear_weights(), std::back_inserter(holders));
+  });
+  std::erase_if(holders, [](const LinearWeight& each) { return !each.weight->defined() || each.weight->numel() == 0; });
+  const std::vector<LinearWeight> layers = holders;
   if (layers.empty()) fail({"quantize: the model has no Linear layer with float weights"});
-  for (const auto& [path, layer] : layers) {
-    const T largest = maximum(amax(layer->weight), -amin(layer->weight)).item();
+  for (const LinearWeight& layer : layers) {
+    const T largest = maximum(amax(typed<T>(*layer.weight)), -amin(typed<T>(*layer.weight))).item();
     if (!std::isfinite(largest) || (Half<Stored> && !std::isfinite(static_cast<T>(convert<Stored>(largest)))))
-      fail({"quantize: ", path, "weight holds a value of size ", largest, ", which ", dtype_of<Stored>,
+      fail({"quantize: ", layer.name, " holds a value of size ", largest, ", which ", dtype_of<Stored>,
             " cannot stand for"});
   }
-  const auto tables = layers_in<nn::Embedding<T>>(model);
-  for (const auto& [path, layer] : layers) {
-    Tensor<T> weight = layer->weight;
+  for (const auto& [path, table] : layers_in<nn::Embedding<T>>(model))
+    holders.push_back({path, &table->weight, &quantized_weight_of(*table)});
+  for (const LinearWeight& layer : layers) {
+    Tensor<T> weight = typed<T>(*layer.weight);
     if (!weight.defined()) continue;  // it was tied to an earlier one
-    const QuantizedWeight<T> quantized =
-        std::conditional_t<Half<Stored>, HalfWeights<Stored>, Int8Weights<T>>::from(weight);
-    const auto replace_in = [&](const auto& holders) {
-      for (const auto& each : holders) {
-        if (!each.second->weight.is_same(weight)) continue;
-        quantized_weight_of(*each.second) = quantized;
-        each.second->weight = Tensor<T>{};
-      }
-    };
+    const QuantizedWeight<T> quantized = std::conditional_t<Half<Stored>, HalfWeights<Stored>, Int8Weights<T>>::from(
+        layer.is_transposed ? transpose(weight, 0, 1) : weight);
     core_of(weight).is_replaced = true;
-    replace_in(layers);
-    replace_in(tables);
+    for (const LinearWeight& each : holders) {
+      if (!each.weight->is_same(weight)) continue;
+      *each.quantized = quantized;
+      *each.weight = AnyTensor{};
+    }
     // Release the float weight's memory now. Otherwise the next layers would be allocated inside its large cached
     // block, which could then not be returned to the system.
     weight = Tensor<T>{};

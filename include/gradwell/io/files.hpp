@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <concepts>
 #include <filesystem>
+#include <map>
 #include <string>
 
 #include "gradwell/io/npz.hpp"
+#include "gradwell/io/pytorch_file.hpp"
 #include "gradwell/io/safetensors_model.hpp"
 
 namespace gradwell {
@@ -25,12 +27,41 @@ GRADWELL_LAZY AnyTensor read_npy_file(const FileBytes& file, std::int64_t max_by
   });
 }
 
+/// `shard_of` is from their index.
+GRADWELL_LAZY StateDict read_pickled_shards(const std::string& index,
+                                            const std::map<std::string, std::string>& shard_of,
+                                            std::int64_t max_bytes) {
+  ByteBudget budget(max_bytes);
+  std::map<std::string, StateDict> shards;
+  StateDict state;
+  for (const auto& [name, shard] : shard_of) {
+    if (!shards.contains(shard)) {
+      const FileBytes file(shard, max_bytes);
+      if (!is_pickle(file)) fail_format(file, "a PyTorch pickle, as the first shard is");
+      for (const auto& [key, tensor] : shards[shard] = PyTorchFile<>(file, budget).read()) {
+        if (state.contains(key))
+          fail({shard, ": ", excerpt(key), " is in another shard too: they are not from one save"});
+        state.set(key, tensor);
+      }
+    }
+    if (!shards[shard].contains(name))
+      fail({index, ": ", excerpt(name), " is not in ", shard, ": the index and the shards are not from one save"});
+  }
+  return state;
+}
+
 GRADWELL_LAZY StateDict read_tensors(FileBytes& file, const ReadOptions& options) {
   const std::string_view bytes = file.bytes();
+  if (ByteBudget budget(options.max_bytes); is_pickle(file)) return PyTorchFile<>(file, budget).read();
+  if (looks_like_shard_index(bytes)) {
+    const std::map<std::string, std::string> shard_of = Json<>::read_shard_index(file);
+    if (!shard_of.empty() && is_pickle(FileBytes(shard_of.begin()->second, options.max_bytes)))
+      return read_pickled_shards(file.name(), shard_of, options.max_bytes);
+  }
   if (looks_like_safetensors(bytes) || looks_like_shard_index(bytes))
     return SafetensorsModel<>(file, options.max_bytes).tensors(options.mmap);
   if (bytes.starts_with(npy_magic)) return {{"arr_0", read_npy_file(file, options.max_bytes)}};
-  if (!bytes.starts_with("PK") || is_pickle(file)) fail_format(file, "a safetensors, .npz or .npy file");
+  if (!bytes.starts_with("PK")) fail_format(file, "a safetensors, PyTorch, .npz or .npy file");
   return read_npz(file, options.max_bytes);
 }
 
@@ -72,7 +103,8 @@ void save_npy(const Path& path, const AnyTensor& tensor) {
   file.commit();
 }
 
-/// Reads a safetensors, .npz or .npy file to the CPU. The single array of a .npy file is named "arr_0".
+/// Reads a safetensors, .npz or .npy file, or one of `torch.save`, to the CPU. A lone array is named "arr_0", and a
+/// tensor in nested containers by its path, such as "model.fc.weight". No code in a PyTorch file is ever run.
 /// @param path  A file, the JSON index of a sharded model, or a model's folder.
 /// @return The tensors. Arrays of unsupported types, such as strings, are listed in its `left_out()`.
 /// @throws Error if the file is unreadable, damaged or larger than `max_bytes`, or if all its arrays would be left out.

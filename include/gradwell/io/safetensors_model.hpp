@@ -38,7 +38,7 @@ GRADWELL_LAZY
   if (indexes.size() == 1) return indexes[0];
   if (!indexes.empty()) fail({path.string(), ": it holds the indexes of ", indexes.size(), " models: name one"});
   for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
-    if (fs::exists(path / name, error)) return path / name;  // loading it fails with advice on converting it
+    if (fs::exists(path / name, error)) return path / name;
   }
   fail({(path / "model.safetensors").string(), ": cannot be read: No such file. ", path.string(),
         ": Is a directory, so it must hold that file or an index of shards"});
@@ -101,9 +101,7 @@ GRADWELL_LAZY class SafetensorsModel {
     std::set<std::string> shards;
     for (const auto& [name, shard] : shard_of) shards.insert(shard);
     for (const std::string& shard : shards) {
-      FileBytes& file = open_bytes(owners_.emplace_back(), shard, max_bytes);
-      if (is_pickle(file)) fail_pickle(index.name(), {shards.begin(), shards.end()});
-      add(file);
+      add(open_bytes(owners_.emplace_back(), shard, max_bytes));
     }
     for (const auto& [name, shard] : shard_of) {
       const auto place = places_.find(name);

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "gradwell/nn/module.hpp"
 
@@ -26,6 +28,21 @@ struct QuantizedWeight {
     members.buffer("weight_scale", row_scales);
     members.buffer("input_scale", column_scales);
   }
+};
+
+/// A float matrix that only linear layers use, and where its quantized form goes.
+struct LinearWeight {
+  std::string name;
+  AnyTensor* weight;
+  QuantizedWeight<float>* quantized;
+  bool is_transposed = false;  ///< it is [in_features, out_features]
+};
+
+/// A module that has such weights outside any `nn::Linear`.
+class HoldsLinearWeights {
+ public:
+  virtual ~HoldsLinearWeights() = default;
+  virtual std::vector<LinearWeight> linear_weights() = 0;
 };
 
 }  // namespace gradwell::detail

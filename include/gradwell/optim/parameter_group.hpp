@@ -39,6 +39,8 @@ struct OptimizerKind {
 inline constexpr int after_update = -1;
 /// The hook slot that runs when the parameter is replaced, as by `remove_units`. It receives the new tensor.
 inline constexpr int on_replacement = -2;
+/// The hook slot that runs when an optimizer takes the parameter's gradient. It throws to refuse the step.
+inline constexpr int before_update = -3;
 
 inline void check_not_negative(const char* op, const char* option, double value) {
   if (!(value >= 0)) fail({op, ": ", option, " must be 0 or more, but is ", value});
@@ -92,6 +94,7 @@ class ParameterGroup {
     }
     AnyTensor gradient = parameter.grad();
     if (gradient.defined()) {
+      if (core.hooks) run_hooks(core.hooks, before_update, {}, gradient);
       core.grad_history.note_step(core.view.storage->version());
       check_same_device(name, core.view, view_of(gradient));
     } else if (core.is_trainable_leaf && core.owners() == 1 + core.watchers) {
