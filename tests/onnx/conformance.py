@@ -1,4 +1,4 @@
-"""Runs the node tests that the onnx package generates, eagerly and compiled, and checks the manual's table against them.
+"""Runs the node tests that the onnx package generates, eagerly and compiled, and checks the manual's table by them.
 
 Arguments: --write to rewrite that table, or a regular expression to run only some tests.
 """
@@ -17,7 +17,7 @@ from onnx.backend.test.case import node as node_cases
 PAGE = Path(__file__).resolve().parents[2] / "docs/onnx-operators.md"
 OUR_TYPES = {
     getattr(onnx.TensorProto, name)
-    for name in "FLOAT DOUBLE FLOAT16 BFLOAT16 BOOL UINT8 INT8 INT16 INT32 INT64".split()
+    for name in ["FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL", "UINT8", "INT8", "INT16", "INT32", "INT64"]
 }
 HALF_SPACINGS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 

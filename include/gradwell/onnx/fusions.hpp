@@ -153,6 +153,18 @@ inline bool is_dropout_mask(const Node& fused, const Facts& facts) {
   return draw.origin.find("aten.bernoulli") != std::string_view::npos && number('p') == number('q');
 }
 
+/// Unoptimized, that mask has `CastLike(p, draw)`, a read from outside the pattern. The draw's input has the same type.
+inline void take_types_before_draws(Graph& graph) {
+  std::map<Slot, Slot> models;
+  for (Node& node : graph.nodes) {
+    if (node.type == "RandomUniformLike" && node.find("dtype") == nullptr && !node.outputs.empty() &&
+        node.outputs[0] != absent)
+      models[node.outputs[0]] = node.input(0);
+    if (node.type == "CastLike" && models.contains(node.input(1))) node.inputs[1] = models[node.inputs[1]];
+    std::ranges::for_each(node.bodies, take_types_before_draws);
+  }
+}
+
 inline void run_dropout_mask(Call& call) {
   call.declines = call.runner.is_training;
   if (!call.declines) call.give(call[place_of('q')].new_ones(call.peek(place_of('x')).shape()));

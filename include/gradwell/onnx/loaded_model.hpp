@@ -46,6 +46,7 @@ class LoadedModel {
     }
     const Facts facts = find_facts();
     use_pytorch_weights(program.graph);
+    take_types_before_draws(program.graph);
     Matcher(standard_fusions(), facts, program.graph).fuse(program.graph);
     std::vector<bool> is_read(program.slots);
     drop_dead_nodes(program.graph, is_read);

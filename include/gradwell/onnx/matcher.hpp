@@ -113,8 +113,11 @@ class Matcher {
       fused = {root.name,        fusion.name, &fusion.op, root.opset, std::vector<Slot>(bound_.size(), absent),
                {root.outputs[0]}};
       for (std::size_t i = 0; i < bound_.size(); ++i) {
-        const Slot slot = bound_[i].value_or(absent);
-        if (slot != absent && !parts.contains(facts_.producers[slot])) fused.inputs[i] = slot;
+        if (!bound_[i] || is_inner_[i]) continue;
+        fused.inputs[i] = bound_[i].value_or(absent);
+        // As in `norm * w + norm`, where the bias is no input: the fused op never makes it.
+        const auto gives_it = [&](const Node* part) { return std::ranges::count(part->outputs, fused.inputs[i]) > 0; };
+        if (fused.inputs[i] != absent && std::ranges::any_of(parts, gives_it)) return false;
       }
       for (const Node* part : parts) fused.parts.push_back(*part);
       if (fusion.accepts != nullptr && !fusion.accepts(fused, facts_)) return false;
@@ -157,7 +160,10 @@ class Matcher {
       case Pattern::initializer:
         return slot < facts_.initializers && bind(pattern.letter, slot, rest);
       case Pattern::named:
-        return bind(pattern.letter, slot, [&] { return match(pattern.operands[0], slot, rest); });
+        return bind(pattern.letter, slot, [&] {
+          const Scoped<bool> scope(is_inner_[place_of(pattern.letter)], true);
+          return match(pattern.operands[0], slot, rest);
+        });
       case Pattern::either:
         return std::ranges::any_of(pattern.operands, [&](const Pattern& each) { return match(each, slot, rest); });
       case Pattern::node:
@@ -185,6 +191,7 @@ class Matcher {
   Facts facts_;
   std::vector<std::int64_t> reads_;
   std::array<std::optional<Slot>, 26> bound_;
+  std::array<bool, 26> is_inner_{};  // the letters that `s=PATTERN` has bound
   std::vector<const Node*> matched_;
 };
 

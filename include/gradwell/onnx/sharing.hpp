@@ -3,6 +3,8 @@
 //
 // PyTorch's exporter records which parameters each node was given, and its older one puts an Identity in the place of
 // each merged weight. With neither, the user must choose.
+//
+// Constant folding does the opposite harm: it leaves a tied embedding in the file twice, once transposed.
 #pragma once
 
 #include <set>
@@ -46,15 +48,18 @@ struct Signature {
     return found;
   }
 
-  /// Whether a list such as `['fc.weight', 'val_3']` names a parameter.
-  [[nodiscard]] bool has_parameter(std::string_view list) const {
+  /// The parameters in a list such as `['fc.weight', 'val_3']`.
+  [[nodiscard]] std::vector<std::string_view> parameters_in(std::string_view list) const {
+    std::vector<std::string_view> found;
     for (std::size_t first = list.find('\''); first != std::string_view::npos;) {
       const std::size_t last = list.find('\'', first + 1);
-      if (is_parameter(list.substr(first + 1, last - first - 1))) return true;
+      const std::string_view name = list.substr(first + 1, last - first - 1);
+      if (is_parameter(name)) found.push_back(name);
       first = last == std::string_view::npos ? last : list.find('\'', last + 1);
     }
-    return false;
+    return found;
   }
+  [[nodiscard]] bool has_parameter(std::string_view list) const { return !parameters_in(list).empty(); }
 };
 
 inline bool is_statistic(std::string_view type, std::size_t input) {
@@ -73,13 +78,13 @@ class SharingResolver {
       }
     });
     for_each_graph(graph_, [&](GraphProto& graph) { hoist_weights(graph); });
-    for (std::size_t i = 0; i < graph_.initializers.size(); ++i) {
-      if (is_floating(graph_.initializers[i])) places_[graph_.initializers[i].name] = i;
-    }
+    find_places();
     const bool shows_merges = model.producer == "pytorch" && signature.kinds.empty() && replace_identities();
     for (auto& [name, uses] : find_uses()) {
       if (uses.size() > 1 && !shows_merges) resolve(name, uses);
     }
+    find_places();
+    rejoin_folded_copies();
   }
 
   std::set<std::string> doubtful;  ///< the initializers that may be either
@@ -94,6 +99,16 @@ class SharingResolver {
 
   static bool is_floating(const TensorProto& proto) {
     return proto.tensor.defined() && proto.tensor.is_floating_point();
+  }
+
+  void find_places() {
+    for (std::size_t i = 0; i < graph_.initializers.size(); ++i) {
+      if (is_floating(graph_.initializers[i])) places_[graph_.initializers[i].name] = i;
+    }
+  }
+
+  [[nodiscard]] const AnyTensor& tensor_of(const std::string& name) const {
+    return graph_.initializers[places_.at(name)].tensor;
   }
 
   std::string fresh_name(const std::string& stem) {
@@ -121,7 +136,7 @@ class SharingResolver {
   }
 
   void add_copy(const std::string& original, const std::string& name) {
-    const AnyTensor& tensor = graph_.initializers[places_.at(original)].tensor;
+    const AnyTensor& tensor = tensor_of(original);
     copied_bytes_ += tensor.numel() * tensor.element_size();
     if (copied_bytes_ > options_.max_bytes)
       fail({model_.file,
@@ -136,6 +151,12 @@ class SharingResolver {
              if (!node.is("Identity") || node.inputs.size() != 1 || node.outputs.size() != 1 ||
                  !places_.contains(node.inputs[0]))
                return false;
+             // Folding gives each use of one layer a tensor of its own, named so, and these are then merged too.
+             if (node.outputs[0].starts_with("onnx::")) {
+               if (options_.shared_weights == SharedWeights::tied) return false;
+               if (options_.shared_weights == SharedWeights::unknown)
+                 doubtful.insert({node.inputs[0], node.outputs[0]});
+             }
              add_copy(node.inputs[0], node.outputs[0]);
              return true;
            }) > 0;
@@ -182,7 +203,7 @@ class SharingResolver {
   }
 
   void resolve(const std::string& name, const std::vector<Use>& uses) {
-    if (graph_.initializers[places_.at(name)].tensor.ndim() == 0 && !is_state(name)) return;
+    if (tensor_of(name).ndim() == 0 && !is_state(name)) return;
     const bool is_told = std::ranges::all_of(uses, [&](const Use& use) {
       return !targets_[{use.node, use.input}].empty();
     });
@@ -204,6 +225,73 @@ class SharingResolver {
       if (is_new && (!has_its_name || entry->second != entry->first)) sources[entry->second] = name;
       use.node->inputs[use.input] = entry->second;
     }
+  }
+
+  /// Equal for equal matrices, and cheap, so that each matrix is compared in full with at most one other.
+  static std::string fingerprint(const AnyTensor& matrix) {
+    const auto at = [&](std::int64_t row, std::int64_t column) {
+      return select(select(matrix, 0, row), 0, column).item();
+    };
+    return join({matrix.dtype(), matrix.shape(), at(0, -1), " ", at(-1, 0), " ", at(-1, -1)});
+  }
+
+  /// For each right-hand matrix of a MatMul: the table or Gemm weight of which it is the exact transpose, if any.
+  std::map<std::string, std::string> find_transposed_copies() {
+    const auto is_matrix = [&](const NodeProto& node, std::size_t input) {
+      return input < node.inputs.size() && places_.contains(node.inputs[input]) &&
+             tensor_of(node.inputs[input]).ndim() == 2 && tensor_of(node.inputs[input]).numel() > 0;
+    };
+    Properties originals;
+    std::map<std::string, std::string> found;
+    for_each_node(graph_, [&](const NodeProto& node) {
+      const std::size_t input = node.is("Gemm") ? 1 : 0;
+      if ((node.is("Gather") || node.is("Gemm")) && is_matrix(node, input))
+        originals.emplace(fingerprint(tensor_of(node.inputs[input]).mT()), node.inputs[input]);
+    });
+    std::set<std::string> compared;
+    for_each_node(graph_, [&](const NodeProto& node) {
+      if (!node.is("MatMul") || !is_matrix(node, 1) || !compared.insert(node.inputs[1]).second) return;
+      const AnyTensor& copy = tensor_of(node.inputs[1]);
+      const std::string original = signature_.kinds.empty() ? std::string(property(originals, fingerprint(copy)))
+                                                            : std::string(targets_[{&node, 1}]);
+      if (original == node.inputs[1] || !places_.contains(original) || found.contains(original)) return;
+      const AnyTensor& other = tensor_of(original);
+      if (other.ndim() == 2 && other.dtype() == copy.dtype() && equal(other.mT(), copy))
+        found[node.inputs[1]] = original;
+    });
+    return found;
+  }
+
+  /// Puts a Transpose of the weight back in the place of its folded copy. Other copies cannot be rejoined.
+  void rejoin_folded_copies() {
+    const bool is_told = !signature_.kinds.empty();
+    if (!is_told && options_.shared_weights == SharedWeights::separate) return;
+    std::set<std::string> listed, rejoined;
+    for (const ValueProto& each : graph_.inputs) listed.insert(each.name);
+    std::vector<NodeProto> transposes;
+    for (const auto& [copy, original] : find_transposed_copies()) {
+      if ((!is_told && options_.shared_weights == SharedWeights::unknown) || listed.contains(copy) ||
+          doubtful.contains(copy)) {
+        doubtful.insert({copy, original});
+        continue;
+      }
+      NodeProto& node = transposes.emplace_back();
+      node.type = "Transpose";
+      node.rest = "\x22\x09Transpose";  // the type again, as field 4
+      node.inputs = {original};
+      node.outputs = {copy};
+      rejoined.insert(copy);
+    }
+    for (const auto& [name, list] : graph_.folded_from) {
+      if (!places_.contains(name) || rejoined.contains(name) || options_.shared_weights == SharedWeights::separate)
+        continue;
+      for (const std::string_view source : signature_.parameters_in(list)) {
+        if (source != name && !signature_.kinds.contains(name) && places_.contains(std::string(source)))
+          doubtful.insert(name);
+      }
+    }
+    std::erase_if(graph_.initializers, [&](const TensorProto& each) { return rejoined.contains(each.name); });
+    graph_.nodes.insert(graph_.nodes.begin(), transposes.begin(), transposes.end());
   }
 
   const ModelProto& model_;

@@ -43,11 +43,11 @@ class Resizer {
   void read_axes() {
     const Shape shape = call_[0].shape();
     const auto is_given = [&](std::size_t index) { return call_.has(index) && call_.peek(index).numel() > 0; };
-    const bool has_sizes = is_given(3);
-    std::vector<double> given = has_sizes || !call_.has("scales") ? call_.reals(has_sizes ? 3
-                                                                                : is_old_ ? 1
-                                                                                          : 2)
-                                                                  : std::vector<double>();
+    has_sizes_ = is_given(3);
+    std::vector<double> given = has_sizes_ || !call_.has("scales") ? call_.reals(has_sizes_ ? 3
+                                                                                 : is_old_  ? 1
+                                                                                            : 2)
+                                                                   : std::vector<double>();
     if (call_.has("scales"))
       given.assign(call_.required("scales").numbers.begin(), call_.required("scales").numbers.end());
     if (!call_.has("axes") && given.size() != shape.size())
@@ -58,16 +58,16 @@ class Resizer {
       Axis& axis = axes_.emplace_back(Axis{dim, shape[dim], 0, given[i]});
       if (!region.empty()) std::tie(axis.from, axis.to) = std::pair(region.at(i), region.at(given.size() + i));
       const auto inputs = static_cast<double>(axis.inputs);
-      if (has_sizes) axis.scale = axis.inputs == 0 ? 1 : given[i] / inputs;
+      if (has_sizes_) axis.scale = axis.inputs == 0 ? 1 : given[i] / inputs;
       // In float, as the scale is: 10 times 0.7 must give 7.
-      axis.outputs = convert<std::int64_t>(has_sizes ? given[i] : static_cast<float>(inputs * axis.scale));
+      axis.outputs = convert<std::int64_t>(has_sizes_ ? given[i] : static_cast<float>(inputs * axis.scale));
       ++i;
     }
     const std::string_view policy = call_.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     const auto [least, most] = std::ranges::minmax_element(axes_, {}, &Axis::scale);
     const double common = axes_.empty() ? 1 : policy == "not_larger" ? least->scale : most->scale;
     for (Axis& axis : axes_) {
-      if (has_sizes && policy != "stretch")
+      if (has_sizes_ && policy != "stretch")
         axis.outputs = convert<std::int64_t>((axis.scale = common) * static_cast<double>(axis.inputs) + 0.5);
       if (!(axis.scale >= 0) || axis.outputs > 1 << 30 || (axis.inputs == 0 && axis.outputs != 0))
         fail({"it cannot resize shape ", shape, " by ", axis.scale, " along axis ", axis.dim});
@@ -114,8 +114,10 @@ class Resizer {
   }
 
   [[nodiscard]] double nearest_to(double source) const {
-    // A quotient that should be a whole or a half may be a rounding error off it.
-    if (std::abs(2 * source - std::round(2 * source)) < 1e-9) source = std::round(2 * source) / 2;
+    // A quotient that should be a whole or a half may be a rounding error off it: a scale is a float, and 11 / 1.1F
+    // < 10.
+    const double error = has_sizes_ ? 1e-9 : (std::abs(source) + 1) * 0x1p-23;
+    if (std::abs(2 * source - std::round(2 * source)) < error) source = std::round(2 * source) / 2;
     if (rounding_ == "floor" || rounding_ == "ceil")
       return rounding_ == "floor" ? std::floor(source) : std::ceil(source);
     return rounding_ == "round_prefer_floor" ? std::ceil(source - 0.5) : std::floor(source + 0.5);
@@ -162,6 +164,7 @@ class Resizer {
 
   Call& call_;
   bool is_old_;
+  bool has_sizes_ = false;
   std::string_view mode_, transform_, rounding_;
   double cubic_;
   std::vector<Axis> axes_;
