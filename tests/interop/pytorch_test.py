@@ -1,11 +1,13 @@
 """Models, pickles and tensors, both ways, with the real PyTorch and timm. `./run interop --torch` installs them."""
 
-import json
+import argparse
+import collections
 import os
-import re
 import struct
 import subprocess
 import unittest
+import warnings
+import zipfile
 from pathlib import Path
 from unittest import mock
 
@@ -14,10 +16,12 @@ from bridge import BUILD, GradwellError, InFolder, Transposed, call
 from PIL import Image
 
 try:
+    import huggingface_hub
     import safetensors.torch
     import sklearn.datasets
     import timm
     import torch
+    import transformers
 except ImportError:
     raise unittest.SkipTest("PyTorch is not installed") from None
 
@@ -66,47 +70,6 @@ class PyTorch(InFolder):
         resnet.load_state_dict(saved)
         torch.testing.assert_close(resnet(inputs), outputs, rtol=0, atol=5e-5 * outputs.abs().max().item())
 
-    def converted(self, path):
-        """What the suggested line makes of a pickle, after a trip through gradwell."""
-        with self.assertRaisesRegex(GradwellError, "PyTorch pickle") as refusal:
-            call("convert", path, self.folder / "out.safetensors")
-        advice, line = str(refusal.exception).splitlines()
-        exec(line.strip())
-        written = path if path.is_dir() else path.parent / json.loads(re.search(r'weights to (".*"):', advice)[1])
-        call("convert", written, self.folder / "out.safetensors")
-        return safetensors.torch.load_file(self.folder / "out.safetensors")
-
-    def test_the_line_that_converts_a_pickle_works(self):
-        tied = torch.arange(6.0).reshape(2, 3).bfloat16()
-        state = {"a": tied, "b": tied, "c": tied.t(), "d": torch.nn.Parameter(torch.ones(2))}
-        optimizer = torch.optim.Adam([state["d"]]).state_dict()
-        pickle = self.folder / 'it\'s "é" \\n {x}.pt'
-        for saved, expected in (
-            (state, state),
-            ({"epoch": 3, "model": state}, state),
-            ({"model": "resnet", "state_dict": state, "loss": torch.ones(())}, state),
-            ({"model_state_dict": state, "optimizer_state_dict": optimizer}, state),
-            ({"generator": {"a": tied}, "noise": [tied, None], "epoch": 1}, {"generator.a": tied, "noise.0": tied}),
-            (tied, {"arr_0": tied}),
-        ):
-            for is_zip in (True, False):
-                torch.save(saved, pickle, _use_new_zipfile_serialization=is_zip)
-                torch.testing.assert_close(self.converted(pickle), expected)
-        with mock.patch("torch.serialization.location_tag", return_value="cuda:7"):
-            torch.save(state, pickle)
-        self.assertIn(b"cuda:7", pickle.read_bytes())
-        torch.testing.assert_close(self.converted(pickle), state)
-        pickle.write_bytes((Path(__file__).parents[1] / "fixtures/faults/checkpoint.pt").read_bytes())
-        torch.testing.assert_close(self.converted(pickle), dict(torch.load(pickle)["model"]))
-
-    def test_the_line_joins_pickled_shards(self):
-        state = {"a": torch.ones(2), "b": torch.zeros(3)}
-        for name, tensor in state.items():
-            torch.save({name: tensor}, self.folder / f"{name}.bin")
-        index = {"weight_map": {name: f"{name}.bin" for name in state}}
-        (self.folder / "pytorch_model.bin.index.json").write_text(json.dumps(index))
-        torch.testing.assert_close(self.converted(self.folder), state)
-
     def test_every_eight_bit_float(self):
         codes = torch.arange(256).to(torch.uint8)
         kinds = "e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"
@@ -123,3 +86,153 @@ class PyTorch(InFolder):
             shared = torch.from_dlpack(Transposed(tensor))
             self.assertEqual(shared.data_ptr(), tensor.data_ptr())
             torch.testing.assert_close(shared, tensor.t())
+
+
+def by_path(value, path=()):
+    if isinstance(value, torch.Tensor):
+        return {".".join(path) or "arr_0": value.detach()}
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list | tuple) else ()
+    return {name: tensor for key, item in items for name, tensor in by_path(item, (*path, str(key))).items()}
+
+
+class TorchSave(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.enterContext(warnings.catch_warnings(action="ignore"))
+        self.path = self.folder / 'it\'s "é".pt'
+
+    def loaded(self, path, function="convert"):
+        call(function, path, self.folder / "out.safetensors")
+        return {
+            name: each.clone() for name, each in safetensors.torch.load_file(self.folder / "out.safetensors").items()
+        }
+
+    def in_every_format(self, value):
+        for is_zip in (True, False):
+            for protocol in range(2, 6):
+                torch.save(value, self.path, pickle_protocol=protocol, _use_new_zipfile_serialization=is_zip)
+                yield self.path
+
+    def check(self, value):
+        for path in self.in_every_format(value):
+            torch.testing.assert_close(self.loaded(path), by_path(value), rtol=0, atol=0)
+
+    def test_every_type(self):
+        own = ["float32", "float64", "float16", "bfloat16", "bool", "uint8", "int8", "int16", "int32", "int64"]
+        floats = [f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu")]
+        values = torch.arange(-12, 12).reshape(4, 6) * 5.25
+        state = {name: values.to(getattr(torch, name))[1:, ::2].t() for name in own + floats}
+        state |= {
+            f"uint{bits}": (values.abs() * 1000).to(getattr(torch, f"uint{bits}"))[1:].t() for bits in (16, 32, 64)
+        }
+        self.check({name: state[name] for name in own})
+        expected = {name: tensor.double() for name, tensor in state.items()}
+        for path in self.in_every_format(state):
+            torch.testing.assert_close(self.loaded(path, "widen"), expected, rtol=0, atol=0, equal_nan=True)
+
+    def test_views(self):
+        base, nothing = torch.randn(2, 3, 4, 5), torch.zeros(0)
+        self.check(
+            [
+                *(base, base, base[1], base[1, 2, 3, 4], base[:, 1:2, ::3], base.permute(3, 1, 0, 2), base[2:]),
+                *(base[0, 0, :, :1].expand(3, 4, 70000), base.flatten().unfold(0, 7, 3), base.diagonal(1, 2, 3)),
+                *(base.as_strided((1, 3, 1), (10**12, 2, 0), 7), base.to(memory_format=torch.channels_last)),
+                *(nothing, nothing.view(torch.int32), torch.zeros(3, 0, 2), torch.randn(5_000_000)[-3:]),
+            ]
+        )
+        self.check(base.mT)
+
+    def test_a_training_checkpoint(self):
+        nn = torch.nn
+        model = nn.Sequential(nn.Embedding(5, 3), nn.BatchNorm1d(3), nn.Linear(3, 5))
+        model[2].weight = model[0].weight
+        model[2].bias.note = "an attribute"
+        optimizer = torch.optim.AdamW(model.parameters())
+        schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [2, 4])
+        model(torch.arange(4)).square().sum().backward()
+        optimizer.step()
+        plain = [None, True, -(2**70), 0.5, 1j, "é" * 300, b"", b"\xff", bytearray(2), {1}, frozenset([2])]
+        checkpoint = {
+            "model": model.state_dict(),
+            "optimizer": optimizer.state_dict(),
+            "schedule": schedule.state_dict(),
+            "parameters": dict(model.named_parameters()),
+            "buffer": nn.Buffer(torch.ones(2)),
+            "random": torch.get_rng_state(),
+            "plain": [*plain, torch.Size([2]), torch.bfloat16, torch.device("cuda:1"), {(1, 2): 3, 0.5: 1}],
+            "many": {key: torch.tensor(key) for key in (*range(-5, 1500), 2**40)},
+        }
+        self.check(checkpoint)
+        with mock.patch("torch.serialization.location_tag", return_value="cuda:7"):
+            self.check(model.state_dict())
+        self.assertIn(b"cuda:7", self.path.read_bytes())
+
+    def test_an_archive_with_no_checksums_or_packed_again(self):
+        state = {"a": torch.randn(100)}
+        with torch.utils.serialization.config.patch({"save.compute_crc32": False}):
+            self.check(state)
+        torch.save(state, self.path)
+        with zipfile.ZipFile(self.path) as old, zipfile.ZipFile(self.folder / "new", "w", zipfile.ZIP_DEFLATED) as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name))
+        torch.testing.assert_close(self.loaded(self.folder / "new"), state, rtol=0, atol=0)
+
+    def test_a_models_folder(self):
+        config = transformers.GPT2Config(
+            n_layer=1, n_embd=8, n_head=2, vocab_size=16, n_positions=4, bos_token_id=0, eos_token_id=0
+        )
+        state = transformers.GPT2LMHeadModel(config).state_dict()
+        for name, size in (("whole", "1GB"), ("shards", "1KB")):
+            (self.folder / name).mkdir()
+            huggingface_hub.save_torch_state_dict(
+                {key: tensor.clone() for key, tensor in state.items()},
+                self.folder / name,
+                max_shard_size=size,
+                safe_serialization=False,
+            )
+            torch.testing.assert_close(self.loaded(self.folder / name), dict(state), rtol=0, atol=0)
+        self.assertTrue((self.folder / "shards/pytorch_model.bin.index.json").exists())
+
+    def test_the_rest_is_refused_by_name(self):
+        marker = self.folder / "ran"
+
+        class MakesAFolder:
+            def __reduce__(self):
+                return os.mkdir, (str(marker),)
+
+        ones = torch.ones(2, 2)
+        for value, cause in (
+            (MakesAFolder(), "posix.mkdir"),
+            (torch.nn.Linear(2, 2), "torch.nn.modules.linear.Linear"),
+            ({"a": ones, "arguments": argparse.Namespace(rate=1)}, "argparse.Namespace"),
+            ({"a": ones, "best": np.float64(1)}, "multiarray.scalar"),
+            (collections.defaultdict(list), "collections.defaultdict"),
+            (ones.to_sparse(), "_rebuild_sparse_tensor"),
+            (ones.to_sparse_csr(), "_rebuild_sparse_tensor"),
+            (torch.quantize_per_tensor(ones, 0.5, 1, torch.qint8), "_rebuild_qtensor"),
+            (ones.to("meta"), "_rebuild_meta_tensor_no_storage"),
+            (torch.nested.nested_tensor([ones]), "_rebuild_nested_tensor"),
+            (ones.to(torch.complex32), "torch.complex32"),
+            (ones.cfloat().conj(), "resolve_conj"),
+            (ones.cfloat().conj().imag, "resolve_neg"),
+            (torch.tensor([2**63], dtype=torch.uint64), "2\\^63 or more"),
+            ([ones.view(torch.uint16), ones.view(torch.uint32)], "with a tensor of another type"),
+            (torch.ones([1] * 13), "more than 12 dimensions"),
+        ):
+            for path in self.in_every_format(value):
+                with self.assertRaisesRegex(GradwellError, cause):
+                    self.loaded(path)
+        self.assertFalse(marker.exists())
+        # PyTorch no longer writes TorchScript, whose archives have this member.
+        torch.save(ones, self.path)
+        with zipfile.ZipFile(self.path, "a") as archive:
+            archive.writestr("archive/constants.pkl", b"")
+        with self.assertRaisesRegex(GradwellError, "TorchScript"):
+            self.loaded(self.path)
+
+    def test_every_cut_is_an_error(self):
+        for path in self.in_every_format({"a": torch.ones(2)}):
+            for size in reversed(range(path.stat().st_size)):
+                os.truncate(path, size)
+                with self.assertRaisesRegex(GradwellError, "cut short|it is empty"):
+                    self.loaded(path)

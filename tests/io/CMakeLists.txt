@@ -10,16 +10,18 @@ if(GRADWELL_POINTER_CHECKS)
 endif()
 
 add_executable(io_tests formats_test.cpp checkpoint_test.cpp csv_test.cpp dlpack_test.cpp images_test.cpp
-                        complex_test.cpp)
+                        complex_test.cpp pytorch_test.cpp)
 target_link_libraries(io_tests PRIVATE on_cpu gradwell::image dlpack_headers)
-build_in_batches(io_tests 6)
+build_in_batches(io_tests 7)
 build_unoptimized(io_tests)
 add_test(NAME io COMMAND io_tests --gtest_brief=1)
 
 if(GRADWELL_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_executable(fuzz fuzz.cpp)
-  target_link_libraries(fuzz PRIVATE gradwell::precompiled gradwell::io gradwell::image -fsanitize=fuzzer)
+  target_link_libraries(fuzz PRIVATE gradwell::onnx gradwell::image -fsanitize=fuzzer)
   target_compile_options(fuzz PRIVATE -fsanitize=fuzzer-no-link)
+  # The ONNX reader is compiled once for all tests. These counters guide the fuzzer through it, and cost the others little.
+  target_compile_options(gradwell_onnx PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
   add_test(NAME fuzz COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/fuzz.py" $<TARGET_FILE:fuzz>)
 elseif(NOT GRADWELL_SANITIZE)
   # For ./run interop.

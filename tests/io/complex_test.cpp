@@ -39,6 +39,13 @@ TEST_F(ComplexFiles, BigEndianPartsAreSwappedOneByOne) {
   EXPECT_EQ(gw::load_npy(file).as<std::complex<float>>().item(), std::complex<float>(1.5, 2.5));
 }
 
+TEST_F(ComplexFiles, LoadFromPyTorchUnlessLazilyConjugated) {
+  const gw::StateDict state = gw::load(GRADWELL_FIXTURES "/pytorch/complex.pt");
+  EXPECT_EQ(state.get<std::complex<float>>("0").to_vector(), (Singles{{3, -4}}));
+  EXPECT_EQ(state.get<std::complex<double>>("1").cast<std::complex<float>>().to_vector(), (Singles{{1, 2}, {3, -4}}));
+  EXPECT_FAILS("resolve_conj()", state.at("2"));
+}
+
 TEST(DLPack, SharesComplexTensors) {
   const auto z = gw::tensor(four_numbers).slice(0, 1, 4, 2);
   DLManagedTensor* const managed = gw::to_dlpack(z);

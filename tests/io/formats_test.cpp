@@ -185,14 +185,6 @@ TEST_F(Formats, ShardsLoadFromTheirFolderOrTheirIndex) {
     EXPECT_FAILS("must be a file in the index's folder", gw::load(index(outside.string())));
 }
 
-// tests/interop runs the line.
-TEST_F(Formats, APickleIsConvertedToANewFileThatItsFolderLoads) {
-  const std::string pickle = content_of(faults / "checkpoint.pt");
-  EXPECT_FAILS("weights to \"model.safetensors\"", gw::load(file_with(pickle, "pytorch_model.bin").parent_path()));
-  gw::save(folder / "run.safetensors", {});
-  EXPECT_FAILS("weights to \"run-2.safetensors\"", gw::load(file_with(pickle, "run.pt")));
-}
-
 TEST_F(Formats, ABadFileIsNamedWithItsCause) {
   const auto entry = [](const std::string& fields) { return safetensors_bytes(R"({"x":{)" + fields + "}}"); };
   const auto array = [](const std::string& type, const std::string& shape) {
@@ -202,7 +194,6 @@ TEST_F(Formats, ABadFileIsNamedWithItsCause) {
   const std::vector<std::pair<std::string, const char*>> cases{
       {"", "it is empty"},
       {"version https://git-lfs", "Git LFS pointer"},
-      {"\x80\2\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20"s, "safetensors.torch.save_file("},
       {little_endian(1ULL << 40, 8) + "{}", "the limit is 100 MB"},
       {little_endian(100, 8) + "{}", "cut short"},
       {safetensors_bytes("{\"x\":"), "not JSON"},

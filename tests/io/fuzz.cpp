@@ -1,6 +1,7 @@
 // libFuzzer's entry for every parser that we wrote. GRADWELL_FUZZ names one, and an input may only load or throw.
 #include <gradwell/image.hpp>
 #include <gradwell/io.hpp>
+#include <gradwell/onnx.hpp>
 #include <map>
 
 namespace gw = gradwell;
@@ -50,7 +51,14 @@ void read_table(std::string_view bytes) {
 
 void read_tensors(std::string_view /*bytes*/) {
   for (const auto& [name, tensor] : gw::load(input_path(), {.max_bytes = 1 << 24}))
-    (void)gw::detail::crc_of(gw::detail::bytes_of(tensor));
+    (void)gw::detail::crc_of(gw::detail::bytes_of(gw::detail::on_host(tensor)));
+}
+
+/// With any global allowed, and in memory of its exact size, so that ASan sees a read one byte too far.
+void read_bare_pickle(std::string_view bytes) {
+  const std::vector<char> exact(bytes.begin(), bytes.end());
+  const std::string name = "input";
+  (void)gw::detail::Unpickler<>(name, {exact.data(), exact.size()}, [](std::string_view) { return true; }).read();
 }
 
 }  // namespace
@@ -61,6 +69,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       {"safetensors", read_tensors},
       {"npy", read_tensors},
       {"npz", read_tensors},
+      {"pytorch", read_tensors},
+      {"pickle", read_bare_pickle},
+      {"onnx", [](std::string_view) { (void)gw::onnx::load(input_path(), {.max_bytes = 1 << 24}); }},
       {"image", read_picture},
       {"idx", [](std::string_view) { (void)gw::data::read_idx(input_path()); }},
       {"cifar10", [](std::string_view) {

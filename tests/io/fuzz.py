@@ -43,7 +43,39 @@ def riff(kind, body):
     return kind + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
 
 
+def message(*fields):
+    """Protocol Buffers, from numbers and values by turns. A value is bytes, or an integer below 128."""
+
+    def varint(number):
+        return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+    return b"".join(
+        varint(tag * 8) + varint(value) if isinstance(value, int) else varint(tag * 8 + 2) + varint(len(value)) + value
+        for tag, value in zip(fields[::2], fields[1::2], strict=True)
+    )
+
+
+def onnx_with_a_branch_and_a_function():
+    x, y = (message(1, name, 2, message(1, message(1, 1, 2, message(1, message(1, 2))))) for name in (b"x", b"y"))
+    branch = message(1, message(1, b"x", 1, b"w", 2, b"y", 4, b"F", 7, b"own", 5, message(1, b"a", 3, 0)), 12, y)
+    choice = message(
+        1, b"c", 2, b"y", 4, b"If", 5, message(1, b"then_branch", 6, branch), 5, message(1, b"else_branch", 6, branch)
+    )
+    weight, condition = message(1, 2, 2, 1, 8, b"w", 4, bytes(8)), message(2, 9, 8, b"c", 5, 1)
+    body = message(1, b"p", 1, b"q", 2, b"r", 4, b"Concat", 5, message(1, b"axis", 21, b"a"))
+    function = message(1, b"F", 10, b"own", 4, b"p", 4, b"q", 5, b"r", 7, body)
+    return message(1, 10, 7, message(1, choice, 5, weight, 5, condition, 11, x, 12, y), 8, message(2, 18), 25, function)
+
+
+def without_checksums(archive):
+    """As PyTorch can write it. With them, no changed pickle would be read."""
+    for member in zipfile.ZipFile(io.BytesIO(archive)).infolist():
+        archive = archive.replace(struct.pack("<I", member.CRC), bytes(4))
+    return archive
+
+
 FAULTS = Path(__file__).resolve().parents[1] / "fixtures/faults"
+ARCHIVE, OLD_FORMAT = ((FAULTS.parent / "pytorch" / name).read_bytes() for name in ("archive.pt", "old_format.pt"))
 XMP = b"\1\0\0\0" + zlib.compress(b'tiff:Orientation="7"')
 # A frame of 16 by 8 pixels at (2, 2), on a canvas of 20 by 20.
 FRAME = struct.pack("<" + "Hx" * 5 + "x", 1, 1, 15, 7, 100) + (FAULTS / "photos/cat/b.webp").read_bytes()[12:]
@@ -71,6 +103,12 @@ SEEDS = {
     "safetensors": [struct.pack("<Q", len(HEADER)) + HEADER + bytes(9)],
     "npy": ARRAYS,
     "npz": [npz(zipfile.ZIP_STORED, True), npz(zipfile.ZIP_DEFLATED, False)],
+    "pytorch": [without_checksums(ARCHIVE), OLD_FORMAT],
+    "pickle": [
+        zipfile.ZipFile(io.BytesIO(ARCHIVE)).read("archive/data.pkl"),
+        OLD_FORMAT[OLD_FORMAT.rindex(b"\x80\5\x95", 0, OLD_FORMAT.index(b"model")) :],
+    ],
+    "onnx": [(FAULTS.parent / "onnx/small.onnx").read_bytes(), onnx_with_a_branch_and_a_function()],
     "image": [
         png(16, 6, 1, chunk(b"eXIf" + EXIF)),
         png(2, 3, 0, chunk(b"PLTE" + bytes(range(9))) + chunk(b"tRNS\1") + chunk(b"iTXtXML:com.adobe.xmp\0" + XMP)),

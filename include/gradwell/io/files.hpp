@@ -43,8 +43,9 @@ GRADWELL_LAZY StateDict read_pickled_shards(const std::string& index,
           fail({shard, ": ", excerpt(key), " is in another shard too: they are not from one save"});
         state.set(key, tensor);
       }
+      for (const auto& [key, reason] : shards[shard].left_out()) state.leave_out(key, reason);
     }
-    if (!shards[shard].contains(name))
+    if (!shards[shard].contains(name) && !shards[shard].left_out().contains(name))
       fail({index, ": ", excerpt(name), " is not in ", shard, ": the index and the shards are not from one save"});
   }
   return state;

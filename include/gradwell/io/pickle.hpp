@@ -39,18 +39,22 @@ GRADWELL_LAZY class Unpickler {
     stack_.clear();
     marks_.clear();
     memo_.clear();
+    persistent_ids_.clear();
     for (auto code = next_code(); code != '.'; code = next_code()) {
       if (!push_atom(code) && !build(code) && !rearrange(code))
-        fail({name_, ": its pickle has the opcode ", code, ", which no state dict needs"});
+        fail({name_, ": its pickle has the opcode ", code, ", which no state dict needs in protocols 2 to 5"});
     }
     return *pop();
   }
+
+  /// Of the last pickle: the keys of the objects that are stored outside it.
+  [[nodiscard]] const std::vector<const Pickled*>& persistent_ids() const { return persistent_ids_; }
 
   ByteReader& rest() { return input_; }
 
  private:
   std::uint64_t next_code() {
-    if (++opcodes_ > max_opcodes || objects_.size() > max_objects)
+    if (++opcodes_ > max_opcodes || std::max(objects_.size(), memo_.size()) > max_objects)
       fail({name_, ": its pickle has more than the limit of ", max_opcodes, " opcodes or ", max_objects, " objects"});
     return input_.number(1);
   }
@@ -118,6 +122,7 @@ GRADWELL_LAZY class Unpickler {
         return push_text(4);
       case 0x8D:
       case 0x8E:
+      case 0x96:
         return push_text(8);
       default:
         return false;
@@ -132,8 +137,9 @@ GRADWELL_LAZY class Unpickler {
   bool push_global(std::string_view module, std::string_view name) {
     const std::string whole = join({module.substr(0, 200), ".", name.substr(0, 200)});
     if (!is_allowed_(whole)) {
-      fail({name_, ": it needs Python's ", excerpt(whole), ", which is no part of a state dict, and is never run: ",
-            "save only tensors, numbers and strings, as in torch.save(model.state_dict(), path)"});
+      fail({name_, ": it needs Python's ", excerpt(whole),
+            ", which is never run: save only dense, unquantized tensors, ",
+            "numbers and strings, as in torch.save(model.state_dict(), path)"});
     }
     return push({Pickled::global, 0, *globals_.insert(whole).first});
   }
@@ -185,6 +191,7 @@ GRADWELL_LAZY class Unpickler {
       case 'u':
         return extend(pop_to_mark(), Pickled::dict);
       case 'Q':
+        persistent_ids_.push_back(top());
         return push({Pickled::persistent, 0, {}, pop(1)});
       case 'R':
         return push_call();
@@ -235,6 +242,7 @@ GRADWELL_LAZY class Unpickler {
   std::vector<Pickled*> stack_;
   std::vector<std::size_t> marks_;
   std::map<std::uint64_t, Pickled*> memo_;
+  std::vector<const Pickled*> persistent_ids_;
   std::size_t opcodes_ = 0;
 };
 

@@ -43,6 +43,11 @@ GRADWELL_LAZY const StoredType* pytorch_type(std::string_view global) {
 }
 
 GRADWELL_LAZY bool is_part_of_state_dicts(std::string_view global) {
+  // Protocol 2 has Python 2's name for the module.
+  if (global.starts_with("builtins.") || global.starts_with("__builtin__.")) {
+    const std::string_view type = global.substr(global.find('.') + 1);
+    return type == "set" || type == "frozenset" || type == "bytes" || type == "bytearray" || type == "complex";
+  }
   constexpr std::array<std::string_view, 12> known{"collections.OrderedDict",
                                                    "collections.Counter",
                                                    "torch._utils._rebuild_tensor",
@@ -50,17 +55,18 @@ GRADWELL_LAZY bool is_part_of_state_dicts(std::string_view global) {
                                                    "torch._utils._rebuild_tensor_v3",
                                                    "torch._utils._rebuild_parameter",
                                                    "torch._utils._rebuild_parameter_with_state",
+                                                   "torch._tensor._rebuild_from_type_v2",
+                                                   "torch.Tensor",
                                                    "torch.Size",
                                                    "torch.device",
-                                                   "_codecs.encode",
-                                                   "builtins.set",
-                                                   "__builtin__.set"};
+                                                   "_codecs.encode"};
   return std::find(known.begin(), known.end(), global) != known.end() || pytorch_type(global) != nullptr;
 }
 
 GRADWELL_LAZY class PyTorchFile {
  public:
   static constexpr int max_depth = 64;
+  static constexpr std::size_t max_tensors = 1'000'000;
   static constexpr std::size_t max_name_bytes = std::size_t{256} << 20;  ///< of all paths, which bounds the walk too
 
   PyTorchFile(const FileBytes& file, ByteBudget& budget) : file_(file), name_(file.name()), budget_(budget) {}
@@ -80,7 +86,25 @@ GRADWELL_LAZY class PyTorchFile {
     AnyTensor elements = {};
   };
 
+  struct Found {
+    std::string path;
+    const Pickled* arguments;  ///< the storage, offset, sizes, strides and more; null for a bare storage
+    bool names_type;           ///< the seventh is a dtype, for a type that has no class of storage
+  };
+
   [[noreturn]] void fail_corrupt(const char* what) const { fail({name_, ": the file is corrupt: ", what}); }
+
+  /// A checksum of 0 stands for none: the old format has none, and nor has a file after set_crc32_options(False).
+  void unpack(const std::string& place, const ZipMember& member, char* to) const {
+    member.crc != 0 || member.is_deflated ? ZipStream(file_, place, member).read(to, member.size)
+                                          : file_.copy_out(member.packed, to);
+  }
+
+  void read_contents(Unpickler<>& unpickler) {
+    const Pickled& contents = unpickler.read();
+    for (const Pickled* id : unpickler.persistent_ids()) note_storage(id->items);
+    walk(contents, "", 0);
+  }
 
   void read_archive() {
     const std::vector<ZipMember> members = ZipDirectory(name_, file_.bytes()).members();
@@ -89,7 +113,7 @@ GRADWELL_LAZY class PyTorchFile {
       if (member.size > 1U << 30) fail({name_, ": ", excerpt(member.name), " is larger than the limit of 1 GiB"});
       budget_.spend(name_, static_cast<std::int64_t>(member.size), stored_type(DType::uint8));
       std::string bytes(member.size, '\0');
-      ZipStream(file_, name_, member).read(bytes.data(), bytes.size());
+      unpack(name_, member, bytes.data());
       return bytes;
     };
     std::string pickle;
@@ -104,20 +128,20 @@ GRADWELL_LAZY class PyTorchFile {
     }
     if (pickle.empty()) fail({name_, ": it has no data.pkl at its top, as a file of torch.save has"});
     Unpickler<> unpickler(name_, pickle, &is_part_of_state_dicts<>);
-    walk(unpickler.read(), "", 0);
+    read_contents(unpickler);
     for (auto& [key, stored] : storages_) {
       if (data.contains(key)) stored.place = data.at(key);
     }
-    make_tensors(true);
+    make_tensors();
   }
 
   void read_old_format() {
     // The magic number is the first pickle, whatever its protocol.
     if (file_.bytes().substr(0, 32).find("\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19") == std::string_view::npos)
-      fail({name_, ": it is a Python pickle, but not one of torch.save"});
+      fail({name_, ": it is a Python pickle that is cut short, or is not one of torch.save"});
     Unpickler<> unpickler(name_, file_.bytes(), &is_part_of_state_dicts<>);
     for (int header = 0; header < 3; ++header) (void)unpickler.read();
-    walk(unpickler.read(), "", 0);
+    read_contents(unpickler);
     for (const Pickled* key : unpickler.read().items) {
       const auto found = storages_.find(key->name);
       const std::uint64_t count = unpickler.rest().number(8);
@@ -127,12 +151,12 @@ GRADWELL_LAZY class PyTorchFile {
           unpickler.rest().take(count * static_cast<std::uint64_t>(found->second.type->bytes));
       found->second.place = ZipMember{{}, bytes, bytes.size(), 0, false};
     }
-    make_tensors(false);
+    make_tensors();
   }
 
   void walk(const Pickled& object, const std::string& path, int depth) {
     name_bytes_ += path.size() + 16;
-    if (depth > max_depth || name_bytes_ > max_name_bytes)
+    if (depth > max_depth || name_bytes_ > max_name_bytes || tensors_.size() > max_tensors)
       fail({name_, ": its containers hold themselves, nest deeper than ", max_depth, ", or have too many items"});
     const std::string prefix = depth == 0 ? "" : path + ".";
     if (object.kind == Pickled::list) {
@@ -147,49 +171,62 @@ GRADWELL_LAZY class PyTorchFile {
         if (tensors_.size() > before && key.kind != Pickled::text && key.kind != Pickled::integer)
           fail({name_, ": a tensor in ", excerpt(path), " has a key that is neither a string nor an integer"});
       }
-    } else if (object.kind == Pickled::call && object.name.starts_with("torch._utils._rebuild_")) {
-      const bool is_parameter = object.name.starts_with("torch._utils._rebuild_parameter") && !object.items.empty();
-      note_tensor(is_parameter ? *object.items[0] : object, depth == 0 ? "arr_0" : path);
+    } else if (object.kind == Pickled::persistent) {
+      tensors_.push_back({depth == 0 ? "arr_0" : path, nullptr, false});
+    } else if (object.kind == Pickled::call) {
+      walk_call(object, path, depth);
     }
   }
 
-  /// Its arguments start with the storage, the offset, the sizes and the strides.
-  void note_tensor(const Pickled& call, const std::string& path) {
-    if (call.kind != Pickled::call || call.items.size() < 4 || call.items[0]->kind != Pickled::persistent)
+  void walk_call(const Pickled& call, const std::string& path, int depth) {
+    if (call.name.ends_with("set") && !call.items.empty()) return walk(*call.items[0], path, depth + 1);
+    if (call.name == "torch.Tensor") fail({name_, ": it calls Python's \"torch.Tensor\", which is never run"});
+    if (call.name.find("._rebuild_") == std::string_view::npos) return;  // a plain value
+    const Pickled* arguments = &call;
+    if (call.name.find("parameter") != std::string_view::npos && !call.items.empty()) arguments = call.items[0];
+    std::string_view function = arguments->name;
+    // A tensor with Python attributes: the function that rebuilds it, its class, the arguments and the attributes.
+    if (function.ends_with("from_type_v2") && arguments->items.size() == 4) {
+      function = arguments->items[0]->name;
+      arguments = arguments->items[2];
+    }
+    if (!function.starts_with("torch._utils._rebuild_tensor") || arguments->items.size() < 4 ||
+        arguments->items[0]->kind != Pickled::persistent)
       fail_corrupt("a tensor has no storage");
-    // ("storage", its class, its key, its device, its size), and in the old format a view of it.
-    const std::vector<Pickled*>& id = call.items[0]->items[0]->items;
+    tensors_.push_back({depth == 0 ? "arr_0" : path, arguments, function.ends_with("_v3")});
+  }
+
+  /// ("storage", its class, its key, its device, its size), and in the old format a view of it.
+  void note_storage(const std::vector<Pickled*>& id) {
     const StoredType* const type = id.size() >= 5 ? pytorch_type(id[1]->name) : nullptr;
-    if (type == nullptr || id[4]->number < 0 || id[4]->number > std::int64_t{1} << 56)
+    if (type == nullptr || id[2]->kind != Pickled::text || id[4]->number < 0 || id[4]->number > std::int64_t{1} << 56)
       fail_corrupt("a storage is malformed");
     if (id.size() > 5 && !id[5]->items.empty())
       fail({name_, ": it has views of storages, from before PyTorch 0.4: save it again"});
     const Stored& stored = storages_.try_emplace(id[2]->name, Stored{type, id[4]->number}).first->second;
-    if (stored.type != type || stored.count != id[4]->number) fail_corrupt("a storage has two types or sizes");
-    tensors_.emplace_back(path, &call);
+    // Empty tensors of different types may share one.
+    if (stored.count != id[4]->number || (stored.type != type && stored.count != 0))
+      fail_corrupt("a storage has two types or sizes");
   }
 
-  const AnyTensor& elements_of(const std::string& place, Stored& stored, const StoredType& type, bool has_checksum) {
-    if (stored.read_as != nullptr && stored.read_as != &type)
-      fail({place, ": it shares its storage with a tensor of another type"});
-    if (stored.elements.defined()) return stored.elements;
+  const AnyTensor& elements_of(const std::string& place, Stored& stored, const StoredType& type) {
+    if (stored.read_as == &type) return stored.elements;
+    if (stored.read_as != nullptr && stored.count != 0)
+      fail({place, ": it shares its storage with a tensor of another type: save a clone() of it"});
     const std::int64_t bytes = stored.count * stored.type->bytes;
     if (!stored.place || stored.place->size != static_cast<std::uint64_t>(bytes) || bytes % type.bytes != 0)
       fail({place, ": the file is corrupt: its storage is missing, or has the wrong size"});
     budget_.spend(place, bytes / type.bytes, type);
     const AnyTensor elements =
         allocate("load", element_type_of(place, type.dtype), {bytes / type.bytes}, host_backend());
-    char* const data = view_of(elements).data<char>();
-    // torch.serialization.set_crc32_options(False) leaves the checksum 0.
-    has_checksum && (stored.place->crc != 0 || stored.place->is_deflated)
-        ? ZipStream(file_, place, *stored.place).read(data, stored.place->size)
-        : file_.copy_out(stored.place->packed, data);
+    unpack(place, *stored.place, view_of(elements).data<char>());
     decode_elements(place, type, elements);
     stored.read_as = &type;
     return stored.elements = elements;
   }
 
   Shape integers_in(const std::string& place, const Pickled& list) const {
+    if (list.kind != Pickled::list) fail_corrupt("a tensor is malformed");
     if (list.items.size() > max_dims) fail({place, ": it has more than ", max_dims, " dimensions"});
     Shape values;
     for (const Pickled* item : list.items) {
@@ -200,19 +237,22 @@ GRADWELL_LAZY class PyTorchFile {
     return values;
   }
 
-  AnyTensor make_tensor(const std::string& place, const Pickled& call, bool has_checksum) {
-    const std::vector<Pickled*>& arguments = call.items;
-    Stored& stored = storages_.at(arguments[0]->items[0]->items[2]->name);
-    const bool names_type = call.name.ends_with("_v3");
-    const StoredType* const type = !names_type            ? stored.type
+  AnyTensor make_tensor(const std::string& place, const Found& found) {
+    if (found.arguments == nullptr) throw UnsupportedArray(place + ": it is a bare storage: save a tensor instead");
+    const std::vector<Pickled*>& arguments = found.arguments->items;
+    const std::vector<Pickled*>& id = arguments[0]->items[0]->items;
+    Stored& stored = storages_.at(id[2]->name);
+    const StoredType* const type = !found.names_type      ? pytorch_type(id[1]->name)
                                    : arguments.size() > 6 ? pytorch_type(arguments[6]->name)
                                                           : nullptr;
     Layout layout{integers_in(place, *arguments[2]), integers_in(place, *arguments[3]), arguments[1]->number};
-    if (type == nullptr || layout.sizes.size() != layout.strides.size()) fail_corrupt("a tensor is malformed");
-    if (const std::size_t flags = names_type ? 7 : 6; arguments.size() > flags && !arguments[flags]->items.empty())
+    if (type == nullptr || arguments[1]->kind != Pickled::integer || layout.sizes.size() != layout.strides.size())
+      fail_corrupt("a tensor is malformed");
+    if (const std::size_t flags = found.names_type ? 7 : 6;
+        arguments.size() > flags && !arguments[flags]->items.empty())
       throw UnsupportedArray(place +
                              ": it is a lazily conjugated or negated view: save its resolve_conj().resolve_neg()");
-    const AnyTensor& elements = elements_of(place, stored, *type, has_checksum);
+    const AnyTensor& elements = elements_of(place, stored, *type);
     const std::int64_t count = count_elements(place.c_str(), layout.sizes);
     if (count == 0) return allocate("load", view_of(elements).type(), layout.sizes, host_backend());
     __int128_t last = layout.offset;
@@ -226,11 +266,12 @@ GRADWELL_LAZY class PyTorchFile {
     return alias(make_view("load", view_of(elements).storage, layout));
   }
 
-  void make_tensors(bool has_checksums) {
-    for (const auto& [path, call] : tensors_) {
-      const std::string place = join({name_, ", tensor ", excerpt(path)});
-      if (state_.contains(path)) fail({place, ": there are two of that name"});
-      add_or_leave_out(state_, path, [&, call = call] { return make_tensor(place, *call, has_checksums); });
+  void make_tensors() {
+    for (const Found& found : tensors_) {
+      const std::string place = join({name_, ", tensor ", excerpt(found.path)});
+      if (state_.contains(found.path) || state_.left_out().contains(found.path))
+        fail({place, ": there are two of that name"});
+      add_or_leave_out(state_, found.path, [&] { return make_tensor(place, found); });
     }
   }
 
@@ -238,7 +279,7 @@ GRADWELL_LAZY class PyTorchFile {
   const std::string& name_;
   ByteBudget& budget_;
   std::map<std::string_view, Stored> storages_;
-  std::vector<std::pair<std::string, const Pickled*>> tensors_;
+  std::vector<Found> tensors_;
   std::size_t name_bytes_ = 0;
   StateDict state_;
 };

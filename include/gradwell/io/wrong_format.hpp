@@ -29,8 +29,10 @@ inline bool is_pickle(const FileBytes& file) {
       : bytes.starts_with("version https://git") ? "it is a Git LFS pointer: run git lfs pull"
       : bytes.starts_with("\x1F\x8B")            ? "it is gzipped: unpack it first"
       : bytes.starts_with('<')                   ? "it looks like a web page, from a download that failed"
-      : is_pickle(file)              ? "it is a PyTorch pickle: read it with load, which save can write as safetensors"
-      : bytes.starts_with(npy_magic) ? "it is a .npy file: use load_npy"
+      : bytes.starts_with("././@PaxHeader")
+          ? "it is a tar archive, as PyTorch 0.1 wrote: load it there, and save it again"
+      : is_pickle(file) ? "it is a PyTorch pickle: load reads it, and save can then write it as safetensors"
+      : bytes.starts_with(npy_magic)                             ? "it is a .npy file: use load_npy"
       : looks_like_safetensors(bytes) || bytes.starts_with("PK") ? "it holds named tensors: use load"
                                                                  : "it starts with " + excerpt(bytes.substr(0, 12));
   fail({file.name(), ": this is not ", expected, ": ", kind});

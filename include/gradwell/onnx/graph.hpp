@@ -86,7 +86,13 @@ using Operators = std::map<std::string, Operator, std::less<>>;
 using Slot = std::size_t;
 inline constexpr Slot absent = ~Slot{0};
 
-struct Graph;
+struct Node;
+
+struct Graph {
+  std::vector<Slot> inputs = {}, outputs = {};
+  std::vector<Node> nodes;                            // no initializer: with one, clang needs Node to be complete
+  const std::vector<ValueProto>* declared = nullptr;  ///< its outputs
+};
 
 struct Node {
   std::string name, type;
@@ -109,12 +115,6 @@ struct Node {
     return find(attribute) != nullptr ? find(attribute)->integer : otherwise;
   }
   [[nodiscard]] Slot input(std::size_t index) const { return index < inputs.size() ? inputs[index] : absent; }
-};
-
-struct Graph {
-  std::vector<Slot> inputs = {}, outputs = {};
-  std::vector<Node> nodes = {};
-  const std::vector<ValueProto>* declared = nullptr;  ///< its outputs
 };
 
 /// Calls `visit(node)` on each node, at any depth.
