@@ -1,4 +1,5 @@
 // Names what a photograph shows, with a ResNet that was trained on ImageNet, or any ONNX classifier.
+#include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <functional>
@@ -54,6 +55,22 @@ Recipe read_recipe(const fs::path& path) try {
   throw gw::Error(path.string() + ": " + error.what());
 }
 
+/// Hugging Face's exports keep this in a file of its own. Its ways of cropping are many, and are not followed.
+void read_preprocessor(const fs::path& path, Recipe& recipe) try {
+  if (recipe.is_stated || !fs::exists(path)) return;
+  const Json config = Json::parse(std::ifstream(path));
+  const bool normalizes = config.value("do_normalize", true);
+  recipe.is_stated = !normalizes || (config.contains("image_mean") && config.contains("image_std"));
+  recipe.mean = normalizes ? config.value("image_mean", recipe.mean) : std::vector<double>{0, 0, 0};
+  recipe.deviation = normalizes ? config.value("image_std", recipe.deviation) : std::vector<double>{1, 1, 1};
+  const Json size = config.value(config.value("do_center_crop", false) ? "crop_size" : "size", Json(recipe.side));
+  recipe.side =
+      size.is_object() ? size.value("height", size.value("shortest_edge", recipe.side)) : size.get<std::int64_t>();
+  if (recipe.side < 1 || recipe.side > 4096) throw gw::Error(path.string() + ": the size is out of range");
+} catch (const Json::exception& error) {
+  throw gw::Error(path.string() + ": " + error.what());
+}
+
 gw::nn::ResNet<> load_model(const fs::path& folder, const std::string& architecture) {
   const std::map<std::string, gw::nn::ResNet<> (*)(const gw::nn::ResNetOptions&)> known{
       {"resnet18", gw::nn::resnet18<>},
@@ -87,34 +104,46 @@ Classifier onnx_classifier(const fs::path& file, Recipe& recipe, gw::Device devi
   const std::vector<gw::onnx::Dimension> shape =
       model->inputs().size() == 1 ? model->inputs()[0].shape.value_or(std::vector<gw::onnx::Dimension>())
                                   : std::vector<gw::onnx::Dimension>();
-  if (shape.size() != 4 || shape[1].size != 3 || shape[2].size != shape[3].size ||
+  if (shape.size() != 4 || (shape[1].size != 3 && shape[1].size >= 0) || shape[2].size != shape[3].size ||
       model->inputs()[0].dtype > gw::DType::float16)
     throw gw::Error(file.string() + ": a classifier takes one floating input [batch, 3, side, side], but this is " +
                     model->extra_repr());
+  read_preprocessor(file.parent_path() / "preprocessor_config.json", recipe);
   if (shape[2].size > 0) recipe.side = shape[2].size;
   model->to(device);
-  return [model, file](const gw::Tensor<float>& batch) {
-    const auto logits = gw::cast<float>((*model)(gw::cast(batch, model->inputs()[0].dtype)));
-    if (logits.ndim() < 2 || logits.size(1) != logits.numel())
-      throw gw::Error(file.string() + ": a classifier gives [1, classes], but this gives " + to_string(logits.shape()));
-    return logits.reshape({1, -1});
+  // PyTorch's exporter fixes the batch at its example's, unless it is told otherwise.
+  return [model, file, rows = std::max<std::int64_t>(shape[0].size, 1)](const gw::Tensor<float>& batch) {
+    const auto scores = gw::cast<float>((*model)(gw::cast(batch.repeat({rows, 1, 1, 1}), model->inputs()[0].dtype)));
+    if (scores.ndim() < 2 || scores.size(1) < 2 || rows * scores.size(1) != scores.numel())
+      throw gw::Error(file.string() + ": a classifier gives [batch, classes] for 2 or more classes, but this gives " +
+                      to_string(scores.shape()));
+    return scores.reshape({rows, -1}).narrow(0, 0, 1);
   };
+}
+
+/// Many exported classifiers end in a softmax, and a second one would flatten their chances.
+gw::Tensor<float> chances_from(const gw::Tensor<float>& scores) {
+  const bool are_chances = scores.min().item() >= 0 && std::abs(scores.sum().item() - 1) < 5e-3;
+  return are_chances ? scores : scores.softmax(0);
 }
 
 void classify(const std::vector<std::string>& photos, fs::path folder, const std::string& logits_file,
               const gw::data::ImageOptions& reading, const examples::TrainingOptions& options) {
+  for (const std::string& photo : photos) {
+    if (examples::is_onnx(photo)) throw gw::Error(photo + " is no picture: name a model with --model");
+  }
   if (folder.empty()) folder = examples::cache_folder("resnet18");
   const bool is_onnx = examples::is_onnx(folder);
   if (!is_onnx && !fs::is_directory(folder))
     throw gw::Error("there is no model in " + folder.string() +
                     ": pass --model DIR or FILE.onnx, or let `./run classify` download one");
-  const fs::path config = (is_onnx ? folder.parent_path() : folder) / "config.json";
-  Recipe recipe = read_recipe(config);
+  Recipe recipe = read_recipe((is_onnx ? folder.parent_path() : folder) / "config.json");
   const Classifier model =
       is_onnx ? onnx_classifier(folder, recipe, options.device) : resnet_classifier(folder, recipe, options);
   if (is_onnx && !recipe.is_stated)
-    std::fprintf(stderr, "%s gives no pretrained_cfg, so pictures get ImageNet's usual mean and deviation\n",
-                 config.c_str());
+    std::fprintf(stderr,
+                 "no config.json or preprocessor_config.json beside the model says how to prepare a picture, so it "
+                 "gets ImageNet's usual mean and deviation\n");
   const auto resize = gw::data::Resize(static_cast<std::int64_t>(static_cast<double>(recipe.side) / recipe.crop_share),
                                        {recipe.interpolation});
   const gw::data::Normalize normalize(recipe.mean, recipe.deviation);
@@ -129,7 +158,7 @@ void classify(const std::vector<std::string>& photos, fs::path folder, const std
     const auto logits = all_logits.emplace_back(model(batch).cpu());
     if (recipe.classes.empty() && logits.numel() == 1000)
       recipe.classes = read_recipe(examples::cache_folder("imagenet") / "config.json").classes;
-    const auto [chances, labels] = logits[0].softmax(0).topk(std::min<std::int64_t>(5, logits.numel()));
+    const auto [chances, labels] = chances_from(logits[0]).topk(std::min<std::int64_t>(5, logits.numel()));
     std::printf("%s\n", photo.c_str());
     for (std::int64_t rank = 0; rank < labels.numel(); ++rank) {
       const auto label = static_cast<std::size_t>(labels[rank].item());

@@ -20,6 +20,7 @@ namespace {
 
 constexpr std::array<std::int64_t, 5> batches{1, 8, 32, 128, 512};
 constexpr std::int64_t most_input_elements = 8 << 20;  // 32 images of 224 by 224, whose activations take a gigabyte
+constexpr double most_call_seconds = 2;                // each batch is called at least eight times
 
 struct Settings {
   std::string out;
@@ -82,27 +83,45 @@ std::vector<Hardware> measure_both(const Prepare& ready_on, const std::map<std::
   return {cpu, gpu};
 }
 
+/// By batch, from 1. With no dimension that can grow there is only that one, whatever its sizes.
+std::map<std::int64_t, gw::StateDict> batches_for(const gw::onnx::Model& model, const Settings& settings) {
+  const auto sizes = examples::parse_sizes(model, settings.sizes);
+  const gw::StateDict one = examples::made_up_inputs(model, sizes);
+  const gw::NoGrad no_grad;
+  double seconds = 0;
+  try {
+    seconds = std::ranges::min(time_calls([&] { (void)model.run(one); }, 0));
+  } catch (const gw::Error& error) {
+    throw gw::Error(error.what() +
+                    (". The inputs were made up, as " + examples::shapes_of(one) + ": give --size NAME=NUMBER"));
+  }
+  std::int64_t elements = 0;
+  for (const auto& [name, input] : one) elements += input.numel();
+  std::map<std::int64_t, gw::StateDict> inputs{{1, one}};
+  for (const std::int64_t batch : batches) {
+    if (batch * elements > most_input_elements || static_cast<double>(batch) * seconds > most_call_seconds) break;
+    const gw::StateDict made = examples::made_up_inputs(model, sizes, batch);
+    if (examples::shapes_of(made) != examples::shapes_of(one)) inputs.emplace(batch, made);
+  }
+  return inputs;
+}
+
 Comparison compare_onnx(const Settings& settings, gw::Device device) {
   if (!settings.functions.activation.empty() || !settings.functions.output.empty())
     throw gw::Error("--activation and --output are for an MLP's weights: an ONNX file has its own");
-  gw::onnx::Model model = gw::onnx::load(settings.model);
-  const auto sizes = examples::parse_sizes(model, settings.sizes);
-  std::map<std::int64_t, gw::StateDict> inputs;
-  for (const std::int64_t batch : batches) {
-    const gw::StateDict made = examples::made_up_inputs(model, sizes, batch);
-    std::int64_t elements = 0;
-    for (const auto& [name, input] : made) elements += input.numel();
-    if (batch > 1 && elements > most_input_elements) break;
-    inputs.emplace(made.empty() || made.begin()->second.ndim() == 0 ? 1 : made.begin()->second.size(0), made);
-  }
+  const gw::onnx::Model model = gw::onnx::load(settings.model);
+  const auto inputs = batches_for(model, settings);
   const auto ready_on = [&](gw::Device where) {
-    model.to(where);
-    return [&](const gw::StateDict& given) { return model.run(given); };
+    // A copy for each device: a model that has seen many shapes puts off compiling, into the timed calls.
+    const auto own = std::make_shared<gw::onnx::Model>(gw::nn::clone(model));
+    own->to(where);
+    return [own](const gw::StateDict& given) { return own->run(given); };
   };
   std::vector<Hardware> hardware = measure_both(ready_on, inputs, settings, device);
   hardware.push_back({"FPGA", Basis::absent, "No estimate: it is made only for an MLP's weights."});
-  return {fs::path(settings.model).filename().string() + ", " + model.extra_repr(), settings.budget_microseconds / 1e6,
-          hardware};
+  return {fs::path(settings.model).filename().string() + ", " + model.extra_repr() + ". One sample is " +
+              examples::shapes_of(inputs.at(1)) + ".",
+          settings.budget_microseconds / 1e6, hardware};
 }
 
 Comparison compare(const Settings& settings, gw::Device device) {

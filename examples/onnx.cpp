@@ -33,15 +33,22 @@ void describe(const gw::onnx::Model& model) {
     operators += (operators.empty() ? "" : ", ") + name + " " + std::to_string(count);
   std::int64_t numbers = 0;
   for (const gw::AnyTensor& parameter : model.parameters()) numbers += parameter.numel();
-  std::printf("operators: %s\nparameters: %s, in %zu tensors\n", operators.c_str(), std::to_string(numbers).c_str(),
-              model.parameters().size());
+  std::printf("operators: %s\nparameters: %s, in %zu tensors\n", printable(operators).c_str(),
+              std::to_string(numbers).c_str(), model.parameters().size());
 }
 
 void run(const Settings& settings, const examples::TrainingOptions& options) {
   if (settings.models.size() != 1) throw gw::Error("name one ONNX file");
   if (settings.input.empty() && !settings.output.empty()) throw gw::Error("--output needs --input");
+  if (!settings.input.empty() && !settings.sizes.empty())
+    throw gw::Error("--size is for made-up inputs, and those of --input have their own sizes");
+  const std::filesystem::path ending = std::filesystem::path(settings.output).extension();
+  if (!settings.output.empty() && ending != ".npz" && ending != ".safetensors" && ending != ".npy")
+    throw gw::Error("--output needs a name that ends in .npz, .safetensors or .npy");
   gw::onnx::Model model = gw::onnx::load(settings.models[0]);
   describe(model);
+  if (ending == ".npy" && model.outputs().size() != 1)
+    throw gw::Error("a .npy file holds one array, and the model has several outputs: name a .npz file");
   model.to(options.device);
   gw::StateDict inputs = settings.input.empty()
                              ? examples::made_up_inputs(model, examples::parse_sizes(model, settings.sizes))
@@ -57,9 +64,7 @@ void run(const Settings& settings, const examples::TrainingOptions& options) {
   const auto call = [&] {
     return examples::moved_to(gw::Device::cpu(), model.run(examples::moved_to(options.device, inputs)));
   };
-  std::string shapes;
-  for (const auto& [name, input] : inputs)
-    shapes += (shapes.empty() ? "" : ", ") + printable(name) + " " + to_string(input.shape());
+  const std::string shapes = printable(examples::shapes_of(inputs));
   gw::StateDict outputs;
   try {
     outputs = call();
@@ -69,7 +74,7 @@ void run(const Settings& settings, const examples::TrainingOptions& options) {
                     (". The inputs were made up, as " + shapes + ": give --size NAME=NUMBER, or --input"));
   }
   if (!settings.output.empty()) {
-    gw::save(settings.output, outputs);
+    ending == ".npy" ? gw::save_npy(settings.output, outputs.begin()->second) : gw::save(settings.output, outputs);
     return void(std::printf("wrote %s\n", settings.output.c_str()));
   }
   for (int warm = 0; warm < 2; ++warm) call();
@@ -91,8 +96,8 @@ int main(int argc, char** argv) {
       {.epochs = 0},
       {{"model", &settings.models, "The .onnx file"},
        {"--input", &settings.input,
-        "Arrays by the inputs' names, as .npz or .safetensors; by default they are made up"},
-       {"--output", &settings.output, "Where the outputs go, as .npz or .safetensors"},
+        "Arrays by the inputs' names, as .npz, .safetensors or .pt, or one as .npy; by default they are made up"},
+       {"--output", &settings.output, "Where the outputs go, as .npz, .safetensors or .npy"},
        {"--size", &settings.sizes, "NAME=NUMBER, for a dimension of the made-up inputs that may vary; by default 1"}},
       [&](const auto& options) { run(settings, options); });
 }

@@ -1,4 +1,4 @@
-// Serves networks over gRPC: your own, or a policy and a value network for tic-tac-toe.
+// Serves ONNX models and MLPs over gRPC: your own, or a policy and a value network for tic-tac-toe.
 #include <cstdio>
 #include <gradwell/serving.hpp>
 #include <limits>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shared/folders.hpp"
-#include "shared/onnx_inputs.hpp"
+#include "shared/onnx_batching.hpp"
 #include "shared/options.hpp"
 #include "shared/profiling.hpp"
 #include "shared/saved_mlp.hpp"
@@ -73,19 +73,18 @@ std::vector<gw::serving::TensorInfo> described(const std::vector<gw::onnx::Value
 void add_model(gw::serving::Server& server, const std::string& name, gw::onnx::Model loaded,
                const gw::BatcherOptions& batching, const examples::TrainingOptions& options) {
   const auto model = std::make_shared<gw::onnx::Model>(std::move(loaded));
+  const std::string why_alone =
+      batching.max_batch_size == 1 ? "--max-batch-size is 1" : examples::reason_to_run_alone(*model);
+  const bool is_batched = why_alone.empty();
   model->to(options.device);
-  // Dynamic quantizing takes one scale for the whole batch, so one request would change another's answer.
-  const bool is_batched = !model->inputs().empty() &&
-                          std::ranges::all_of(model->inputs(), examples::has_batch_dimension) &&
-                          std::ranges::all_of(model->outputs(), examples::has_batch_dimension) &&
-                          !model->operators().contains("DynamicQuantizeLinear");
   const auto predict = [model, device = options.device](const gw::StateDict& inputs) {
     return examples::moved_to(gw::Device::cpu(), model->run(examples::moved_to(device, inputs)));
   };
   server.add_named_model(
       name, predict,
       {described(model->inputs()), described(model->outputs()), is_batched, model->extra_repr(), batching});
-  std::printf("%s: %s%s\n", name.c_str(), model->extra_repr().c_str(), is_batched ? "" : "; each request runs alone");
+  std::printf("%s: %s%s\n", name.c_str(), model->extra_repr().c_str(),
+              is_batched ? "" : ("; each request runs alone, since " + why_alone).c_str());
 }
 
 /// A source is NAME=FILE, or a file whose name serves.
@@ -97,6 +96,8 @@ void add_models(gw::serving::Server& server, const std::vector<std::string>& sou
     const fs::path file = source.substr(equals + 1);
     const std::string name = equals == std::string::npos ? file.stem().string() : source.substr(0, equals);
     if (examples::is_onnx(file)) {
+      if (!functions.activation.empty() && sources.size() == 1)
+        throw gw::Error(file.string() + ": --activation applies only to an MLP's weights: an ONNX file has its own");
       if (!functions.output.empty())
         throw gw::Error(file.string() + ": --output applies only to an MLP's weights: put that function in the graph");
       add_model(server, name, gw::onnx::load(file), batching, options);
@@ -135,7 +136,7 @@ int main(int argc, char** argv) {
        {"--max-batch-size", &batching.max_batch_size, "Samples in one call of a model"},
        {"--max-wait-us", &wait, "Microseconds that a request waits for its batch to fill", true},
        {"--max-queue", &batching.max_queue, "Samples that may wait for a model"},
-       {"--max-message-bytes", &listening.max_message_bytes, "The largest request"},
+       {"--max-message-bytes", &listening.max_message_bytes, "The largest request or reply"},
        {"--network-threads", &threads, "Threads that read requests"}},
       [&](const auto& options) {
         listening.port = narrowed(port);

@@ -58,7 +58,8 @@ inline std::string page_of(const Comparison& comparison) {
   body += "</ul>\n" + charts_of(comparison);
   for (const Hardware& one : comparison.hardware) body += section_on(comparison, one);
   body +=
-      "<h2>Method</h2><p>The model runs in float32 through gradwell::compile, one batch at a time, and each call is "
+      "<h2>Method</h2><p>An MLP runs in float32, and an ONNX model in its own types. It runs through "
+      "gradwell::compile, one batch at a time, and each call is "
       "timed alone. A GPU's latency includes both transfers. Its parts are timed apart, with a wait after each, so "
       "they may add up to more. Speed-up is over the CPU's mean. RAPL counts whole processors and their memory, and "
       "NVML a whole board, to about 10%, with whatever else runs on them. A GPU's energy leaves out its host's. "

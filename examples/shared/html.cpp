@@ -164,7 +164,8 @@ std::string log_figure(const LogChart& chart) {
   const double decades = std::max(std::ceil(std::log10(most)) - low, 1.0);
   const auto y = [&](double value) { return y_at((std::log10(value) - low) / decades); };
   const auto x = [&](double value) {
-    return x_at(std::log(value / chart.x.front()) / std::log(chart.x.back() / chart.x.front()));
+    return x_at(chart.x.size() == 1 ? 0.5
+                                    : std::log(value / chart.x.front()) / std::log(chart.x.back() / chart.x.front()));
   };
 
   std::string svg = start_figure(chart.title, chart.x_name);

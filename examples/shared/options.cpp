@@ -1,6 +1,7 @@
 #include "options.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 
@@ -52,6 +53,8 @@ int run_example(int argc, char** argv, const std::string& description, TrainingO
       },
       "");
 
+  const bool has_plain_arguments =
+      std::ranges::any_of(extras, [](const ExtraOption& extra) { return !extra.flag.starts_with('-'); });
   CLI::App app(description);
   for (const ExtraOption& extra : extras) {
     const CLI::Validator& bound = extra.may_be_zero ? not_negative : positive;
@@ -64,6 +67,8 @@ int run_example(int argc, char** argv, const std::string& description, TrainingO
     } else if (auto* const* list = std::get_if<std::vector<std::string>*>(&extra.value)) {
       CLI::Option* option = app.add_option(extra.flag, **list, extra.help);
       option->required(!extra.flag.starts_with('-'));
+      // Or a flag's list would swallow the plain arguments after it.
+      if (has_plain_arguments && extra.flag.starts_with('-')) option->allow_extra_args(false);
       if (extra.splits_at_commas) option->delimiter(',');
     } else {
       app.add_option(extra.flag, *std::get<std::string*>(extra.value), extra.help);

@@ -73,9 +73,10 @@ class Server {
   }
 
   /// Adds a model with named inputs and outputs of any type, such as an ONNX model's `run`. Clients call it by the Open
-  /// Inference Protocol, or by `Predict` too if it maps one float tensor of a fixed shape to another.
+  /// Inference Protocol, or by `Predict` too if it maps one float sample of a fixed shape to another. Such a model is
+  /// called once on zeros, and is left to the first protocol if that fails.
   /// @param model  It gets tensors on the CPU, with grad mode off, and is never called on two threads at once.
-  /// @throws Error as `add_model` does.
+  /// @throws Error if the server has started, `name` is empty or taken, or an option is invalid.
   void add_named_model(const std::string& name, const std::function<StateDict(const StateDict&)>& model,
                        const NamedModelOptions& options);
 

@@ -118,7 +118,13 @@ class Models {
                                output = options.outputs[0].name](const Tensor<float>& batch) {
         return function({{input, batch}}).get<float>(output);
       };
-      add_batcher(model, on_samples, sample_shape(options.inputs[0]).value_or(Shape()), NamedQueue::limits(options));
+      try {
+        add_batcher(model, on_samples, sample_shape(options.inputs[0]).value_or(Shape()), NamedQueue::limits(options));
+      } catch (const Error&) {
+        // It needs more than one row, or does not keep their number. ModelInfer can still call it.
+        model.batcher.reset();
+        model.input_shape = {};
+      }
     }
     models_.emplace(name, std::move(model));
   }
@@ -196,7 +202,7 @@ class Models {
 
   [[nodiscard]] const Model& find_plain(const std::string& name) const {
     if (find(name).batcher) return find(name);
-    throw Refusal(grpc::INVALID_ARGUMENT, {"\"", name, "\" does not map one float tensor of a fixed shape to another: ",
+    throw Refusal(grpc::INVALID_ARGUMENT, {"\"", name, "\" does not map one float sample of a fixed shape to another: ",
                                            "call inference.GRPCInferenceService/ModelInfer"});
   }
 

@@ -46,6 +46,7 @@ class OpenInference {
       finish(error ? status_of(error) : grpc::Status::OK);
     };
     const StateDict inputs = read_inputs(request, model.named);
+    check_reply_size(bytes_foreseen(model.named, inputs, wanted));
     if (model.queue) return model.queue->submit(inputs, reply);
     if (inputs.at("input").size(0) == 0) refuse({"the input has no samples"});
     const RequestId id = model.batcher->submit_batch(
@@ -133,6 +134,8 @@ class OpenInference {
   /// `raw` is null if the elements are in the input's own lists.
   static AnyTensor read_input(const Input& input, const std::string* raw, const TensorInfo& info) {
     if (input.shape_size() > max_dims) refuse({"\"", info.name, "\" has more than ", max_dims, " dimensions"});
+    if (raw != nullptr && input.contents().ByteSizeLong() > 0)
+      refuse({"\"", info.name, "\" has both raw and typed contents"});
     const Shape shape(input.shape().begin(), input.shape().end());
     const auto fits = [](std::int64_t wanted, std::int64_t size) { return wanted < 0 || wanted == size; };
     if (input.datatype() != name_of(info.dtype) || (info.shape && !std::ranges::equal(*info.shape, shape, fits))) {
@@ -149,9 +152,12 @@ class OpenInference {
     return visit(info.dtype, [&]<class T>(std::type_identity<T>) -> AnyTensor {
       const auto& list = list_of<T>(input.contents());
       const std::int64_t width = sizeof(T);
-      if (raw != nullptr ? std::ssize(*raw) != count * width : list.size() != count)
-        refuse({"\"", info.name, "\" of shape ", shape, " takes ", count * width, " bytes, but has ",
-                raw != nullptr ? std::ssize(*raw) : list.size() * width});
+      if (raw != nullptr && (std::ssize(*raw) / width != count || std::ssize(*raw) % width != 0))
+        refuse({"\"", info.name, "\" of shape ", shape, " takes ", count, " elements of ", width, " bytes, but has ",
+                std::ssize(*raw), " bytes"});
+      if (raw == nullptr && list.size() != count)
+        refuse({"\"", info.name, "\" of shape ", shape, " takes ", count, " elements, but its contents of type ",
+                input.datatype(), " have ", list.size()});
       Tensor<T> tensor = gradwell::empty<T>(shape);
       T* const elements = view_of(tensor).template data<T>();
       if (raw != nullptr && !std::same_as<T, bool>)
@@ -185,13 +191,34 @@ class OpenInference {
     return inputs;
   }
 
+  /// What the declared shapes tell of the reply, so that a small request cannot fill the memory before it is refused.
+  static double bytes_foreseen(const NamedModelOptions& model, const StateDict& inputs,
+                               const std::vector<std::string>& wanted) {
+    if (!model.is_batched) return 0;
+    double total = 0;
+    for (const std::string& name : wanted) {
+      const TensorInfo& info = info_in(model.outputs, name, "output");
+      const Shape shape = info.shape.value_or(-1);
+      double bytes = visit(info.dtype, []<class T>(std::type_identity<T>) { return static_cast<double>(sizeof(T)); });
+      for (auto size = shape.begin() + 1; size != shape.end(); ++size)
+        bytes *= static_cast<double>(std::max<std::int64_t>(*size, 0));
+      total += bytes * static_cast<double>(inputs.begin()->second.size(0));
+    }
+    return total;
+  }
+
+  void check_reply_size(double bytes) const {
+    if (bytes <= static_cast<double>(max_reply_bytes_)) return;
+    throw Refusal(grpc::RESOURCE_EXHAUSTED,
+                  {"the outputs would take ", static_cast<std::int64_t>(std::min(bytes, 0x1p62)),
+                   " bytes, and a message may have ", max_reply_bytes_});
+  }
+
   void write_outputs(const StateDict& outputs, const std::vector<std::string>& wanted,
                      inference::ModelInferResponse& response) const {
     std::int64_t bytes = 0;
     for (const std::string& name : wanted) bytes += outputs.at(name).numel() * outputs.at(name).element_size();
-    if (bytes > max_reply_bytes_)
-      throw Refusal(grpc::RESOURCE_EXHAUSTED,
-                    {"the outputs would take ", bytes, " bytes, and a message may have ", max_reply_bytes_});
+    check_reply_size(static_cast<double>(bytes));
     for (const std::string& name : wanted) {
       const AnyTensor host = on_host(outputs.at(name));
       describe(*response.add_outputs(), name, host.dtype(), host.shape());

@@ -93,7 +93,7 @@ set_tests_properties(installs PROPERTIES LABELS packaging)
 
 if(GRADWELL_BUILD_EXAMPLES)
   add_library(nvidia_counters MODULE nvidia_counters.cpp)
-  set(scripts programs outputs compare)
+  set(scripts programs outputs compare onnx_programs)
   if(TARGET gpt2)
     list(APPEND scripts gpt2)
   endif()

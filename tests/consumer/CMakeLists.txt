@@ -23,6 +23,11 @@ if(WAY STREQUAL "find_package")
   # These two only keep this test short.
   target_compile_options(gradwell_precompiled PRIVATE -O0)
   set_target_properties(gradwell_precompiled PROPERTIES UNITY_BUILD ON)
+  # Compiling all of gradwell::onnx would take too long, so this only checks that its source and headers are installed.
+  get_target_property(onnx_source gradwell::onnx SOURCES)
+  add_custom_command(TARGET consumer POST_BUILD VERBATIM COMMAND_EXPAND_LISTS
+                     COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -E "${onnx_source}" -o onnx.ii
+                             "-I$<JOIN:$<TARGET_PROPERTY:gradwell_onnx,INCLUDE_DIRECTORIES>,;-I>")
   if(WITH_MPI)
     target_link_libraries(consumer PRIVATE gradwell::distributed)
   endif()

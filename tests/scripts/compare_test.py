@@ -8,6 +8,7 @@ import threading
 import unittest
 
 from sandbox import BUILD, Page, Sandbox, save_tensors, write_files
+from tiny_onnx import save_onnx
 
 EMULATED = BUILD / "tests/emulator/emulated_compare"
 
@@ -23,6 +24,10 @@ class Compare(Sandbox):
         layers = enumerate(itertools.pairwise(widths))
         tensors = {f"{2 * i}.weight": ([b, a], [0.01] * (a * b)) for i, (a, b) in layers}
         return save_tensors(self.folder / "model.safetensors", tensors, metadata)
+
+    def onnx(self, *shape):
+        weights = {"w": ([2, 2], [1, 2, 3, 4])}
+        return save_onnx(self.folder / "model.onnx", {"x": shape}, {"y": shape}, ["y MatMul x w"], weights)
 
     def compare(self, *arguments, program=BUILD / "examples/compare", device="cpu"):
         result = self.call(program, "--quick", "--out", self.out, "--device", device, *arguments)
@@ -101,6 +106,19 @@ class Compare(Sandbox):
         self.compare("--model", unnamed, "--activation", "tanh")
         self.assertIn("activation tanh", self.results["model"])
 
+    def test_an_onnx_model_gets_the_batches_that_it_takes(self):
+        for shape, arguments, sample, batches in (
+            (["rows", 2], [], [1, 2], [1, 8, 32, 128, 512]),
+            (["time", "batch", 2], ["--size", "time=5"], [5, 1, 2], [1, 8, 32, 128, 512]),
+            ([8, 2], [], [8, 2], [1]),
+            (["batch", 2], ["--size", "batch=3"], [3, 2], [1]),
+        ):
+            cpu, _, fpga = self.compare("--model", self.onnx(*shape), *arguments)
+            self.assertEqual([row["batch"] for row in cpu["batches"]], batches)
+            self.assertEqual(fpga["basis"], "not measured")
+            self.assertIn(f"One sample is x {sample}.", self.results["model"])
+            self.assertNotRegex((self.out / "report.html").read_text(), r"\b(nan|inf)\b")
+
     def zone(self, folder, name, readings):
         """Each opening of its counter gets the next reading, through a pipe of its own."""
         zone = self.folder / "powercap" / folder
@@ -143,6 +161,11 @@ class Compare(Sandbox):
             self.assertAlmostEqual(row["watts"], 123, delta=30)
         self.assertIn("download", self.page.texts)
 
+    @unittest.skipUnless(EMULATED.exists(), "the CUDA back end is off")
+    def test_an_onnx_model_on_an_emulated_gpu(self):
+        gpu = self.compare("--model", self.onnx("batch", 2), program=EMULATED, device="cuda")[1]
+        self.assertEqual([row["batch"] for row in gpu["batches"] if row["compute_us"] > 0], [1, 8, 32, 128, 512])
+
     def test_bad_input_names_its_cause(self):
         (self.folder / "file").write_text("not tensors")
         for arguments, message in (
@@ -151,6 +174,9 @@ class Compare(Sandbox):
             (["--out", self.out, "--model", self.folder / "absent.safetensors"], "absent.safetensors"),
             (["--out", self.out, "--model", self.mlp(3, 0)], "no weights"),
             (["--out", self.out, "--activation", "swish"], "but got swish"),
+            (["--out", self.out, "--model", self.onnx("batch", "width")], "made up, as x [1, 1]: give --size"),
+            (["--out", self.out, "--model", self.folder / "model.onnx", "--output", "softmax"], "has its own"),
+            (["--out", self.out, "--size", "batch=2"], "--size is for an ONNX file"),
             (["--out", self.out, "--budget", "0"], "above 0"),
             (["--out", self.out, "--fpga-mhz", "inf"], "but one is inf"),
         ):

@@ -5,6 +5,7 @@
 #include <latch>
 
 #include "gradwell_inference.grpc.pb.h"
+#include "open_inference.grpc.pb.h"
 #include "support/checks.hpp"
 
 namespace {
@@ -177,6 +178,35 @@ TEST(Server, RunsAModuleInEvalMode) {
   server.add_model("own", model, {.input_shape = {1}});
   server.start();
   EXPECT_EQ(predict(server, {3}).output, std::vector<float>{3});
+}
+
+TEST(Server, ServesAFunctionWithNamedTensors) {
+  nn::Embedding table(4, 64);
+  const auto embed = [&](const gw::StateDict& inputs) {
+    return gw::StateDict{{"rows", table(inputs.get<std::int64_t>("ids"))}};
+  };
+  Server server({.port = 0});
+  EXPECT_FAILS("which \"ids\" lacks",
+               server.add_named_model("embed", embed, {.inputs = {{"ids"}}, .outputs = {}, .is_batched = true}));
+  server.add_named_model("embed", embed,
+                         {.inputs = {{"ids", gw::DType::int64, gw::Shape{-1}}},
+                          .outputs = {{"rows", gw::DType::float32, gw::Shape{-1, 64}}},
+                          .is_batched = true});
+  server.start();
+  inference::ModelInferRequest request;
+  request.set_model_name("embed");
+  auto& ids = *request.add_inputs();
+  ids.set_name("ids");
+  ids.set_datatype("INT64");
+  ids.add_shape(1);
+  ids.mutable_contents()->add_int64_contents(2);
+  grpc::ClientContext context;
+  inference::ModelInferResponse response;
+  const grpc::Status status =
+      inference::GRPCInferenceService::NewStub(connect(server))->ModelInfer(&context, request, &response);
+  ASSERT_TRUE(status.ok()) << status.error_message();
+  const std::vector<float> row = table.weight[2].to_vector();
+  EXPECT_EQ(response.raw_output_contents(0), std::string(reinterpret_cast<const char*>(row.data()), 4 * row.size()));
 }
 
 TEST(Server, NamesEachMisuse) {
