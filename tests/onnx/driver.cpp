@@ -34,11 +34,13 @@ gw::StateDict differentiate(const gw::onnx::Model& model, gw::StateDict inputs) 
   for (const auto& [name, input] : inputs) {
     if (input.is_floating_point()) input.requires_grad_();
   }
-  const gw::AnyTensor output = model.run(inputs).begin()->second;
+  const gw::StateDict outputs = model.run(inputs);
+  const gw::AnyTensor output = outputs.begin()->second;
   output.backward(seed);
   const auto gradient_of = [](const gw::AnyTensor& x) { return x.grad().defined() ? x.grad() : gw::zeros_like(x); };
   gw::StateDict results;
   results.set("output", output.detach());
+  for (const auto& [name, each] : outputs) results.set("value/" + name, each.detach());
   for (const auto& [name, buffer] : model.named_buffers()) results.set("buffer/" + name, buffer);
   for (const auto& [name, parameter] : model.named_parameters()) results.set("grad/" + name, gradient_of(parameter));
   for (const auto& [name, input] : inputs) {

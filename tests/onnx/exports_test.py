@@ -1,7 +1,7 @@
 """Models from PyTorch's exporters, against PyTorch's outputs, gradients and running statistics.
 
-The reference is PyTorch in float64. An error is a share of the reference's largest value. Gradients through many ReLUs
-and batch norms are ill-conditioned, so there the error of PyTorch's own float32 sets the limit if it is larger.
+For gradients the reference is PyTorch in float64. An error is a share of the reference's largest value. Gradients
+through many batch norms are ill-conditioned, so four times the error of PyTorch's own float32 is the limit if larger.
 """
 
 import copy
@@ -50,13 +50,33 @@ def seed_like(output):
     return np.random.default_rng(0).standard_normal(output.shape, np.float32)
 
 
-def differentiated(model, inputs, dtype):
+class SameRelus(torch.overrides.TorchFunctionMode):
+    """Gives each ReLU our result for it, which must agree, so that both sides take the same side of every kink.
+
+    Of millions of inputs a few lie within rounding of 0, and one that flips moves a U-Net's gradient by 18%.
+    """
+
+    def __init__(self, results):
+        super().__init__()
+        self.results = list(results)
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        if function is not F.relu or not self.results:
+            return function(*arguments, **(options or {}))
+        x = arguments[0]
+        ours = torch.from_numpy(self.results.pop(0)).to(x.dtype)
+        assert error_of(ours.numpy(), x.detach().relu().numpy()) < TOLERANCE
+        return ours + (x - x.detach()) * (ours > 0)
+
+
+def differentiated(model, inputs, dtype, relus=()):
     """What the driver's `grad` and `train` give, from PyTorch."""
     model = copy.deepcopy(model).to(dtype)
     given = {
         name: x.to(dtype, copy=True).requires_grad_() if x.is_floating_point() else x for name, x in inputs.items()
     }
-    output = model(*given.values())
+    with SameRelus(relus):
+        output = model(*given.values())
     output.backward(torch.from_numpy(seed_like(output)).to(dtype))
     parameters = model.named_parameters(remove_duplicate=False)
     return arrays(
@@ -85,6 +105,9 @@ def aliases_of(model):
 
 
 class Case(unittest.TestCase):
+    def setUp(self):
+        torch.manual_seed(0)
+
     def check_outputs(self, path, model, inputs):
         with torch.no_grad():
             expected = model(*inputs.values()).numpy()
@@ -98,9 +121,14 @@ class Case(unittest.TestCase):
 
     def check_gradients(self, path, model, inputs):
         """In the mode that `model` is in."""
-        exact = differentiated(model, inputs, torch.float64)
-        command = "train" if model.training else "grad"
-        ours = driver(command, path, arrays(inputs) | {"seed": seed_like(exact["output"])})
+        file, command = onnx.load(path), "train" if model.training else "grad"
+        kinks = [node.output[0] for node in file.graph.node if node.op_type == "Relu"]
+        file.graph.output.extend(onnx.helper.make_tensor_value_info(name, 1, None) for name in kinks)
+        with torch.no_grad():
+            seed = seed_like(copy.deepcopy(model)(*inputs.values()))
+        ours = driver(command, file, arrays(inputs) | {"seed": seed})
+        relus = [ours[f"value/{name}"] for name in kinks]
+        exact = differentiated(model, inputs, torch.float64, relus)
         aliases = aliases_of(model)
         self.assertEqual({name for name in ours if name.startswith("grad/")} - set(aliases), set())
         self.assertEqual([name for name in exact if len(aliases.get(name, {name}) & set(ours)) != 1], [])
@@ -113,7 +141,7 @@ class Case(unittest.TestCase):
 
         (error, name), limit = worst(ours), TOLERANCE
         if not error < limit:
-            limit = max(limit, 4 * worst(differentiated(model, inputs, torch.float32))[0])
+            limit = max(limit, 4 * worst(differentiated(model, inputs, torch.float32, relus))[0])
         print(f"{self.id().rpartition('.')[2]}, {command}: {error:.1e} in {name}, limit {limit:.1e}", flush=True)
         self.assertTrue(all(np.isfinite(ours[name]).all() for name in set(exact) & set(ours)))
         self.assertLess(error, limit, name)
@@ -242,6 +270,8 @@ class SmallModels(Case):
         model, inputs = small(name)
         for options in ({"optimize": False}, {}, {"dynamo": False, "opset_version": 14}):
             with self.subTest(**options):
+                if "dynamo" in options and name in ("gpt2", "llama"):
+                    continue  # the older exporter lacks aten::diff
                 path = export(model, inputs, **options)
                 self.check_outputs(path, model, inputs)
                 self.check_saved(path, inputs)
@@ -269,6 +299,19 @@ class Modes(Case):
                     self.check_gradients(path, model.train(), inputs)
                     self.check_gradients(path, model.eval(), inputs)
                     self.check_saved(path, inputs)
+
+    def test_batch_norm_without_running_statistics(self):
+        model = nn.Sequential(nn.Conv2d(3, 3, 1, bias=False), nn.BatchNorm2d(3, track_running_stats=False)).eval()
+        inputs = {"x": torch.randn(4, 3, 5, 5)}
+        self.check_gradients(export(model, inputs, optimize=False), model, inputs)
+
+    def test_instance_norm_with_running_statistics(self):
+        model = nn.Sequential(nn.Conv2d(3, 3, 1), nn.InstanceNorm2d(3, track_running_stats=True)).eval()
+        inputs = {"x": torch.randn(4, 3, 5, 5)}
+        path = export(model, inputs, optimize=False)
+        self.check_gradients(path, model, inputs)
+        with self.assertRaisesRegex(Failed, "instance norm"):
+            self.check_gradients(path, model.train(), inputs)
 
     def check_dropout(self, layer, options):
         """Exported in training mode: in eval mode the exporters leave no trace of dropout."""
@@ -320,14 +363,18 @@ class SharedWeights(Case):
     def test_merged_weights_of_a_new_vit(self):
         torch.manual_seed(0)
         model = timm.models.VisionTransformer(8, 4, num_classes=3, embed_dim=8, depth=2, num_heads=2).eval()
-        inputs = {"x": torch.randn(2, 3, 8, 8)}
+        inputs = {"x": torch.randn(1, 3, 8, 8)}
         path = export(model, inputs)
         self.check_outputs(path, model, inputs)
         with self.assertRaisesRegex(Failed, "optimize=False"):
             self.step(self.without_records(path), model, inputs)
-        stepped = driver("step", path, arrays(inputs) | {"seed": np.ones((2, 3), np.float32)})
-        norms = {name for name, _ in model.named_parameters() if "norm" in name}
-        self.assertEqual(norms - set(stepped), set())
+        # The exporter's records tell the layer norms apart. The head's bias is gone from the file, since it is 0.
+        model.head.bias.requires_grad_(False)
+        self.step(path, model, inputs)
+        # With a fixed batch of 2, the file has two class tokens.
+        inputs = {"x": torch.randn(2, 3, 8, 8)}
+        with self.assertRaisesRegex(Failed, "optimize=False"):
+            self.step(export(model, inputs), model, inputs)
 
     def test_merged_or_tied_layer_norms(self):
         for shared_weights in ("separate", "tied"):

@@ -285,8 +285,11 @@ class SharingResolver {
     for (const auto& [name, list] : graph_.folded_from) {
       if (!places_.contains(name) || rejoined.contains(name) || options_.shared_weights == SharedWeights::separate)
         continue;
+      // A class token that is expanded to a fixed batch has a copy for each sample.
+      const bool is_repeated = (name.starts_with("expand") || name.starts_with("repeat")) &&
+                               tensor_of(name).ndim() > 0 && tensor_of(name).size(0) > 1;
       for (const std::string_view source : signature_.parameters_in(list)) {
-        if (source != name && !signature_.kinds.contains(name) && places_.contains(std::string(source)))
+        if (!signature_.kinds.contains(name) && (is_repeated || places_.contains(std::string(source))))
           doubtful.insert(name);
       }
     }

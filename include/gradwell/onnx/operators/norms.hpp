@@ -14,6 +14,14 @@ inline void run_batch_normalization(Call& call) {
   if (!call.flag("spatial", true)) fail({"spatial must be 1"});
   const auto like_x = [&](std::size_t index) { return in(x.dtype(), call[index]); };
   const bool owns_statistics = call.value(3).is_buffer && call.value(4).is_buffer;
+  if (call.runner.is_training && call.node.origin.find("aten.instance_norm") != std::string_view::npos)
+    fail({"an instance norm with running statistics cannot be trained as it was exported in eval mode"});
+  if (!owns_statistics && !call.flag("training_mode") && x.ndim() > 1 && needs_grad(call[3], call[4])) {
+    // The graph computes them, as for `track_running_stats=False`, and the kernel gives them no gradient.
+    const AnyTensor given = wide(x);
+    const auto each = [&](std::size_t index) { return along(in(given.dtype(), call[index]), 1, x.ndim()); };
+    return call.give(in(x.dtype(), (given - each(3)) * (rsqrt(each(4) + eps) * each(1)) + each(2)));
+  }
   if (owns_statistics || !call.flag("training_mode")) {
     const std::array<AnyTensor, 2> running{like_x(3), like_x(4)};
     const bool trains = owns_statistics && call.runner.is_training;
