@@ -53,7 +53,8 @@ add_library(model_checks OBJECT models/sequence_layers_test.cpp models/recompute
                                 models/compress_test.cpp models/gpt2_test.cpp models/indexed_writes_test.cpp
                                 models/extreme_values_test.cpp ops/function_rows.cpp ops/arranging_rows.cpp
                                 ops/python_indexing_test.cpp ops/special_values_test.cpp models/weight_norms_test.cpp
-                                ops/volume_rows.cpp models/distributions_test.cpp models/compiled_cache_test.cpp)
+                                ops/volume_rows.cpp models/distributions_test.cpp models/compiled_cache_test.cpp
+                                models/weight_folding_test.cpp)
 target_link_libraries(model_checks PUBLIC fixtures)
 build_in_batches(model_checks 14)
 build_unoptimized(model_checks)
@@ -67,6 +68,7 @@ if(TARGET gradwell::cuda)
 endif()
 if(GRADWELL_GPU_CHECK)
   add_subdirectory(distributed)
+  add_subdirectory(onnx)
   return()
 endif()
 
@@ -106,7 +108,6 @@ set_tests_properties(ops_extensions PROPERTIES ENVIRONMENT GRADWELL_TEST_EXTENSI
 add_test(NAME library COMMAND library_tests --gtest_brief=1)
 add_test(NAME runtime COMMAND runtime_tests --gtest_brief=1)
 add_subdirectory(io)
-add_subdirectory(onnx)
 # ./run test-distributed and ./run test-serving build and run these.
 add_subdirectory(distributed EXCLUDE_FROM_ALL)
 if(TARGET gradwell::serving)
@@ -122,6 +123,7 @@ if(PROJECT_IS_TOP_LEVEL)
                         TARGETS model_checks library_tests cuda_checks emulator_checks)
   build_unoptimized(unoptimized_test_header)
 endif()
+add_subdirectory(onnx)
 
 if(GRADWELL_SANITIZE)
   # One instruction set runs the whole table, and the others a part.

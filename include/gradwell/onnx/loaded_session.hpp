@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 
 #include "gradwell/onnx/loaded_model.hpp"
 #include "gradwell/onnx/writer.hpp"
@@ -11,7 +12,16 @@ namespace gradwell::detail::onnx {
 class LoadedSession final : public Session {
  public:
   LoadedSession(std::shared_ptr<LoadedModel> model, std::vector<Weight> weights)
-      : model_(std::move(model)), weights_(std::move(weights)) {}
+      : model_(std::move(model)), weights_(std::move(weights)) {
+    std::set<std::string_view> taken;
+    for (const Weight& weight : weights_) taken.insert(weight.name);
+    for (const Weight& weight : weights_) {
+      constexpr std::string_view suffix = "running_var";
+      if (!weight.is_statistic || !weight.name.ends_with(suffix)) continue;
+      const std::string name = weight.name.substr(0, weight.name.size() - suffix.size()) + "num_batches_tracked";
+      if (!taken.contains(name)) batch_counts_.emplace_back(name, zeros<std::int64_t>({}));
+    }
+  }
 
   [[nodiscard]] const Description& description() const override { return model_->description; }
 
@@ -52,10 +62,13 @@ class LoadedSession final : public Session {
                  fail_doubtful(name);
                });
     }
+    for (const auto& [name, count] : batch_counts_) members.buffer(name, count);
   }
 
   [[nodiscard]] std::unique_ptr<Session> copy() const override {
-    return std::make_unique<LoadedSession>(model_, weights_);
+    auto made = std::make_unique<LoadedSession>(model_, weights_);
+    made->batch_counts_ = batch_counts_;
+    return made;
   }
 
   void save(const std::filesystem::path& path) const override {
@@ -110,6 +123,9 @@ class LoadedSession final : public Session {
 
   /// The inputs' sizes, which it checks against the file's.
   [[nodiscard]] Ints checked_key(const std::vector<AnyTensor>& inputs) const {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].defined()) fail({"onnx: the input ", excerpt(description().inputs[i].name), " is undefined"});
+    }
     const Device device = device_for(inputs);
     Ints key{device.is_cpu() ? 0 : 1};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -179,11 +195,16 @@ class LoadedSession final : public Session {
       const AnyTensor& result = value.constant ? value.constant->on(device) : value.tensor;
       outputs.push_back(allocate_beside<AnyType>("onnx", result, result.shape()).copy_(result));
     }
+    for (const auto& [name, count] : batch_counts_) {
+      if (is_training) count.add_(1);
+    }
     return outputs;
   }
 
   std::shared_ptr<LoadedModel> model_;
   std::vector<Weight> weights_;
+  // Exporters drop batch norm's num_batches_tracked, without which PyTorch's state dict would not load.
+  std::vector<std::pair<std::string, Indices>> batch_counts_;
   mutable std::mutex mutex_;
   std::list<Seen> seen_;  // the most recently used first
   std::int64_t patience_ = 1;

@@ -99,7 +99,7 @@ GRADWELL_LAZY Model load(const std::filesystem::path& path, const LoadOptions& o
 }
 
 /// Writes the model with its present weights, as it runs in eval mode, and replaces an existing file atomically.
-/// Weights past the format's 2 GiB go to a second file beside it.
+/// Weights past the format's 2 GiB go to a second file beside it, which replaces that of an earlier save.
 /// @throws Error if the model was quantized, or a file cannot be written.
 inline void save(const std::filesystem::path& path, const Model& model) { model.session().save(path); }
 

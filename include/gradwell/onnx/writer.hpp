@@ -31,15 +31,22 @@ class Writer {
     file.write(encoded);
     if (external_) external_->commit();
     file.commit();
+    for (std::error_code ignored; const std::filesystem::path& old : replaced_) std::filesystem::remove(old, ignored);
   }
 
  private:
-  /// Under a new name, so that the model that is there stays whole until it is replaced.
+  /// Under a free name, so that the model that is there stays whole until it is replaced. Its weights are removed only
+  /// then, so repeated saves alternate between two names.
   void open_external() {
-    location_ = path_.filename().string() + ".data";
     std::error_code ignored;
-    for (int number = 2; std::filesystem::exists(path_.parent_path() / location_, ignored); ++number)
-      location_ = join({path_.filename().string(), ".", number, ".data"});
+    for (int number = 1; number <= 2 || location_.empty(); ++number) {
+      const std::string name = join({path_.filename().string(), number == 1 ? "" : join({".", number}), ".data"});
+      if (std::filesystem::exists(path_.parent_path() / name, ignored)) {
+        replaced_.push_back(path_.parent_path() / name);
+      } else if (location_.empty()) {
+        location_ = name;
+      }
+    }
     external_.emplace(path_.parent_path() / location_);
   }
 
@@ -96,6 +103,7 @@ class Writer {
   std::int64_t most_inside_;
   std::optional<AtomicFile> external_;
   std::string location_;
+  std::vector<std::filesystem::path> replaced_;
 };
 
 }  // namespace gradwell::detail::onnx
