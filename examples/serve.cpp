@@ -70,11 +70,10 @@ std::vector<gw::serving::TensorInfo> described(const std::vector<gw::onnx::Value
   return all;
 }
 
-void add_model(gw::serving::Server& server, const std::string& name, gw::onnx::Model loaded,
+void add_model(gw::serving::Server& server, const std::string& name, gw::onnx::Model loaded, bool may_batch,
                const gw::BatcherOptions& batching, const examples::TrainingOptions& options) {
   const auto model = std::make_shared<gw::onnx::Model>(std::move(loaded));
-  const std::string why_alone =
-      batching.max_batch_size == 1 ? "--max-batch-size is 1" : examples::reason_to_run_alone(*model);
+  const std::string why_alone = may_batch ? examples::reason_to_run_alone(*model) : "--batch-onnx was not given";
   const bool is_batched = why_alone.empty();
   model->to(options.device);
   const auto predict = [model, device = options.device](const gw::StateDict& inputs) {
@@ -89,7 +88,7 @@ void add_model(gw::serving::Server& server, const std::string& name, gw::onnx::M
 
 /// A source is NAME=FILE, or a file whose name serves.
 void add_models(gw::serving::Server& server, const std::vector<std::string>& sources,
-                const examples::MlpFunctions& functions, const gw::BatcherOptions& batching,
+                const examples::MlpFunctions& functions, bool batches_onnx, const gw::BatcherOptions& batching,
                 const examples::TrainingOptions& options) {
   for (const std::string& source : sources) {
     const std::size_t equals = fs::exists(source) ? std::string::npos : source.find('=');
@@ -100,7 +99,7 @@ void add_models(gw::serving::Server& server, const std::vector<std::string>& sou
         throw gw::Error(file.string() + ": --activation applies only to an MLP's weights: an ONNX file has its own");
       if (!functions.output.empty())
         throw gw::Error(file.string() + ": --output applies only to an MLP's weights: put that function in the graph");
-      add_model(server, name, gw::onnx::load(file), batching, options);
+      add_model(server, name, gw::onnx::load(file), batches_onnx, batching, options);
       continue;
     }
     add_model(server, name, examples::load_mlp(file, functions), batching, options);
@@ -122,6 +121,7 @@ int main(int argc, char** argv) {
   std::int64_t port = listening.port;
   std::int64_t threads = listening.threads;
   std::int64_t wait = 0;
+  bool batches_onnx = false;
   return examples::run_example(
       argc, argv, "Serves ONNX models and networks of linear layers over gRPC, until SIGTERM or Ctrl-C.", {.epochs = 0},
       {{"--model", &models,
@@ -133,6 +133,8 @@ int main(int argc, char** argv) {
        {"--tls-cert", &listening.tls_certificate, "The server's certificate, in PEM format"},
        {"--tls-key", &listening.tls_key, "Its private key"},
        {"--tls-client-ca", &listening.tls_client_ca, "Admit only clients whose certificate this one has signed"},
+       {"--batch-onnx", &batches_onnx,
+        "Run requests to an ONNX model together; its samples must not affect each other"},
        {"--max-batch-size", &batching.max_batch_size, "Samples in one call of a model"},
        {"--max-wait-us", &wait, "Microseconds that a request waits for its batch to fill", true},
        {"--max-queue", &batching.max_queue, "Samples that may wait for a model"},
@@ -143,7 +145,7 @@ int main(int argc, char** argv) {
         listening.threads = narrowed(threads);
         batching.max_wait = std::chrono::microseconds(wait);
         gw::serving::Server server(listening);
-        add_models(server, models, functions, batching, options);
+        add_models(server, models, functions, batches_onnx, batching, options);
         for (auto& [name, mlp] : models.empty() ? demonstration_models(functions) : std::vector<NamedMlp>())
           add_model(server, name, std::move(mlp), batching, options);
         examples::Profiling profiling(options);

@@ -103,10 +103,10 @@ class OpenInference(Sandbox):
         onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> model {graph}'), path)
         return path
 
-    def serve(self, *arguments, **models):
+    def serve(self, *arguments, batching=("--batch-onnx",), **models):
         """Each model is a file, or a graph in ONNX's text form."""
         self.files = {name: self.save(name, one) if isinstance(one, str) else one for name, one in models.items()}
-        command = [SERVE, "--port", "0", "--device", "cpu", *arguments]
+        command = [SERVE, "--port", "0", "--device", "cpu", *batching, *arguments]
         command += [f"--model={name}={path}" for name, path in self.files.items()]
         self.server = self.enterContext(
             subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True)
@@ -238,6 +238,15 @@ class OpenInference(Sandbox):
         rows = floats(4, 3)
         outputs = self.own("BatchPredict", model="running", inputs=[{"values": row} for row in rows.tolist()]).result()
         self.assertEqual([list(output.values) for output in outputs.outputs], rows.tolist())
+
+    def test_by_default_no_request_meets_another(self):
+        # Its rows mix only above 1000, where no trial looks.
+        graph = PLAIN + " <float least = {1000}> { most = ReduceMax(x) top = Max(most, least) y = Div(x, top) }"
+        self.serve("--max-wait-us", "60000000", "--max-batch-size", "2", batching=(), rare=graph)
+        asked = [{"x": floats(1, 3)}, {"x": np.full((1, 3), 1e6, np.float32)}]
+        calls = [self.send(raw_request("rare", arrays)) for arrays in asked]
+        for call, arrays in zip(calls, asked, strict=True):
+            self.assert_right(call.result(), "rare", arrays)
 
     def test_inputs_with_batches_of_their_own(self):
         graph = "(float[text_batch, 3] a, float[image_batch, 3] b) => (float[text_batch, 3] y)"
