@@ -37,6 +37,15 @@ TEST_F(OnnxModule, LoadsTheStateDictOfTheModuleThatWasExported) {
   EXPECT_TRUE(near(model(x), formula(state, x)));
 }
 
+TEST_F(OnnxModule, TakesANewHeadInASequential) {
+  const nn::Sequential whole{gw::onnx::load(small_file), nn::Linear<>(5, 2)};
+  const gw::StateDict state = whole.state_dict();
+  const Tensor<float> scores = whole(x);
+  EXPECT_TRUE(near(scores, gw::linear(logits, state.get<float>("1.weight"), state.get<float>("1.bias"))));
+  scores.sum().backward();
+  EXPECT_TRUE(whole.named_parameters().at("0.conv.weight").grad().defined());
+}
+
 TEST_F(OnnxModule, GivesInputGradientsEvenIfFrozen) {
   const Tensor<double> image = gw::cast<double>(x.slice(0, 0, 1));
   const Tensor<double> nudges = gw::eye<double>(72).reshape({72, 2, 6, 6}) * 1e-6;

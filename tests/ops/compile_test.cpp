@@ -92,6 +92,28 @@ TEST_P(Compile, TrainsAsEagerModeDoes) {
   }
 }
 
+TEST_P(Compile, FoldsALayerScaleIntoTheWeights) {
+  const gw::NoGrad no_grad;
+  nn::Sequential convolution{nn::Conv2d(3, 8, 1)};
+  nn::Sequential linear{nn::Linear(8, 8)};
+  convolution.to(test_device());
+  linear.to(test_device());
+  Floats scale = noise({8});
+  // The last scale runs along the rows, which are as many as the channels.
+  const Unary infer = [&](const Floats& x) {
+    const Floats rows = gw::mean(convolution(x) * scale.reshape({8, 1, 1}), {2, 3});
+    return linear(scale * linear(rows) + rows) * scale.reshape({8, 1});
+  };
+  const auto fast = compiled(infer, options());
+  expect_as_eager(fast, infer, {8, 3, 4, 4});
+  if (test_device().is_cpu()) {
+    EXPECT_TRUE(says(fast, "convolution + bias + scale"));
+    EXPECT_TRUE(says(fast, "matmul + bias + scale"));
+  }
+  scale.add_(1);
+  expect_as_eager(fast, infer, {8, 3, 4, 4});
+}
+
 TEST_P(Compile, SeesEveryKindOfChangeToWeights) {
   const auto make = [] {
     nn::Sequential model{nn::Conv2d(3, 8, 3), nn::BatchNorm2d(8), nn::ReLU(),       nn::Flatten(),

@@ -148,6 +148,23 @@ TEST(Images, LargeResultsAreWrittenWhole) {
   EXPECT_LT((run(x.expand({33, -1, -1, -1})) - run(x)).abs().max().item(), 1e-5);
 }
 
+// One large channels-last image: threads share its average, and its short rows are joined for a gate.
+TEST(Images, SqueezeAndExcite) {
+  for (const std::int64_t channels : {16, 40, 120}) {
+    const auto places = gw::arange<float>(std::int64_t{51} * 49, test_device()).reshape({1, 51, 49, 1});
+    const auto gate = gw::arange<float>(channels, test_device());
+    const auto image = (places + gate).permute({0, 3, 1, 2});
+    const std::vector<float> means = gw::adaptive_avg_pool2d(image, 1).to_vector();
+    const std::vector<float> gated = (image * gate.reshape({channels, 1, 1})).permute({0, 2, 3, 1}).to_vector();
+    for (std::int64_t i = 0; i < channels; ++i) EXPECT_NEAR(means.data()[i], static_cast<double>(1249 + i), 0.005);
+    for (std::int64_t i = 0; i < std::ssize(gated); ++i) {
+      const std::int64_t channel = i % channels;
+      const std::int64_t expected = (i / channels + channel) * channel;
+      ASSERT_EQ(gated.data()[i], static_cast<float>(expected)) << i;
+    }
+  }
+}
+
 TEST(Images, ResultsKeepTheOrderInMemory) {
   const auto x = blank({2, 6, 6, 4}).permute({0, 3, 1, 2});
   for (const auto& y :

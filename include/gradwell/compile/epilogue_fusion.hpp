@@ -1,4 +1,4 @@
-// Moves a bias, an inference batch norm or a ReLU into the matmul, convolution or batch norm before it.
+// Moves a bias, a scale, an inference batch norm or a ReLU into the matmul, convolution or batch norm before it.
 #pragma once
 
 #include <cstddef>
@@ -74,7 +74,8 @@ GRADWELL_LAZY class EpilogueFusion {
 
     if (next.is<formulas::relu>() && is_flat(next) && is_same_stretch(next.uses[FormulaOp::first_input], output)) {
       set_relu(step, true);
-    } else if (!product_traits(step).takes_bias || !(fuse_bias(step, next) || fold_batch_norm(step, next, later))) {
+    } else if (!product_traits(step).takes_bias ||
+               !(fuse_bias(step, next) || fold_scale(step, next) || fold_batch_norm(step, next, later))) {
       return false;
     }
     step.output().buffer = target.buffer;
@@ -83,67 +84,98 @@ GRADWELL_LAZY class EpilogueFusion {
     return true;
   }
 
-  bool fuse_bias(Step& product, const Step& add) const {
-    if (!add.is<formulas::add>() || product.uses[bias].is_view()) return false;
+  /// The other operand of a binary step on the product, if that has one element for each channel. Otherwise no view.
+  [[nodiscard]] static Use channel_operand(const Step& product, const Step& binary) {
     const Use& output = product.output();
-    const Layout& sum = add.output().layout;
+    const Layout& result = binary.output().layout;
     const std::int64_t channels = output.layout.sizes[product_traits(product).channel_dim];
-    const bool comes_first = add.uses[FormulaOp::first_input].buffer == output.buffer;
-    const std::size_t side = comes_first ? FormulaOp::first_input : FormulaOp::second_input;
-    const Use added = broadcast_to(add.uses[comes_first ? FormulaOp::second_input : FormulaOp::first_input], sum.sizes);
-    if (!added.is_view() || added.buffer == output.buffer || add.writes(added.buffer) ||
-        !is_same_stretch(add.uses[side], output) || !same_steps(broadcast_to(add.uses[side], sum.sizes).layout, sum)) {
-      return false;
+    const bool comes_first = binary.uses[FormulaOp::first_input].buffer == output.buffer;
+    const Use& own = binary.uses[comes_first ? FormulaOp::first_input : FormulaOp::second_input];
+    const Use other =
+        broadcast_to(binary.uses[comes_first ? FormulaOp::second_input : FormulaOp::first_input], result.sizes);
+    if (!other.is_view() || other.buffer == output.buffer || binary.writes(other.buffer) ||
+        !is_same_stretch(own, output) || !same_steps(broadcast_to(own, result.sizes).layout, result)) {
+      return {};
     }
-    // The sum may be a reshape of the product, so find its channel dimension by stride.
+    // The result may be a reshape of the product, so find its channel dimension by stride.
     const std::int64_t channel_step = output.layout.strides[product_traits(product).channel_dim];
-    for (int dim = 0; dim < sum.ndim(); ++dim) {
-      const bool is_channel = sum.sizes[dim] == channels && sum.strides[dim] == channel_step;
-      if (sum.sizes[dim] > 1 && added.layout.strides[dim] != (is_channel ? 1 : 0)) return false;
+    for (int dim = 0; dim < result.ndim(); ++dim) {
+      const bool is_channel = result.sizes[dim] == channels && result.strides[dim] == channel_step;
+      if (result.sizes[dim] > 1 && other.layout.strides[dim] != (is_channel ? 1 : 0)) return {};
     }
-    if (extent(added.layout) != channels) return false;
-    product.uses[bias] = {Access::read, added.buffer, {{channels}, {1}, added.layout.offset}};
-    product.note_fused("bias");
+    if (extent(other.layout) != channels) return {};
+    return {Access::read, other.buffer, {{channels}, {1}, other.layout.offset}};
+  }
+
+  static bool fuse_bias(Step& product, const Step& add) {
+    if (!add.is<formulas::add>() || product.uses[bias].is_view()) return false;
+    product.uses[bias] = channel_operand(product, add);
+    if (product.uses[bias].is_view()) product.note_fused("bias");
+    return product.uses[bias].is_view();
+  }
+
+  [[nodiscard]] bool is_stable(const Use& use) const { return !use.is_view() || program_.buffer_of(use).is_stable; }
+
+  /// Room for a prepared tensor of the product's type.
+  Use add_buffer(const Step& product, const Shape& sizes) {
+    const std::size_t buffer = program_.add_owned(product.output().buffer, count_elements("compile", sizes));
+    program_.buffers[buffer].is_stable = true;
+    return {Access::read, buffer, row_major(sizes)};
+  }
+
+  void scale_weight(Step& product, Use scale) {
+    Use scaled = add_buffer(product, product.uses[weight].layout.sizes);
+    if (!program_.is_on_cpu(product)) scaled.layout = packed_like(product.uses[weight].layout);
+    const int inner_dims = scaled.layout.ndim() - product_traits(product).weight_channel_dim;
+    while (scale.layout.ndim() < inner_dims) scale.layout.push_back(1, 0);
+    prepare<formulas::mul>(scaled, {product.uses[weight], scale});
+    product.uses[weight] = scaled;
+  }
+
+  /// A layer scale. Only on the CPU, whose epilogues cannot broadcast.
+  bool fold_scale(Step& product, const Step& mul) {
+    if (!mul.is<formulas::mul>() || !program_.is_on_cpu(product) || product_traits(product).weight_channel_dim < 0)
+      return false;
+    const Use scale = channel_operand(product, mul);
+    if (!scale.is_view() || !is_stable(scale) || !is_stable(product.uses[weight]) || !is_stable(product.uses[bias]))
+      return false;
+    scale_weight(product, scale);
+    if (Use old = product.uses[bias]; old.is_view()) {
+      if (old.layout.ndim() != 1) old.layout = {{old.numel()}, {1}, old.layout.offset};
+      product.uses[bias] = add_buffer(product, scale.layout.sizes);
+      prepare<formulas::mul>(product.uses[bias], {old, scale});
+    }
+    product.note_fused("scale");
     return true;
   }
 
   /// (product - mean) * scale + shift is a product with scaled weights and another bias.
   bool fold_batch_norm(Step& product, const Step& norm, std::size_t norm_index) {
     using Norm = ops::BatchNorm;
-    const int weight_dim = product_traits(product).weight_channel_dim;
-    if (!norm.is<Norm>() || weight_dim < 0) return false;
+    if (!norm.is<Norm>() || product_traits(product).weight_channel_dim < 0) return false;
     const auto how = norm.parameters.as<BatchNormParameters>();
-    const auto is_stable = [&](const Use& use) { return !use.is_view() || program_.buffer_of(use).is_stable; };
     const auto is_unread = [&](const Use& use) { return lives_[use.buffer].last == norm_index; };
     if (how.training || !norm.uses[Norm::input].matches(product.output()) || !is_unread(norm.uses[Norm::mean]) ||
         !is_unread(norm.uses[Norm::inverse_deviation]) || !is_stable(product.uses[weight]) ||
-        !is_stable(product.uses[bias]) || !std::all_of(norm.uses.begin() + Norm::weight, norm.uses.end(), is_stable)) {
+        !is_stable(product.uses[bias]) ||
+        !std::all_of(norm.uses.begin() + Norm::weight, norm.uses.end(),
+                     [&](const Use& use) { return is_stable(use); })) {
       return false;
     }
 
     const auto number = [&](double value) { return number_for(program_, norm.output(), value); };
     const auto or_zero = [&](const Use& use) { return use.is_view() ? use : number(0); };
-    const auto add_buffer = [&](const Shape& sizes) {
-      const std::size_t buffer = program_.add_owned(norm.output().buffer, count_elements("compile", sizes));
-      program_.buffers[buffer].is_stable = true;
-      return Use{Access::read, buffer, row_major(sizes)};
-    };
-    const Use scale = add_buffer({how.axis.length});
-    const Use new_bias = add_buffer({how.axis.length});
-    Use new_weight = add_buffer(product.uses[weight].layout.sizes);
-    if (!program_.is_on_cpu(product)) new_weight.layout = packed_like(product.uses[weight].layout);
-    Use lined_up = scale;
-    while (lined_up.layout.ndim() < new_weight.layout.ndim() - weight_dim) lined_up.layout.push_back(1, 0);
+    const Use scale = add_buffer(product, {how.axis.length});
+    const Use new_bias = add_buffer(product, {how.axis.length});
 
     prepare<formulas::add>(scale, {norm.uses[Norm::running_var], number(how.eps)});
     prepare<formulas::rsqrt>(scale, {scale});
     if (norm.uses[Norm::weight].is_view()) prepare<formulas::mul>(scale, {scale, norm.uses[Norm::weight]});
-    prepare<formulas::mul>(new_weight, {product.uses[weight], lined_up});
+    scale_weight(product, scale);
     prepare<formulas::sub>(new_bias, {or_zero(product.uses[bias]), norm.uses[Norm::running_mean]});
     prepare<formulas::mul>(new_bias, {new_bias, scale});
     prepare<formulas::add>(new_bias, {new_bias, or_zero(norm.uses[Norm::bias])});
 
-    product.uses[weight] = new_weight;
     product.uses[bias] = new_bias;
     product.note_fused("batch_norm");
     product.has_folded_norm = true;

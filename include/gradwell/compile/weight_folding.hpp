@@ -1,5 +1,5 @@
-// On the CPU, a weight that is computed from unchanged tensors, as by a cast, a concatenation or dequantizing, is
-// computed only when one of those changes. It can then stay packed too.
+// On the CPU with `assume_static`, a weight that is computed from unchanged tensors, as by a cast, a concatenation or
+// dequantizing, is computed only when one of those changes. It can then stay packed too.
 #pragma once
 
 #include <algorithm>

@@ -21,6 +21,11 @@ concept GivenModule = std::derived_from<std::remove_cvref_t<M>, nn::Module>;
 template <class Function, class T>
 concept TensorFunction = !GivenModule<Function> && std::is_invocable_r_v<Tensor<T>, Function&, const Tensor<T>&>;
 
+/// Its result's type is known only at run time, as an ONNX model's is.
+template <class M, class T>
+concept GivesAnyTensor =
+    std::same_as<decltype(std::declval<M&>().forward(std::declval<const Tensor<T>&>())), AnyTensor>;
+
 }  // namespace detail
 
 namespace nn {
@@ -61,13 +66,17 @@ class AnyModule final : public Callable<AnyModule<T>> {
   AnyModule(M&& module)  // NOLINT(bugprone-forwarding-reference-overload)
       : module_(std::make_unique<M>(std::forward<M>(module))),
         forward_([](Module& erased, const Tensor<T>& input) -> Tensor<T> {
-          static_assert(
-              requires(M & typed) {
-                { typed.forward(input) } -> std::convertible_to<Tensor<T>>;
-              },
-              "gradwell: the modules of a container must all map one tensor type to itself; keep others, "
-              "such as Embedding, beside it");
-          return call(static_cast<M&>(erased), input);
+          if constexpr (detail::GivesAnyTensor<M, T>) {
+            return call(static_cast<M&>(erased), input).template as<T>();
+          } else {
+            static_assert(
+                requires(M & typed) {
+                  { typed.forward(input) } -> std::convertible_to<Tensor<T>>;
+                },
+                "gradwell: the modules of a container must all map one tensor type to itself; keep others, "
+                "such as Embedding, beside it");
+            return call(static_cast<M&>(erased), input);
+          }
         }) {
     if constexpr (detail::Clonable<M>) {
       structure_of_ = [](const Module& erased) -> Module* {

@@ -111,9 +111,11 @@ class LoadedSession final : public Session {
   };
 
   [[noreturn]] static void fail_doubtful(const std::string& name) {
-    fail({"onnx: several nodes use ", excerpt(name), ", and the file does not tell whether it is one tied weight, or ",
-          "equal weights that the exporter merged, so it cannot be trained: export the model with optimize=False, or ",
-          "load it with {.shared_weights = onnx::SharedWeights::tied} or separate"});
+    fail(
+        {"onnx: ", excerpt(name),
+         " cannot be trained: the exporter may have merged it with equal weights, or folded a ",
+         "copy of it. Export the model with optimize=False. If it is one tied weight, or merged ones, you may instead ",
+         "load it with {.shared_weights = onnx::SharedWeights::tied} or separate"});
   }
 
   [[nodiscard]] Device device_for(const std::vector<AnyTensor>& inputs) const {

@@ -181,6 +181,9 @@ class BlockWalk {
         transposed ? std::min<std::int64_t>(sizes_[1], use == BlockUse::copied ? elements / 128 : 32) : 1;
     extents_[0] = std::min(sizes_[0], elements / least_rows);
     extents_[1] = std::min(sizes_[1], elements / extents_[0]);
+    // An even number of equal blocks, since a few rows would otherwise be all that a second thread gets.
+    if (row_by_row_ && extents_[1] < sizes_[1])
+      extents_[1] = divide_up(sizes_[1], round_up(divide_up(sizes_[1], extents_[1]), 2));
     if (use != BlockUse::copied) return;
     // Round to whole cache lines and even out the blocks. This may enlarge them, so staged blocks cannot do it.
     extents_[0] = even_block(sizes_[0], extents_[0], 16);
@@ -208,6 +211,29 @@ class BlockWalk {
   bool row_by_row_ = false;
 };
 
+/// Short rows go to the loop several at a time, if each operand either continues from row to row or repeats its row,
+/// as one for each channel does. False if they cannot.
+template <class Walk>
+bool run_joined_rows(const Walk& walk, const typename Walk::Block& block, std::size_t operands, Run run, Loop loop) {
+  typename Walk::Block joined = block;
+  joined.rows = staged_elements / block.columns;
+  if (joined.rows < 8 || block.rows < 4 * joined.rows) return false;
+  for (std::size_t i = 0; i < operands; ++i) {
+    if (!walk.is_run(block, i) && (i == 0 || walk.steps(i).row != 0)) return false;
+  }
+  alignas(64) std::array<std::array<std::byte, staged_elements * widest_element>, max_elementwise_operands - 1> staging;
+  for (std::size_t i = 1; i < operands; ++i) {
+    if (walk.steps(i).row == 0 && walk.steps(i).column != 0)
+      walk.gather(run.data[i] = staging[i - 1].data(), joined, i);
+  }
+  for (std::int64_t row = 0; row < block.rows; row += joined.rows) {
+    for (std::size_t i = 0; row > 0 && i < operands; ++i) run.data[i] += joined.rows * walk.steps(i).row;
+    run.count = std::min(joined.rows, block.rows - row) * block.columns;
+    loop(run);
+  }
+  return true;
+}
+
 /// Runs `loop` on operands with any strides. A null `loop` copies operand 1 to the output.
 [[gnu::noinline]] inline void walk_strided(const Launch& launch, Loop loop, std::int64_t grain) {
   using Walk = BlockWalk<max_elementwise_operands>;
@@ -221,6 +247,7 @@ class BlockWalk {
     if (walk.goes_row_by_row()) {
       Run run{block.data, block.columns, 0, numbers, streaming && block.columns >= staged_elements, false};
       for (std::size_t i = 1; i < operands; ++i) run.repeated |= walk.steps(i).column == 0 ? 1U << i : 0;
+      if (run_joined_rows(walk, block, operands, run, loop)) return;
       for (std::int64_t row = 0; row < block.rows; ++row) {
         for (std::size_t i = 0; row > 0 && i < operands; ++i) run.data[i] += walk.steps(i).row;
         loop(run);

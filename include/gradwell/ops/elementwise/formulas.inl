@@ -79,8 +79,8 @@ GRADWELL_FORMULA(leaky_relu, FLOATS, values, (V x, V slope), select(x > 0, x, x 
 GRADWELL_FORMULA(leaky_relu_backward, FLOATS, values, (V grad, V x, V slope), select(x > 0, grad, grad * slope))
 GRADWELL_FORMULA(softplus, FLOATS, costly, (V x, V beta, V threshold),
                  select(x * beta > threshold, x, (at_least(x * beta, 0) + logarithm_1p(exponential(-absolute(x * beta)))) / beta))
-GRADWELL_FORMULA(hardsigmoid, FLOATS, values, (V x), capped(at_least(x + 3, 0), constant<V>(6)) / 6)
-GRADWELL_FORMULA(hardswish, FLOATS, values, (V x), x * capped(at_least(x + 3, 0), constant<V>(6)) / 6)
+GRADWELL_FORMULA(hardsigmoid, FLOATS, values, (V x), capped(at_least(x + 3, 0), constant<V>(6)) * constant<V>(1.0 / 6))
+GRADWELL_FORMULA(hardswish, FLOATS, values, (V x), x * (capped(at_least(x + 3, 0), constant<V>(6)) * constant<V>(1.0 / 6)))
 GRADWELL_FORMULA(hardswish_backward, FLOATS, values, (V grad, V x), select(x <= -3, V{}, select(x < 3, grad * (2 * x + 3) / 6, grad)))
 GRADWELL_FORMULA(mish, FLOATS, costly, (V x), x * mish_gate(exponential(capped(x, constant<V>(20)))))
 GRADWELL_FORMULA(mish_backward, FLOATS, costly, (V grad, V x), grad * mish_slope(x))

@@ -74,21 +74,27 @@ GRADWELL_INLINE V logarithm_1p(V x) {
   return logarithm(sum) + select(sum == 0, V{}, (x - (sum - 1)) / sum);
 }
 
-/// The logistic function, as a factor in an activation or a cell. In float it is 0 where it would be subnormal, which
-/// saves a third of the work.
+/// exp(x) for x up to 89. In float it stops at exp(-87), short of the subnormals, and overflows from 88.4. That saves a
+/// third of the work.
 template <class V>
-GRADWELL_INLINE V logistic_gate(V x) {
+GRADWELL_INLINE V quick_exponential(V x) {
   using Format = FloatFormat<Lane<V>>;
   if constexpr (Format::single) {
-    const V lowest = constant<V>(-87);
-    const V exponent = larger(lowest, -absolute(x));
-    const V shifted =
-        multiply_add(exponent, constant<V>(std::numbers::log2e), constant<V>(Format::rounder + Format::bias));
+    x = larger(constant<V>(-87), x);
+    const V shifted = multiply_add(x, constant<V>(std::numbers::log2e), constant<V>(Format::rounder + Format::bias));
     const V n = shifted - (Format::rounder + Format::bias);
-    const V r =
-        multiply_add(n, constant<V>(-Format::ln2_low), multiply_add(n, constant<V>(-Format::ln2_high), exponent));
-    const V small = polynomial(r, Format::exp_fit) * (V)((Bits<V>)shifted << Format::mantissa);
-    return select(x < lowest, V{}, select(x < 0, small, constant<V>(1))) / (small + 1);
+    const V r = multiply_add(n, constant<V>(-Format::ln2_low), multiply_add(n, constant<V>(-Format::ln2_high), x));
+    return polynomial(r, Format::exp_fit) * (V)((Bits<V>)shifted << Format::mantissa);
+  } else {
+    return exponential(x);
+  }
+}
+
+/// The logistic function, as a factor in an activation or a cell. In float it is 0 for most x where it is subnormal.
+template <class V>
+GRADWELL_INLINE V logistic_gate(V x) {
+  if constexpr (FloatFormat<Lane<V>>::single) {
+    return 1 / (1 + quick_exponential(-larger(constant<V>(-89), x)));
   } else {
     const V small = exponential(-absolute(x));
     return select(x < 0, small, constant<V>(1)) / (small + 1);

@@ -25,19 +25,23 @@ template <class T>
 class AttentionHead : ops::AttentionBackward {
  public:
   static constexpr std::int64_t tile_rows = 96;
+  /// For many queries that see all keys. The keys are packed again for each tile of rows.
+  static constexpr std::int64_t tall_rows = 2 * tile_rows;
   static constexpr std::int64_t tile_keys = random_block;
   static constexpr std::int64_t tile_step = tile_keys + 16;
 
-  /// `work` has room for two tiles.
+  /// `work` has room for two tiles, or one tall one.
   AttentionHead(const Launch& launch, std::int64_t index, T* work)
       : launch_(launch), index_(index), scores_(work), slopes_(work + std::min(queries_, tile_rows) * tile_step) {}
 
-  void attend(std::int64_t first_row) const {
-    const Range down{first_row, std::min(queries_, first_row + tile_rows)};
+  void attend(std::int64_t first_row, std::int64_t height) const {
+    const Range down{first_row, std::min(queries_, first_row + height)};
     const Matrix<T> out = matrix(result).from(down.begin, 0);
-    std::array<T, tile_rows> largest;
-    std::array<T, tile_rows> totals{};
-    largest.fill(std::numeric_limits<T>::lowest());  // finite, or a masked row would give exp(-inf + inf)
+    std::array<T, tall_rows> largest;
+    std::array<T, tall_rows> totals;
+    std::fill_n(totals.begin(), down.size(), T{0});
+    std::fill_n(largest.begin(), down.size(),
+                std::numeric_limits<T>::lowest());  // or a masked row gives exp(-inf + inf)
     clear(out, down.size(), values_);
     for (std::int64_t first = 0; first < seen_by(down.end - 1); first += tile_keys) {
       const Range across = score_tile(down, first);
@@ -179,8 +183,11 @@ void attention_kernel(const Launch& launch) {
   const View& key = launch.view(ops::AttentionBackward::key);
   const std::int64_t queries = launch.view(ops::AttentionBackward::query).sizes[-2];
   const std::int64_t heads = launch.view(ops::AttentionBackward::rows).numel / 2 / queries;
+  const bool is_tall = launch.parameters.as<AttentionParameters>().causal_offset + 1 >= key.sizes[-2] &&
+                       heads * (queries / Head::tall_rows) >= std::int64_t{16} * thread_pool.threads();
+  const std::int64_t height = is_tall ? Head::tall_rows : Head::tile_rows;
   // The backward pass cannot split a head, since all its queries accumulate into the same key and value gradients.
-  const std::int64_t blocks = backward ? 1 : divide_up(queries, Head::tile_rows);
+  const std::int64_t blocks = backward ? 1 : divide_up(queries, height);
   const std::int64_t work = std::min(queries + 4, matmul_grain) * std::min(key.numel, matmul_grain * max_threads);
   const auto tasks = static_cast<int>(std::min<std::int64_t>(task_count(work, matmul_grain / 2), heads * blocks));
   const std::int64_t room = 2 * std::min(queries, Head::tile_rows) * Head::tile_step;
@@ -194,7 +201,7 @@ void attention_kernel(const Launch& launch) {
       if constexpr (backward) {
         head.differentiate();
       } else {
-        head.attend((blocks - 1 - item % blocks) * Head::tile_rows);
+        head.attend((blocks - 1 - item % blocks) * height, height);
       }
     }
   });

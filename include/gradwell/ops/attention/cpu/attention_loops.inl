@@ -24,7 +24,7 @@ GRADWELL_LOOP T weigh_scores(T* scores, std::int64_t count, std::int64_t width, 
     const Vec<T> shifted = load(scores + at) - largest;
     // Flush tiny weights to zero: they are negligible, and subnormals would slow the next matrix product.
     const Vec<T> value =
-        select(shifted < Lane<Vec<T>>(sizeof(T) == 4 ? -64 : -600), Vec<T>{}, exponential(shifted) * factor);
+        select(shifted < Lane<Vec<T>>(sizeof(T) == 4 ? -64 : -600), Vec<T>{}, quick_exponential(shifted) * factor);
     store(scores + at, value);
     sums += value;
   }

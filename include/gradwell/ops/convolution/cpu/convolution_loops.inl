@@ -1,6 +1,7 @@
 // The micro-kernels of direct and Winograd convolution.
 
-/// Stores a partial tile, or one that needs ReLU. All tile sizes share this one function, which keeps their code small.
+/// Stores a tile that takes more than plain stores. All tile sizes share this one function, which keeps their code
+/// small.
 template <class T>
 GRADWELL_LOOP void store_indexed_rows(const IndirectGemm<T>& given, std::int64_t first_row, std::int64_t rows,
                                       const T* sums, std::int64_t step) {
@@ -97,7 +98,7 @@ GRADWELL_INLINE void indexed_tile(const IndirectGemm<T>& p, std::int64_t first_r
     }
   }
   constexpr bool has_masks = vector_bytes == 64;
-  if (p.relu || first_row + rows > p.rows || (last_columns < lanes<T> && (accumulate || !has_masks))) {
+  if ((p.relu && accumulate) || first_row + rows > p.rows || (last_columns < lanes<T> && (accumulate || !has_masks))) {
     alignas(64) T spilled[rows * vectors * lanes<T>];
     GRADWELL_UNROLL
     for (int i = 0; i < rows * vectors; ++i) store(spilled + i * lanes<T>, sums[i / vectors][i % vectors]);
@@ -109,6 +110,9 @@ GRADWELL_INLINE void indexed_tile(const IndirectGemm<T>& p, std::int64_t first_r
     for (int i = 0; i < rows * vectors; ++i) {
       sums[i / vectors][i % vectors] += load(c + c_rows[i / vectors] + i % vectors * lanes<T>);
     }
+  } else if (p.relu) {
+    GRADWELL_UNROLL
+    for (int i = 0; i < rows * vectors; ++i) sums[i / vectors][i % vectors] = rectify(sums[i / vectors][i % vectors]);
   }
   GRADWELL_UNROLL
   for (int r = 0; r < rows; ++r) {

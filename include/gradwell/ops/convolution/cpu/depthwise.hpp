@@ -10,10 +10,10 @@
 
 namespace gradwell::detail::cpu {
 
-/// Output pixels along a line, for all of which the same taps meet the image.
+/// Output pixels along a line.
 template <class T>
 struct DepthwiseRun {
-  const T* source;  ///< under the first pixel's first such tap
+  const T* source;  ///< under the first tap that meets the image
   const T* filter;  ///< that tap's, in [rows, columns, channels]
   T* target;
   const T* bias;
@@ -47,11 +47,7 @@ class DepthwiseConvolution {
           [&](T& weight, std::int64_t tap, std::int64_t channel) { packed[tap * channels_ + channel] = weight; });
     });
     const Slide& across = job_.how.columns;
-    const Range all{0, target_.width};
-    const Range inner{unpadded_outputs(across, 0, all, source_.width).begin,
-                      unpadded_outputs(across, across.taps - 1, all, source_.width).end};
-    const bool has_inner = inner.size() > 0 && taps_inside(across, inner.begin, source_.width).size() == across.taps;
-    const auto loop = GRADWELL_DISPATCH_NARROW(is_narrow_, depthwise_run<T>);
+    const bool slides = across.stride == across.dilation || across.stride == 2 * across.dilation;
     // A long line is cut up too, so that threads can share it, and an epilogue finds it in the cache.
     const std::int64_t width = even_block(target_.width, std::max<std::int64_t>(16384 / channels_, 64), 8);
     const std::int64_t pieces = divide_up(target_.width, width);
@@ -61,19 +57,7 @@ class DepthwiseConvolution {
         const std::int64_t image = item / pieces / target_.height;
         const std::int64_t row = item / pieces % target_.height;
         const Range piece{item % pieces * width, std::min((item % pieces + 1) * width, target_.width)};
-        const Range rows = taps_inside(job_.how.rows, row, source_.height);
-        for (std::int64_t column = piece.begin, pixels = 0; column < piece.end; column += pixels) {
-          const bool is_inner = has_inner && column >= inner.begin && column < inner.end;
-          pixels = is_inner ? std::min(inner.end, piece.end) - column : 1;
-          const Range columns = is_inner ? Range{0, across.taps} : taps_inside(across, column, source_.width);
-          const bool meets = rows.size() > 0 && columns.size() > 0;
-          loop({meets ? under(image, row, column, rows.begin, columns.begin) : source_.data,
-                meets ? filter + (rows.begin * across.taps + columns.begin) * channels_ : filter,
-                target_.at(image, 0, row, column), job_.bias, pixels, channels_, meets ? rows.size() : 0,
-                columns.size(), across.stride * source_.column_stride, target_.column_stride,
-                across.dilation * source_.column_stride, job_.how.rows.dilation * source_.row_stride,
-                across.taps * channels_, job_.how.relu});
-        }
+        slides ? slide_along(filter, image, row, piece) : run_along(filter, image, row, piece);
         if (job_.chained != nullptr)
           finish_rows<T>(*job_.chained, target_.at(image, 0, row, piece.begin), piece.size(), channels_, channels_);
       }
@@ -122,6 +106,60 @@ class DepthwiseConvolution {
   }
 
  private:
+  [[nodiscard]] DepthwiseRun<T> run_of(const T* source, const T* filter, T* target, std::int64_t pixels,
+                                       std::int64_t tap_rows, std::int64_t tap_columns) const {
+    const Slide& across = job_.how.columns;
+    return {source,
+            filter,
+            target,
+            job_.bias,
+            pixels,
+            channels_,
+            tap_rows,
+            tap_columns,
+            across.stride * source_.column_stride,
+            target_.column_stride,
+            across.dilation * source_.column_stride,
+            job_.how.rows.dilation * source_.row_stride,
+            across.taps * channels_,
+            job_.how.relu};
+  }
+
+  /// The taps meet only every dilation-th column, and those are the line's inputs.
+  void slide_along(const T* filter, std::int64_t image, std::int64_t row, Range piece) const {
+    const Slide& across = job_.how.columns;
+    const Range rows = taps_inside(job_.how.rows, row, source_.height);
+    const std::int64_t start = across.start(piece.begin);
+    const std::int64_t first = across.dilation == 1 ? 0 : (start % across.dilation + across.dilation) % across.dilation;
+    const bool meets = rows.size() > 0 && first < source_.width;
+    const std::int64_t top = job_.how.rows.start(row) + rows.begin * job_.how.rows.dilation;
+    const auto loop = across.stride == across.dilation ? GRADWELL_DISPATCH_NARROW(is_narrow_, depthwise_line<T, 1>)
+                                                       : GRADWELL_DISPATCH_NARROW(is_narrow_, depthwise_line<T, 2>);
+    loop(run_of(meets ? source_.at(image, 0, top, first) : source_.data,
+                meets ? filter + rows.begin * across.taps * channels_ : filter, target_.at(image, 0, row, piece.begin),
+                piece.size(), meets ? rows.size() : 0, across.taps),
+         (start - first) / across.dilation, meets ? divide_up(source_.width - first, across.dilation) : 0);
+  }
+
+  /// For any stride: the pixels near the sides go one at a time, each with the taps that meet the image.
+  void run_along(const T* filter, std::int64_t image, std::int64_t row, Range piece) const {
+    const Slide& across = job_.how.columns;
+    const Range inner{unpadded_outputs(across, 0, piece, source_.width).begin,
+                      unpadded_outputs(across, across.taps - 1, piece, source_.width).end};
+    const bool has_inner = inner.size() > 0 && taps_inside(across, inner.begin, source_.width).size() == across.taps;
+    const Range rows = taps_inside(job_.how.rows, row, source_.height);
+    for (std::int64_t column = piece.begin, pixels = 0; column < piece.end; column += pixels) {
+      const bool is_inner = has_inner && column >= inner.begin && column < inner.end;
+      pixels = is_inner ? std::min(inner.end, piece.end) - column : 1;
+      const Range columns = is_inner ? Range{0, across.taps} : taps_inside(across, column, source_.width);
+      const bool meets = rows.size() > 0 && columns.size() > 0;
+      const auto loop = GRADWELL_DISPATCH_NARROW(is_narrow_, depthwise_run<T>);
+      loop(run_of(meets ? under(image, row, column, rows.begin, columns.begin) : source_.data,
+                  meets ? filter + (rows.begin * across.taps + columns.begin) * channels_ : filter,
+                  target_.at(image, 0, row, column), pixels, meets ? rows.size() : 0, columns.size()));
+    }
+  }
+
   /// The source's pixel under a tap of an output.
   [[nodiscard]] const T* under(std::int64_t image, std::int64_t row, std::int64_t column, std::int64_t tap_row,
                                std::int64_t tap_column) const {

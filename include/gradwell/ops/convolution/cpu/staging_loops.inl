@@ -40,6 +40,25 @@ GRADWELL_INLINE void transpose_lines(T* to, std::int64_t to_step, const T* from,
   }
 }
 
+/// Interleaves as few planes as a colour image has, a piece's width of pixels at a time, and returns how many pixels it
+/// did. Each store may run into the next pixel, which is written after it.
+template <class T>
+GRADWELL_INLINE std::int64_t interleave_planes(T* to, std::int64_t to_step, const Matrix<T>& from, std::int64_t pixels,
+                                               std::int64_t channels) {
+  constexpr std::int64_t piece = 16 / sizeof(T);
+  std::int64_t first = 0;
+  for (; first + piece <= pixels; first += piece) {
+    baseline::Vec<T> parts[piece];
+    GRADWELL_UNROLL
+    for (std::int64_t i = 0; i < piece; ++i)
+      parts[i] = i < channels ? baseline::load(from.at(first, i)) : baseline::Vec<T>{};
+    baseline::transpose_pieces(parts);
+    GRADWELL_UNROLL
+    for (std::int64_t i = 0; i < piece; ++i) baseline::store(to + (first + i) * to_step, parts[i]);
+  }
+  return first;
+}
+
 /// Copies a pixels × channels matrix into channels-last order. Zeros the rest of each pixel's last vector, as far as
 /// `to_step` leaves room. May write up to one vector past the last pixel.
 template <class T>
@@ -73,7 +92,9 @@ GRADWELL_LOOP void stage_pixels(T* to, std::int64_t to_step, const Matrix<T>& gi
   if (last < channels && last + lanes<T> <= to_step) {
     for (std::int64_t pixel = 0; pixel < pixels; ++pixel) store(to + pixel * to_step + last, Vec<T>{});
   }
+  const bool are_few = last == 0 && from.row_stride == 1 && channels > 1 && channels * sizeof(T) <= 16;
+  const std::int64_t done = are_few ? interleave_planes(to, to_step, from, pixels, channels) : 0;
   for (std::int64_t at = squared; at < channels; ++at) {
-    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) to[pixel * to_step + at] = *from.at(pixel, at);
+    for (std::int64_t pixel = done; pixel < pixels; ++pixel) to[pixel * to_step + at] = *from.at(pixel, at);
   }
 }

@@ -31,29 +31,42 @@ GRADWELL_INLINE RowSums sum_row(const T* x, const T* gradient, const T* weight, 
   return total;
 }
 
+/// Short rows go through each phase in groups: one alone would wait on its sums, its root and its division.
 template <class T>
 GRADWELL_LOOP void normalize_rows(const NormRows<T>& given, Range rows) {
   const NormRows<T> p = given;
   const double share = 1 / static_cast<double>(p.length);
-  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-    const T* const x = p.input + row * p.length;
+  const std::int64_t group = std::clamp<std::int64_t>(2048 / (p.length + 1), 1, 16);
+  for (std::int64_t first = rows.begin; first < rows.end; first += group) {
+    const std::int64_t end = std::min(first + group, rows.end);
     // The mean comes first, so that nothing cancels in the variance.
-    T center =
-        p.mean != nullptr ? static_cast<T>(sum_row<T, false>(x, nullptr, nullptr, p.length, 0).terms * share) : 0;
-    const RowSums sums = sum_row<T, false>(x, nullptr, nullptr, p.length, center);
-    double variance = sums.products * share;
-    if (p.mean != nullptr) {
-      const double rest = sums.terms * share;
-      variance = variance < rest * rest ? 0 : variance - rest * rest;
-      p.mean[row] = center = static_cast<T>(center + rest);
+    for (std::int64_t row = first; p.mean != nullptr && row < end; ++row)
+      p.mean[row] =
+          static_cast<T>(sum_row<T, false>(p.input + row * p.length, nullptr, nullptr, p.length, 0).terms * share);
+    RowSums sums[16];
+    for (std::int64_t row = first; row < end; ++row) {
+      const T center = p.mean != nullptr ? p.mean[row] : 0;
+      sums[row - first] = sum_row<T, false>(p.input + row * p.length, nullptr, nullptr, p.length, center);
     }
-    const T inverse = p.inverse_deviation[row] = static_cast<T>(1 / std::sqrt(variance + p.eps));
-    for (std::int64_t at = 0; at < p.length; at += lanes<T>) {
-      const std::int64_t count = p.length - at;
-      Vec<T> value = (load(x + at, count) - center) * inverse;
-      if (p.weight != nullptr) value *= load(p.weight + at, count);
-      if (p.bias != nullptr) value += load(p.bias + at, count);
-      store(p.output + row * p.length + at, value, count);
+    for (std::int64_t row = first; row < end; ++row) {
+      double variance = sums[row - first].products * share;
+      if (p.mean != nullptr) {
+        const double rest = sums[row - first].terms * share;
+        variance = variance < rest * rest ? 0 : variance - rest * rest;
+        p.mean[row] = static_cast<T>(p.mean[row] + rest);
+      }
+      p.inverse_deviation[row] = static_cast<T>(1 / std::sqrt(variance + p.eps));
+    }
+    for (std::int64_t row = first; row < end; ++row) {
+      const T center = p.mean != nullptr ? p.mean[row] : 0;
+      const T inverse = p.inverse_deviation[row];
+      for (std::int64_t at = 0; at < p.length; at += lanes<T>) {
+        const std::int64_t count = p.length - at;
+        Vec<T> value = (load(p.input + row * p.length + at, count) - center) * inverse;
+        if (p.weight != nullptr) value *= load(p.weight + at, count);
+        if (p.bias != nullptr) value += load(p.bias + at, count);
+        store(p.output + row * p.length + at, value, count);
+      }
     }
   }
 }

@@ -14,6 +14,7 @@
 #include "gradwell/backends/cpu/vectors.hpp"
 #include "gradwell/ops/convolution/cpu/plane_stage.hpp"
 #include "gradwell/ops/pooling/definitions.hpp"
+#include "gradwell/runtime/scratch.hpp"
 
 namespace gradwell::detail::cpu {
 
@@ -234,14 +235,38 @@ AxisTaps<T> weighted_taps(Resampler<T> axis) {
   return taps;
 }
 
+/// For an output of one pixel, as of a global average. Each thread sums some of the rows that it reads, which are those
+/// that the same thread has just written.
+template <class T, class Loop>
+void resample_in_shares(const PooledRow<T>& whole, int tasks, Loop loop) {
+  const std::int64_t padded = round_up(whole.channels, 16);
+  const Scratch<T> sums(host_backend().pool(), tasks * padded);
+  parallel_tasks(tasks, [&](int task) {
+    const Range rows = share_of(std::ssize(whole.rows), task, tasks);
+    PooledRow<T> part = whole;
+    part.rows = whole.rows.subspan(static_cast<std::size_t>(rows.begin), static_cast<std::size_t>(rows.size()));
+    part.output = sums.get() + task * padded;
+    loop(part);
+  });
+  std::copy_n(sums.get(), whole.channels, whole.output);
+  for (int task = 1; task < tasks; ++task) {
+    for (std::int64_t i = 0; i < whole.channels; ++i) whole.output[i] += sums.get()[task * padded + i];
+  }
+}
+
 template <class T>
 void resample_kernel(const Launch& launch) {
   const auto by_pixel = GRADWELL_DISPATCH(resample_pixels<T>);
   const auto by_plane = GRADWELL_DISPATCH(resample_plane_row<T>);
+  const auto output = Image<T>::of(launch.output());
+  const View& input = launch.view(ops::Resample::input);
+  const int tasks = launch.output().numel == output.channels ? task_count(input.numel, elementwise_grain / 4) : 1;
   for_output_rows(
-      Image<T>::of(launch.output()), Image<const T>::of(launch.view(ops::Resample::input)),
-      [&](int dim) { return weighted_taps(Resampler<T>::of(launch, dim)); },
-      [&](const PooledRow<T>& row) { (row.channels > 1 ? by_pixel : by_plane)(row); });
+      output, Image<const T>::of(input), [&](int dim) { return weighted_taps(Resampler<T>::of(launch, dim)); },
+      [&](const PooledRow<T>& row) {
+        if (row.channels == 1) return by_plane(row);
+        tasks > 1 ? resample_in_shares(row, tasks, by_pixel) : by_pixel(row);
+      });
 }
 
 template <class T>

@@ -161,24 +161,36 @@ GRADWELL_LOOP void route_pixels(const PooledRow<T>& given, const std::int32_t* p
   }
 }
 
+/// `vectors` of one pixel's channels, from `at`.
+template <int vectors, class T>
+GRADWELL_INLINE void resample_channels(const PooledRow<T>& p, Span columns, const T* weights, std::int64_t at) {
+  const std::int64_t count = vectors == 1 ? p.channels - at : lanes<T>;
+  Vec<T> totals[vectors] = {};
+  for (const SourceRow<T>& row : p.rows) {
+    Vec<T> of_row[vectors] = {};
+    const T* x = p.input + row.offset + columns.begin * p.input_step + at;
+    for (std::int64_t j = 0; j < columns.end - columns.begin; ++j, x += p.input_step) {
+      GRADWELL_UNROLL
+      for (int v = 0; v < vectors; ++v)
+        of_row[v] = multiply_add(splat(weights[j]), load(x + v * lanes<T>, count), of_row[v]);
+    }
+    GRADWELL_UNROLL
+    for (int v = 0; v < vectors; ++v) totals[v] = multiply_add(splat(row.weight), of_row[v], totals[v]);
+  }
+  GRADWELL_UNROLL
+  for (int v = 0; v < vectors; ++v) store(p.output + at + v * lanes<T>, totals[v], count);
+}
+
 template <class T>
 GRADWELL_LOOP void resample_pixels(const PooledRow<T>& given) {
   PooledRow<T> p = given;
   const T* weights = p.columns->weights.data();
   const std::int64_t longest = p.columns->longest;
   for (const Span columns : p.columns->spans) {
-    const T* const corner = p.input + columns.begin * p.input_step;
-    for (std::int64_t at = 0; at < p.channels; at += lanes<T>) {
-      Vec<T> total{};
-      for (const SourceRow<T>& row : p.rows) {
-        Vec<T> of_row{};
-        for (std::int64_t j = 0; j < columns.end - columns.begin; ++j)
-          of_row = multiply_add(splat(weights[j]), load(corner + row.offset + j * p.input_step + at, p.channels - at),
-                                of_row);
-        total = multiply_add(splat(row.weight), of_row, total);
-      }
-      store(p.output + at, total, p.channels - at);
-    }
+    std::int64_t at = 0;
+    for (; at + 4 * lanes<T> <= p.channels; at += 4 * lanes<T>) resample_channels<4>(p, columns, weights, at);
+    for (; at + 2 * lanes<T> <= p.channels; at += 2 * lanes<T>) resample_channels<2>(p, columns, weights, at);
+    for (; at < p.channels; at += lanes<T>) resample_channels<1>(p, columns, weights, at);
     p.output += p.output_step;
     weights += longest;
   }
