@@ -118,7 +118,8 @@ TEST_F(OnnxPlans, FollowAStateDictInInt8) {
   const auto quantized = [&](float scale) {
     gw::onnx::Model made = load_graph(input("x", {-1, 2}) + output("y") + node("MatMul", {"x", "w"}, {"y"}) +
                                       floats("w", {2, 3}, {scale, 2, 3, 4, 5, 6 * scale}));
-    for (int call = 0; call < 3; ++call) (void)(gw::NoGrad(), made(x));
+    const gw::NoGrad no_grad;
+    for (int call = 0; call < 3; ++call) (void)made(x);
     gw::quantize(made);
     return made;
   };
