@@ -1,6 +1,5 @@
-# gradwell::precompiled, gradwell::io, gradwell::gpt2, gradwell::image, gradwell::linalg and gradwell::onnx. The installed
-# package defines them the same way, so the kernels are always built by the user's own compiler, and only if something
-# links them.
+# The targets beside gradwell::gradwell that need only a library or two. The installed package defines them the same way,
+# so the kernels are always built by the user's own compiler, and only if something links them.
 
 # Where libjpeg-turbo, libpng, libwebp and libexif all are. Few systems have CMake packages for the last two.
 function(gradwell_add_image_target)
@@ -130,5 +129,26 @@ function(gradwell_add_optional_targets source_dir)
     add_library(gradwell::gpt2 ALIAS gradwell_gpt2)
     target_include_directories(gradwell_gpt2 SYSTEM INTERFACE "${GRADWELL_PCRE2_INCLUDE_DIR}")
     target_link_libraries(gradwell_gpt2 INTERFACE gradwell::io "${GRADWELL_PCRE2_LIBRARY}")
+  endif()
+
+  find_path(GRADWELL_UTF8PROC_INCLUDE_DIR utf8proc.h)
+  find_library(GRADWELL_UTF8PROC_LIBRARY utf8proc)
+  if(TARGET gradwell_gpt2 AND GRADWELL_UTF8PROC_INCLUDE_DIR AND GRADWELL_UTF8PROC_LIBRARY AND NOT TARGET gradwell_language)
+    add_library(gradwell_language INTERFACE)
+    add_library(gradwell::language ALIAS gradwell_language)
+    target_include_directories(gradwell_language SYSTEM INTERFACE "${GRADWELL_UTF8PROC_INCLUDE_DIR}")
+    target_link_libraries(gradwell_language INTERFACE gradwell::gpt2 "${GRADWELL_UTF8PROC_LIBRARY}")
+  endif()
+
+  find_path(GRADWELL_CURL_INCLUDE_DIR curl/curl.h)
+  find_library(GRADWELL_CURL_LIBRARY curl)
+  find_path(GRADWELL_CRYPTO_INCLUDE_DIR openssl/evp.h)
+  find_library(GRADWELL_CRYPTO_LIBRARY crypto)
+  if(UNIX AND GRADWELL_CURL_INCLUDE_DIR AND GRADWELL_CURL_LIBRARY AND GRADWELL_CRYPTO_INCLUDE_DIR AND GRADWELL_CRYPTO_LIBRARY
+     AND NOT TARGET gradwell_hub)
+    add_library(gradwell_hub INTERFACE)
+    add_library(gradwell::hub ALIAS gradwell_hub)
+    target_include_directories(gradwell_hub SYSTEM INTERFACE "${GRADWELL_CURL_INCLUDE_DIR}" "${GRADWELL_CRYPTO_INCLUDE_DIR}")
+    target_link_libraries(gradwell_hub INTERFACE gradwell::gradwell "${GRADWELL_CURL_LIBRARY}" "${GRADWELL_CRYPTO_LIBRARY}")
   endif()
 endfunction()

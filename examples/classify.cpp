@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/folders.hpp"
+#include "shared/hub_models.hpp"
 #include "shared/onnx_inputs.hpp"
 #include "shared/profiling.hpp"
 
@@ -69,6 +69,15 @@ void read_preprocessor(const fs::path& path, Recipe& recipe) try {
   if (recipe.side < 1 || recipe.side > 4096) throw gw::Error(path.string() + ": the size is out of range");
 } catch (const Json::exception& error) {
   throw gw::Error(path.string() + ": " + error.what());
+}
+
+/// timm's models do not carry the names, so they come from another model's settings.
+std::vector<std::string> imagenet_classes() try {
+  const auto pinned = examples::hub_options("34c2154c194f829b11125337b98c8f5f9965ff19");
+  return read_recipe(gw::hub::download("microsoft/resnet-50", {"config.json"}, pinned) / "config.json").classes;
+} catch (const gw::Error& error) {
+  std::fprintf(stderr, "classes are shown by number: %s\n", error.what());
+  return {};
 }
 
 gw::nn::ResNet<> load_model(const fs::path& folder, const std::string& architecture) {
@@ -132,11 +141,8 @@ void classify(const std::vector<std::string>& photos, fs::path folder, const std
   for (const std::string& photo : photos) {
     if (examples::is_onnx(photo)) throw gw::Error(photo + " is no picture: name a model with --model");
   }
-  if (folder.empty()) folder = examples::cache_folder("resnet18");
   const bool is_onnx = examples::is_onnx(folder);
-  if (!is_onnx && !fs::is_directory(folder))
-    throw gw::Error("there is no model in " + folder.string() +
-                    ": pass --model DIR or FILE.onnx, or let `./run classify` download one");
+  if (!is_onnx) folder = examples::model_folder(folder.string(), "timm/resnet18.a1_in1k");
   Recipe recipe = read_recipe((is_onnx ? folder.parent_path() : folder) / "config.json");
   const Classifier model =
       is_onnx ? onnx_classifier(folder, recipe, options.device) : resnet_classifier(folder, recipe, options);
@@ -156,8 +162,7 @@ void classify(const std::vector<std::string>& photos, fs::path folder, const std
     const auto pixels = gw::data::CenterCrop(recipe.side)(resize(gw::data::read_image(photo, reading)));
     const auto batch = normalize(gw::data::ToFloat()(pixels)).unsqueeze(0).to(options.device);
     const auto logits = all_logits.emplace_back(model(batch).cpu());
-    if (recipe.classes.empty() && logits.numel() == 1000)
-      recipe.classes = read_recipe(examples::cache_folder("imagenet") / "config.json").classes;
+    if (recipe.classes.empty() && logits.numel() == 1000 && all_logits.size() == 1) recipe.classes = imagenet_classes();
     const auto [chances, labels] = chances_from(logits[0]).topk(std::min<std::int64_t>(5, logits.numel()));
     std::printf("%s\n", photo.c_str());
     for (std::int64_t rank = 0; rank < labels.numel(); ++rank) {
@@ -182,8 +187,8 @@ int main(int argc, char** argv) {
                                {.epochs = 0},
                                {{"photos", &photos, "JPEG, PNG, WebP or BMP files"},
                                 {"--model", &folder,
-                                 "A folder with a ResNet's model.safetensors and timm's config.json, or an ONNX file; "
-                                 "by default timm/resnet18.a1_in1k"},
+                                 "A folder with a ResNet's model.safetensors and timm's config.json, its name on the "
+                                 "Hub, or an ONNX file; by default timm/resnet18.a1_in1k"},
                                 {"--allow-loss", &reading.allow_loss, "Cut 16-bit samples to their high byte"},
                                 {"--logits", &logits_file, "Also save the logits, as a .npy file"}},
                                [&](const auto& options) { classify(photos, folder, logits_file, reading, options); });

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/folders.hpp"
+#include "shared/hub_models.hpp"
 #include "shared/memory_report.hpp"
 #include "shared/profiling.hpp"
 
@@ -178,8 +178,7 @@ void finetune(gpt2::Model& model, const Tokens& text, const Request& request, Pr
 /// The tokenizer's files and those for generating. Another model's go, since they could outrank the copies.
 void copy_text_settings(const fs::path& from, const fs::path& to) {
   if (fs::equivalent(from, to)) return;
-  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt", "added_tokens.json",
-                           "special_tokens_map.json", "generation_config.json"}) {
+  for (const std::string& name : examples::text_settings_files()) {
     fs::remove(to / name);
     if (!fs::exists(from / name)) continue;
     fs::copy_file(from / name, to / name);
@@ -196,9 +195,7 @@ void run(const Request& request, const examples::TrainingOptions& options) {
     throw gw::Error("--save, --steps, --dropout and --recompute are for --finetune FILE");
   if (trains && !request.scored_file.empty())
     throw gw::Error("--finetune and --perplexity are two runs: score the saved model with --model");
-  const fs::path folder = request.folder.empty() ? examples::cache_folder("gpt2") : fs::path(request.folder);
-  if (!fs::is_directory(folder))
-    throw gw::Error("there is no model in " + folder.string() + ": pass --model DIR, or let `./run gpt2` download one");
+  const fs::path folder = examples::model_folder(request.folder, "openai-community/gpt2");
   gpt2::Config config = gpt2::load_config(folder);
   if (request.dropout > 0) config.resid_pdrop = config.embd_pdrop = config.attn_pdrop = request.dropout;
   const auto tokenizer = gpt2::Tokenizer::from_pretrained(folder);
@@ -244,7 +241,8 @@ int main(int argc, char** argv) {
        {"--top-p", &request.sampling.top_p, "Of those, from the fewest whose chances reach this"},
        {"--batch", &request.batch, "Continuations at once, or windows in a step of --finetune"},
        {"--precision", &request.precision, "float32, bfloat16, float16 or int8; --finetune takes the first three"},
-       {"--model", &request.folder, "A folder as transformers saves it; by default openai-community/gpt2"},
+       {"--model", &request.folder,
+        "A folder as transformers saves it, or a name on the Hub; by default openai-community/gpt2"},
        {"--logits", &request.logits_file, "Also save the prompt's logits, as a .npy file"},
        {"--ids", &request.shows_ids, "Only print the token ids of the prompt, or of --perplexity's file"},
        {"--perplexity", &request.scored_file, "Print the perplexity on this text file"},

@@ -61,32 +61,9 @@ provide_cifar10() {
     provide_fashion_mnist CIFAR-10 "$folder"
 }
 
-# ImageNet's class names are worth a try even with --model, and nothing fails without them.
-provide_classify() {
-  [[ -f $cache_folder/imagenet/config.json ]] || download_model "$root/scripts/imagenet.manifest" "$cache_folder/imagenet" ||
-    echo "run: ImageNet's class names could not be downloaded, so classes are shown by number" >&2
-  [[ " $*" == *" --model"* || -f $cache_folder/resnet18/model.safetensors ]] ||
-    download_model "$root/scripts/resnet18.manifest" "$cache_folder/resnet18" ||
-    { echo "run: timm/resnet18.a1_in1k could not be downloaded: pass --model DIR" >&2 && return 1; }
-}
-
 provide_compress() { provide_mnist; }
 
 provide_distributed() { if [[ " $* " =~ \ --model[\ =]cifar10\  ]]; then provide_cifar10; else provide_mnist; fi; }
-
-provide_gpt2() {
-  [[ " $*" == *" --model"* ]] || has_files_of "$root/scripts/gpt2.manifest" "$cache_folder/gpt2" ||
-    download_model "$root/scripts/gpt2.manifest" "$cache_folder/gpt2" ||
-    { echo "run: openai-community/gpt2 could not be downloaded: pass --model DIR" >&2 && return 1; }
-}
-
-# has_files_of MANIFEST FOLDER
-has_files_of() {
-  local name
-  while read -r name; do [[ -f $2/$name ]] || return 1; done < <(awk '$1 == "file" { print $2 }' "$1")
-}
-
-download_model() { ! is_offline && install_missing curl && download_dataset "$1" "$2"; }
 
 # test_batch.bin marks a complete folder, so it moves last.
 unpack_cifar10() {

@@ -20,6 +20,11 @@ missing_packages() {
       python) has_command python3 || echo python3 ;;
       zlib) has_header zlib.h || echo zlib1g-dev ;;
       pcre2) has_header pcre2.h || echo libpcre2-dev ;;
+      utf8proc) has_header utf8proc.h || echo libutf8proc-dev ;;
+      hub)
+        has_header curl/curl.h || echo libcurl4-openssl-dev
+        has_header openssl/evp.h || echo libssl-dev
+        ;;
       protozero) has_header protozero/pbf_reader.hpp || echo libprotozero-dev ;;
       cli11) has_header CLI/CLI.hpp || echo libcli11-dev ;;
       json) has_header nlohmann/json.hpp || echo nlohmann-json3-dev ;;

@@ -108,6 +108,7 @@ set_tests_properties(ops_extensions PROPERTIES ENVIRONMENT GRADWELL_TEST_EXTENSI
 add_test(NAME library COMMAND library_tests --gtest_brief=1)
 add_test(NAME runtime COMMAND runtime_tests --gtest_brief=1)
 add_subdirectory(io)
+add_subdirectory(language)
 # ./run test-distributed and ./run test-serving build and run these.
 add_subdirectory(distributed EXCLUDE_FROM_ALL)
 if(TARGET gradwell::serving)

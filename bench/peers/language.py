@@ -40,10 +40,10 @@ def compare(name: str, peers: list[str], rounds: int, shows_memory: bool) -> Non
     commands = {"gradwell": [*our_command(), text], "PyTorch": [sys.executable, "-B", str(HERE / "time_gpt2.py"), text]}
     if "torch.compile" in peers and (kind, precision) == ("decode", "float32"):
         commands["torch.compile"] = [*WITH_INDUCTOR, *commands["PyTorch"], "--compile"]
-    model, python = Path(os.environ["GPT2_FOLDER"]), os.environ.get("LLAMA_PYTHON")
-    has_llama = "llama.cpp" in peers and (model / "model.safetensors").exists()
+    model, python = os.environ["GPT2_FOLDER"], os.environ.get("LLAMA_PYTHON")
+    has_llama = "llama.cpp" in peers and model != ""
     if python and has_llama and kind in ("decode", "prompt") and batch == "1":
-        commands["llama.cpp"] = [python, "-B", str(HERE / "time_llama.py"), str(model), str(BUILD), text]
+        commands["llama.cpp"] = [python, "-B", str(HERE / "time_llama.py"), model, str(BUILD), text]
     size = MATRIX_ELEMENTS * ELEMENT_BYTES[precision]
     readers = {}
     if kind == "decode":

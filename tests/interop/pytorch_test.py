@@ -25,7 +25,7 @@ try:
 except ImportError:
     raise unittest.SkipTest("PyTorch is not installed") from None
 
-MODEL = Path(os.environ["GRADWELL_CACHE"], "resnet18")
+MODEL = Path(os.environ["RESNET18_FOLDER"])
 
 
 def example(name, *arguments):

@@ -17,7 +17,7 @@ try:
 except ImportError:
     raise unittest.SkipTest("transformers is not installed") from None
 
-MODEL = Path(os.environ["GRADWELL_CACHE"], "gpt2")
+MODEL = Path(os.environ["GPT2_FOLDER"])
 PROMPT = "Alan Turing theorized that computers would one day become"
 MANUAL = "".join(path.read_text() for path in sorted((Path(__file__).parents[2] / "docs").glob("*.md")))
 

@@ -1,6 +1,6 @@
 // GPT-2 on each device. scripts/gpt2_test.py checks the CPU's results against transformers'.
 #include "gradwell/gpt2/generate.hpp"
-#include "gradwell/gpt2/text_stream.hpp"
+#include "gradwell/language/text_stream.hpp"
 #include "support/model_runs.hpp"
 
 namespace {
@@ -72,7 +72,7 @@ TEST(Sampling, KeepsTheTokensThatASortWouldKeep) {
 }
 
 TEST(TextStream, HoldsBackABegunCharacterAndReplacesAsPythonDoes) {
-  gpt2::TextStream stream;
+  gw::language::TextStream stream;
   EXPECT_EQ(stream.push("a\xF0\x9F"), "a");
   EXPECT_EQ(stream.push("\x99\x82!"), "🙂!");
   EXPECT_EQ(stream.push("\xE2\x82z\x80\xED\xA0\xE0"), "\uFFFDz\uFFFD\uFFFD\uFFFD");

@@ -17,7 +17,7 @@ provide_zig() {
 lend_headers() {
   rm -rf "$1" && mkdir -p "$1"
   local header
-  for header in /usr/include{,/*-linux-gnu}/{zlib.h,zconf.h,pcre2.h,j*.h,png*.h,webp,libexif,nlohmann,protozero,dlpack,gtest}; do
+  for header in /usr/include{,/*-linux-gnu}/{zlib.h,zconf.h,pcre2.h,utf8proc.h,curl,openssl,j*.h,png*.h,webp,libexif,nlohmann,protozero,dlpack,gtest}; do
     if [[ -e $header ]]; then ln -sf "$header" "$1"; fi
   done
 }
@@ -38,7 +38,7 @@ portable_files() {
 # check_macos FOLDER IS_QUICK
 check_macos() {
   local folder=$1 is_quick=$2 zig files file
-  need_packages compiler zlib json pcre2 protozero dlpack images gtest
+  need_packages compiler zlib json pcre2 utf8proc hub protozero dlpack images gtest
   zig=$(provide_zig)
   rm -rf "$folder/sources" && mkdir -p "$folder/sources"
   lend_headers "$folder/include"

@@ -221,14 +221,12 @@ class Folders(WithModel):
     def test_a_tokenizer_setting_that_is_not_followed_is_an_error(self):
         whole = json.loads((ROOT / "tests/fixtures/faults/tok_lstrip/tokenizer.json").read_text())
         for config, change, words in (
-            ({"tokenizer_class": "RobertaTokenizer"}, {}, '"RobertaTokenizer" is not supported'),
+            ({"tokenizer_class": "T5Tokenizer"}, {}, '"T5Tokenizer" is not supported'),
             ({"do_lower_case": True}, {}, "do_lower_case"),
             ({"add_bos_token": True}, {}, "differ on add_bos_token"),
             ({"added_tokens_decoder": {"9": {"content": "x"}}}, {}, '"x" has the id 9'),
             ({}, {"normalizer": {"type": "NFC"}}, "normalizer"),
-            ({}, {"truncation": {"max_length": 1}}, "truncation"),
-            ({}, {"post_processor": {"type": "BertProcessing"}}, "BertProcessing"),
-            ({}, {"decoder": {"type": "Metaspace"}}, "decoder must be ByteLevel"),
+            ({}, {"decoder": {"type": "CTC"}}, 'decoder "CTC"'),
             ({}, {"model": whole["model"] | {"dropout": 0.1}}, "dropout"),
         ):
             self.use_tokenizer("tok_lstrip", config)

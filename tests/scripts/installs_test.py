@@ -104,7 +104,11 @@ class Installs(InFolder):
 
     def test_run_asks(self):
         status, shown, _ = self.call('"$root/run" classify', "n\nn\n", ("stdin", "stderr"))
-        self.assertIn("libpng-dev libjpeg-dev libwebp-dev libexif-dev libprotozero-dev" + QUESTION, shown)
+        self.assertIn(
+            "libpng-dev libjpeg-dev libwebp-dev libexif-dev libprotozero-dev libcurl4-openssl-dev libssl-dev"
+            + QUESTION,
+            shown,
+        )
         self.assertEqual((status, self.installed()), (1, ""))
 
     def test_offline_forbids_every_install_and_names_what_is_missing(self):

@@ -21,7 +21,8 @@ LAYERS = [
     ["optim/", "io/"],
     ["amp/", "compress/", "image/"],
     ["gradwell.hpp"],
-    ["gpt2/", "distributed/", "serving/", "distributions/", "onnx/"],
+    ["language/", "hub/", "distributed/", "serving/", "distributions/", "onnx/"],
+    ["gpt2/"],
     [r"\w+\.(hpp|cuh)"],
 ]
 

@@ -91,6 +91,8 @@ class Sandbox(unittest.TestCase):
             "XDG_CACHE_HOME": str(self.folder / "cache"),
             "GRADWELL_FASHION_MNIST": str(self.folder / "fashion-mnist"),
             "GRADWELL_OFFLINE": "1",
+            "HF_HOME": str(self.folder / "huggingface"),
+            "HF_HUB_CACHE": "",
             "no_proxy": "*",
         }
 

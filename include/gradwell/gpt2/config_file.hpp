@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "gradwell/gpt2/json_file.hpp"
 #include "gradwell/gpt2/model.hpp"
+#include "gradwell/language/json_file.hpp"
 
 namespace gradwell {
 namespace detail {

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "gradwell/gpt2/added_tokens.hpp"
-#include "gradwell/gpt2/json_file.hpp"
+#include "gradwell/language/added_tokens.hpp"
+#include "gradwell/language/steps.hpp"
 
 namespace gradwell::detail {
 
@@ -34,8 +34,15 @@ class TokenizerSettings {
       names_class = read_class(file, json);
       read_config(json);
     });
-    if (!names_class)
-      read_if_there("config.json", [&](const std::string& file, const Json& json) { read_class(file, json); });
+    if (!names_class) {
+      read_if_there("config.json", [&](const std::string& file, const Json& json) {
+        if (!read_class(file, json)) is_generic_ = json.value("model_type", "gpt2") != "gpt2";
+      });
+    }
+    if (is_generic_ && !std::filesystem::exists(folder / "tokenizer.json"))
+      fail({(folder / "tokenizer.json").string(),
+            ": the file is missing, and only GPT-2's tokenizer can do without it: ",
+            "save the tokenizer again with transformers"});
     if (!lists_added_tokens_) {  // the list supersedes these two files
       // As in transformers, the map's extra tokens do not make those of added_tokens.json special.
       std::vector<AddedToken> named = extras_;
@@ -45,22 +52,17 @@ class TokenizerSettings {
       read_if_there("added_tokens.json",
                     [&](const std::string& file, const Json& json) { read_ids(file, json, named); });
     }
+    if (do_lower_case_.value_or(false) && !is_generic_)
+      fail({file_, ": GPT-2's tokenizer does not follow do_lower_case"});
     for (const char* role : {"bos_token", "eos_token", "unk_token"}) {
       if (!is_generic_) by_role_.try_emplace(role, AddedToken{"<|endoftext|>"});
     }
   }
 
   void read_tokenizer_json(const std::string& file, const Json& json) {
-    refuse_settings(file, json, R"({"normalizer": null, "truncation": null, "padding": null})");
-    refuse_settings(file, json.at("model"), R"({"type": "BPE", "dropout": 0, "ignore_merges": false,
-                                                "continuing_subword_prefix": "", "end_of_word_suffix": ""})");
-    const Json splitter = json.value("pre_tokenizer", Json());
-    if (!splitter.is_object() || splitter.value("type", "") != "ByteLevel")
-      fail({file, ": this is not GPT-2's kind of tokenizer: its pre_tokenizer must be ByteLevel"});
-    refuse_settings(file, splitter, R"({"use_regex": true})");
-    if (const Json decoder = json.value("decoder", Json()); !decoder.is_null() && decoder.at("type") != "ByteLevel")
-      fail({file, ": this is not GPT-2's kind of tokenizer: its decoder must be ByteLevel"});
-    read_post_processor(file, json.value("post_processor", Json()));
+    for (const TokenizerStep& step : steps_of(file, json, "post_processor", "processors")) read_post_processor(step);
+    if (const Json padding = json.value("padding", Json()); padding.is_object())
+      usual_pad_tokens_.insert(usual_pad_tokens_.begin(), padding.at("pad_token").get<std::string>());
     for (const Json& added : json.value("added_tokens", Json::array())) {
       AddedToken token = token_from(file, added, false);
       token.id = setting_as<std::int64_t>(file, "an id", added.at("id"));
@@ -71,11 +73,25 @@ class TokenizerSettings {
     const auto check_agree = [&](bool agree, const char* name) {
       if (!agree) fail({file, " and ", file_, " differ on ", name, ": give both the same"});
     };
-    const bool has_space = splitter.value("add_prefix_space", false);
-    const bool config_decides = !is_generic_ && add_prefix_space_.has_value();
-    check_agree(config_decides || has_space == add_prefix_space_.value_or(is_generic_ && has_space),
-                "add_prefix_space");
-    add_prefix_space_ = add_prefix_space_.value_or(has_space);
+    for (const TokenizerStep& step : steps_of(file, json, "pre_tokenizer", "pretokenizers")) {
+      if (step.type != "ByteLevel") continue;
+      const bool has_space = step.get("add_prefix_space", false);
+      const bool config_decides = !is_generic_ && add_prefix_space_.has_value();
+      check_agree(config_decides || has_space == add_prefix_space_.value_or(is_generic_ && has_space),
+                  "add_prefix_space");
+      add_prefix_space_ = add_prefix_space_.value_or(has_space);
+    }
+    bool lowers = false;
+    for (const TokenizerStep& step : steps_of(file, json, "normalizer", "normalizers")) {
+      const bool is_bert = step.type == "BertNormalizer";
+      lowers = lowers || step.type == "Lowercase" || (is_bert && step.get("lowercase", true));
+      if (!is_bert) continue;
+      const bool strips = step.get("strip_accents", lowers);
+      const bool spaces = step.get("handle_chinese_chars", true);
+      check_agree(strips == strip_accents_.value_or(strips), "strip_accents");
+      check_agree(spaces == tokenize_chinese_chars_.value_or(spaces), "tokenize_chinese_chars");
+    }
+    check_agree(lowers == do_lower_case_.value_or(lowers), "do_lower_case");
     check_agree(!add_bos_token_ || !prefix.empty(), "add_bos_token, which needs a post_processor");
     check_agree(!add_eos_token_ || !suffix.empty(), "add_eos_token, which needs a post_processor");
     add_bos_token_ = add_eos_token_ = false;
@@ -102,9 +118,17 @@ class TokenizerSettings {
   [[nodiscard]] std::string first_token() const { return add_bos_token_ ? content_of("bos_token") : ""; }
   [[nodiscard]] std::string last_token() const { return add_eos_token_ ? content_of("eos_token") : ""; }
 
+  /// The tokens that may be the one for padding, the likeliest first. transformers' classes know the last two.
+  [[nodiscard]] std::vector<std::string> pad_tokens() const {
+    return by_role_.contains("pad_token") ? std::vector{content_of("pad_token")} : usual_pad_tokens_;
+  }
+
   std::vector<std::int64_t> prefix;  ///< the ids that the post-processor puts before every text
   std::vector<std::int64_t> suffix;
   bool split_special_tokens = false;
+  bool pads_left = false;
+  bool truncates_left = false;
+  std::int64_t model_max_length = 0;  ///< 0 for no limit
 
  private:
   static constexpr std::array<const char*, 7> standard_roles{"bos_token", "eos_token", "unk_token", "sep_token",
@@ -114,15 +138,20 @@ class TokenizerSettings {
   bool read_class(const std::string& file, const Json& json) {
     if (json.value("tokenizer_class", Json()).is_null()) return false;
     const auto name = setting_as<std::string>(file, "tokenizer_class", json["tokenizer_class"]);
-    is_generic_ = name == "PreTrainedTokenizerFast" || name == "TokenizersBackend";
-    if (!is_generic_ && name != "GPT2Tokenizer" && name != "GPT2TokenizerFast")
-      fail({file, ": the tokenizer_class ", excerpt(name), " is not supported: it must be GPT2Tokenizer"});
+    constexpr std::array<std::string_view, 8> known{"GPT2Tokenizer",  "PreTrainedTokenizer", "TokenizersBackend",
+                                                    "BertTokenizer",  "DistilBertTokenizer", "RobertaTokenizer",
+                                                    "LlamaTokenizer", "Qwen2Tokenizer"};
+    const std::string stem = name.substr(0, name.size() - (name.ends_with("Fast") ? 4 : 0));
+    if (std::find(known.begin(), known.end(), stem) == known.end())
+      fail({file, ": the tokenizer_class ", excerpt(name),
+            " is not supported: if its tokenizer.json says all, set it to ", "PreTrainedTokenizerFast"});
+    is_generic_ = stem != known[0];
     return true;
   }
 
   void read_config(const Json& json) {
     refuse_settings(file_, json,
-                    R"({"errors": "replace", "do_lower_case": false, "auto_map": {}, "fast_tokenizer_files": [],
+                    R"({"errors": "replace", "never_split": [], "auto_map": {}, "fast_tokenizer_files": [],
        "fix_mistral_regex": false, "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output": false})");
     const auto flag = [&](const char* name) -> std::optional<bool> {
       if (json.value(name, Json()).is_null()) return {};
@@ -132,6 +161,14 @@ class TokenizerSettings {
     add_bos_token_ = flag("add_bos_token").value_or(false);
     add_eos_token_ = flag("add_eos_token").value_or(false);
     split_special_tokens = flag("split_special_tokens").value_or(false);
+    do_lower_case_ = flag("do_lower_case");
+    strip_accents_ = flag("strip_accents");
+    tokenize_chinese_chars_ = flag("tokenize_chinese_chars");
+    pads_left = json.value("padding_side", Json()) == "left";
+    truncates_left = json.value("truncation_side", Json()) == "left";
+    // transformers writes 1e30 for no limit.
+    if (const Json most = json.value("model_max_length", Json()); most.is_number() && most < 1e15)
+      model_max_length = most.get<std::int64_t>();
     read_roles(file_, json);
     lists_added_tokens_ = json.contains("added_tokens_decoder");
     if (!lists_added_tokens_) return;
@@ -175,21 +212,16 @@ class TokenizerSettings {
             .rstrip = json.value("rstrip", false)};
   }
 
-  void read_post_processor(const std::string& file, const Json& processor) {
-    if (processor.is_null() || processor.at("type") == "ByteLevel") return;  // which changes only offsets
-    if (processor["type"] == "Sequence") {
-      for (const Json& step : processor.at("processors")) {
-        if (step.at("type") != "ByteLevel") read_template(file, step);
-      }
-    } else {
-      read_template(file, processor);
-    }
+  void read_post_processor(const TokenizerStep& step) {
+    if (step.type == "ByteLevel") return;  // which changes only offsets
+    if (!prefix.empty() || !suffix.empty()) step.refuse("second post_processor", step.type);
+    if (step.type == "TemplateProcessing") return read_template(step.file, step.json);
+    if (step.type != "BertProcessing" && step.type != "RobertaProcessing") step.refuse();
+    prefix.push_back(setting_as<std::int64_t>(step.file, "an id", step.json.at("cls").at(1)));
+    suffix.push_back(setting_as<std::int64_t>(step.file, "an id", step.json.at("sep").at(1)));
   }
 
   void read_template(const std::string& file, const Json& processor) {
-    if (processor.at("type") != "TemplateProcessing" || !prefix.empty() || !suffix.empty())
-      fail({file, ": the post_processor ", excerpt(processor["type"].get<std::string>()),
-            " is not supported: there may be ByteLevel, and one TemplateProcessing"});
     int texts = 0;
     for (const Json& piece : processor.at("single")) {
       if (piece.contains("Sequence")) {
@@ -221,7 +253,8 @@ class TokenizerSettings {
   std::string file_;         // tokenizer_config.json
   bool is_generic_ = false;  // the tokenizer_class uses tokenizer.json as it is, without GPT-2's defaults
   bool lists_added_tokens_ = false;
-  std::optional<bool> add_prefix_space_;
+  std::optional<bool> add_prefix_space_, do_lower_case_, strip_accents_, tokenize_chinese_chars_;
+  std::vector<std::string> usual_pad_tokens_{"[PAD]", "<pad>"};
   bool add_bos_token_ = false;
   bool add_eos_token_ = false;
   std::map<std::int64_t, AddedToken> by_id_;

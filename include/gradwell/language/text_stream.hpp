@@ -8,7 +8,7 @@
 
 #include "gradwell/base/text.hpp"
 
-namespace gradwell::gpt2 {
+namespace gradwell::language {
 
 /// Decodes tokens' bytes to text incrementally. If a token ends inside a UTF-8 character, those bytes are held until
 /// the next token completes it. Invalid UTF-8 becomes U+FFFD, as in Python.
@@ -49,4 +49,4 @@ class TextStream {
   std::string pending_;
 };
 
-}  // namespace gradwell::gpt2
+}  // namespace gradwell::language

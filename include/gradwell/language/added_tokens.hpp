@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "gradwell/base/text.hpp"
-#include "gradwell/gpt2/words.hpp"
+#include "gradwell/language/pattern.hpp"
 
 namespace gradwell::detail {
 
@@ -20,7 +20,7 @@ struct AddedToken {
   std::string content;
   std::int64_t id = -1;      ///< -1 if the files name the token without numbering it
   bool special = true;       ///< with `split_special_tokens`, it is encoded as ordinary text
-  bool normalized = false;   ///< matched in a second pass, in the text that the other tokens leave
+  bool normalized = false;   ///< matched in a second pass, in the normalized text that the other tokens leave
   bool single_word = false;  ///< does not match next to a letter, a digit or an underscore
   bool lstrip = false;       ///< the match includes the white space before it
   bool rstrip = false;       ///< the match includes the white space after it
@@ -36,27 +36,19 @@ class AddedTokens {
     std::int64_t id = -1;
   };
 
-  /// Replaces any earlier token with the same content.
+  /// Replaces any earlier form of the same token. The content of a `normalized` one is normalized already.
   void add(AddedToken token) {
     auto& rivals = by_first_byte_[static_cast<unsigned char>(token.content[0])];
-    std::erase_if(rivals, [&](const AddedToken& rival) { return rival.content == token.content; });
+    std::erase_if(rivals,
+                  [&](const AddedToken& rival) { return rival.content == token.content && rival.id == token.id; });
     const auto is_shorter = [&](const AddedToken& rival) { return rival.content.size() < token.content.size(); };
     const auto place = std::find_if(rivals.begin(), rivals.end(), is_shorter);
     rivals.insert(place, std::move(token));
   }
 
-  /// `text` is valid UTF-8. No piece of plain text is empty.
-  [[nodiscard]] std::vector<Piece> split(std::string_view text, bool splits_special) const {
-    std::vector<Piece> first;
-    cut(text, false, splits_special, first);
+  /// Finds either the `normalized` tokens, or the others. `text` is valid UTF-8. No piece of plain text is empty.
+  [[nodiscard]] std::vector<Piece> split(std::string_view text, bool normalized, bool splits_special) const {
     std::vector<Piece> pieces;
-    for (const Piece& piece : first)
-      piece.id < 0 ? cut(piece.text, true, splits_special, pieces) : pieces.push_back(piece);
-    return pieces;
-  }
-
- private:
-  void cut(std::string_view text, bool normalized, bool splits_special, std::vector<Piece>& pieces) const {
     std::size_t done = 0;
     for (std::size_t at = 0; at < text.size();) {
       const AddedToken* const token = longest_at(text.substr(at), normalized);
@@ -72,8 +64,10 @@ class AddedTokens {
       done = at + (token->rstrip ? spaces_.match(text.substr(at)) : 0);
     }
     if (done < text.size()) pieces.push_back({text.substr(done)});
+    return pieces;
   }
 
+ private:
   [[nodiscard]] const AddedToken* longest_at(std::string_view text, bool normalized) const {
     for (const AddedToken& token : by_first_byte_[static_cast<unsigned char>(text[0])]) {
       if (token.normalized == normalized && text.starts_with(token.content)) return &token;
@@ -88,10 +82,8 @@ class AddedTokens {
   }
 
   std::array<std::vector<AddedToken>, 256> by_first_byte_;  // the longest first
-  Pattern spaces_{R"([\t-\r\x{85}\p{Z}]+)"};
-  // Unicode's word characters. The ranges are the circled and squared letters.
-  Pattern word_{R"([\p{L}\p{Nl}\p{M}\p{Nd}\p{Pc}\x{200C}\x{200D}\x{24B6}-\x{24E9})"
-                R"(\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189}])"};
+  Pattern spaces_{R"(\s+)"};
+  Pattern word_{R"(\w)"};
 };
 
 }  // namespace gradwell::detail
