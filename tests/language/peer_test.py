@@ -27,10 +27,10 @@ REAL = [
 ]
 # Where no character has changed its category since Unicode 8, whose tables tokenizers' BERT steps have.
 BLOCKS = [
-    (0, 0x80), (9, 14), (32, 33), (32, 33), (48, 58), (65, 91), (97, 123), (0x80, 0x250), (0x300, 0x530), (0x5D0, 0x5EB),
-    (0x620, 0x700), (0x900, 0x980), (0xE01, 0xE5C), (0x1100, 0x11A7), (0x180E, 0x180F), (0x1E00, 0x2000), (0x2000, 0x2070),
-    (0x2150, 0x2189), (0x2460, 0x2500), (0x2581, 0x2582), (0x3000, 0x3100), (0x4E00, 0x5000), (0xAC00, 0xAD00),
-    (0xF900, 0xFB07), (0xFF00, 0x10000), (0x1F600, 0x1F650), (0x2B800, 0x2B940),
+    (0, 0x80), (9, 14), (32, 33), (32, 33), (48, 58), (65, 91), (97, 123), (0x80, 0x250), (0x300, 0x530),
+    (0x5D0, 0x5EB), (0x620, 0x700), (0x900, 0x980), (0xE01, 0xE5C), (0x1100, 0x11A7), (0x180E, 0x180F),
+    (0x1E00, 0x2000), (0x2000, 0x2070), (0x2150, 0x2189), (0x2460, 0x2500), (0x2581, 0x2582), (0x3000, 0x3100),
+    (0x4E00, 0x5000), (0xAC00, 0xAD00), (0xF900, 0xFB07), (0xFF00, 0x10000), (0x1F600, 0x1F650), (0x2B800, 0x2B940),
 ]  # fmt: skip
 SNIPPETS = [
     "'s",
@@ -48,7 +48,10 @@ SNIPPETS = [
     "<s>",
     "<|im_end|>",
 ]
-LLAMA3_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+LLAMA3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def random_text(noise, runs):
@@ -174,6 +177,50 @@ class Agreement(WithDriver):
                 expected = auto(texts, padding=True, **options)
                 self.assertEqual(self.rows(texts, **options), [expected.input_ids, expected.attention_mask], name)
             self.assertEqual(self.rows([MANUAL], truncation=True)[0], auto([MANUAL], truncation=True).input_ids, name)
+
+    def test_folders_of_each_class(self):
+        noise = random.Random(0)
+
+        def real(name):
+            return tokenizers.Tokenizer.from_file(download(name) + "/tokenizer.json")
+
+        def split_as(words):
+            peer = real("openai-community/gpt2")
+            steps = [
+                pre_tokenizers.Split(tokenizers.Regex(words), "isolated"),
+                pre_tokenizers.ByteLevel(False, use_regex=False),
+            ]
+            peer.normalizer, peer.pre_tokenizer = normalizers.NFC(), pre_tokenizers.Sequence(steps)
+            return peer
+
+        leftward = split_as(LLAMA3_WORDS)
+        leftward.enable_padding(direction="left", pad_id=50256, pad_token="<|endoftext|>")
+        leftward.enable_truncation(99, direction="left")
+        for kind, peer, config in (
+            ("LlamaTokenizer", with_byte_fallback(noise, True), {"pad_token": "<unk>", "legacy": False}),
+            ("Qwen2Tokenizer", split_as(LLAMA3_WORDS.replace("{1,3}", "")), {}),
+            ("PreTrainedTokenizerFast", leftward, {"clean_up_tokenization_spaces": True}),
+            ("RobertaTokenizer", real("FacebookAI/roberta-base"), {"add_prefix_space": True}),
+            ("BertTokenizer", real("google-bert/bert-base-uncased"), {"clean_up_tokenization_spaces": True}),
+        ):
+            folder = self.folder / kind
+            folder.mkdir()
+            peer.save(str(folder / "tokenizer.json"))
+            (folder / "tokenizer_config.json").write_text(json.dumps(config | {"tokenizer_class": kind}))
+            transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(folder / "saved")
+            for each in (folder, folder / "saved"):
+                with self.subTest(kind, folder=each.name):
+                    auto = transformers.AutoTokenizer.from_pretrained(each)
+                    self.ask(load=str(each))
+                    texts = [random_text(noise, noise.randrange(20)) for _ in range(100)]
+                    expected = auto(texts, padding=True, truncation=True, max_length=60)
+                    self.assertTrue(self.rows(texts, truncation=True, max_length=60)[0] == expected.input_ids)
+                    for ids in expected.input_ids:
+                        self.assertEqual(
+                            self.ask(decode=ids, skip=True)["text"], auto.decode(ids, skip_special_tokens=True)
+                        )
+                    text = " " * 300_000 + "a" + " \n" * 150_000 + "1" * 100_000
+                    self.assertTrue(self.ids(text) == auto.encode(text, verbose=False))
 
     def test_byte_fallback(self):
         for has_metaspace in (False, True):

@@ -76,6 +76,39 @@ class Tokenizers(WithDriver):
         self.assertRaisesRegex(Refused, "no token to pad with", self.rows, ["ab", "ab ab"])
         self.assertEqual(self.rows(["ab", "ab ab"], pad_token_id=3)[0], [[5, 3], [5, 5]])
 
+    def test_the_defaults_of_transformers_classes(self):
+        llama = {"tokenizer_class": "LlamaTokenizer", "pad_token": "<unk>"}
+        self.load(LLAMA, **llama)
+        self.assertEqual(self.rows(["ab", "ab ab"])[0], [[0, 5], [5, 5]])
+        self.load(LLAMA, **llama, padding_side="right")
+        self.assertEqual(self.rows(["ab", "ab ab"])[0], [[5, 0], [5, 5]])
+        self.load(BERT | {"added_tokens": []}, tokenizer_class="BertTokenizer")
+        self.assertEqual(self.ids("a[SEP]"), [2, 10, 3, 3])
+        self.assertEqual(self.ask(decode=[2, 10, 3], skip=True)["text"], "a")
+
+    def test_tokenizer_json_gives_the_sides_that_the_settings_do_not(self):
+        whole = BERT | {"padding": {"direction": "Left", "pad_token": "[PAD]"}, "truncation": {"direction": "Left"}}
+        for config, rows in (
+            ({}, [[2, 7, 9, 3], [0, 2, 10, 3]]),
+            ({"padding_side": "right", "truncation_side": "right"}, [[2, 4, 7, 3], [2, 10, 3, 0]]),
+        ):
+            self.load(whole, **config)
+            self.assertEqual(self.rows(["un cafe !", "a"], truncation=True, max_length=4)[0], rows)
+
+    def test_spaces_are_cleaned_up_only_for_word_pieces(self):
+        quoting = BERT | {"model": BERT["model"] | {"vocab": BERT["model"]["vocab"] | {"'": 12}}}
+        for cleans, text in ((False, "a ' a"), (True, "a'a")):
+            self.load(quoting, clean_up_tokenization_spaces=cleans)
+            self.assertEqual(self.ask(decode=[10, 12, 10])["text"], text)
+        dotted = LLAMA | {"model": LLAMA["model"] | {"vocab": LLAMA["model"]["vocab"] | {".": 8}}}
+        self.load(dotted, clean_up_tokenization_spaces=True)
+        self.assertEqual(self.ask(decode=[2, 1, 8])["text"], "a .")
+
+    def test_a_script_leaves_out_shared_punctuation(self):
+        removal = {"type": "Replace", "pattern": {"Regex": r"\p{Han}+"}, "content": ""}
+        self.load(BERT | {"normalizer": removal})
+        self.assertEqual(self.ids("猫。"), [2, 1, 3])
+
     def test_a_megabyte_with_no_space_ends(self):
         self.load(LLAMA)
         self.assertEqual(self.ids("ab" * 500_000), [5] + [4] * 499_999)
@@ -87,7 +120,18 @@ class Tokenizers(WithDriver):
         def split(expression):
             return {"pre_tokenizer": {"type": "Split", "pattern": {"Regex": expression}, "behavior": "Isolated"}}
 
+        llama, bert = {"tokenizer_class": "LlamaTokenizerFast"}, {"tokenizer_class": "BertTokenizer"}
         for change, config, words in (
+            ({}, llama | {"add_bos_token": False}, "differ on add_bos_token"),
+            ({}, llama | {"add_eos_token": False}, "differ on add_eos_token"),
+            (LLAMA, llama | {"add_prefix_space": False}, "differ on add_prefix_space"),
+            ({"normalizer": {"type": "BertNormalizer", "lowercase": False}}, bert, "differ on do_lower_case"),
+            ({"normalizer": {"type": "BertNormalizer", "strip_accents": False}}, bert, "differ on strip_accents"),
+            ({}, {"padding_side": "Left"}, "padding_side must be"),
+            *(
+                (split(other), {}, "not supported from here")
+                for other in (r"\p{N}{1,3}+", r"[\h]", "(?m).", "a{,2}", r"a\b")
+            ),
             ({"model": {"type": "Unigram", "vocab": []}}, {}, 'model "Unigram"'),
             ({"model": {"vocab": [["a", 0]]}}, {}, 'model "Unigram"'),
             ({"model": LLAMA["model"] | {"end_of_word_suffix": "</w>"}}, {}, "end_of_word_suffix"),

@@ -80,6 +80,11 @@ class Download(Sandbox):
             "GRADWELL_OFFLINE": "",
             "HF_HUB_OFFLINE": "",
             "HF_TOKEN": "",
+            "HF_TOKEN_PATH": "",
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": "",
+            "HUGGING_FACE_HUB_TOKEN": "",
+            "HUGGINGFACE_HUB_CACHE": "",
+            "TRANSFORMERS_OFFLINE": "",
             "HF_ENDPOINT": self.hub.url + "/",
         }
         self.repository = self.folder / "huggingface/hub/models--me--tiny"
@@ -136,6 +141,14 @@ class Download(Sandbox):
         (self.folder / "huggingface/token").write_text("saved\n")
         self.assert_refuses("for a gated or private model, HF_TOKEN")
         self.assertEqual(self.hub.requests[-1][2]["Authorization"], "Bearer saved")
+        self.environment["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "1"
+        self.assert_refuses("answers 401")
+        self.assertIsNone(self.hub.requests[-1][2]["Authorization"])
+
+    def test_the_older_names_of_variables(self):
+        self.environment |= {"HUGGINGFACE_HUB_CACHE": str(self.folder / "old"), "HUGGING_FACE_HUB_TOKEN": "old"}
+        self.assertEqual(self.download("config.json").parents[2], self.folder / "old")
+        self.assertEqual(self.hub.requests[-1][2]["Authorization"], "Bearer old")
 
     def test_it_resumes_within_a_run_and_after_one(self):
         self.cuts = [100_000, 50_000, 0]
@@ -163,7 +176,7 @@ class Download(Sandbox):
         self.assertEqual(list(self.repository.glob("snapshots/*/*")), [])
 
     def test_offline_and_in_an_outage_the_cache_serves(self):
-        for variable in ("HF_HUB_OFFLINE", "GRADWELL_OFFLINE"):
+        for variable in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "GRADWELL_OFFLINE"):
             self.environment[variable] = "1"
             self.assert_refuses("downloads are turned off")
             self.environment[variable] = ""

@@ -105,8 +105,8 @@ class RepositoryCache {
  public:
   explicit RepositoryCache(std::string repository) {
     if (const std::size_t slash = repository.find('/'); slash != std::string::npos) repository.replace(slash, 1, "--");
-    folder_ =
-        std::filesystem::absolute(path_variable_or("HF_HUB_CACHE", hub_home() / "hub")) / ("models--" + repository);
+    const Path by_older_name = path_variable_or("HUGGINGFACE_HUB_CACHE", hub_home() / "hub");
+    folder_ = std::filesystem::absolute(path_variable_or("HF_HUB_CACHE", by_older_name)) / ("models--" + repository);
   }
 
   [[nodiscard]] const Path& folder() const { return folder_; }

@@ -31,8 +31,7 @@ class HubDownload {
  public:
   HubDownload(const std::string& repository, const hub::DownloadOptions& options)
       : repository_(repository), options_(options), cache_(repository) {
-    const std::string offline = lower_case(variable_or("HF_HUB_OFFLINE", ""));
-    if (options.local_files_only || offline == "1" || offline == "true" || offline == "yes" || offline == "on")
+    if (options.local_files_only || is_on("HF_HUB_OFFLINE", variable_or("TRANSFORMERS_OFFLINE", "")))
       why_offline_ = "downloads are turned off";
   }
 
@@ -49,12 +48,19 @@ class HubDownload {
   }
 
  private:
+  static bool is_on(const char* variable, const std::string& fallback = "") {
+    const std::string value = lower_case(variable_or(variable, fallback));
+    return value == "1" || value == "true" || value == "yes" || value == "on";
+  }
+
+  static std::string token() {
+    if (is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
+    const std::string saved = first_word_in(path_variable_or("HF_TOKEN_PATH", hub_home() / "token"));
+    return without_outer_spaces(variable_or("HF_TOKEN", variable_or("HUGGING_FACE_HUB_TOKEN", saved)));
+  }
+
   HubClient& client() {
-    if (!client_) {
-      const std::string saved = first_word_in(path_variable_or("HF_TOKEN_PATH", hub_home() / "token"));
-      client_.emplace(variable_or("HF_ENDPOINT", "https://huggingface.co"),
-                      without_outer_spaces(variable_or("HF_TOKEN", saved)));
-    }
+    if (!client_) client_.emplace(variable_or("HF_ENDPOINT", "https://huggingface.co"), token());
     return *client_;
   }
 

@@ -62,15 +62,20 @@ inline void decode_byte_tokens(std::vector<std::string>& tokens, bool is_partial
   close_run();
 }
 
+/// Closes up punctuation and English contractions.
+inline void clean_up_spaces(std::string& text) {
+  for (const std::string_view spaced : {" .", " ?", " !", " ,"}) replace_in(text, spaced, spaced.substr(1));
+  replace_in(text, " ' ", "'");
+  for (const std::string_view spaced : {" n't", " 'm", " 's", " 've", " 're"})
+    replace_in(text, spaced, spaced.substr(1));
+}
+
 inline Decoder word_piece_decoder(const std::string& prefix, bool cleans_up) {
   return for_each_token([=](std::string& token, bool is_first) {
     if (!is_first) token = token.starts_with(prefix) ? token.substr(prefix.size()) : " " + token;
     if (!cleans_up) return;
-    for (const std::string_view spaced : {" .", " ?", " !", " ,"}) replace_in(token, spaced, spaced.substr(1));
-    replace_in(token, " ' ", "'");
+    clean_up_spaces(token);
     replace_in(token, " do not", " don't");
-    for (const std::string_view spaced : {" n't", " 'm", " 's", " 've", " 're"})
-      replace_in(token, spaced, spaced.substr(1));
   });
 }
 

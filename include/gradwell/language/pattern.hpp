@@ -69,6 +69,28 @@ class Pattern {
     (void)pcre2_jit_compile_8(code_.get(), PCRE2_JIT_COMPLETE);  // where it cannot, PCRE2 interprets the pattern
   }
 
+  static bool is_property(std::string_view text) { return text.starts_with(R"(\p{)") || text.starts_with(R"(\P{)"); }
+
+  /// One byte, or an escape with its braces.
+  static std::string_view first_item(std::string_view rest) {
+    if (rest[0] != '\\') return rest.substr(0, 1);
+    const std::size_t brace = is_property(rest) || rest.starts_with(R"(\x{)") ? rest.find('}') : std::string_view::npos;
+    return rest.substr(0, brace != std::string_view::npos ? brace + 1 : 2);
+  }
+
+  /// Whether it starts with what both libraries accept, but read differently. In Oniguruma, \h is a hexadecimal digit,
+  /// (?m) lets a dot match a newline, \b counts marks as letters, and {1,3}+ repeats the count instead of making it
+  /// possessive.
+  static bool means_otherwise(std::string_view rest, bool is_in_class) {
+    for (const char* start : {R"(\h)", R"(\H)", R"(\v)"}) {
+      if (rest.starts_with(start)) return true;
+    }
+    for (const char* start : {"}+", "{,", "(?m", "(?im", R"(\b)", R"(\B)"}) {
+      if (!is_in_class && rest.starts_with(start)) return true;
+    }
+    return false;
+  }
+
   /// Spells out \s and \w, which PCRE2 defines otherwise than Unicode does.
   static std::string translated(std::string_view expression) {
     // The ranges are the circled and squared letters.
@@ -77,7 +99,9 @@ class Pattern {
     const std::string spaces = R"(\t-\r\x{85}\p{Z})";
     std::string result;
     for (bool is_in_class = false; !expression.empty();) {
-      const std::string_view item = expression.substr(0, expression[0] == '\\' ? 2 : 1);
+      const std::string_view item = first_item(expression);
+      if (means_otherwise(expression, is_in_class))
+        fail({"tokenizer: a pattern is not supported from here on: ", excerpt(expression)});
       if (is_in_class && (item == "[" || item == R"(\W)" || expression.starts_with("&&")))
         fail({"tokenizer: a pattern with a set inside a set is not supported: ", excerpt(expression)});
       is_in_class = item == "[" || (is_in_class && item != "]");
@@ -85,6 +109,9 @@ class Pattern {
       if (is_negated || item == R"(\s)" || item == R"(\w)") {
         const std::string& members = item[1] == 's' || item[1] == 'S' ? spaces : words;
         result += is_in_class ? members : join({is_negated ? "[^" : "[", members, "]"});
+      } else if (PCRE2_MINOR >= 40 && is_property(item) && item.size() > 6 && item[3] != '^') {
+        // A script's bare name would also take in the punctuation and marks that it shares with others.
+        result += join({item.substr(0, 3), "sc:", item.substr(3)});
       } else {
         result += item;
       }

@@ -76,6 +76,8 @@ class Subwords {
     return found != ids.end() ? found->second : -1;
   }
 
+  [[nodiscard]] bool is_word_piece() const { return is_word_piece_; }
+
   /// Appends the word's tokens.
   void encode(const std::string& word, std::vector<std::int64_t>& result) const {
     if (const std::int32_t whole = ignores_merges_ ? id_of(word) : -1; whole >= 0) return result.push_back(whole);

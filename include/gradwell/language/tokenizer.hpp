@@ -100,7 +100,7 @@ class Tokenizer {
       const std::int64_t padding = length - std::ssize(row);
       if (padding > 0 && !pad)
         fail({"tokenizer: it has no token to pad with: give pad_token_id, such as the end token's"});
-      const std::int64_t start = first + ((side.empty() ? settings_.pads_left : side == "left") ? padding : 0);
+      const std::int64_t start = first + ((side.empty() ? settings_.pads_left() : side == "left") ? padding : 0);
       std::copy(row.begin(), row.end(), ids.begin() + start);
       std::fill_n(mask.begin() + start, row.size(), 1);
       first += length;
@@ -116,7 +116,9 @@ class Tokenizer {
       if (const std::string& token = tokens_[static_cast<std::size_t>(id)]; !token.empty()) tokens.push_back(token);
     }
     TextStream stream;
-    const std::string text = stream.push(joined(std::move(tokens), false));
+    std::string text = stream.push(joined(std::move(tokens), false));
+    // transformers ignores this setting for BPE, whose spaces are the text's own.
+    if (settings_.clean_up_tokenization_spaces && subwords_.is_word_piece()) detail::clean_up_spaces(text);
     return text + stream.finish();
   }
 
@@ -245,7 +247,7 @@ class Tokenizer {
     if (!options.truncation)
       detail::fail({"tokenizer: text ", index, " has ", ids.size(), " tokens, and the most is ", most,
                     ": pass {.truncation = true}, or a larger max_length"});
-    settings_.truncates_left ? ids.erase(first, first + excess) : ids.erase(last - excess, last);
+    settings_.truncates_left() ? ids.erase(first, first + excess) : ids.erase(last - excess, last);
   }
 
   [[nodiscard]] std::string joined(std::vector<std::string> tokens, bool is_partial) const {

@@ -27,8 +27,8 @@ class TokenizerSettings {
       const std::string file = (folder / name).string();
       if (std::filesystem::exists(file)) read_json_object(file, [&](const Json& json) { read(file, json); });
     };
-    is_generic_ =
-        !std::filesystem::exists(folder / "config.json") && std::filesystem::exists(folder / "tokenizer.json");
+    if (!std::filesystem::exists(folder / "config.json") && std::filesystem::exists(folder / "tokenizer.json"))
+      family_ = Family::generic;
     bool names_class = false;
     read_if_there("tokenizer_config.json", [&](const std::string& file, const Json& json) {
       names_class = read_class(file, json);
@@ -36,10 +36,10 @@ class TokenizerSettings {
     });
     if (!names_class) {
       read_if_there("config.json", [&](const std::string& file, const Json& json) {
-        if (!read_class(file, json)) is_generic_ = json.value("model_type", "gpt2") != "gpt2";
+        if (!read_class(file, json)) family_ = family_of_model(json.value("model_type", "gpt2"));
       });
     }
-    if (is_generic_ && !std::filesystem::exists(folder / "tokenizer.json"))
+    if (family_ != Family::gpt2 && !std::filesystem::exists(folder / "tokenizer.json"))
       fail({(folder / "tokenizer.json").string(),
             ": the file is missing, and only GPT-2's tokenizer can do without it: ",
             "save the tokenizer again with transformers"});
@@ -52,17 +52,22 @@ class TokenizerSettings {
       read_if_there("added_tokens.json",
                     [&](const std::string& file, const Json& json) { read_ids(file, json, named); });
     }
-    if (do_lower_case_.value_or(false) && !is_generic_)
+    if (do_lower_case_.value_or(false) && family_ == Family::gpt2)
       fail({file_, ": GPT-2's tokenizer does not follow do_lower_case"});
-    for (const char* role : {"bos_token", "eos_token", "unk_token"}) {
-      if (!is_generic_) by_role_.try_emplace(role, AddedToken{"<|endoftext|>"});
+    const auto defaults = default_tokens();
+    for (std::size_t i = 0; i < defaults.size(); ++i) {
+      if (defaults[i] != nullptr) by_role_.try_emplace(standard_roles[i], AddedToken{defaults[i]});
     }
   }
 
   void read_tokenizer_json(const std::string& file, const Json& json) {
     for (const TokenizerStep& step : steps_of(file, json, "post_processor", "processors")) read_post_processor(step);
-    if (const Json padding = json.value("padding", Json()); padding.is_object())
+    if (const Json padding = json.value("padding", Json()); padding.is_object()) {
       usual_pad_tokens_.insert(usual_pad_tokens_.begin(), padding.at("pad_token").get<std::string>());
+      pads_left_ = pads_left_.value_or(padding.value("direction", Json()) == "Left");
+    }
+    if (const Json truncation = json.value("truncation", Json()); truncation.is_object())
+      truncates_left_ = truncates_left_.value_or(truncation.value("direction", Json()) == "Left");
     for (const Json& added : json.value("added_tokens", Json::array())) {
       AddedToken token = token_from(file, added, false);
       token.id = setting_as<std::int64_t>(file, "an id", added.at("id"));
@@ -73,27 +78,39 @@ class TokenizerSettings {
     const auto check_agree = [&](bool agree, const char* name) {
       if (!agree) fail({file, " and ", file_, " differ on ", name, ": give both the same"});
     };
+    bool prepends = false;
     for (const TokenizerStep& step : steps_of(file, json, "pre_tokenizer", "pretokenizers")) {
+      prepends = prepends || (step.type == "Metaspace" && step.prepend_scheme() != "never");
       if (step.type != "ByteLevel") continue;
       const bool has_space = step.get("add_prefix_space", false);
-      const bool config_decides = !is_generic_ && add_prefix_space_.has_value();
-      check_agree(config_decides || has_space == add_prefix_space_.value_or(is_generic_ && has_space),
+      const bool class_decides = family_ == Family::gpt2 || family_ == Family::roberta;
+      check_agree((class_decides && add_prefix_space_.has_value()) ||
+                      has_space == add_prefix_space_.value_or(!class_decides && has_space),
                   "add_prefix_space");
       add_prefix_space_ = add_prefix_space_.value_or(has_space);
+      prepends = prepends || has_space;
     }
+    // BERT's class rebuilds the normalizer, with its own defaults for what its settings leave out.
+    const bool rebuilds = family_ == Family::bert && std::filesystem::exists(file_);
     bool lowers = false;
     for (const TokenizerStep& step : steps_of(file, json, "normalizer", "normalizers")) {
       const bool is_bert = step.type == "BertNormalizer";
       lowers = lowers || step.type == "Lowercase" || (is_bert && step.get("lowercase", true));
+      prepends = prepends || step.type == "Prepend";
       if (!is_bert) continue;
       const bool strips = step.get("strip_accents", lowers);
       const bool spaces = step.get("handle_chinese_chars", true);
-      check_agree(strips == strip_accents_.value_or(strips), "strip_accents");
-      check_agree(spaces == tokenize_chinese_chars_.value_or(spaces), "tokenize_chinese_chars");
+      check_agree(strips == strip_accents_.value_or(rebuilds ? lowers : strips), "strip_accents");
+      check_agree(spaces == tokenize_chinese_chars_.value_or(rebuilds || spaces), "tokenize_chinese_chars");
     }
-    check_agree(lowers == do_lower_case_.value_or(lowers), "do_lower_case");
-    check_agree(!add_bos_token_ || !prefix.empty(), "add_bos_token, which needs a post_processor");
-    check_agree(!add_eos_token_ || !suffix.empty(), "add_eos_token, which needs a post_processor");
+    check_agree(lowers == do_lower_case_.value_or(rebuilds || lowers), "do_lower_case");
+    check_agree(add_bos_token_ != true || !prefix.empty(), "add_bos_token, which needs a post_processor");
+    check_agree(add_eos_token_ != true || !suffix.empty(), "add_eos_token, which needs a post_processor");
+    if (family_ == Family::llama) {  // the one class in which these settings also take something away
+      check_agree(add_bos_token_ != false || prefix.empty(), "add_bos_token");
+      check_agree(add_eos_token_ != false || suffix.empty(), "add_eos_token");
+      check_agree(prepends == add_prefix_space_.value_or(prepends), "add_prefix_space");
+    }
     add_bos_token_ = add_eos_token_ = false;
   }
 
@@ -115,37 +132,63 @@ class TokenizerSettings {
 
   [[nodiscard]] bool add_prefix_space() const { return add_prefix_space_.value_or(false); }
   /// The token to put before (or after) every text when there is no post-processor to do it. Empty if there is none.
-  [[nodiscard]] std::string first_token() const { return add_bos_token_ ? content_of("bos_token") : ""; }
-  [[nodiscard]] std::string last_token() const { return add_eos_token_ ? content_of("eos_token") : ""; }
+  [[nodiscard]] std::string first_token() const { return add_bos_token_ == true ? content_of("bos_token") : ""; }
+  [[nodiscard]] std::string last_token() const { return add_eos_token_ == true ? content_of("eos_token") : ""; }
 
-  /// The tokens that may be the one for padding, the likeliest first. transformers' classes know the last two.
+  /// The tokens that may be the one for padding, the likeliest first. The last two serve a folder that names no class.
   [[nodiscard]] std::vector<std::string> pad_tokens() const {
     return by_role_.contains("pad_token") ? std::vector{content_of("pad_token")} : usual_pad_tokens_;
   }
 
+  [[nodiscard]] bool pads_left() const { return pads_left_.value_or(family_ == Family::llama); }
+  [[nodiscard]] bool truncates_left() const { return truncates_left_.value_or(false); }
+
   std::vector<std::int64_t> prefix;  ///< the ids that the post-processor puts before every text
   std::vector<std::int64_t> suffix;
   bool split_special_tokens = false;
-  bool pads_left = false;
-  bool truncates_left = false;
+  bool clean_up_tokenization_spaces = false;
   std::int64_t model_max_length = 0;  ///< 0 for no limit
 
  private:
   static constexpr std::array<const char*, 7> standard_roles{"bos_token", "eos_token", "unk_token", "sep_token",
                                                              "pad_token", "cls_token", "mask_token"};
 
+  /// transformers' classes, which differ in their defaults. The generic one uses tokenizer.json as it is.
+  enum class Family : std::uint8_t { generic, gpt2, bert, roberta, llama, qwen2 };
+
+  /// The class that AutoTokenizer takes if the files name none.
+  static Family family_of_model(const std::string& type) {
+    if (type == "gpt2") return Family::gpt2;
+    if (type == "bert" || type == "distilbert") return Family::bert;
+    if (type == "roberta") return Family::roberta;
+    return type == "qwen2" || type == "qwen3" ? Family::qwen2 : Family::generic;
+  }
+
+  /// In the order of `standard_roles`.
+  [[nodiscard]] std::array<const char*, standard_roles.size()> default_tokens() const {
+    const char* const end = "<|endoftext|>";
+    if (family_ == Family::gpt2) return {end, end, end};
+    if (family_ == Family::bert) return {nullptr, nullptr, "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
+    if (family_ == Family::roberta) return {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
+    if (family_ == Family::llama) return {"<s>", "</s>", "<unk>"};
+    if (family_ == Family::qwen2) return {nullptr, end, end, nullptr, end};
+    return {};
+  }
+
   /// Reads `tokenizer_class`, and returns whether the file has one.
   bool read_class(const std::string& file, const Json& json) {
     if (json.value("tokenizer_class", Json()).is_null()) return false;
     const auto name = setting_as<std::string>(file, "tokenizer_class", json["tokenizer_class"]);
-    constexpr std::array<std::string_view, 8> known{"GPT2Tokenizer",  "PreTrainedTokenizer", "TokenizersBackend",
-                                                    "BertTokenizer",  "DistilBertTokenizer", "RobertaTokenizer",
-                                                    "LlamaTokenizer", "Qwen2Tokenizer"};
+    const std::map<std::string, Family> known{
+        {"GPT2Tokenizer", Family::gpt2},        {"PreTrainedTokenizer", Family::generic},
+        {"TokenizersBackend", Family::generic}, {"BertTokenizer", Family::bert},
+        {"DistilBertTokenizer", Family::bert},  {"RobertaTokenizer", Family::roberta},
+        {"LlamaTokenizer", Family::llama},      {"Qwen2Tokenizer", Family::qwen2}};
     const std::string stem = name.substr(0, name.size() - (name.ends_with("Fast") ? 4 : 0));
-    if (std::find(known.begin(), known.end(), stem) == known.end())
+    if (!known.contains(stem))
       fail({file, ": the tokenizer_class ", excerpt(name),
             " is not supported: if its tokenizer.json says all, set it to ", "PreTrainedTokenizerFast"});
-    is_generic_ = stem != known[0];
+    family_ = known.at(stem);
     return true;
   }
 
@@ -158,14 +201,20 @@ class TokenizerSettings {
       return setting_as<bool>(file_, name, json[name]);
     };
     add_prefix_space_ = flag("add_prefix_space");
-    add_bos_token_ = flag("add_bos_token").value_or(false);
-    add_eos_token_ = flag("add_eos_token").value_or(false);
+    add_bos_token_ = flag("add_bos_token");
+    add_eos_token_ = flag("add_eos_token");
     split_special_tokens = flag("split_special_tokens").value_or(false);
     do_lower_case_ = flag("do_lower_case");
     strip_accents_ = flag("strip_accents");
     tokenize_chinese_chars_ = flag("tokenize_chinese_chars");
-    pads_left = json.value("padding_side", Json()) == "left";
-    truncates_left = json.value("truncation_side", Json()) == "left";
+    clean_up_tokenization_spaces = flag("clean_up_tokenization_spaces").value_or(false);
+    const auto is_left = [&](const char* name) -> std::optional<bool> {
+      if (json.value(name, Json()).is_null()) return {};
+      if (json[name] != "left" && json[name] != "right") fail({file_, ": ", name, R"( must be "left" or "right")"});
+      return json[name] == "left";
+    };
+    pads_left_ = is_left("padding_side");
+    truncates_left_ = is_left("truncation_side");
     // transformers writes 1e30 for no limit.
     if (const Json most = json.value("model_max_length", Json()); most.is_number() && most < 1e15)
       model_max_length = most.get<std::int64_t>();
@@ -250,13 +299,12 @@ class TokenizerSettings {
     return by_role_.contains(role) ? by_role_.at(role).content : "";
   }
 
-  std::string file_;         // tokenizer_config.json
-  bool is_generic_ = false;  // the tokenizer_class uses tokenizer.json as it is, without GPT-2's defaults
+  std::string file_;  // tokenizer_config.json
+  Family family_ = Family::gpt2;
   bool lists_added_tokens_ = false;
   std::optional<bool> add_prefix_space_, do_lower_case_, strip_accents_, tokenize_chinese_chars_;
   std::vector<std::string> usual_pad_tokens_{"[PAD]", "<pad>"};
-  bool add_bos_token_ = false;
-  bool add_eos_token_ = false;
+  std::optional<bool> add_bos_token_, add_eos_token_, pads_left_, truncates_left_;
   std::map<std::int64_t, AddedToken> by_id_;
   std::map<std::string, AddedToken> by_role_;  // by keys such as "bos_token"; a null role has empty content
   std::vector<AddedToken> extras_;
