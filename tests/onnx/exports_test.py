@@ -335,6 +335,42 @@ class Modes(Case):
                 self.check_dropout(layer, options)
 
 
+class Spellings(Case):
+    """Ops whose gradient differs from that of the operators that spell them."""
+
+    def check(self, function, settings=({"optimize": False}, {})):
+        x = torch.randn(2, 3, 4).relu()
+        x[0, 0], x[1, 0], x[1, 1] = 0, 1, torch.tensor([-200, 200, -30, 1])
+        model = Wrapped(
+            lambda m, x: function(x * m.weight, m.weight), weight=nn.Parameter(torch.tensor([1, 2, 1, 0.5]))
+        )
+        for options in settings:
+            with self.subTest(**options):
+                path = export(model.eval(), {"x": x}, **options)
+                self.check_gradients(path, model, {"x": x})
+                self.check_outputs(path, model, {"x": x})
+                self.check_outputs("", model, {"x": x + 1})
+
+    def test_detach(self):
+        self.check(lambda x, w: x + (x.round() - x).detach() + x.sin().detach() * x / (x.cos() + 2).detach())
+        self.check(lambda x, w: torch.cat([x.detach(), x, x * w.detach()]), [{"optimize": False}])
+
+    def test_detach_before_a_layer(self):
+        self.check(lambda x, w: x * x.detach().cos() + (x / 50).detach().softmax(1) * x)
+        self.check(lambda x, w: x + F.linear(x.detach(), x[0, :1]) + x[..., :3] @ x.sin().detach())
+        self.check(lambda x, w: x + F.conv1d(x.detach(), x[:1, :, :1]))
+
+    def test_ties(self):
+        self.check(lambda x, w: x.max(2)[0] + x.min(-1)[0])
+        self.check(lambda x, w: torch.cat([x.clamp(0, 1), x.clamp(min=0), x.clamp_min(1), x.clamp_max(1)]))
+
+    def test_roots_of_zero(self):
+        self.check(lambda x, w: x.std(2) + x.norm(p=3, dim=2))
+
+    def test_large_logits(self):
+        self.check(lambda x, w: F.logsigmoid(x) + torch.logaddexp(x, x.flip(1)))
+
+
 class SharedWeights(Case):
     def step(self, path, model, inputs, shared_weights=""):
         """After a step of SGD, which must change the outputs, they agree with PyTorch's."""

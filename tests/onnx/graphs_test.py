@@ -105,6 +105,18 @@ class Structure(Case):
         model = self.check(nodes, {"x": randn(6, 3)}, weights=weights, outputs="y z", functions=functions)
         self.check_gradients(model, {"x": randn(6, 3)}, weights)
 
+    def test_recorded_detach(self):
+        x = randn(2, 3)
+        for nodes, record in {
+            "h = Identity(x) y = Mul(h, x)": "aten.detach.default](args = (%x,)",
+            "y = Mul(x, x)": "aten.mul.Tensor](args = (%x, %detach_12)",
+        }.items():
+            model = model_of(nodes, {"x": x})
+            model.graph.node[0].metadata_props.add(key="pkg.torch.onnx.fx_node", value=record)
+            self.check_model(model, {"x": x}, {"x": randn(2, 3)})
+            for file in (driver.saved, model):
+                np.testing.assert_array_equal(driver("grad", file, {"x": x, "seed": np.ones_like(x)})["input/x"], x)
+
     def test_external_weights(self):
         inputs, path = {"x": randn(2, 30)}, driver.folder / "external.onnx"
         for in_one_file in (True, False):
@@ -267,6 +279,15 @@ class Fusions(Case):
             {"y = Mul(m, half)": "h = Mul(m, half) y = Add(h, e)"},
         ]
         self.check_variants("gelu", nodes, {"x": randn(3, 4)}, {}, hits, misses)
+
+    def test_logarithms_do_not_overflow(self):
+        x = np.float32([-200, -30, 0, 2, 200])
+        for nodes, expected in {
+            "s = Sigmoid(x) y = Log(s)": -np.logaddexp(0, -x),
+            "n = Neg(x) a = Exp(x) b = Exp(n) s = Add(a, b) y = Log(s)": np.logaddexp(x, -x),
+        }.items():
+            self.agree(driver("run", model_of(nodes, {"x": x}), {"x": x}), {"y": expected})
+            self.check_gradients(self.check(nodes, {"x": randn(3, 4)}), {"x": randn(3, 4)})
 
     def test_tanh_gelu(self):
         nodes = """

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "gradwell/base/text.hpp"
-#include "gradwell/onnx/graph.hpp"
+#include "gradwell/onnx/call.hpp"
 
 namespace gradwell::detail::onnx {
 
@@ -215,6 +215,40 @@ class Builder {
       missing_.insert(missing_type(attribute.integer));
   }
 
+  /// ONNX has no such operator: PyTorch exports `detach` as Identity, and only its record tells them apart.
+  Slot add_detach(Graph& graph, const NodeProto& proto, Slot input) {
+    static constexpr Operator stop{[](Call& call) { call.give(detach(call[0])); }};
+    graph.nodes.push_back({shown(proto.name), "Detach", &stop, 0, {input}, {program_.slots}});
+    graph.nodes.back().source = &proto;
+    return program_.slots++;
+  }
+
+  /// PyTorch's optimizer removes that Identity, but its reader's record still has `args = (%x, %detach_1)`. That helps
+  /// where the node's inputs are sure to be those arguments.
+  static bool was_detached(const NodeProto& node, std::size_t input) {
+    static constexpr std::array<std::array<std::string_view, 2>, 8> in_order{{{"Add", "aten.add."},
+                                                                              {"Sub", "aten.sub."},
+                                                                              {"Mul", "aten.mul."},
+                                                                              {"Div", "aten.div."},
+                                                                              {"MatMul", "aten.matmul."},
+                                                                              {"MatMul", "aten.linear."},
+                                                                              {"Gemm", "aten.linear."},
+                                                                              {"Conv", "aten.conv"}}};
+    constexpr std::string_view opening = "](args = (";
+    std::string_view rest = node.origin;
+    if (input > 1 || rest.find("%detach") == std::string_view::npos || rest.find(opening) == std::string_view::npos)
+      return false;
+    const bool keeps_order = std::ranges::any_of(
+        in_order, [&](const auto& each) { return node.is(each[0]) && rest.find(each[1]) != std::string_view::npos; });
+    rest.remove_prefix(rest.find(opening) + opening.size());
+    // A layer may have absorbed a Transpose or a Pad, and taken its record.
+    const bool is_layer = node.is("Gemm") || node.is("MatMul") || node.type.starts_with("Conv");
+    if (!keeps_order && (input == 1 || is_layer || std::ranges::count(rest, '%') != 1)) return false;
+    if (input == 1) rest.remove_prefix(rest.find(' ') + 1);
+    const std::string_view name = rest.substr(0, rest.find_first_of(",)"));
+    return name.substr(0, name.find_last_not_of("_0123456789") + 1) == "%detach";
+  }
+
   void add(Graph& graph, const NodeProto& proto, Scope& scope) {
     if (++nodes_ > max_nodes) fail_too_large();
     const auto known = proto.domain.empty() ? operators_.find(proto.type) : operators_.end();
@@ -228,8 +262,11 @@ class Builder {
     const Bindings attributes = attributes_of(proto, scope);
     if (proto.is("Constant") && proto.outputs.size() == 1)
       return void(define(scope, proto.outputs[0], constant_in(attributes)));
-    if (proto.is("Identity") && proto.inputs.size() == 1 && proto.outputs.size() == 1)
-      return void(define(scope, proto.outputs[0], find(scope, proto.inputs[0])));
+    if (proto.is("Identity") && proto.inputs.size() == 1 && proto.outputs.size() == 1) {
+      const Slot input = find(scope, proto.inputs[0]);
+      const bool detaches = proto.origin.find("aten.detach") != std::string::npos;
+      return void(define(scope, proto.outputs[0], detaches ? add_detach(graph, proto, input) : input));
+    }
 
     const bool is_old_scan = proto.is("Scan") && scope.opset < 9;
     if (known == operators_.end() || is_old_scan) missing_.insert(is_old_scan ? "Scan of opset 8" : shown(type));
@@ -238,6 +275,9 @@ class Builder {
     node.origin = proto.origin;
     node.source = &proto;
     for (const std::string& name : proto.inputs) node.inputs.push_back(find(scope, name));
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (was_detached(proto, i)) node.inputs[i] = add_detach(graph, proto, node.inputs[i]);
+    }
     for (const auto& [name, attribute] : attributes) {
       if (node.op != nullptr) check_attribute(node, name, *attribute);
       node.attribute_names.push_back(name);

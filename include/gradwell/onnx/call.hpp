@@ -149,6 +149,11 @@ class Call {
     return wrap_dim("axis", integer("axis", otherwise), peek(0).shape());
   }
 
+  /// Whether PyTorch's exporter recorded `text` for the node. Its ops' gradients can differ from their spellings'.
+  [[nodiscard]] bool comes_from(std::string_view text) const {
+    return node.origin.find(text) != std::string_view::npos;
+  }
+
   [[nodiscard]] bool wants(std::size_t output) const {
     return output < outputs.size() && node.outputs[output] != absent;
   }

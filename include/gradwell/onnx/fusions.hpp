@@ -237,6 +237,9 @@ inline std::vector<Fusion> make_fusions() {
        {&run_fused_gelu},
        parsed("Mul(Mul(x," + gate + "),#h)|Mul(Mul(x,#h)," + gate + ")|Mul(x,Mul(" + gate + ",#h))")},
       {"SiLU", {[](Call& call) { call.give(silu(call[place_of('x')])); }}, parsed("Mul(x,Sigmoid(x))")},
+      // Spelled out, these two overflow at about 90, and a loss and all its gradients are lost.
+      {"LogSigmoid", {[](Call& call) { call.give(logsigmoid(call[place_of('x')])); }}, parsed("Log(Sigmoid(x))")},
+      {"LogAddExp", {[](Call& call) { call.give(logaddexp(call[0], call[1])); }}, parsed("Log(Add(Exp(a),Exp(b)))")},
       {"Hardswish", {&run_fused_hardswish}, parsed("Mul(x,HardSigmoid(x))")},
       {"Linear", {linear_layer}, parsed("Add(" + layer + ",$c)|" + layer), &is_linear_layer},
       {"DropoutMask",

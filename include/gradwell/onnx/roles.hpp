@@ -55,7 +55,8 @@ class RoleFinder {
   static bool passes_gradients(const Node& node) {
     const std::string_view type = node.type;
     if (type == "Cast") return is_floating(dtype_of_code(node.integer("to", 0)).value_or(DType::boolean));
-    return type != "Equal" && !type.starts_with("Greater") && !type.starts_with("Less") && !type.starts_with("Arg");
+    return type != "Detach" && type != "Equal" && !type.starts_with("Greater") && !type.starts_with("Less") &&
+           !type.starts_with("Arg");
   }
 
   void note_graph(const Graph& graph) {

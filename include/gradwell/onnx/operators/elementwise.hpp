@@ -32,11 +32,33 @@ inline void run_div(Call& call) {
   arithmetic(call, [](const auto& a, const auto& b) -> AnyTensor { return a / b; });
 }
 
+/// A root with the gradient 0 at 0, as PyTorch's `std` and `norm` have, where the root's own would give NaN.
+inline AnyTensor guarded_root(const AnyTensor& x, double exponent) {
+  const AnyTensor is_zero = x == 0;
+  return where(is_zero, 0, pow(where(is_zero, 1, x), exponent));
+}
+
+inline void run_sqrt(Call& call) {
+  const bool is_deviation = needs_grad(call[0]) && call.comes_from("aten.sqrt.default](args = (%var");
+  call.give(is_deviation ? guarded_root(call[0], 0.5) : sqrt(call[0]));
+}
+
+/// Unoptimized, `clamp` is exported as Max and Min. Its gradient at a fixed bound is 0, and theirs is a half.
+template <bool is_max>
+void run_extreme(Call& call) {
+  if (call.comes_from("aten.clamp") && call.is_constant(1) && call.count() == 2 && needs_grad(call[0]) &&
+      !std::isnan(call.scalar(1)))
+    return call.give(where(is_max ? call[0] <= call[1] : call[0] >= call[1], call[1], call[0]));
+  fold_inputs(call, [](const AnyTensor& a, const AnyTensor& b) { return is_max ? maximum(a, b) : minimum(a, b); });
+}
+
 inline void run_pow(Call& call) {
   const AnyTensor& base = call[0];
   if (const double exponent = call.scalar(1);
-      !std::isnan(exponent) && base.is_floating_point() && call.peek(1).ndim() <= base.ndim())
-    return call.give(pow(base, exponent));
+      !std::isnan(exponent) && base.is_floating_point() && call.peek(1).ndim() <= base.ndim()) {
+    const bool is_norm = exponent > 0 && exponent < 1 && needs_grad(base) && call.comes_from("aten.linalg_vector_norm");
+    return call.give(is_norm ? guarded_root(base, exponent) : pow(base, exponent));
+  }
   const DType common = base.is_floating_point() || !call[1].is_floating_point() ? base.dtype() : DType::float64;
   call.give(in(base.dtype(), pow(in(common, base), in(common, call[1]))));
 }
@@ -49,8 +71,8 @@ inline void run_clip(Call& call) {
   const double low = bound(1, "min", -infinity);
   const double high = bound(2, "max", infinity);
   if (x.is_floating_point() && low <= high) {
-    // ReLU6 and hardtanh are exported as Clip. Their gradient at a bound is 0, and clamp's is 1.
-    const bool is_gate = call.node.origin.find("aten.hardtanh") != std::string_view::npos;
+    // PyTorch's ReLU6, hardtanh and clamp are exported as Clip. Their gradient at a bound is 0.
+    const bool is_gate = call.comes_from("aten.hardtanh") || (needs_grad(x) && call.comes_from("aten.clamp"));
     return call.give(is_gate ? hardtanh(x, {low, high}) : clamp(x, low, high));
   }
   if (call.has("min") || call.has("max")) return call.give(clamp_max(clamp_min(x, low), high));
@@ -160,7 +182,6 @@ inline Operators function_operators() {
       GRADWELL_UNARY(Sinh, "", sinh(x)),
       GRADWELL_UNARY(Softplus, "", softplus(x, {.threshold = 40})),
       GRADWELL_UNARY(Softsign, "", x / (abs(x) + 1)),
-      GRADWELL_UNARY(Sqrt, "", sqrt(x)),
       GRADWELL_UNARY(SwiGLU, "alpha", swish(x, call.number("alpha", 1)) * call[1]),
       GRADWELL_UNARY(Swish, "alpha", swish(x, call.number("alpha", 1))),
       GRADWELL_UNARY(Tan, "", tan(x)),
@@ -172,6 +193,7 @@ inline Operators function_operators() {
       {"Gelu", {[](Call& call) { call.give(gelu_of(call)); }, "approximate"}},
       {"IsInf", {&run_is_inf, "detect_negative detect_positive"}},
       {"Shrink", {&run_shrink, "bias lambd"}},
+      {"Sqrt", {&run_sqrt}},
   };
 }
 
@@ -185,8 +207,8 @@ inline Operators arithmetic_operators() {
       {"Div", {&run_div}},
       {"Pow", {&run_pow}},
       {"Mod", {[](Call& call) { call.give(call.flag("fmod") ? fmod(call[0], call[1]) : call[0] % call[1]); }, "fmod"}},
-      {"Max", {[](Call& call) { fold_inputs(call, [](Any a, Any b) { return maximum(a, b); }); }}},
-      {"Min", {[](Call& call) { fold_inputs(call, [](Any a, Any b) { return minimum(a, b); }); }}},
+      {"Max", {&run_extreme<true>}},
+      {"Min", {&run_extreme<false>}},
       {"Sum", {add_up}},
       {"Mean", {[](Call& call) {
          fold_inputs(call, [](Any a, Any b) { return a + b; });

@@ -46,6 +46,17 @@ inline void reduce_input(Call& call, AnyTensor (*reduce)(const AnyTensor& x, con
   call.give(call.flag("keepdims", true) ? result : squeeze(result, dims));
 }
 
+/// Equal extremes share the gradient, but PyTorch's `max(dim)` and `min(dim)` give all of it to the first.
+template <bool is_largest>
+void run_reduce_extreme(Call& call) {
+  if (!needs_grad(call[0]) || call[0].numel() == 0 || !call.comes_from(is_largest ? "aten.max.dim" : "aten.min.dim") ||
+      call.ints(1, "axes").size() != 1)
+    return reduce_input(call, &extreme_along<is_largest>);
+  reduce_input(call, [](const AnyTensor& x, const Dims& dims) -> AnyTensor {
+    return gather(x, dims[0], is_largest ? argmax(x, dims[0], true) : argmin(x, dims[0], true));
+  });
+}
+
 template <bool is_largest>
 void run_arg_extreme(Call& call) {
   const int axis = call.axis(0);
@@ -128,12 +139,12 @@ inline Operators reduction_operators() {
       GRADWELL_REDUCTION(ReduceL2, norm(fractional(x), dims, {.keepdim = true})),
       GRADWELL_REDUCTION(ReduceLogSum, log(sum(fractional(x), dims, true))),
       GRADWELL_REDUCTION(ReduceLogSumExp, logsumexp(fractional(x), dims, true)),
-      GRADWELL_REDUCTION(ReduceMax, extreme_along<true>(x, dims)),
       GRADWELL_REDUCTION(ReduceMean, mean_along(x, dims)),
-      GRADWELL_REDUCTION(ReduceMin, extreme_along<false>(x, dims)),
       GRADWELL_REDUCTION(ReduceProd, prod(x, dims, true)),
       GRADWELL_REDUCTION(ReduceSum, sum(x, dims, true)),
       GRADWELL_REDUCTION(ReduceSumSquare, sum(square(wide(x)), dims, true)),
+      {"ReduceMax", {&run_reduce_extreme<true>, "axes keepdims noop_with_empty_axes"}},
+      {"ReduceMin", {&run_reduce_extreme<false>, "axes keepdims noop_with_empty_axes"}},
       {"ArgMax", {&run_arg_extreme<true>, "axis keepdims select_last_index"}},
       {"ArgMin", {&run_arg_extreme<false>, "axis keepdims select_last_index"}},
       {"CumProd", {&run_scan_along<true>, "exclusive reverse"}},
