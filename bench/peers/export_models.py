@@ -6,6 +6,7 @@ NAME.inputs.npz. A model that is there already is left alone. It prints the name
 
 import sys
 from collections.abc import Callable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ def whisper() -> tuple[nn.Module, Inputs]:
     return FirstOutput(encoder, ["input_features"]), {"input_features": torch.randn(1, 80, 3000) / 2}
 
 
-MODELS = {
+MODELS: dict[str, Callable[[], tuple[nn.Module, Inputs]]] = {
     "resnet18": classifier("resnet18"),
     "mobilenetv3-small": classifier("mobilenetv3_small_100"),
     "efficientnet-b0": classifier("efficientnet_b0"),

@@ -1,6 +1,7 @@
 """Times exported models at batch 1 beside ONNX Runtime and OpenVINO, and a fine-tuning step beside PyTorch.
 
-Usage: ./run peers onnx [infer | train] [NAME...]. Each side runs in its own process, three times in turn, and keeps its best.
+Usage: ./run peers onnx [infer | train] [NAME...].
+Each side runs in its own process, three times in turn, and keeps its best.
 """
 
 import os

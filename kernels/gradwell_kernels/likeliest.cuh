@@ -39,7 +39,7 @@ __device__ std::uint64_t find_threshold(const float* chances, std::int64_t lengt
       for (int digit = 0; digit < WeightsAbove::count; ++digit)
         own.sums[digit] += rank >= (found | static_cast<std::uint64_t>(digit) << shift) ? weight : 0;
     }
-    const WeightsAbove all = block.combine<WeightsAbove>(own);
+    const auto all = block.combine<WeightsAbove>(own);
     if (enough == 0) enough = wanted(all.sums[0]);
     std::uint64_t digit = 0;
     for (int i = 1; i < WeightsAbove::count; ++i) digit += all.sums[i] >= enough ? 1 : 0;

@@ -115,6 +115,8 @@ class Tokenizers(WithDriver):
         self.assertEqual(self.ids("b" + "\u0301\u0316" * 250_000), [1, 3, 0])
         self.load(BERT | {"model": BERT["model"] | {"max_input_chars_per_word": 10**7}})
         self.assertEqual(len(self.ids("a" * 10**6)), 10**6 + 2)
+        self.load(LLAMA | {"added_tokens": [{"id": 8, "content": "\n", "rstrip": True}]})
+        self.assertEqual(set(self.ids("\n" * 10**6)), {8})
 
     def test_what_is_not_followed_is_refused_by_name(self):
         def split(expression):

@@ -50,6 +50,7 @@ class AddedTokens {
   [[nodiscard]] std::vector<Piece> split(std::string_view text, bool normalized, bool splits_special) const {
     std::vector<Piece> pieces;
     std::size_t done = 0;
+    std::size_t spaces_end = 0;
     for (std::size_t at = 0; at < text.size();) {
       const AddedToken* const token = longest_at(text.substr(at), normalized);
       std::size_t begin = std::exchange(at, at + (token != nullptr ? token->content.size() : 1));
@@ -61,7 +62,9 @@ class AddedTokens {
         begin -= last_character(text.substr(0, begin)).size();
       if (begin > done) pieces.push_back({text.substr(done, begin - done)});
       pieces.push_back({{}, token->id});
-      done = at + (token->rstrip ? spaces_.match(text.substr(at)) : 0);
+      // Once for each run of spaces, which may hold many tokens.
+      if (token->rstrip && at > spaces_end) spaces_end = at + spaces_.match(text.substr(at));
+      done = token->rstrip ? spaces_end : at;
     }
     if (done < text.size()) pieces.push_back({text.substr(done)});
     return pieces;

@@ -158,7 +158,7 @@ class TokenizerSettings {
 
   /// The class that AutoTokenizer takes if the files name none.
   static Family family_of_model(const std::string& type) {
-    if (type == "gpt2") return Family::gpt2;
+    if (type == "gpt2" || type == "gpt_neo" || type == "gptj" || type == "gpt_bigcode") return Family::gpt2;
     if (type == "bert" || type == "distilbert") return Family::bert;
     if (type == "roberta") return Family::roberta;
     return type == "qwen2" || type == "qwen3" ? Family::qwen2 : Family::generic;

@@ -42,7 +42,7 @@ struct LinearWeight {
 class HoldsLinearWeights {
  public:
   virtual ~HoldsLinearWeights() = default;
-  virtual std::vector<LinearWeight> linear_weights() = 0;
+  virtual std::vector<LinearWeight> linear_weights() = 0;  ///< for `quantize`
 };
 
 }  // namespace gradwell::detail
