@@ -6,7 +6,6 @@ NAME.inputs.npz. A model that is there already is left alone. It prints the name
 
 import sys
 from collections.abc import Callable
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 

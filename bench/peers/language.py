@@ -9,7 +9,6 @@ A workload is KIND PRECISION SIZE...:
 
 import os
 import sys
-from pathlib import Path
 
 from harness import BUILD, GRADWELL_FLAGS, HERE, HUGE_PAGES, KEEP_PAGES, best_seconds, built, print_peaks, print_row
 from sides import WITH_INDUCTOR
