@@ -17,7 +17,7 @@ using Decoder = std::function<void(std::vector<std::string>& tokens, bool is_par
 
 /// `rewrite(token, is_first)` changes one.
 template <class Rewrite>
-Decoder for_each_token(Rewrite rewrite) {
+Decoder for_each_token(const Rewrite& rewrite) {
   return [rewrite](std::vector<std::string>& tokens, bool /*is_partial*/) {
     for (std::string& token : tokens) rewrite(token, &token == tokens.data());
   };
