@@ -18,7 +18,7 @@ lend_headers() {
   rm -rf "$1" && mkdir -p "$1"
   local header
   for header in /usr/include{,/*-linux-gnu}/{zlib.h,zconf.h,pcre2.h,utf8proc.h,curl,openssl,j*.h,png*.h,webp,libexif,nlohmann,protozero,dlpack,gtest}; do
-    if [[ -e $header ]]; then ln -sf "$header" "$1"; fi
+    if [[ -e $header ]]; then cp -rsf "$header" "$1"; fi # OpenSSL's are in both places
   done
 }
 

@@ -159,7 +159,7 @@ class HubDownload {
       const auto take = [&](std::string_view bytes, bool is_partial) {
         if (std::exchange(is_first, false) && !is_partial) std::filesystem::resize_file(partial, done = 0);
         if (std::ssize(bytes) > size - done) fail_file(name, "the server sends more than the size that it gave");
-        file.write(bytes.data(), std::ssize(bytes));
+        file << bytes;
         check_written();
         report(name, done += std::ssize(bytes), size, false);
       };

@@ -87,6 +87,7 @@ class LoadedModel {
     for (const Node& node : graph.nodes) own.insert(node.outputs.begin(), node.outputs.end());
     for (const Slot slot : graph.outputs) own.erase(slot), is_read[slot] = true;
     std::vector<Node> kept;
+    // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile libstdc++'s views
     for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
       for (Slot& slot : node->outputs) slot = slot != absent && is_read[slot] ? slot : absent;
       if (std::ranges::all_of(node->outputs, [](Slot slot) { return slot == absent; })) continue;

@@ -81,6 +81,7 @@ class Matcher {
       if (!node.outputs.empty() && node.outputs[0] != absent) facts_.producers[node.outputs[0]] = &node;
     }
     std::set<const Node*> replaced;
+    // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile libstdc++'s views
     for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
       if (replaced.contains(&*node) || node->outputs.empty() || node->outputs[0] == absent) continue;
       for (auto fusion = fusions_.begin(); fusion != fusions_.end() && !try_fusion(*fusion, *node, replaced);) ++fusion;

@@ -65,6 +65,7 @@ class RoleFinder {
       if (node.type == "MatMul") products.insert(node.outputs.begin(), node.outputs.end());
     }
     for (const Slot slot : graph.outputs) uses_[slot].gets_gradient = true;
+    // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot compile libstdc++'s views
     for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
       for (const Graph& body : node->bodies) note_graph(body);
       const auto is_reached = [&](Slot slot) { return slot != absent && uses_[slot].gets_gradient; };
