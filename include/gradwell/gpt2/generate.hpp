@@ -121,7 +121,7 @@ class Generator {
     const NoGrad no_grad;
     // Run the prompt in chunks, to bound the activations' memory. A long prompt gets smaller chunks, because its cache
     // takes more of the memory.
-    const std::int64_t most_read = length_ <= 512 ? 512 : 384;
+    const std::int64_t most_read = length_ <= 512 ? 512 : 256;
     const std::vector<Tensor<std::int64_t>> parts = split(unread_, most_read, 1);
     for (std::size_t i = 0; i + 1 < parts.size(); ++i) (void)step_.logits(parts[i]);
     // On the CPU a plan would keep a second, packed copy of the weights.
